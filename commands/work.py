@@ -1,0 +1,81 @@
+"""All that a handler may ask of the ledger."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from domain.access.actors import Actor
+from domain.kernel.aggregates import A, Aggregate, Change
+from domain.kernel.events import Event
+from domain.kernel.indexes import Index, Key, V
+
+
+class Reader(Protocol):
+    """One consistent moment of the ledger."""
+
+    now: datetime
+    actor: Actor
+
+    def get(self, kind: type[A], id: str) -> A | None: ...
+
+    def load(self, kind: type[A], id: str) -> A:
+        """An aggregate that is known to exist."""
+
+    def recall(self, kind: type[A], id: str, stream_version: int) -> A:
+        """An aggregate as it was after that many events."""
+
+    def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
+        """A bucket's values in order, fetched as they are needed."""
+
+    def find(self, index: Index[V], key: Key = "") -> V | None:
+        """A bucket's first value."""
+
+    def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
+        """Like `load`, in one round trip."""
+
+    def prefetch(self, index: Index[Any], keys: Iterable[Key]) -> None:
+        """Fetch in one round trip the buckets that are about to be read."""
+
+    def attachment(self, key: str) -> bytes | None: ...
+
+
+class Work(Reader, Protocol):
+    """One command's changes. They commit together or not at all."""
+
+    def new_id(self, kind: type[Aggregate]) -> str: ...
+
+    def create(self, kind: type[A], id: str, event: Event, project: str | None = None) -> A:
+        """Begin a stream."""
+
+    def record(self, state: A, events: Iterable[Event]) -> A:
+        """Extend a stream, and return its new state."""
+
+    def attach(self, key: str, content: bytes | None) -> None:
+        """Keep, or with None remove, bytes that belong in the commit but not in an event."""
+
+    def tentatively(self) -> AbstractContextManager[None]:
+        """A part of the command that an exception undoes."""
+
+    def settle(self) -> None:
+        """Run the policies on all that is recorded so far. The writer does this at the end."""
+
+
+Policy = Callable[[Work, Change[Any]], None]
+P = TypeVar("P", bound=Policy)
+
+POLICIES: dict[type[Event | Aggregate], list[Policy]] = {}
+
+
+def policy(*causes: type[Event | Aggregate]) -> Callable[[P], P]:
+    """React in the same commit to these events, or to every event of these aggregates.
+
+    `change.after` is the state just after the event. Later events may have moved it on.
+    """
+
+    def register(react: P) -> P:
+        for cause in causes:
+            POLICIES.setdefault(cause, []).append(react)
+        return react
+
+    return register

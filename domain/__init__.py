@@ -1,0 +1,1 @@
+"""Events, state and rules, as pure functions: no I/O, clock or randomness."""

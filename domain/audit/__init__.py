@@ -1,0 +1,1 @@
+"""What makes the history provable to an outsider."""

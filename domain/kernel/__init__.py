@@ -1,0 +1,1 @@
+"""What every subject is built from: models, events, aggregates, indexes and refusals."""

@@ -1,0 +1,98 @@
+"""An aggregate is the fold of one stream. Decisions, indexes and views all use this one fold."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from domain.kernel.events import Fact
+from domain.kernel.indexes import Entry
+from domain.kernel.model import Model
+
+AGGREGATE_KINDS: dict[str, type["Aggregate"]] = {}
+
+
+class Aggregate(Model):
+    """Declared as `class Task(Aggregate, stream="task")`; it folds the events named `task.*`."""
+
+    stream_kind: ClassVar[str]
+
+    id: str
+
+    def __init_subclass__(cls, stream: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if stream:
+            cls.stream_kind = stream
+            AGGREGATE_KINDS[stream] = cls
+
+    @classmethod
+    @abstractmethod
+    def begin(cls, fact: Fact) -> Self:
+        """The state after the stream's first event."""
+
+    @abstractmethod
+    def evolve(self, fact: Fact) -> Self:
+        """The state after one more event."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What people call it."""
+
+    @property
+    def scope(self) -> str | None:
+        """The project whose members may see its events; None for the installation's own."""
+        return None
+
+    @property
+    def weight(self) -> int:
+        """Roughly how many ordinary states' worth of memory it holds."""
+        return 1
+
+    def entries(self) -> Iterable[Entry]:
+        """The index entries that hold while it is in this state."""
+        return ()
+
+    def audited(self) -> dict[str, Any]:
+        """The values whose before and after the operation log shows."""
+        return {}
+
+
+class InProject(Aggregate):
+    project: str
+
+    @property
+    def scope(self) -> str:
+        return self.project
+
+
+A = TypeVar("A", bound=Aggregate)
+
+
+@dataclass(slots=True)
+class Change(Generic[A]):
+    fact: Fact
+    before: A | None
+    after: A
+
+
+def evolve(state: Aggregate | None, fact: Fact) -> Aggregate:
+    if state is None:
+        return AGGREGATE_KINDS[fact.event.stream_kind].begin(fact)
+    return state.evolve(fact)
+
+
+def index_changes(change: Change[Any]) -> list[Entry]:
+    """The entries that one event removes and sets, in that order."""
+    old = set(change.before.entries()) if change.before else set()
+    new = set(change.after.entries())
+    return [
+        *(Entry(name, key, order, None) for name, key, order, _ in old - new),
+        *(new - old),
+        *change.fact.event.entries(change.fact),
+    ]
+
+
+def unexpected(fact: Fact) -> TypeError:
+    """An event that a fold does not know is a fault; skipping it would falsify the state."""
+    return TypeError(f"{fact.event.event_type} at position {fact.position} does not apply here.")

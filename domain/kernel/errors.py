@@ -1,0 +1,73 @@
+"""The ways to say no. Each message names the cause and, where there is one, the remedy."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Refusal(Exception):
+    """A request that was turned down, and changed nothing."""
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class NotAuthenticated(Refusal):
+    pass
+
+
+class Forbidden(Refusal):
+    pass
+
+
+class NotFound(Refusal):
+    pass
+
+
+class Conflict(Refusal):
+    """The request is well formed, but the present state rules it out."""
+
+
+class Locked(Refusal):
+    pass
+
+
+class BaseVersionRequired(Refusal):
+    pass
+
+
+class Stale(Refusal):
+    pass
+
+
+class TooLarge(Refusal):
+    pass
+
+
+class Unavailable(Refusal):
+    """Worth trying again soon."""
+
+
+class Problem(NamedTuple):
+    """One thing wrong with some input. `field` is a path into the task, or else into the body."""
+
+    message: str
+    field: tuple[str | int, ...] = ()
+    task: str | None = None
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.task, ".".join(map(str, self.field))]))
+        return f"{place}: {self.message}" if place else self.message
+
+
+class Invalid(Refusal):
+    """Everything that is wrong with the input, at once."""
+
+    def __init__(self, *problems: Problem | str) -> None:
+        self.problems = [Problem(p) if isinstance(p, str) else p for p in problems]
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def refuse_any(problems: Iterable[Problem]) -> None:
+    if found := list(problems):
+        raise Invalid(*found)

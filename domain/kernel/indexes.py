@@ -1,0 +1,46 @@
+"""Decision indexes: what a decision looks up besides aggregates.
+
+An index maps a key to an ordered bucket of values. Aggregates and events declare their entries;
+the unit of work keeps them current, so a handler sees the effect of every event before it.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeVar
+
+V = TypeVar("V", default=str)
+
+Key = str | tuple[str, ...]
+
+
+class Entry(NamedTuple):
+    index_name: str
+    key: str
+    order: str
+    value: Any  # None takes the entry away
+
+
+class Index(Generic[V]):
+    """Values are strings, or named tuples of JSON values that `row` builds."""
+
+    def __init__(self, name: str, row: Callable[..., V] | None = None) -> None:
+        self.name = name
+        self.row = row
+
+    def entry(self, key: Key, value: V, order: str = "") -> Entry:
+        """`order` sorts a bucket, and tells its entries apart."""
+        return Entry(self.name, key_text(key), order, value)
+
+    def removal(self, key: Key, order: str = "") -> Entry:
+        return Entry(self.name, key_text(key), order, None)
+
+
+def key_text(key: Key) -> str:
+    return key if isinstance(key, str) else "/".join(key)
+
+
+def instant_key(moment: datetime) -> str:
+    """Text that sorts as time does, and that `datetime.fromisoformat` reads back."""
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")

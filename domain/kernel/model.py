@@ -1,0 +1,63 @@
+"""The two bases of all data: what we compute, and what people write."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ModelWrapValidatorHandler,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+
+class Model(BaseModel):
+    # Validators are built on first use, which keeps start-up short.
+    model_config = ConfigDict(frozen=True, defer_build=True, serialize_by_alias=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Written(Model):
+    """Input from a file or a request. An unknown key is refused with the nearest right one."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    def as_written(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explain_unknown_keys(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(data)
+        except ValidationError as error:
+            keys = [field.alias or name for name, field in cls.model_fields.items()]
+            explained = []
+            for found in error.errors():
+                kind, message = found["type"], found["msg"]
+                if kind == "extra_forbidden":
+                    key = str(found["loc"][-1])
+                    hint = did_you_mean(key, keys) or f" The keys here are: {', '.join(keys)}."
+                    kind, message = "unknown_key", f"Unknown key {key!r}.{hint}"
+                cause = PydanticCustomError(kind, "{message}", {"message": message})
+                explained.append(InitErrorDetails(type=cause, loc=found["loc"], input=None))
+            raise ValidationError.from_exception_data(cls.__name__, explained) from None
+
+
+W = TypeVar("W", bound=Written)
+
+AsWritten = Annotated[W, PlainSerializer(Written.as_written)]
+"""A field that is stored and shown with only the keys that its author gave."""
+
+
+def did_you_mean(typed: str, choices: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing if no choice is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(typed[:200].casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[close[0]]!r}?" if close else ""

@@ -1,0 +1,160 @@
+"""How a read model declares its table and its rows, and how rows reach PostgreSQL."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+import psycopg
+from pydantic import BaseModel
+
+from domain.kernel.aggregates import A, Aggregate, Change
+from domain.kernel.events import Event
+
+Connection = psycopg.Connection[dict[str, Any]]
+Row = dict[str, Any]
+
+
+class Table:
+    """Rows are upserted by `key`; a table whose rows never change says `append_only`."""
+
+    def __init__(
+        self, name: str, columns: dict[str, str], key: Sequence[str], append_only: bool = False
+    ) -> None:
+        self.name = name
+        self.columns = columns
+        self.key = tuple(key)
+        self.append_only = append_only
+
+    def put_sql(self) -> str:
+        insert = f"INSERT INTO {self.name} ({', '.join(self.columns)}) "
+        insert += f"SELECT * FROM {self._records(self.columns)}"
+        if self.append_only:
+            return insert
+        updates = ", ".join(f"{c} = excluded.{c}" for c in self.columns if c not in self.key)
+        action = f"UPDATE SET {updates}" if updates else "NOTHING"
+        return f"{insert} ON CONFLICT ({', '.join(self.key)}) DO {action}"
+
+    def delete_sql(self) -> str:
+        matches = " AND ".join(f"t.{column} = r.{column}" for column in self.key)
+        return f"DELETE FROM {self.name} t USING {self._records(self.key)} WHERE {matches}"
+
+    def _records(self, columns: Iterable[str]) -> str:
+        typed = ", ".join(f"{column} {self.columns[column]}" for column in columns)
+        return f"json_to_recordset(convert_from(%b, 'UTF8')::json) AS r({typed})"
+
+
+class Gone(NamedTuple):
+    """In place of a row: delete the one with these key columns."""
+
+    key: Row
+
+
+Mirror = Callable[[A], Row | None]
+Follower = TypeVar("Follower", bound=Callable[[Change[Any]], Iterable[Row | Gone]])
+
+PROJECTIONS: list["Projection"] = []
+_MIRRORS: dict[type, list[tuple["Projection", Mirror[Any]]]] = defaultdict(list)
+_FOLLOWERS: dict[type, list[tuple["Projection", Callable[..., Iterable[Row | Gone]]]]] = (
+    defaultdict(list)
+)
+
+
+class Projection(Table):
+    """A table derived from the ledger alone.
+
+    A change to its columns, indexes or `version` rebuilds it at the next start. Raise `version`
+    when the same events should give other rows.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        columns: dict[str, str],
+        key: Sequence[str] = ("id",),
+        indexes: Sequence[str] = (),
+        append_only: bool = False,
+        version: int = 1,
+    ) -> None:
+        super().__init__(name, columns, key, append_only)
+        self.indexes = indexes
+        self.version = version
+        PROJECTIONS.append(self)
+
+    def create_sql(self) -> str:
+        columns = ", ".join(f"{name} {kind}" for name, kind in self.columns.items())
+        table = f"CREATE TABLE {self.name} ({columns}, PRIMARY KEY ({', '.join(self.key)}))"
+        return "; ".join([table, *(f"CREATE INDEX ON {self.name} {on}" for on in self.indexes)])
+
+    def mirrors(self, kind: type[A]) -> Callable[[Mirror[A]], Mirror[A]]:
+        """Keep one row for each aggregate, keyed by `id` and made from its latest state."""
+
+        def register(row_of: Mirror[A]) -> Mirror[A]:
+            _MIRRORS[kind].append((self, row_of))
+            return row_of
+
+        return register
+
+    def follows(self, *causes: type[Event | Aggregate]) -> Callable[[Follower], Follower]:
+        """Make rows from these events, from all of these aggregates', or with `Event` from all."""
+
+        def register(rows_of: Follower) -> Follower:
+            for cause in causes:
+                _FOLLOWERS[cause].append((self, rows_of))
+            return rows_of
+
+        return register
+
+
+class Rows:
+    """All that one commit writes. The last word on each key wins, and one statement stores it."""
+
+    def __init__(self) -> None:
+        self._by_table: dict[Table, dict[tuple[Any, ...], Row | Gone]] = defaultdict(dict)
+
+    def put(self, table: Table, row: Row | Gone) -> None:
+        values = row.key if isinstance(row, Gone) else row
+        self._by_table[table][tuple([values[column] for column in table.key])] = row
+
+    def project(self, changes: Iterable[Change[Any]]) -> None:
+        latest: dict[str, Aggregate] = {}
+        for change in changes:
+            latest[change.after.id] = change.after
+            for cause in (Event, type(change.after), type(change.fact.event)):
+                for table, rows_of in _FOLLOWERS.get(cause, ()):
+                    for row in rows_of(change):
+                        self.put(table, row)
+        for state in latest.values():
+            for table, row_of in _MIRRORS.get(type(state), ()):
+                self.put(table, row_of(state) or Gone({"id": state.id}))
+
+    def write(self, connection: Connection) -> None:
+        parts: list[tuple[Table, bool]] = []
+        documents: list[bytes] = []
+        for table in sorted(self._by_table, key=lambda table: table.name):
+            rows = self._by_table[table].values()
+            puts = [row for row in rows if not isinstance(row, Gone)]
+            deletes = [row.key for row in rows if isinstance(row, Gone)]
+            for is_put, records in ((True, puts), (False, deletes)):
+                if records:
+                    parts.append((table, is_put))
+                    documents.append(orjson.dumps(records, _encode, orjson.OPT_UTC_Z))
+        if parts:
+            connection.execute(_statement(tuple(parts)), documents, prepare=True)
+
+
+@lru_cache(maxsize=256)
+def _statement(parts: tuple[tuple[Table, bool], ...]) -> bytes:
+    steps = (table.put_sql() if is_put else table.delete_sql() for table, is_put in parts)
+    return f"WITH {', '.join(f's{n} AS ({sql})' for n, sql in enumerate(steps))} SELECT".encode()
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, bytes):
+        return "\\x" + value.hex()
+    if isinstance(value, BaseModel):
+        return orjson.Fragment(value.model_dump_json())
+    if isinstance(value, tuple):
+        return list(value)
+    raise TypeError(f"A row cannot hold {type(value).__name__}.")
