@@ -1,0 +1,268 @@
+"""The eventsourcing library, fitted to a ledger with one writer. All subclassing is here."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import orjson
+from eventsourcing.application import AggregateNotFoundError, Application
+from eventsourcing.persistence import EventStore, Mapper, StoredEvent, Transcoder
+from eventsourcing.postgres import (
+    PostgresAggregateRecorder,
+    PostgresApplicationRecorder,
+    PostgresDatastore,
+    PostgresFactory,
+)
+from eventsourcing.utils import Environment, EnvType
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import dict_row
+
+from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate, evolve
+from domain.kernel.events import Fact
+from infra.ledger import envelope
+from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
+from projections.tables import Connection, Rows, Table
+
+EVENTS = Table(
+    "events",
+    {
+        "originator_id": "text",
+        "originator_version": "bigint",
+        "topic": "text",
+        "state": "bytea",
+        "notification_id": "bigint",
+        "hashes": "bytea",
+    },
+    key=["notification_id"],
+    append_only=True,
+)
+
+POOL_SIZE = 12
+SESSION_SETTINGS = {
+    "search_path": f"{VIEWS_SCHEMA}, {LEDGER_SCHEMA}",
+    "TimeZone": "UTC",
+    "default_transaction_isolation": "read committed",
+    "jit": "off",
+    # A paused server loses the lock before the others give up waiting for it.
+    "idle_in_transaction_session_timeout": "15s",
+    "lock_timeout": "20s",
+}
+
+
+class Stream(NamedTuple):
+    state: Aggregate
+    version: int
+
+
+def fold(stream: Stream | None, items: Iterable[Fact | Stream]) -> Stream | None:
+    """The repository's projector. A `Stream` among the items is a snapshot."""
+    for item in items:
+        if isinstance(item, Stream):
+            stream = item
+        else:
+            stream = Stream(evolve(stream.state if stream else None, item), item.stream_version)
+    return stream
+
+
+class Datastore(PostgresDatastore):
+    """Lends the calling thread's own connection, so that the library reads inside its transaction.
+
+    Errors stay psycopg's. The library would retry its own, and a retry has no place in there.
+    """
+
+    def __init__(self, url: str) -> None:
+        super().__init__(
+            "", "", "", "", "", max_overflow=POOL_SIZE - 1, schema=LEDGER_SCHEMA,
+            originator_id_type="text",
+        )  # fmt: skip
+        self.options: dict[str, Any] = {
+            "connect_timeout": 5,
+            "application_name": "flowledger",
+            **conninfo_to_dict(url),
+            "client_encoding": "UTF8",
+            "row_factory": dict_row,
+            "autocommit": True,
+        }
+        self.pool.kwargs = self.options
+        self._bound = threading.local()
+
+    def after_connect_func(self) -> Any:
+        return _configure
+
+    def register_type_adapters(self) -> None:
+        """Rows travel as JSON, so the library's composite type is not used."""
+
+    def connect(self) -> Connection:
+        """A connection outside the pool, for a long-lived owner."""
+        connection = Connection.connect(**self.options)
+        _configure(connection)
+        return connection
+
+    @contextmanager
+    def bound_to(self, connection: Connection) -> Iterator[Connection]:
+        outer = getattr(self._bound, "connection", None)
+        self._bound.connection = connection
+        try:
+            yield connection
+        finally:
+            self._bound.connection = outer
+
+    @contextmanager
+    def get_connection(self) -> Iterator[Connection]:
+        if bound := getattr(self._bound, "connection", None):
+            yield bound
+        else:
+            with self.pool.connection() as connection, self.bound_to(connection):
+                yield connection
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute(
+        """SELECT set_config(key, value, false) FROM json_each_text(%s::json)
+           UNION ALL SELECT set_config('synchronous_commit', 'on', false)
+                     WHERE current_setting('synchronous_commit') = 'off'""",
+        [orjson.dumps(SESSION_SETTINGS).decode()],
+    )
+
+
+class Factory(PostgresFactory):
+    def __init__(self, env: Environment, datastore: Datastore) -> None:
+        self.env = env
+        self.datastore = datastore
+
+
+class Recorder(PostgresApplicationRecorder):
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> list[int]:
+        """Append at the writer's positions, in one statement with the commit's other rows.
+
+        The writer's advisory lock stands in for the library's table lock, which stalls behind
+        autovacuum, and its positions for a sequence, which would leave gaps.
+        """
+        rows: Rows = kwargs["rows"]
+        positions = range(kwargs["first_position"], kwargs["first_position"] + len(stored_events))
+        for stored, position, hashes in zip(stored_events, positions, kwargs["hashes"], strict=True):
+            rows.put(EVENTS, {**vars(stored), "notification_id": position, "hashes": hashes})
+        with self.datastore.get_connection() as connection:
+            rows.write(connection)
+        return list(positions)
+
+    def select_streams(self, ids: Sequence[str]) -> Iterator[tuple[bool, StoredEvent]]:
+        """For many streams at once: the latest snapshot (marked True), then the later events."""
+        with self.datastore.get_connection() as connection:
+            for row in connection.execute(_SELECT_STREAMS, [orjson.dumps(ids).decode()], binary=True):
+                yield row.pop("is_snapshot"), StoredEvent(**row)
+
+
+_SELECT_STREAMS = """
+    SELECT item.* FROM json_array_elements_text(%s::json) AS wanted(id)
+    LEFT JOIN LATERAL (
+        SELECT * FROM snapshots WHERE originator_id = wanted.id
+        ORDER BY originator_version DESC LIMIT 1
+    ) snapshot ON true,
+    LATERAL (
+        SELECT true AS is_snapshot, snapshot.* WHERE snapshot.state IS NOT NULL
+        UNION ALL
+        SELECT false, originator_id, originator_version, topic, state FROM events
+        WHERE originator_id = wanted.id
+          AND originator_version > coalesce(snapshot.originator_version, 0)
+        ORDER BY originator_version
+    ) item
+"""
+
+
+class OrjsonTranscoder(Transcoder):
+    def encode(self, obj: Any) -> bytes:
+        return orjson.dumps(obj)
+
+    def decode(self, data: bytes) -> Any:
+        return orjson.loads(data)
+
+
+class FactMapper(Mapper[str]):
+    def __init__(self, source: str) -> None:
+        super().__init__(OrjsonTranscoder())
+        self.source = source
+
+    def to_stored_event(self, domain_event: Any) -> StoredEvent:
+        fact: Fact = domain_event
+        state = envelope.encode(fact, self.source)
+        return StoredEvent(fact.subject, fact.stream_version, fact.event.event_type, state)
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Any:
+        return envelope.decode(stored_event.state)
+
+
+class Snapshot(Stream):
+    @property
+    def originator_version(self) -> int:
+        return self.version
+
+
+class SnapshotMapper(Mapper[str]):
+    """Snapshots are written as a projection (projections/snapshots.py), and read here."""
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Any:
+        kind = AGGREGATE_KINDS[stored_event.topic]
+        state = kind.model_validate(self.transcoder.decode(stored_event.state))
+        return Snapshot(state, stored_event.originator_version)
+
+
+class Ledger(Application[str]):
+    """The stored events, and any aggregate at any version."""
+
+    log_section_size = 10_000
+    recorder: Recorder
+
+    def __init__(self, url: str) -> None:
+        self.datastore = Datastore(url)
+        with self.datastore.connect() as connection:
+            self.installation_id = migrate(connection)
+        self.datastore.pool.open()
+        self._snapshot_mapper = SnapshotMapper(OrjsonTranscoder())
+        super().__init__()
+
+    def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
+        # Not os.environ: a stray CIPHER_KEY there would encrypt the public bytes.
+        return Environment(name, {"IS_SNAPSHOTTING_ENABLED": "y"})
+
+    def construct_factory(self, env: Environment) -> Factory:
+        return Factory(env, self.datastore)
+
+    def construct_mapper(self) -> FactMapper:
+        return FactMapper(f"/flowledger/{self.installation_id}")
+
+    def construct_recorder(self) -> Recorder:
+        return Recorder(self.datastore, events_table_name=EVENTS.name)
+
+    def construct_snapshot_store(self) -> EventStore[str]:
+        recorder = PostgresAggregateRecorder(self.datastore)
+        # No schema is named, so that a rebuild reads the snapshots that it is making.
+        select = sql.SQL("SELECT * FROM snapshots WHERE originator_id = %s")
+        recorder.select_events_statement = sql.Composed([select])
+        return EventStore(self._snapshot_mapper, recorder)
+
+    def stream_at(self, id: str, version: int) -> Stream | None:
+        repository: Any = self.repository  # its types admit only the library's own aggregates
+        try:
+            stream: Stream = repository.get(id, version=version, projector_func=fold)
+        except AggregateNotFoundError:
+            return None
+        return stream
+
+    def streams(self, ids: Sequence[str]) -> dict[str, Stream | None]:
+        found: dict[str, Stream | None] = dict.fromkeys(ids)
+        for is_snapshot, stored in self.recorder.select_streams(ids):
+            mapper = self._snapshot_mapper if is_snapshot else self.mapper
+            item: Any = mapper.to_domain_event(stored)
+            id = str(stored.originator_id)
+            found[id] = fold(found[id], [item])
+        return found
+
+    def facts(self, after: int, limit: int) -> list[Fact]:
+        notifications = self.notification_log.select(after + 1, limit)
+        return [envelope.decode(notification.state) for notification in notifications]
+
+    def head(self) -> int:
+        return self.recorder.max_notification_id() or 0

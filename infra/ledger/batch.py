@@ -1,0 +1,81 @@
+"""Deciding many commands for one commit, and turning the result into rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import psycopg
+
+from commands.access.authentication import confirm
+from commands.work import Work
+from domain.access.actors import Actor
+from domain.kernel.indexes import Entry
+from infra.ledger.receipts import Idempotency, Receipts
+from infra.ledger.unit_of_work import UnitOfWork
+from projections.index_entries import INDEX_ENTRIES, entry_row
+from projections.tables import Gone, Rows, Table
+
+ATTACHMENTS = Table("attachments", {"key": "text", "content": "bytea"}, key=["key"])
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Command(Generic[T]):
+    """`handle` may be called again after a failure, so it must have no effect outside `Work`."""
+
+    actor: Actor
+    handle: Callable[[Work], T]
+    reason: str | None = None
+    dry_run: bool = False
+    idempotency: Idempotency | None = None  # only for a handler that returns bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Done(Generic[T]):
+    value: T
+    position: int
+    repeated: bool = False
+
+
+Outcome = Done[Any] | Exception
+
+
+def decide_all(
+    work: UnitOfWork, commands: Sequence[Command[Any]], receipts: Receipts
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for command in commands:
+        try:
+            outcomes.append(_decide(work, command, receipts))
+        except psycopg.Error:
+            raise  # the transaction is lost, which concerns the whole batch
+        except Exception as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _decide(work: UnitOfWork, command: Command[Any], receipts: Receipts) -> Done[Any]:
+    work.begin_command(confirm(work, command.actor), command.reason)
+    if command.idempotency and (first := receipts.first_answer(command.idempotency)):
+        return Done(first.answer, first.position, repeated=True)
+    with work.tentatively(keep=not command.dry_run):
+        value = command.handle(work)
+        work.settle()
+    if command.idempotency and not command.dry_run:
+        receipts.add(command.idempotency, value, work.position)
+    return Done(value, work.position)
+
+
+def rows_of(work: UnitOfWork, receipts: Receipts) -> Rows:
+    """All that commits beside the events themselves."""
+    rows = Rows()
+    rows.project(work.changes)
+    for (name, key), changes in work.entries.items():
+        for order, value in changes.items():
+            rows.put(INDEX_ENTRIES, entry_row(Entry(name, key, order, value)))
+    for key, content in work.attachments.items():
+        row = {"key": key, "content": content}
+        rows.put(ATTACHMENTS, Gone(row) if content is None else row)
+    receipts.store(rows)
+    return rows

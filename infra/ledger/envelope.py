@@ -1,0 +1,73 @@
+"""An event's one encoding: the CloudEvents JSON that is stored, hashed, served and published."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from domain.kernel.errors import Invalid, Problem, TooLarge
+from domain.kernel.events import EVENT_TYPES, Fact
+
+MAX_EVENT_BYTES = 512 * 1024
+
+
+def encode(fact: Fact, source: str) -> bytes:
+    data = fact.event.model_dump(mode="json", exclude_none=True)
+    if fact.reason:
+        data["reason"] = fact.reason
+    attributes = {
+        "specversion": "1.0",
+        "id": fact.id,
+        "source": source,
+        "type": fact.event.event_type,
+        "subject": fact.subject,
+        "time": fact.time,
+        "position": str(fact.position),
+        "streamversion": fact.stream_version,
+        "project": fact.project,
+        "actor": fact.actor,
+        "tokenid": fact.token_id,
+        "correlationid": fact.correlation_id,
+        "data": data,
+    }
+    present = {name: value for name, value in attributes.items() if value is not None}
+    try:
+        envelope = orjson.dumps(present, option=orjson.OPT_UTC_Z)
+    except orjson.JSONEncodeError as error:
+        raise Invalid(f"This cannot be stored: {error}.") from error
+    if b"\\u0000" in envelope and (problems := list(_nul_characters(data, ()))):
+        raise Invalid(*problems)
+    if len(envelope) > MAX_EVENT_BYTES:
+        raise TooLarge(
+            f"This would make a {fact.event.event_type} event of {len(envelope):,} bytes; "
+            f"the limit is {MAX_EVENT_BYTES:,}."
+        )
+    return envelope
+
+
+def decode(envelope: bytes) -> Fact:
+    attributes = orjson.loads(envelope)
+    data = attributes["data"]
+    return Fact(
+        id=attributes["id"],
+        position=int(attributes["position"]),
+        time=datetime.fromisoformat(attributes["time"]),
+        subject=attributes["subject"],
+        stream_version=attributes["streamversion"],
+        project=attributes.get("project"),
+        actor=attributes["actor"],
+        token_id=attributes.get("tokenid"),
+        correlation_id=attributes["correlationid"],
+        reason=data.get("reason"),
+        event=EVENT_TYPES[attributes["type"]].model_validate(data),
+    )
+
+
+def _nul_characters(value: Any, path: tuple[str | int, ...]) -> Iterator[Problem]:
+    if isinstance(value, str) and "\0" in value:
+        yield Problem("Text cannot hold a NUL character.", path)
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _nul_characters(key, path)
+            yield from _nul_characters(item, (*path, key))

@@ -1,0 +1,67 @@
+"""Idempotency: a repeated request gets its first answer, and does nothing again."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from domain.kernel.errors import Invalid
+from projections.tables import Connection, Rows, Table
+
+KEPT_FOR = timedelta(hours=24)
+
+RECEIPTS = Table(
+    "receipts",
+    {
+        "key": "text",
+        "fingerprint": "text",
+        "answer": "bytea",
+        "position": "bigint",
+        "expires_at": "timestamptz",
+    },
+    key=["key"],
+)
+
+
+class Idempotency(NamedTuple):
+    key: str  # with the actor's name in it, so that nobody reads another's answer
+    fingerprint: str  # of the request
+
+
+class Receipt(NamedTuple):
+    key: str
+    fingerprint: str
+    answer: bytes
+    position: int
+    expires_at: datetime
+
+
+class Receipts:
+    """The receipts that one commit's commands may repeat, and those that they add."""
+
+    def __init__(self, connection: Connection, keys: Iterable[str], now: datetime) -> None:
+        self._now = now
+        self._known: dict[str, Receipt] = {}
+        self._added: list[Receipt] = []
+        if wanted := list(keys):
+            query = "SELECT * FROM receipts WHERE key = ANY(%s) AND expires_at > %s"
+            rows = connection.execute(query, [wanted, now])
+            self._known = {row["key"]: Receipt(**row) for row in rows}
+
+    def first_answer(self, request: Idempotency) -> Receipt | None:
+        receipt = self._known.get(request.key)
+        if receipt and receipt.fingerprint != request.fingerprint:
+            raise Invalid("This Idempotency-Key was used for another request. Choose a new key.")
+        return receipt
+
+    def add(self, request: Idempotency, answer: bytes, position: int) -> None:
+        receipt = Receipt(*request, answer, position, self._now + KEPT_FOR)
+        self._known[request.key] = receipt
+        self._added.append(receipt)
+
+    def store(self, rows: Rows) -> None:
+        for receipt in self._added:
+            rows.put(RECEIPTS, receipt._asdict())
+
+
+def purge_expired(connection: Connection, now: datetime) -> None:
+    connection.execute("DELETE FROM receipts WHERE expires_at <= %s", [now])

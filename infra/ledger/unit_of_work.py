@@ -1,0 +1,198 @@
+"""The pending changes of one commit, laid over what is committed.
+
+Commands take turns in it, and each sees the events of those before it. Every write is noted in an
+undo log, so a command that fails, or is a dry run, leaves nothing behind.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from heapq import merge
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+from eventsourcing.persistence import StoredEvent
+
+from commands.work import POLICIES
+from domain.access.actors import NOBODY, Actor
+from domain.kernel.aggregates import A, Aggregate, Change, evolve, index_changes
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Index, Key, V, key_text
+from infra.ledger.application import Stream
+from infra.ledger.committed import Bucket, Committed
+
+_ABSENT = object()
+
+
+class UnitOfWork:
+    """Implements `commands.work.Work`."""
+
+    def __init__(self, committed: Committed, head: int, now: datetime) -> None:
+        self.now = now
+        self.actor = NOBODY
+        self.head = head
+        self.changes: list[Change[Any]] = []
+        self.stored_events: list[StoredEvent] = []
+        self.streams: dict[str, Stream] = {}
+        self.entries: dict[Bucket, dict[str, Any]] = {}
+        self.attachments: dict[str, bytes | None] = {}
+        self._committed = committed
+        self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
+        self._settled = 0
+        self._reason: str | None = None
+        self._correlation_id = ""
+        self._new_ids: set[str] = set()
+        # Ids sort by time, which keeps the hot end of every index on them in memory.
+        self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
+
+    @property
+    def position(self) -> int:
+        return self.head + len(self.changes)
+
+    def begin_command(self, actor: Actor, reason: str | None) -> None:
+        self.actor, self._reason = actor, reason
+        self._correlation_id = self._mint("cmd")
+        self._undo.clear()
+
+    def get(self, kind: type[A], id: str) -> A | None:
+        stream = self._stream(id)
+        return stream.state if stream and isinstance(stream.state, kind) else None
+
+    def load(self, kind: type[A], id: str) -> A:
+        return _expect(kind, id, self._stream(id))
+
+    def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
+        wanted = list(ids)
+        stored = self._committed.streams(id for id in wanted if id not in self.streams)
+        return [_expect(kind, id, self.streams.get(id) or stored[id]) for id in wanted]
+
+    def recall(self, kind: type[A], id: str, stream_version: int) -> A:
+        if id in self.streams:
+            for change in reversed(self.changes):
+                if (change.fact.subject, change.fact.stream_version) == (id, stream_version):
+                    return _expect(kind, id, Stream(change.after, stream_version))
+        return _expect(kind, id, self._committed.ledger.stream_at(id, stream_version))
+
+    def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
+        text = key_text(key)
+        self._note_if_new((index.name, text))
+        entries = self._committed.entries(index, text)
+        if pending := dict(self.entries.get((index.name, text), ())):
+            kept = (entry for entry in entries if entry[0] not in pending)
+            added = sorted(entry for entry in pending.items() if entry[1] is not None)
+            entries = merge(kept, added, key=itemgetter(0))
+        return map(itemgetter(1), entries)
+
+    def find(self, index: Index[V], key: Key = "") -> V | None:
+        return next(self.scan(index, key), None)
+
+    def prefetch(self, index: Index[Any], keys: Iterable[Key]) -> None:
+        self._committed.prefetch(index, map(key_text, keys))
+
+    def attachment(self, key: str) -> bytes | None:
+        return self.attachments[key] if key in self.attachments else self._committed.attachment(key)
+
+    def new_id(self, kind: type[Aggregate]) -> str:
+        id = self._mint(kind.stream_kind)
+        self._new_ids.add(id)
+        return id
+
+    def create(self, kind: type[A], id: str, event: Event, project: str | None = None) -> A:
+        if self._stream(id) is not None:
+            raise ValueError(f"The stream {id} has begun already.")
+        return _expect(kind, id, self._append(id, None, event, project))
+
+    def record(self, state: A, events: Iterable[Event]) -> A:
+        stream = self._stream(state.id)
+        for event in list(events):
+            stream = self._append(state.id, stream, event, state.scope)
+        return _expect(type(state), state.id, stream)
+
+    def attach(self, key: str, content: bytes | None) -> None:
+        self._set(self.attachments, key, content)
+
+    def settle(self) -> None:
+        # A policy's events follow from the command, but the command's reason is not theirs.
+        reason, self._reason = self._reason, None
+        try:
+            while self._settled < len(self.changes):
+                change = self.changes[self._settled]
+                self._settled += 1
+                for cause in (type(change.fact.event), type(change.after)):
+                    for react in POLICIES.get(cause, ()):
+                        react(self, change)
+        finally:
+            self._reason = reason
+
+    @contextmanager
+    def tentatively(self, keep: bool = True) -> Iterator[None]:
+        mark = (len(self._undo), len(self.changes), self._settled)
+        try:
+            yield
+        except BaseException:
+            self._rewind(*mark)
+            raise
+        if not keep:
+            self._rewind(*mark)
+
+    def _rewind(self, undo: int, changes: int, settled: int) -> None:
+        while len(self._undo) > undo:
+            mapping, key, old = self._undo.pop()
+            if old is _ABSENT:
+                del mapping[key]
+            else:
+                mapping[key] = old
+        del self.changes[changes:], self.stored_events[changes:]
+        self._settled = settled
+
+    def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
+        before, version = stream or (None, 0)
+        fact: Any = Fact(
+            id=self._mint("event"),
+            position=self.position + 1,
+            time=self.now,
+            subject=id,
+            stream_version=version + 1,
+            project=project,
+            actor=self.actor.name,
+            token_id=self.actor.token_id,
+            correlation_id=self._correlation_id,
+            reason=self._reason,
+            event=event,
+        )
+        stored = self._committed.ledger.mapper.to_stored_event(fact)
+        change = Change(fact, before, evolve(before, fact))
+        self.stored_events.append(stored)
+        self.changes.append(change)
+        self._set(self.streams, id, Stream(change.after, version + 1))
+        for name, key, order, value in index_changes(change):
+            if (bucket := (name, key)) not in self.entries:
+                self.entries[bucket] = {}
+                self._note_if_new(bucket)
+            self._set(self.entries[bucket], order, value)
+        return self.streams[id]
+
+    def _stream(self, id: str) -> Stream | None:
+        if id in self.streams or id in self._new_ids:
+            return self.streams.get(id)
+        return self._committed.stream(id)
+
+    def _note_if_new(self, bucket: Bucket) -> None:
+        """Nothing can be stored under an id that was made a moment ago, so save the query."""
+        if bucket[1].partition("/")[0] in self._new_ids:
+            self._committed.know_empty(bucket)
+
+    def _set(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:
+        self._undo.append((mapping, key, mapping.get(key, _ABSENT)))
+        mapping[key] = value
+
+    def _mint(self, prefix: str) -> str:
+        return f"{prefix}_{next(self._serials):020x}"
+
+
+def _expect(kind: type[A], id: str, stream: Stream | None) -> A:
+    if stream is None or not isinstance(stream.state, kind):
+        raise LookupError(f"The ledger has no {kind.stream_kind} {id}.")
+    return stream.state
