@@ -1,0 +1,1 @@
+"""A private PostgreSQL server, for installations that name no database."""

@@ -1,0 +1,24 @@
+"""Starting our own modules as separate programs, and giving up root in them."""
+
+import os
+import sys
+from pathlib import Path
+
+PROGRAM_ROOT = Path(__file__).resolve().parent.parent
+
+
+def module_command(module: str, *import_paths: Path) -> list[str]:
+    """A command that calls `module.main()`, which takes its arguments from `sys.argv`.
+
+    It reads no site folder, PYTHON* variable or working directory, so it starts quickly and
+    imports nothing that a task could have planted.
+    """
+    paths = [str(path) for path in (PROGRAM_ROOT, *import_paths)]
+    script = f"import sys; sys.path += {paths!a}; from {module} import main; main()"
+    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", script]
+
+
+def become_user(uid: int, gid: int) -> None:
+    os.setgroups([])
+    os.setgid(gid)
+    os.setuid(uid)
