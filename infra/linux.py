@@ -9,7 +9,19 @@ CLONE_NEWIPC = 0x0800_0000
 CLONE_NEWUSER = 0x1000_0000
 CLONE_NEWPID = 0x2000_0000
 
+MS_RDONLY = 0x1
+MS_NOSUID = 0x2
+MS_NODEV = 0x4
+MS_NOEXEC = 0x8
+MS_REMOUNT = 0x20
+MS_BIND = 0x1000
+MS_REC = 0x4000
+
+RLIMIT_LOCKS = 10
+
 _PR_SET_PDEATHSIG = 1
+_PR_SET_DUMPABLE = 4
+_PR_SET_CHILD_SUBREAPER = 36
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,10 +41,33 @@ def signal_on_parent_death(signal: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, signal)
 
 
+def adopt_orphans() -> None:
+    """Descendants whose parent ends become our children instead of init's."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def forbid_inspection() -> None:
+    """Keep other processes of this user from our memory and descriptors."""
+    _prctl(_PR_SET_DUMPABLE, 0)
+
+
+def mount(source: str | Path, target: str | Path, flags: int, kind: str = "") -> None:
+    paths = os.fsencode(source), os.fsencode(target)
+    try:
+        _call("mount", *paths, kind.encode(), ctypes.c_ulong(flags), None)
+    except OSError as error:
+        error.filename = str(target)
+        raise
+
+
+def unshare(namespaces: int) -> None:
+    _call("unshare", namespaces)
+
+
 def enter_user_namespace(uid: int, gid: int, also: int = 0) -> None:
     """Appear as `uid` and `gid`, with the same access to files as before."""
     outer_uid, outer_gid = os.geteuid(), os.getegid()
-    _call("unshare", CLONE_NEWUSER | also)
+    unshare(CLONE_NEWUSER | also)
     Path("/proc/self/setgroups").write_bytes(b"deny")
     Path("/proc/self/uid_map").write_bytes(b"%d %d 1" % (uid, outer_uid))
     Path("/proc/self/gid_map").write_bytes(b"%d %d 1" % (gid, outer_gid))

@@ -7,14 +7,15 @@ from pathlib import Path
 PROGRAM_ROOT = Path(__file__).resolve().parent.parent
 
 
-def module_command(module: str, *import_paths: Path) -> list[str]:
+def module_command(module: str) -> list[str]:
     """A command that calls `module.main()`, which takes its arguments from `sys.argv`.
 
     It reads no site folder, PYTHON* variable or working directory, so it starts quickly and
-    imports nothing that a task could have planted.
+    can import only the standard library and our own packages.
     """
-    paths = [str(path) for path in (PROGRAM_ROOT, *import_paths)]
-    script = f"import sys; sys.path += {paths!a}; from {module} import main; main()"
+    script = (
+        f"import sys; sys.path.append({str(PROGRAM_ROOT)!a}); from {module} import main; main()"
+    )
     return [sys.executable, "-I", "-S", "-X", "utf8", "-c", script]
 
 

@@ -1,0 +1,5 @@
+"""Running task code in separate, confined processes.
+
+The server uses `jobs` and `local`, which drives each `worker_process` over a `channel`. The other
+modules run inside a worker, starting from `keeper`, and import only the standard library.
+"""

@@ -1,0 +1,132 @@
+"""One run of one job, from its first process to its last."""
+
+import errno
+import math
+import os
+import signal
+import time
+
+from infra.worker import limits
+from infra.worker.jobs import Job, Result
+from infra.worker.log import Log
+from infra.worker.masking import Masker
+from infra.worker.outputs import BadOutputs, read_outputs
+from infra.worker.process_tree import ProcessTree
+from infra.worker.scratch import Scratch
+from infra.worker.settings import WorkerSettings
+from infra.worker.task_types import TASK_TYPES
+
+_MEMORY_CHECK_SECONDS = 0.1
+_LEFTOVER_SECONDS = 0.1  # lets the `tee` of `exec > >(tee file)` write its last lines
+_RECHECK_SECONDS = 0.05
+
+
+class NotStarted(Exception):
+    """Its message is the result's."""
+
+
+class Attempt:
+    """It never waits: the runner calls `advance` at `due_at`, and when a child has ended."""
+
+    def __init__(self, job: Job, mark: int, settings: WorkerSettings, env: dict[str, str]) -> None:
+        self.job = job
+        self._grace = settings.grace
+        self._masker = Masker(job.secrets.values())
+        self._scratch = Scratch(f"{settings.folder}/{os.urandom(6).hex()}")
+        try:
+            self.log = Log(self._masker, settings.log_limit)
+        except OSError as error:
+            raise NotStarted(self._explain(error)) from error
+        try:
+            self.tree = self._spawn(mark, env)
+        except (OSError, ValueError) as error:
+            self.log.close()
+            self._scratch.remove()
+            raise NotStarted(self._explain(error)) from error
+        now = time.monotonic()
+        self._timeout_at = math.inf if job.timeout is None else now + job.timeout
+        self._memory_check_at = math.inf if job.memory is None else now
+        self._kill_at = math.inf
+        self._exit_code: int | None = None
+        self._verdict: Result | None = None  # if it was we who ended it
+
+    @property
+    def due_at(self) -> float:
+        return min(self._timeout_at, self._memory_check_at, self._kill_at)
+
+    @property
+    def is_over(self) -> bool:
+        return self._exit_code is not None and self.tree.is_gone()
+
+    def leader_exited(self, code: int) -> None:
+        self._exit_code = code
+        if self._verdict is None:
+            self._wind_down(_LEFTOVER_SECONDS)
+
+    def kill(self) -> None:
+        self._stop(Result.without_exit("killed", "The task was killed."), self._grace)
+
+    def advance(self, now: float) -> None:
+        if now >= self._timeout_at:
+            message = f"The task ran longer than its timeout of {self.job.timeout:g} s."
+            self._stop(Result.without_exit("timed_out", message), self._grace)
+        if self.job.memory is not None and now >= self._memory_check_at:
+            self._memory_check_at = now + _MEMORY_CHECK_SECONDS
+            if limits.exceeds_memory(self.tree.members(), self.job.memory):
+                message = f"The task went over its memory limit of {self.job.memory / 2**20:g} MiB."
+                self._stop(Result("exited", 128 + signal.SIGKILL, {}, message), grace=0)
+        if now >= self._kill_at:
+            self.tree.signal(signal.SIGKILL)
+            self._kill_at = now + _RECHECK_SECONDS  # one may have forked in the meantime
+
+    def finish(self) -> tuple[bytes, Result]:
+        """The last of the log, and the result."""
+        result = self._verdict or self._own_result()
+        self._scratch.remove()
+        return self.log.close(), result
+
+    def _spawn(self, mark: int, base_env: dict[str, str]) -> ProcessTree:
+        job, scratch = self.job, self._scratch
+        if job.type not in TASK_TYPES:
+            raise ValueError(f"this worker does not know the task type {job.type!r}")
+        scratch.create(job.files)
+        command = TASK_TYPES[job.type](job, scratch)
+        env = base_env | job.env | job.secrets | command.env
+        env |= {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
+        os.chdir(scratch.folder)  # posix_spawn cannot, and the worker has a single thread
+        with limits.on_cores(job.cpu):
+            return ProcessTree(command.arguments, env, self.log.writer, mark)
+
+    def _stop(self, verdict: Result, grace: float) -> None:
+        if self._verdict is None and self._exit_code is None:
+            self._verdict = verdict
+            self.tree.signal(signal.SIGTERM)
+            self.tree.signal(signal.SIGCONT)  # a stopped process handles no signal
+            self._wind_down(grace)
+
+    def _wind_down(self, seconds: float) -> None:
+        self._timeout_at = self._memory_check_at = math.inf
+        self._kill_at = time.monotonic() + seconds
+
+    def _own_result(self) -> Result:
+        code, message = self._exit_code, None
+        if code and code < 0:
+            message = f"The task was ended by signal {-code} ({signal.strsignal(-code)})."
+            code = 128 - code
+        elif code:
+            message = f"The task exited with status {code}."
+        try:
+            outputs = read_outputs(self._scratch.output_file, self._masker)
+        except BadOutputs as problem:
+            return Result("exited", code, {}, message or str(problem))
+        return Result("exited", code, outputs, message)
+
+    def _explain(self, error: OSError | ValueError) -> str:
+        if not isinstance(error, OSError):
+            cause = str(error)
+        elif error.errno == errno.E2BIG:
+            cause = "its parameters are too large for environment variables"
+        else:
+            cause = ": ".join(filter(None, (error.filename, error.strerror)))
+        message = f"The task could not start: {cause}."
+        return self._masker.mask(message.encode(errors="replace")).decode(errors="replace")

@@ -1,0 +1,37 @@
+"""What a worker is asked to run, and what it answers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str  # of the attempt: no two jobs share one
+    project: str
+    type: str
+    code: str
+    env: dict[str, str]
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # variables too, but masked
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)  # put in the working folder
+    interpreter: str | None = None
+    timeout: float | None = None  # seconds
+    cpu: float | None = None  # cores
+    memory: int | None = None  # bytes
+
+
+@dataclass(frozen=True)
+class Result:
+    ending: Ending
+    exit_code: int | None  # only if it exited; 128 + n if signal n ended it
+    outputs: dict[str, str]
+    message: str | None  # why it did not succeed
+
+    @property
+    def succeeded(self) -> bool:
+        return self.ending == "exited" and self.exit_code == 0 and self.message is None
+
+    @classmethod
+    def without_exit(cls, ending: Ending, message: str) -> "Result":
+        return cls(ending, None, {}, message)

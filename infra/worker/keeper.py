@@ -1,0 +1,91 @@
+"""The worker's program: it forks the worker proper, and clears up however that ends.
+
+    server ── keeper ── worker ── tasks
+
+Both hold the socket to the server, so the server sees its end only once the tasks are gone.
+"""
+
+import gc
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from infra import linux
+from infra.worker import process_tree, sandbox, scratch
+from infra.worker.channel import Channel
+from infra.worker.runner import Runner
+from infra.worker.settings import WorkerSettings
+
+
+def main() -> None:
+    settings = WorkerSettings.from_argument(sys.argv[1])
+    server, channel, marks = os.getppid(), _take_channel(), process_tree.reserve_marks()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
+    with _reporting_failure(channel):
+        sandbox.before_fork(settings)
+    gc.freeze()  # so that collections do not copy the pages that the two processes share
+    _adopt_orphans()
+    if worker := os.fork():
+        os.waitpid(worker, 0)
+        _clear_up(settings, marks)
+        if os.getppid() != server:  # it cannot remove the folder that holds all workers' folders
+            with suppress(OSError):
+                Path(settings.folder).parent.rmdir()
+    else:
+        _work(channel, settings, marks)
+    os._exit(0)
+
+
+def _work(channel: Channel, settings: WorkerSettings, marks: range) -> None:
+    with _reporting_failure(channel):
+        sandboxed = sandbox.after_fork(settings)
+    _adopt_orphans()
+    contained = settings.isolation == "namespaces"  # then the kernel ends all tasks along with us
+    if not contained:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    if sys.platform == "linux":
+        linux.signal_on_parent_death(signal.SIGKILL if contained else signal.SIGTERM)
+        linux.forbid_inspection()
+    channel.send("ready", sandboxed)
+    try:
+        Runner(channel, settings, marks).serve()
+    finally:
+        if not contained:
+            _clear_up(settings, marks)
+
+
+def _take_channel() -> Channel:
+    """It comes as standard input, which tasks inherit: they get /dev/null in its place."""
+    channel = Channel(socket.socket(fileno=os.dup(0)))
+    with Path(os.devnull).open("rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return channel
+
+
+@contextmanager
+def _reporting_failure(channel: Channel) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        channel.send("unconfined", str(error))
+        os._exit(1)
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        linux.adopt_orphans()
+
+
+def _clear_up(settings: WorkerSettings, marks: range) -> None:
+    while survivors := list(process_tree.marked(marks)):
+        for pid in survivors:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        if not list(process_tree.reap()):
+            time.sleep(0.005)
+    scratch.remove(settings.folder)

@@ -1,0 +1,178 @@
+"""Running jobs on this machine, in one confined worker process for each project."""
+
+import asyncio
+import logging
+import os
+import sys
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from cachetools import TTLCache
+
+from infra.processes import PROGRAM_ROOT
+from infra.worker import scratch
+from infra.worker.jobs import Job, Result
+from infra.worker.settings import Isolation, WorkerSettings
+from infra.worker.worker_process import OnLog, WorkerProcess, worker_failed
+
+logger = logging.getLogger(__name__)
+
+_PACKAGES = ("api", "commands", "domain", "infra", "projections")
+
+# Distributions give these ids to no account, and a container's 65,536 ids include them.
+_TASK_UIDS = range(61_184, 65_520)
+
+
+class LocalWorker:
+    """An async context manager. Leaving it kills what still runs.
+
+    `hidden` are existing files and folders that tasks must not reach. `isolation` is by default
+    the strongest that this machine allows.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[Path],
+        *,
+        isolation: Isolation | None = None,
+        grace: float = 5,
+        idle_seconds: float = 300,
+        log_limit: int = 256 * 2**20,
+    ) -> None:
+        self.sandboxed = False
+        self.isolation: Isolation = "none"
+        self._candidates = [isolation] if isolation else _possible_isolations()
+        self._hidden = hidden
+        self._grace = grace
+        self._idle_seconds = idle_seconds
+        self._log_limit = log_limit
+        self._open = False
+        self._processes: set[WorkerProcess] = set()
+        self._by_project: dict[str, WorkerProcess] = {}
+        self._by_job: dict[str, WorkerProcess] = {}
+        self._uids: dict[str, int] = {}
+        self._killed_early: TTLCache[str, bool] = TTLCache(maxsize=10_000, ttl=60)
+
+    async def __aenter__(self) -> Self:
+        self._hidden = [path.resolve(strict=True) for path in self._hidden]
+        self._scratch_root = Path(tempfile.mkdtemp(prefix="flowledger-tasks-")).resolve()
+        try:
+            await self._choose_isolation()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = False
+        for process in self._processes:
+            process.retire()
+        if self._processes:
+            await asyncio.wait([process.gone for process in self._processes])
+        scratch.remove(str(self._scratch_root))
+
+    async def run(self, job: Job, on_log: OnLog) -> Result:
+        """Returns once the job's last process is gone and the last `on_log` has finished.
+
+        If this is cancelled or `on_log` raises, the job is killed before that propagates.
+        """
+        if job.id in self._by_job:
+            raise ValueError(f"Job {job.id} is running already.")
+        if self._killed_early.pop(job.id, False) or not self._open:
+            return Result.without_exit("killed", "The task was killed before it started.")
+        try:
+            process = self._by_job[job.id] = self._process_for(job.project)
+        except OSError as error:
+            return worker_failed(str(error))
+        try:
+            return await process.run(job, on_log)
+        finally:
+            del self._by_job[job.id]
+
+    def kill(self, job_id: str) -> None:
+        """TERM, then KILL after the grace period. A job that is about to be run never starts."""
+        if job_id in self._by_job:
+            self._by_job[job_id].kill(job_id)
+        else:
+            self._killed_early[job_id] = True
+
+    async def warm(self, project: str) -> None:
+        if self._open:
+            await self._process_for(project).settle()
+
+    async def _choose_isolation(self) -> None:
+        """By trial, since kernels, containers and security modules each have a say."""
+        for candidate in self._candidates:
+            self.isolation = candidate
+            trial = self._start(_TASK_UIDS[0])
+            await trial.settle()
+            trial.retire()
+            if trial.failure is None:
+                self.sandboxed = trial.sandboxed
+                return
+            logger.warning("Tasks cannot run with isolation %r: %s", self.isolation, trial.failure)
+
+    def _process_for(self, project: str) -> WorkerProcess:
+        process = self._by_project.get(project)
+        if process is None or not process.accepting:
+            process = self._by_project[project] = self._start(self._uid_of(project))
+            self._retire_when_idle(process)
+        return process
+
+    def _start(self, uid: int) -> WorkerProcess:
+        program = [sys.prefix, sys.base_prefix, *(str(PROGRAM_ROOT / name) for name in _PACKAGES)]
+        process = WorkerProcess(
+            WorkerSettings(
+                isolation=self.isolation,
+                folder=self._new_folder(),
+                hidden=[str(path) for path in self._hidden],
+                read_only=[os.path.realpath(path) for path in program],
+                uid=uid,
+                grace=self._grace,
+                log_limit=self._log_limit,
+            )
+        )
+        self._processes.add(process)
+        process.gone.add_done_callback(lambda _: self._processes.discard(process))
+        return process
+
+    def _new_folder(self) -> str:
+        root = self._scratch_root
+        root.mkdir(mode=0o700, exist_ok=True)  # old, empty folders get swept out of /tmp
+        if root.lstat().st_uid != os.geteuid():
+            raise PermissionError(f"{root} now belongs to another user")
+        root.chmod(0o711 if self.isolation == "unprivileged" else 0o700)
+        return tempfile.mkdtemp(dir=root)
+
+    def _uid_of(self, project: str) -> int:
+        """Derived from the project, so that its files are still its own after a restart."""
+        if self.isolation != "unprivileged":
+            return os.geteuid()
+        if project not in self._uids:
+            preferred, taken = zlib.crc32(project.encode()) % len(_TASK_UIDS), self._uids.values()
+            in_turn = (*_TASK_UIDS[preferred:], *_TASK_UIDS[:preferred])
+            uid = next((uid for uid in in_turn if uid not in taken), None)
+            if uid is None:
+                raise OSError("every user id for tasks is taken by another project")
+            self._uids[project] = uid
+        return self._uids[project]
+
+    def _retire_when_idle(self, process: WorkerProcess) -> None:
+        remaining = self._idle_seconds - process.idle_seconds
+        if remaining <= 0:
+            process.retire()
+        elif process.accepting:
+            asyncio.get_running_loop().call_later(remaining, self._retire_when_idle, process)
+
+
+def _possible_isolations() -> list[Isolation]:
+    possible: dict[Isolation, bool] = {
+        "namespaces": sys.platform == "linux",
+        "unprivileged": os.geteuid() == 0,
+        "none": True,
+    }
+    return [isolation for isolation, is_possible in possible.items() if is_possible]

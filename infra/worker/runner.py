@@ -1,0 +1,108 @@
+"""The worker's loop: one thread that starts jobs, forwards their logs and reports their ends."""
+
+import math
+import os
+import select
+import signal
+import time
+
+from infra.worker.attempt import Attempt, NotStarted
+from infra.worker.channel import Channel, Message
+from infra.worker.jobs import Job, Result
+from infra.worker.process_tree import reap
+from infra.worker.settings import WorkerSettings
+
+_LONGEST_WAIT_SECONDS = 3600
+
+
+class Runner:
+    def __init__(self, channel: Channel, settings: WorkerSettings, marks: range) -> None:
+        self._channel = channel
+        self._settings = settings
+        self._marks = iter(marks)
+        self._env = dict(os.environ)
+        self._attempts: dict[str, Attempt] = {}
+        self._child_ended = _pipe_for_sigchld()
+
+    def serve(self) -> None:
+        """Until the server is gone."""
+        try:
+            while self._step():
+                pass
+        finally:
+            for attempt in self._attempts.values():
+                attempt.tree.signal(signal.SIGKILL)
+
+    def _step(self) -> bool:
+        ready = self._wait()
+        if self._child_ended in ready:
+            self._reap()
+        if self._channel.socket.fileno() in ready:
+            if self._channel.backlogged:
+                self._channel.flush()
+            messages = self._channel.receive()
+            if messages is None:
+                return False
+            for message in messages:
+                self._obey(message)
+        now = time.monotonic()
+        for attempt in list(self._attempts.values()):
+            if attempt.log.reader in ready:
+                attempt.log.read()
+            self._tend(attempt, now)
+        return True
+
+    def _wait(self) -> dict[int, int]:
+        poll = select.poll()  # unlike epoll, it needs no system call for each short-lived pipe
+        poll.register(self._child_ended, select.POLLIN)
+        writable = select.POLLOUT if self._channel.backlogged else 0
+        poll.register(self._channel.socket, select.POLLIN | writable)
+        due_at = math.inf
+        for attempt in self._attempts.values():
+            due_at = min(due_at, attempt.due_at, attempt.log.due_at)
+            if not attempt.log.full:
+                poll.register(attempt.log.reader, select.POLLIN)
+        seconds = min(max(due_at - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
+        return dict(poll.poll(seconds * 1000))
+
+    def _reap(self) -> None:
+        os.read(self._child_ended, 4096)
+        exit_codes = dict(reap())
+        for attempt in self._attempts.values():
+            if attempt.tree.leader in exit_codes:
+                attempt.leader_exited(exit_codes[attempt.tree.leader])
+
+    def _obey(self, message: Message) -> None:
+        match message:
+            case ("run", fields):
+                self._start(Job(**fields))
+            case ("kill", job_id) if job_id in self._attempts:
+                self._attempts[job_id].kill()
+            case ("logged", job_id) if job_id in self._attempts:
+                self._attempts[job_id].log.acknowledge()
+
+    def _start(self, job: Job) -> None:
+        try:
+            self._attempts[job.id] = Attempt(job, next(self._marks), self._settings, self._env)
+        except NotStarted as refusal:
+            self._report(job, b"", Result.without_exit("not_started", str(refusal)))
+
+    def _tend(self, attempt: Attempt, now: float) -> None:
+        if attempt.is_over:
+            del self._attempts[attempt.job.id]
+            self._report(attempt.job, *attempt.finish())
+            return
+        attempt.advance(now)
+        if now >= attempt.log.due_at:
+            self._channel.send("log", attempt.job.id, attempt.log.take())
+
+    def _report(self, job: Job, last_chunk: bytes, result: Result) -> None:
+        self._channel.send("ended", job.id, last_chunk, vars(result))
+
+
+def _pipe_for_sigchld() -> int:
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # without a handler nothing is written
+    return reader

@@ -1,0 +1,170 @@
+"""The server's handle on one worker process."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from infra.processes import module_command
+from infra.worker import scratch
+from infra.worker.channel import Channel, Message
+from infra.worker.jobs import Job, Result
+from infra.worker.settings import WorkerSettings
+
+OnLog = Callable[[bytes], Awaitable[None]]
+_Reports = asyncio.Queue[tuple[bytes, Result | None]]  # chunks of log; the last has the result
+
+# Variables that describe the machine. All others may be the server's credentials.
+_INHERITED = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
+_INHERITED |= {"JAVA_HOME", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"}
+_DEFAULTS = {"PATH": os.defpath, "SHELL": "/bin/sh"}  # without SHELL, each bash looks up its user
+
+_PATIENCE_SECONDS = 10
+
+
+class WorkerProcess:
+    """It takes jobs at once: they wait in the socket while the process starts."""
+
+    def __init__(self, settings: WorkerSettings) -> None:
+        self.accepting = True
+        self.sandboxed = False
+        self.failure: str | None = "it ended while starting"  # None once it is ready
+        self._settings = settings
+        self._jobs: dict[str, _Reports] = {}
+        self._last_busy = time.monotonic()
+        self._settled, self._disconnected = asyncio.Event(), asyncio.Event()
+        self._draining = False
+        self._loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [*module_command("infra.worker.keeper"), settings.to_argument()],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",  # a working directory would see through the sandbox's covers
+                env=_clean_environment(),
+                start_new_session=True,
+            )
+        self._channel = Channel(ours)
+        self._loop.add_reader(ours.fileno(), self._receive)
+        self.gone = self._loop.create_task(self._bury())
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self._jobs else time.monotonic() - self._last_busy
+
+    async def settle(self) -> None:
+        """Until it is ready, or has failed to start."""
+        await self._settled.wait()
+
+    async def run(self, job: Job, on_log: OnLog) -> Result:
+        self._send("run", vars(job))
+        reports = self._jobs[job.id] = _Reports()
+        result = None
+        try:
+            while result is None:
+                chunk, result = await reports.get()
+                if chunk:
+                    await on_log(chunk)
+                if result is None:
+                    self._send("logged", job.id)
+            return result
+        finally:
+            if result is None:  # cancelled, or `on_log` failed: the task must not outlive the call
+                self.kill(job.id)
+                while result is None:
+                    self._send("logged", job.id)
+                    _, result = await reports.get()
+
+    def kill(self, job_id: str) -> None:
+        self._send("kill", job_id)
+
+    def retire(self) -> None:
+        """Kill its jobs, and end it once they have ended."""
+        if not self.accepting:
+            return
+        self.accepting = False
+        for job_id in self._jobs:
+            self.kill(job_id)
+        self._hang_up_if_done()
+        deadline = self._loop.call_later(self._settings.grace + _PATIENCE_SECONDS, self._destroy)
+        self.gone.add_done_callback(lambda _: deadline.cancel())
+
+    def _send(self, *message: object) -> None:
+        if self._disconnected.is_set():
+            return
+        self._channel.send(*message)
+        if self._channel.backlogged and not self._draining:
+            self._draining = True
+            self._loop.add_writer(self._channel.socket.fileno(), self._drain)
+
+    def _drain(self) -> None:
+        self._channel.flush()
+        if not self._channel.backlogged:
+            self._draining = False
+            self._loop.remove_writer(self._channel.socket.fileno())
+
+    def _receive(self) -> None:
+        messages = self._channel.receive()
+        if messages is None:
+            self._disconnect()
+        for message in messages or ():
+            self._handle(message)
+
+    def _handle(self, message: Message) -> None:
+        match message:
+            case ("ended", job_id, chunk, fields):
+                self._jobs.pop(job_id).put_nowait((chunk, Result(**fields)))
+                self._last_busy = time.monotonic()
+                self._hang_up_if_done()
+            case ("log", job_id, chunk):
+                self._jobs[job_id].put_nowait((chunk, None))
+            case ("ready", sandboxed):
+                self.sandboxed, self.failure = sandboxed, None
+                self._settled.set()
+            case ("unconfined", why):
+                self.failure = why
+
+    def _hang_up_if_done(self) -> None:
+        if not self.accepting and not self._jobs:
+            with suppress(OSError):
+                self._channel.socket.shutdown(socket.SHUT_WR)
+
+    def _disconnect(self) -> None:
+        self.accepting = False
+        self._loop.remove_reader(self._channel.socket.fileno())
+        self._loop.remove_writer(self._channel.socket.fileno())
+        self._channel.socket.close()
+        self._disconnected.set()
+
+    def _destroy(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    async def _bury(self) -> None:
+        await self._disconnected.wait()
+        await asyncio.to_thread(self._process.wait)
+        await asyncio.to_thread(scratch.remove, self._settings.folder)
+        self._settled.set()
+        result = worker_failed(self.failure) if self.failure else _LOST
+        while self._jobs:
+            self._jobs.popitem()[1].put_nowait((b"", result))
+
+
+_LOST = Result.without_exit("lost", "The worker process died while the task was running.")
+
+
+def worker_failed(why: str) -> Result:
+    return Result.without_exit("not_started", f"The worker could not start: {why}.")
+
+
+def _clean_environment() -> dict[str, str]:
+    return _DEFAULTS | {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED or name.startswith("LC_")
+    }
