@@ -1,0 +1,1 @@
+"""Parameters: their values for one instance, and how those reach a task's code."""

@@ -1,0 +1,80 @@
+"""Parameters in a task's code.
+
+What the definition declares is its author's own text, and is pasted in. A value from outside never
+is: its placeholder becomes a reference to the environment, in the way that each language needs.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from domain.parameters import python, shell
+from domain.parameters.dates import DateExpression, Moment, date_expression, date_problem
+from domain.parameters.misspellings import looks_like_date
+from domain.parameters.placeholders import NAME, Edit, Placeholder, edited
+
+MAX_PROBLEMS = 20
+
+
+class Language(Protocol):
+    def placeholders(self, code: str) -> Sequence[Placeholder]:
+        """In order, without those in comments."""
+
+    def assigned_names(self, code: str) -> Collection[str]:
+        """Variables of the code's own, for which `${name}` is the language's syntax."""
+
+    def refer_to(self, code: str, outside: Mapping[str, str]) -> str:
+        """The code, reading these parameters from its environment. Raises Invalid if unsafe."""
+
+
+_LANGUAGES: dict[str, Language] = {"shell": shell, "python": python}
+
+
+def render(
+    code: str, language: str, values: Mapping[str, str], outside: Collection[str], moment: Moment
+) -> str:
+    """The code to run, with all of `values` in its environment."""
+    syntax = _LANGUAGES[language]
+    data = {name: values[name] for name in outside if name in values}
+    edits = []
+    for found in syntax.placeholders(code) if "${" in code else ():
+        if found.text in data:
+            continue
+        if found.text in values:
+            edits.append(Edit(found.start, found.end, values[found.text]))
+        elif expression := _date_in_code(found.text):
+            edits.append(Edit(found.start, found.end, expression.evaluate(moment)))
+    # Pasted text can open a quote or name a parameter, so references are placed afterwards.
+    pasted = edited(code, edits)
+    return syntax.refer_to(pasted, data) if data else pasted
+
+
+def variables(code: str, language: str) -> list[str]:
+    """The names and date expressions in the code's placeholders, in order of first use."""
+    return [text for text in _texts(code, language) if NAME.fullmatch(text) or _date_in_code(text)]
+
+
+def code_problems(code: str, language: str, known: Collection[str]) -> list[str]:
+    """A problem for each placeholder that looks like a date, and that nothing would fill."""
+    filled = {*known, *_LANGUAGES[language].assigned_names(code)}
+    problems = []
+    for text in _texts(code, language):
+        name = NAME.search(text)
+        if (name and name[0] in filled) or not looks_like_date(text) or _date_in_code(text):
+            continue
+        problems.append(
+            date_problem(text)
+            or f"${{{text}}} is not replaced, because a date in code needs both yyyy and MM. "
+            f"Declare a parameter, such as part: ${{{text}}}, and write ${{part}}."
+        )
+        if len(problems) == MAX_PROBLEMS:
+            break
+    return problems
+
+
+def _texts(code: str, language: str) -> list[str]:
+    return list(dict.fromkeys(found.text for found in _LANGUAGES[language].placeholders(code)))
+
+
+def _date_in_code(text: str) -> DateExpression | None:
+    # Anything shorter, such as ${dd}, could be the script's own variable.
+    return date_expression(text) if "yyyy" in text and "MM" in text else None
