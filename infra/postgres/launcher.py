@@ -22,7 +22,7 @@ def main() -> None:
         leave_root(user.pw_uid, user.pw_gid)
     if sys.platform == "linux":
         linux.signal_on_parent_death(signal.SIGINT)  # PostgreSQL's fast shutdown
-    if command and os.getppid() == int(parent):
+    if os.getppid() == int(parent):  # or it died before we asked to be told
         try:
             os.execv(command[0], command)
         except OSError as error:

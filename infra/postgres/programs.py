@@ -119,7 +119,8 @@ class Programs:
 
 @contextmanager
 def programs_for(folder: Path, folder_fd: int) -> Iterator[Programs]:
-    installation, identity = _find_installation(), _choose_identity()
+    installation = _find_installation()
+    identity = _choose_identity(installation, folder)
     with ExitStack() as stack:
         if identity == "unprivileged" and not _open_to_all(installation):
             installation = stack.enter_context(_public_copy(installation))
@@ -141,7 +142,7 @@ def _find_installation() -> Path:
     )
 
 
-def _choose_identity() -> Identity:
+def _choose_identity(installation: Path, folder: Path) -> Identity:
     if os.geteuid() != 0:
         return "unchanged"
     try:
@@ -150,7 +151,9 @@ def _choose_identity() -> Identity:
         raise EmbeddedPostgresError(
             f"PostgreSQL does not run as root, and there is no user {launcher.UNPRIVILEGED_USER!r}."
         ) from None
-    trial = subprocess.run(_launcher("namespace"), capture_output=True)
+    # Namespaces may be off, and from one, root cannot enter another user's home.
+    reaches_both = ["/bin/sh", "-c", 'cd "$0" && cd "$1"', str(installation), str(folder)]
+    trial = subprocess.run([*_launcher("namespace"), *reaches_both], capture_output=True)
     return "namespace" if trial.returncode == 0 else "unprivileged"
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import time
+from functools import cache
 
 from infra.worker import limits
 from infra.worker.jobs import Job, Result
@@ -28,17 +29,17 @@ class NotStarted(Exception):
 class Attempt:
     """It never waits: the runner calls `advance` at `due_at`, and when a child has ended."""
 
-    def __init__(self, job: Job, mark: int, settings: WorkerSettings, env: dict[str, str]) -> None:
+    def __init__(self, job: Job, mark: int, scratch: Scratch, settings: WorkerSettings) -> None:
         self.job = job
         self._grace = settings.grace
         self._masker = Masker(job.secrets.values())
-        self._scratch = Scratch(f"{settings.folder}/{os.urandom(6).hex()}")
+        self._scratch = scratch
         try:
             self.log = Log(self._masker, settings.log_limit)
         except OSError as error:
             raise NotStarted(self._explain(error)) from error
         try:
-            self.tree = self._spawn(mark, env)
+            self.tree = self._spawn(mark)
         except (OSError, ValueError) as error:
             self.log.close()
             self._scratch.remove()
@@ -85,13 +86,13 @@ class Attempt:
         self._scratch.remove()
         return self.log.close(), result
 
-    def _spawn(self, mark: int, base_env: dict[str, str]) -> ProcessTree:
+    def _spawn(self, mark: int) -> ProcessTree:
         job, scratch = self.job, self._scratch
         if job.type not in TASK_TYPES:
             raise ValueError(f"this worker does not know the task type {job.type!r}")
         scratch.create(job.files)
         command = TASK_TYPES[job.type](job, scratch)
-        env = base_env | job.env | job.secrets | command.env
+        env = _worker_env() | job.env | job.secrets | command.env
         env |= {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
         os.chdir(scratch.folder)  # posix_spawn cannot, and the worker has a single thread
         with limits.on_cores(job.cpu):
@@ -130,3 +131,8 @@ class Attempt:
             cause = ": ".join(filter(None, (error.filename, error.strerror)))
         message = f"The task could not start: {cause}."
         return self._masker.mask(message.encode(errors="replace")).decode(errors="replace")
+
+
+@cache
+def _worker_env() -> dict[str, str]:
+    return dict(os.environ)

@@ -2,7 +2,8 @@
 
     server ── keeper ── worker ── tasks
 
-Both hold the socket to the server, so the server sees its end only once the tasks are gone.
+Whichever of the two survives the other ends the tasks. Both hold the socket to the server, so the
+server sees its end only once the tasks are gone.
 """
 
 import gc
@@ -30,6 +31,7 @@ def main() -> None:
         sandbox.before_fork(settings)
     gc.freeze()  # so that collections do not copy the pages that the two processes share
     _adopt_orphans()
+    lifeline, keepers_end = os.pipe()
     if worker := os.fork():
         os.waitpid(worker, 0)
         _clear_up(settings, marks)
@@ -37,26 +39,24 @@ def main() -> None:
             with suppress(OSError):
                 Path(settings.folder).parent.rmdir()
     else:
-        _work(channel, settings, marks)
+        os.close(keepers_end)
+        _work(channel, lifeline, settings, marks)
     os._exit(0)
 
 
-def _work(channel: Channel, settings: WorkerSettings, marks: range) -> None:
+def _work(channel: Channel, lifeline: int, settings: WorkerSettings, marks: range) -> None:
     with _reporting_failure(channel):
         sandboxed = sandbox.after_fork(settings)
     _adopt_orphans()
-    contained = settings.isolation == "namespaces"  # then the kernel ends all tasks along with us
-    if not contained:
+    if settings.isolation != "namespaces":  # there, the kernel ends all tasks along with us
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     if sys.platform == "linux":
-        linux.signal_on_parent_death(signal.SIGKILL if contained else signal.SIGTERM)
         linux.forbid_inspection()
     channel.send("ready", sandboxed)
     try:
-        Runner(channel, settings, marks).serve()
+        Runner(channel, settings, marks).serve(lifeline)
     finally:
-        if not contained:
-            _clear_up(settings, marks)
+        _clear_up(settings, marks)
 
 
 def _take_channel() -> Channel:

@@ -118,9 +118,12 @@ class LocalWorker:
 
     def _process_for(self, project: str) -> WorkerProcess:
         process = self._by_project.get(project)
-        if process is None or not process.accepting:
-            process = self._by_project[project] = self._start(self._uid_of(project))
-            self._retire_when_idle(process)
+        if process is not None:
+            if process.usable:
+                return process
+            process.retire()
+        process = self._by_project[project] = self._start(self._uid_of(project))
+        self._retire_when_idle(process)
         return process
 
     def _start(self, uid: int) -> WorkerProcess:
@@ -145,7 +148,8 @@ class LocalWorker:
         root.mkdir(mode=0o700, exist_ok=True)  # old, empty folders get swept out of /tmp
         if root.lstat().st_uid != os.geteuid():
             raise PermissionError(f"{root} now belongs to another user")
-        root.chmod(0o711 if self.isolation == "unprivileged" else 0o700)
+        # An unprivileged worker has to reach its own folder, and to remove it.
+        root.chmod(0o1733 if self.isolation == "unprivileged" else 0o700)
         return tempfile.mkdtemp(dir=root)
 
     def _uid_of(self, project: str) -> int:

@@ -4,7 +4,7 @@ import codecs
 import os
 import stat
 
-from infra.worker.masking import Masker
+from infra.worker.masking import MASK, Masker
 
 MAX_BYTES = 64 * 1024
 MAX_NAME_LENGTH = 128
@@ -50,6 +50,8 @@ def _parse(line: bytes, number: int) -> tuple[str, str]:
         raise BadOutputs("is not UTF-8", number) from None
     if not equals:
         raise BadOutputs("is not of the form name=value", number)
+    if MASK.decode() in name:
+        raise BadOutputs("has a secret in its name", number)
     if not name.isidentifier() or len(name) > MAX_NAME_LENGTH:
         raise BadOutputs(
             f"needs a name of up to {MAX_NAME_LENGTH} letters, digits and underscores, "

@@ -10,6 +10,7 @@ from infra.worker.attempt import Attempt, NotStarted
 from infra.worker.channel import Channel, Message
 from infra.worker.jobs import Job, Result
 from infra.worker.process_tree import reap
+from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
 
 _LONGEST_WAIT_SECONDS = 3600
@@ -20,21 +21,23 @@ class Runner:
         self._channel = channel
         self._settings = settings
         self._marks = iter(marks)
-        self._env = dict(os.environ)
+        self._folders = Folders(settings.folder)
         self._attempts: dict[str, Attempt] = {}
         self._child_ended = _pipe_for_sigchld()
 
-    def serve(self) -> None:
-        """Until the server is gone."""
+    def serve(self, lifeline: int) -> None:
+        """Until the server is gone, or the other end of the pipe `lifeline` is closed."""
         try:
-            while self._step():
+            while self._step(lifeline):
                 pass
         finally:
             for attempt in self._attempts.values():
                 attempt.tree.signal(signal.SIGKILL)
 
-    def _step(self) -> bool:
-        ready = self._wait()
+    def _step(self, lifeline: int) -> bool:
+        ready = self._wait(lifeline)
+        if lifeline in ready:
+            return False
         if self._child_ended in ready:
             self._reap()
         if self._channel.socket.fileno() in ready:
@@ -52,8 +55,9 @@ class Runner:
             self._tend(attempt, now)
         return True
 
-    def _wait(self) -> dict[int, int]:
+    def _wait(self, lifeline: int) -> dict[int, int]:
         poll = select.poll()  # unlike epoll, it needs no system call for each short-lived pipe
+        poll.register(lifeline, select.POLLIN)
         poll.register(self._child_ended, select.POLLIN)
         writable = select.POLLOUT if self._channel.backlogged else 0
         poll.register(self._channel.socket, select.POLLIN | writable)
@@ -82,8 +86,9 @@ class Runner:
                 self._attempts[job_id].log.acknowledge()
 
     def _start(self, job: Job) -> None:
+        mark, scratch = next(self._marks), Scratch(self._folders)
         try:
-            self._attempts[job.id] = Attempt(job, next(self._marks), self._settings, self._env)
+            self._attempts[job.id] = Attempt(job, mark, scratch, self._settings)
         except NotStarted as refusal:
             self._report(job, b"", Result.without_exit("not_started", str(refusal)))
 

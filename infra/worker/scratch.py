@@ -3,21 +3,53 @@
 Paths are strings here: `pathlib` would cost a trivial task more than the system calls do.
 """
 
-# ruff: noqa: PTH101, PTH102, PTH103, PTH106, PTH108, PTH114, PTH118, PTH120
+# ruff: noqa: PTH101, PTH102, PTH103, PTH104, PTH108, PTH114, PTH118, PTH120, PTH208
 
 import os
 import shutil
+import stat
 from contextlib import suppress
 
 
+class Folders:
+    """A worker's supply of empty folders.
+
+    Allocating a folder's disk block and freeing it again is a fifth of the cost of a trivial
+    task, so one that was left empty is renamed and used again.
+    """
+
+    def __init__(self, parent: str) -> None:
+        self._parent = parent
+        self._spares: list[str] = []
+
+    def new_path(self) -> str:
+        return f"{self._parent}/{os.urandom(6).hex()}"
+
+    def make(self, path: str) -> None:
+        if self._spares:
+            with suppress(FileNotFoundError):
+                os.rename(self._spares.pop(), path)
+                return
+        os.mkdir(path, stat.S_IRWXU)
+
+    def discard(self, path: str) -> None:
+        with suppress(OSError):
+            if os.lstat(path).st_mode == stat.S_IFDIR | stat.S_IRWXU and not os.listdir(path):
+                os.rename(path, spare := f"{path}.spare")
+                self._spares.append(spare)
+                return
+        remove(path)
+
+
 class Scratch:
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self.output_file = f"{folder}.outputs"
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self.folder = folders.new_path()
+        self.output_file = f"{self.folder}.outputs"
         self._made = [self.output_file]
 
     def create(self, resources: dict[str, bytes]) -> None:
-        os.mkdir(self.folder, 0o700)
+        self._folders.make(self.folder)
         for name, content in resources.items():
             if name.startswith("/") or ".." in name.split("/"):
                 raise ValueError(f"the resource {name!r} would lie outside the working folder")
@@ -32,10 +64,7 @@ class Scratch:
         return path
 
     def remove(self) -> None:
-        try:
-            os.rmdir(self.folder)
-        except OSError:
-            remove(self.folder)
+        self._folders.discard(self.folder)
         for path in self._made:
             remove(path)
 

@@ -57,6 +57,11 @@ class WorkerProcess:
     def idle_seconds(self) -> float:
         return 0 if self._jobs else time.monotonic() - self._last_busy
 
+    @property
+    def usable(self) -> bool:
+        """Not if it is ending, or someone has cleared its folder out of /tmp."""
+        return self.accepting and os.access(self._settings.folder, os.W_OK | os.X_OK)
+
     async def settle(self) -> None:
         """Until it is ready, or has failed to start."""
         await self._settled.wait()

@@ -1,0 +1,66 @@
+import asyncio
+import functools
+import uuid
+from contextlib import suppress
+
+import psutil
+
+from infra.worker.jobs import Job
+
+
+def in_event_loop(test):
+    @functools.wraps(test)
+    def run(*arguments, **fixtures):
+        asyncio.run(asyncio.wait_for(test(*arguments, **fixtures), 60))
+
+    return run
+
+
+class Run:
+    """A job under way. Await it for its result."""
+
+    def __init__(self, worker, code, *, type="shell", project="sales", env=None, **options):
+        self.job = Job(uuid.uuid4().hex, project, type, code, env or {}, **options)
+        self.chunks = []
+        self.task = asyncio.create_task(worker.run(self.job, self._on_log))
+
+    def __await__(self):
+        return self.task.__await__()
+
+    @property
+    def log(self):
+        return b"".join(self.chunks).decode()
+
+    async def printed(self, text):
+        await until(lambda: text in self.log or self.task.done())
+        assert text in self.log
+        return self
+
+    async def _on_log(self, chunk):
+        self.chunks.append(chunk)
+
+
+async def log_of(worker, code, **options):
+    run = Run(worker, code, **options)
+    assert (await run).succeeded, run.log
+    return run.log
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.005)
+
+
+def descendants(word, of=None):
+    """Those with this word in their command line, the oldest first."""
+    found = []
+    for process in psutil.Process(of).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if any(word in argument for argument in process.cmdline()):
+                found.append(process)
+    return found
+
+
+async def sleepers(count):
+    await until(lambda: len(descendants("sleep")) == count)
+    return descendants("sleep")
