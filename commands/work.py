@@ -1,6 +1,6 @@
 """All that a handler may ask of the ledger."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
@@ -25,6 +25,9 @@ class Reader(Protocol):
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
         """An aggregate as it was after that many events."""
 
+    def at_version(self, state: A, version: str) -> A | None:
+        """An aggregate as it was just after it made that version, such as `s3` or `v2`."""
+
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
         """A bucket's values in order, fetched as they are needed."""
 
@@ -43,6 +46,20 @@ class Reader(Protocol):
 class Work(Reader, Protocol):
     """One command's changes. They commit together or not at all."""
 
+    command_id: str
+    """The correlation id of all its events."""
+
+    @property
+    def position(self) -> int:
+        """That of the last event so far."""
+
+    @property
+    def recorded(self) -> Sequence[Change[Any]]:
+        """What it has recorded so far."""
+
+    notes: list[str]
+    """For the caller: what is worth knowing, but is no error."""
+
     def new_id(self, kind: type[Aggregate]) -> str: ...
 
     def create(self, kind: type[A], id: str, event: Event, project: str | None = None) -> A:
@@ -51,11 +68,20 @@ class Work(Reader, Protocol):
     def record(self, state: A, events: Iterable[Event]) -> A:
         """Extend a stream, and return its new state."""
 
+    def create_or_record(self, kind: type[A], id: str, event: Event, project: str) -> A:
+        """For a stream that is named after its subject, and whose first event is like the rest."""
+
     def attach(self, key: str, content: bytes | None) -> None:
         """Keep, or with None remove, bytes that belong in the commit but not in an event."""
 
-    def tentatively(self) -> AbstractContextManager[None]:
-        """A part of the command that an exception undoes."""
+    def tentatively(self, keep: bool = True) -> AbstractContextManager[None]:
+        """A part of the command that an exception, or `keep=False`, undoes."""
+
+    def afterwards(self, act: Callable[["Work", str], None], id: str, last: bool = False) -> None:
+        """For a policy: call `act` when the other policies are done, and once however often asked.
+
+        With `last`, it also waits for all that was put off without.
+        """
 
     def settle(self) -> None:
         """Run the policies on all that is recorded so far. The writer does this at the end."""

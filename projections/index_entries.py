@@ -6,13 +6,11 @@ from typing import Any
 import orjson
 
 from domain.kernel.indexes import Entry
-from projections.tables import Connection, Gone, Projection, Row
-
-_ORDERED_TEXT = 'text COLLATE "C"'  # sorts as Python does
+from projections.tables import ID, Connection, Gone, Projection, Row
 
 INDEX_ENTRIES = Projection(
     "index_entries",
-    {"name": _ORDERED_TEXT, "key": _ORDERED_TEXT, "place": _ORDERED_TEXT, "value": "json"},
+    {"name": ID, "key": ID, "place": ID, "value": "json"},
     key=["name", "key", "place"],
 )
 

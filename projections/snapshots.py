@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
-from projections.tables import Projection, Row
+from projections.tables import ID, Projection, Row
 
 INTERVAL = 32
 
 SNAPSHOTS = Projection(
     "snapshots",
     {
-        "originator_id": 'text COLLATE "C"',
+        "originator_id": ID,
         "originator_version": "bigint",
         "topic": "text",
         "state": "bytea",
     },
     key=["originator_id", "originator_version"],
-    append_only=True,
+    rows="append",
 )
 
 

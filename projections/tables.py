@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
 import psycopg
@@ -14,27 +14,32 @@ from domain.kernel.events import Event
 
 Connection = psycopg.Connection[dict[str, Any]]
 Row = dict[str, Any]
+RowMode = Literal["replace", "merge", "append"]
+
+ID = 'text COLLATE "C"'  # compares as Python does, and quickly
 
 
 class Table:
-    """Rows are upserted by `key`; a table whose rows never change says `append_only`."""
+    """Rows are stored by `key`. A row replaces the one before it, merges its values into that
+    one, or in a table that is only appended to, is the first with its key.
+    """
 
     def __init__(
-        self, name: str, columns: dict[str, str], key: Sequence[str], append_only: bool = False
+        self, name: str, columns: dict[str, str], key: Sequence[str], rows: RowMode = "replace"
     ) -> None:
         self.name = name
         self.columns = columns
         self.key = tuple(key)
-        self.append_only = append_only
+        self.rows = rows
 
     def put_sql(self) -> str:
-        insert = f"INSERT INTO {self.name} ({', '.join(self.columns)}) "
+        insert = f"INSERT INTO {self.name} AS t ({', '.join(self.columns)}) "
         insert += f"SELECT * FROM {self._records(self.columns)}"
-        if self.append_only:
+        if self.rows == "append":
             return insert
-        updates = ", ".join(f"{c} = excluded.{c}" for c in self.columns if c not in self.key)
-        action = f"UPDATE SET {updates}" if updates else "NOTHING"
-        return f"{insert} ON CONFLICT ({', '.join(self.key)}) DO {action}"
+        new = "coalesce(excluded.{0}, t.{0})" if self.rows == "merge" else "excluded.{0}"
+        updates = ", ".join(f"{c} = {new.format(c)}" for c in self.columns if c not in self.key)
+        return f"{insert} ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {updates}"
 
     def delete_sql(self) -> str:
         matches = " AND ".join(f"t.{column} = r.{column}" for column in self.key)
@@ -74,12 +79,12 @@ class Projection(Table):
         columns: dict[str, str],
         key: Sequence[str] = ("id",),
         indexes: Sequence[str] = (),
-        append_only: bool = False,
+        rows: RowMode = "replace",
         version: int = 1,
     ) -> None:
-        super().__init__(name, columns, key, append_only)
+        super().__init__(name, columns, key, rows)
         self.indexes = indexes
-        self.version = version
+        self.version = str(version)
         PROJECTIONS.append(self)
 
     def create_sql(self) -> str:
@@ -115,7 +120,14 @@ class Rows:
 
     def put(self, table: Table, row: Row | Gone) -> None:
         values = row.key if isinstance(row, Gone) else row
-        self._by_table[table][tuple([values[column] for column in table.key])] = row
+        rows, key = self._by_table[table], tuple([values[column] for column in table.key])
+        if (
+            table.rows == "merge"
+            and isinstance(row, dict)
+            and isinstance(old := rows.get(key), dict)
+        ):
+            row = old | row
+        rows[key] = row
 
     def project(self, changes: Iterable[Change[Any]]) -> None:
         latest: dict[str, Aggregate] = {}

@@ -45,6 +45,11 @@ class Aggregate(Model):
         return None
 
     @property
+    def in_production(self) -> bool:
+        """Whether a change to it alters production."""
+        return True
+
+    @property
     def weight(self) -> int:
         """Roughly how many ordinary states' worth of memory it holds."""
         return 1

@@ -4,11 +4,24 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
-class Refusal(Exception):
-    """A request that was turned down, and changed nothing."""
+class Problem(NamedTuple):
+    """One thing wrong with some input. `field` is a path into the task, or else into the body."""
 
-    def __init__(self, message: str, **details: Any) -> None:
-        super().__init__(message)
+    message: str
+    field: tuple[str | int, ...] = ()
+    task: str | None = None
+
+    def __str__(self) -> str:
+        place = ", ".join(filter(None, [self.task, ".".join(map(str, self.field))]))
+        return f"{place}: {self.message}" if place else self.message
+
+
+class Refusal(Exception):
+    """A request that was turned down, and changed nothing. It lists all that is wrong at once."""
+
+    def __init__(self, *problems: Problem | str, **details: Any) -> None:
+        self.problems = [Problem(p) if isinstance(p, str) else p for p in problems]
+        super().__init__("\n".join(map(str, self.problems)))
         self.details = details
 
 
@@ -48,26 +61,10 @@ class Unavailable(Refusal):
     """Worth trying again soon."""
 
 
-class Problem(NamedTuple):
-    """One thing wrong with some input. `field` is a path into the task, or else into the body."""
-
-    message: str
-    field: tuple[str | int, ...] = ()
-    task: str | None = None
-
-    def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.task, ".".join(map(str, self.field))]))
-        return f"{place}: {self.message}" if place else self.message
-
-
 class Invalid(Refusal):
-    """Everything that is wrong with the input, at once."""
-
-    def __init__(self, *problems: Problem | str) -> None:
-        self.problems = [Problem(p) if isinstance(p, str) else p for p in problems]
-        super().__init__("\n".join(map(str, self.problems)))
+    pass
 
 
-def refuse_any(problems: Iterable[Problem]) -> None:
+def refuse_any(problems: Iterable[Problem], kind: type[Refusal] = Invalid) -> None:
     if found := list(problems):
-        raise Invalid(*found)
+        raise kind(*found)

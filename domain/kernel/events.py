@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from domain.kernel.indexes import Entry
 from domain.kernel.model import Model
@@ -34,6 +34,9 @@ class Event(Model):
         return ()
 
 
+E = TypeVar("E", bound=Event)
+
+
 @dataclass(slots=True)
 class Fact:
     id: str
@@ -47,3 +50,8 @@ class Fact:
     correlation_id: str
     reason: str | None
     event: Event
+
+    def event_as(self, kind: type[E]) -> E:
+        if not isinstance(self.event, kind):
+            raise TypeError(f"The event at position {self.position} is no {kind.__name__}.")
+        return self.event

@@ -12,7 +12,9 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from domain.kernel.errors import Invalid, Problem
 
 
 class Model(BaseModel):
@@ -30,6 +32,19 @@ class Written(Model):
 
     def as_written(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    def revised(self, **changes: Any) -> Self:
+        """Like `replace`, for changes that have yet to be checked."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        try:
+            return self.model_validate(given | changes)
+        except ValidationError as error:
+            raise Invalid(*problems_in(error.errors())) from None
+
+    def narrowed_to(self, base: type["W"]) -> "W":
+        """Only the keys that a base class has."""
+        given = self.model_fields_set & base.model_fields.keys()
+        return base.model_validate({name: getattr(self, name) for name in given})
 
     @model_validator(mode="wrap")
     @classmethod
@@ -54,6 +69,10 @@ W = TypeVar("W", bound=Written)
 
 AsWritten = Annotated[W, PlainSerializer(Written.as_written)]
 """A field that is stored and shown with only the keys that its author gave."""
+
+
+def problems_in(errors: Iterable[ErrorDetails]) -> list[Problem]:
+    return [Problem(found["msg"].removeprefix("Value error, "), found["loc"]) for found in errors]
 
 
 def did_you_mean(typed: str, choices: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from eventsourcing.utils import Environment, EnvType
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
+from psycopg.types.json import set_json_loads
 
 from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate, evolve
 from domain.kernel.events import Fact
@@ -36,7 +37,7 @@ EVENTS = Table(
         "hashes": "bytea",
     },
     key=["notification_id"],
-    append_only=True,
+    rows="append",
 )
 
 POOL_SIZE = 12
@@ -119,6 +120,7 @@ class Datastore(PostgresDatastore):
 
 
 def _configure(connection: Connection) -> None:
+    set_json_loads(orjson.loads, connection)
     connection.execute(
         """SELECT set_config(key, value, false) FROM json_each_text(%s::json)
            UNION ALL SELECT set_config('synchronous_commit', 'on', false)
@@ -142,7 +144,9 @@ class Recorder(PostgresApplicationRecorder):
         """
         rows: Rows = kwargs["rows"]
         positions = range(kwargs["first_position"], kwargs["first_position"] + len(stored_events))
-        for stored, position, hashes in zip(stored_events, positions, kwargs["hashes"], strict=True):
+        for stored, position, hashes in zip(
+            stored_events, positions, kwargs["hashes"], strict=True
+        ):
             rows.put(EVENTS, {**vars(stored), "notification_id": position, "hashes": hashes})
         with self.datastore.get_connection() as connection:
             rows.write(connection)
@@ -151,7 +155,9 @@ class Recorder(PostgresApplicationRecorder):
     def select_streams(self, ids: Sequence[str]) -> Iterator[tuple[bool, StoredEvent]]:
         """For many streams at once: the latest snapshot (marked True), then the later events."""
         with self.datastore.get_connection() as connection:
-            for row in connection.execute(_SELECT_STREAMS, [orjson.dumps(ids).decode()], binary=True):
+            for row in connection.execute(
+                _SELECT_STREAMS, [orjson.dumps(ids).decode()], binary=True
+            ):
                 yield row.pop("is_snapshot"), StoredEvent(**row)
 
 
@@ -227,7 +233,7 @@ class Ledger(Application[str]):
         # Not os.environ: a stray CIPHER_KEY there would encrypt the public bytes.
         return Environment(name, {"IS_SNAPSHOTTING_ENABLED": "y"})
 
-    def construct_factory(self, env: Environment) -> Factory:
+    def construct_factory(self, env: Environment) -> Any:
         return Factory(env, self.datastore)
 
     def construct_mapper(self) -> FactMapper:
@@ -259,6 +265,17 @@ class Ledger(Application[str]):
             id = str(stored.originator_id)
             found[id] = fold(found[id], [item])
         return found
+
+    def state_at(self, id: str, position: int) -> Aggregate | None:
+        """As it was once the event at that position had been recorded."""
+        query = """
+            SELECT originator_version FROM events WHERE notification_id =
+                (SELECT max(position) FROM operations WHERE subject = %s AND position <= %s)
+        """
+        with self.datastore.get_connection() as connection:
+            row = connection.execute(query, [id, position]).fetchone()
+        stream = row and self.stream_at(id, row["originator_version"])
+        return stream.state if stream else None
 
     def facts(self, after: int, limit: int) -> list[Fact]:
         notifications = self.notification_log.select(after + 1, limit)

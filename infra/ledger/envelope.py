@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from domain.kernel.errors import Invalid, Problem, TooLarge
+from domain.kernel.errors import Invalid, Problem, TooLarge, refuse_any
 from domain.kernel.events import EVENT_TYPES, Fact
 
 MAX_EVENT_BYTES = 512 * 1024
@@ -36,8 +36,7 @@ def encode(fact: Fact, source: str) -> bytes:
         envelope = orjson.dumps(present, option=orjson.OPT_UTC_Z)
     except orjson.JSONEncodeError as error:
         raise Invalid(f"This cannot be stored: {error}.") from error
-    if b"\\u0000" in envelope and (problems := list(_nul_characters(data, ()))):
-        raise Invalid(*problems)
+    refuse_nul(envelope, data)
     if len(envelope) > MAX_EVENT_BYTES:
         raise TooLarge(
             f"This would make a {fact.event.event_type} event of {len(envelope):,} bytes; "
@@ -62,6 +61,12 @@ def decode(envelope: bytes) -> Fact:
         reason=data.get("reason"),
         event=EVENT_TYPES[attributes["type"]].model_validate(data),
     )
+
+
+def refuse_nul(document: bytes, parsed: object) -> None:
+    """JSON can hold a NUL, but PostgreSQL's text and a process's environment cannot."""
+    if b"\\u0000" in document:
+        refuse_any(_nul_characters(parsed, ()))
 
 
 def _nul_characters(value: Any, path: tuple[str | int, ...]) -> Iterator[Problem]:

@@ -14,8 +14,11 @@ from projections.index_entries import INDEX_ENTRIES, entry_row
 from projections.tables import PROJECTIONS, Connection, Rows
 
 SHADOW_SCHEMA = "flowledger_shadow"
+RETIRED_SCHEMA = "flowledger_retired"
 REBUILD_LOCK = WRITER_LOCK + 1
 CHUNK = 2000
+
+_DROP_RETIRED = f"DROP SCHEMA IF EXISTS {RETIRED_SCHEMA} CASCADE"
 
 Progress = Callable[[int, int], None]
 
@@ -27,15 +30,19 @@ def views_version() -> str:
     return sha256("\n".join(tables + states).encode()).hexdigest()[:16]
 
 
-def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: bool = False) -> None:
-    """Build in a shadow schema while others write, then catch up and swap under their lock."""
+def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: bool = False) -> int:
+    """Build in a shadow schema while others write, then catch up and swap under their lock.
+
+    Returns how many events were projected.
+    """
     with ledger.datastore.connect() as connection, ledger.datastore.bound_to(connection):
         if only_if_stale and not _is_stale(connection):
-            return
+            return 0
         connection.execute("SET lock_timeout = 0; SET enable_seqscan = off")
         connection.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])
         if only_if_stale and not _is_stale(connection):  # another server did it meanwhile
-            return
+            return 0
+        connection.execute(_DROP_RETIRED)
         replay = Replay(ledger, connection, SHADOW_SCHEMA)
         while replay.advance() == CHUNK:
             if progress:
@@ -44,13 +51,17 @@ def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: boo
             take_lock(connection)
             while replay.advance():
                 pass
+            # Renaming waits for no reader; dropping would.
             connection.execute(
-                f"DROP SCHEMA IF EXISTS {VIEWS_SCHEMA} CASCADE;"
+                f"CREATE SCHEMA IF NOT EXISTS {VIEWS_SCHEMA};"
+                f"ALTER SCHEMA {VIEWS_SCHEMA} RENAME TO {RETIRED_SCHEMA};"
                 f"ALTER SCHEMA {SHADOW_SCHEMA} RENAME TO {VIEWS_SCHEMA}"
             )
             connection.execute("UPDATE installation SET views_version = %s", [views_version()])
+        connection.execute(_DROP_RETIRED)
         if progress:
             progress(replay.position, replay.position)
+        return replay.position
 
 
 class Replay:

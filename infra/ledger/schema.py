@@ -44,7 +44,9 @@ def migrate(connection: Connection) -> str:
         )
         [found] = connection.execute("SELECT id, schema_version FROM installation")
         if found["schema_version"] > len(MIGRATIONS):
-            raise UnusableDatabase("A newer Flowledger has written this database. Upgrade this one.")
+            raise UnusableDatabase(
+                "A newer Flowledger has written this database. Upgrade this one."
+            )
         for migration in MIGRATIONS[found["schema_version"] :]:
             connection.execute(migration.read_bytes())
         connection.execute("UPDATE installation SET schema_version = %s", [len(MIGRATIONS)])

@@ -5,7 +5,8 @@ undo log, so a command that fails, or is a dry run, leaves nothing behind.
 """
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from heapq import merge
@@ -15,11 +16,12 @@ from typing import Any
 
 from eventsourcing.persistence import StoredEvent
 
-from commands.work import POLICIES
+from commands.work import POLICIES, Work
 from domain.access.actors import NOBODY, Actor
 from domain.kernel.aggregates import A, Aggregate, Change, evolve, index_changes
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
+from domain.kernel.versions import VERSIONS
 from infra.ledger.application import Stream
 from infra.ledger.committed import Bucket, Committed
 
@@ -32,6 +34,8 @@ class UnitOfWork:
     def __init__(self, committed: Committed, head: int, now: datetime) -> None:
         self.now = now
         self.actor = NOBODY
+        self.command_id = ""
+        self.notes: list[str] = []
         self.head = head
         self.changes: list[Change[Any]] = []
         self.stored_events: list[StoredEvent] = []
@@ -42,7 +46,9 @@ class UnitOfWork:
         self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
         self._settled = 0
         self._reason: str | None = None
-        self._correlation_id = ""
+        self._command_start = 0
+        self._afterwards: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
+        self._finally: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._new_ids: set[str] = set()
         # Ids sort by time, which keeps the hot end of every index on them in memory.
         self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
@@ -53,8 +59,13 @@ class UnitOfWork:
 
     def begin_command(self, actor: Actor, reason: str | None) -> None:
         self.actor, self._reason = actor, reason
-        self._correlation_id = self._mint("cmd")
+        self.command_id, self.notes = self._mint("cmd"), []
+        self._command_start = len(self.changes)
         self._undo.clear()
+
+    @property
+    def recorded(self) -> list[Change[Any]]:
+        return self.changes[self._command_start :]
 
     def get(self, kind: type[A], id: str) -> A | None:
         stream = self._stream(id)
@@ -74,6 +85,10 @@ class UnitOfWork:
                 if (change.fact.subject, change.fact.stream_version) == (id, stream_version):
                     return _expect(kind, id, Stream(change.after, stream_version))
         return _expect(kind, id, self._committed.ledger.stream_at(id, stream_version))
+
+    def at_version(self, state: A, version: str) -> A | None:
+        made_at = self.find(VERSIONS, (state.id, version))
+        return self.recall(type(state), state.id, int(made_at)) if made_at else None
 
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
         text = key_text(key)
@@ -110,25 +125,38 @@ class UnitOfWork:
             stream = self._append(state.id, stream, event, state.scope)
         return _expect(type(state), state.id, stream)
 
+    def create_or_record(self, kind: type[A], id: str, event: Event, project: str) -> A:
+        return _expect(kind, id, self._append(id, self._stream(id), event, project))
+
     def attach(self, key: str, content: bytes | None) -> None:
         self._set(self.attachments, key, content)
+
+    def afterwards(self, act: Callable[[Work, str], None], id: str, last: bool = False) -> None:
+        (self._finally if last else self._afterwards)[act, id] = None
 
     def settle(self) -> None:
         # A policy's events follow from the command, but the command's reason is not theirs.
         reason, self._reason = self._reason, None
         try:
-            while self._settled < len(self.changes):
-                change = self.changes[self._settled]
-                self._settled += 1
-                for cause in (type(change.fact.event), type(change.after)):
-                    for react in POLICIES.get(cause, ()):
-                        react(self, change)
+            self._run_policies()
+            while waiting := self._afterwards or self._finally:
+                (act, id), _ = waiting.popitem(last=False)
+                act(self, id)
+                self._run_policies()
         finally:
             self._reason = reason
 
+    def _run_policies(self) -> None:
+        while self._settled < len(self.changes):
+            change = self.changes[self._settled]
+            self._settled += 1
+            for cause in (type(change.fact.event), type(change.after)):
+                for react in POLICIES.get(cause, ()):
+                    react(self, change)
+
     @contextmanager
     def tentatively(self, keep: bool = True) -> Iterator[None]:
-        mark = (len(self._undo), len(self.changes), self._settled)
+        mark = (len(self._undo), len(self.changes), self._settled, len(self.notes))
         try:
             yield
         except BaseException:
@@ -137,14 +165,16 @@ class UnitOfWork:
         if not keep:
             self._rewind(*mark)
 
-    def _rewind(self, undo: int, changes: int, settled: int) -> None:
+    def _rewind(self, undo: int, changes: int, settled: int, notes: int) -> None:
         while len(self._undo) > undo:
             mapping, key, old = self._undo.pop()
             if old is _ABSENT:
                 del mapping[key]
             else:
                 mapping[key] = old
-        del self.changes[changes:], self.stored_events[changes:]
+        del self.changes[changes:], self.stored_events[changes:], self.notes[notes:]
+        self._afterwards.clear()
+        self._finally.clear()
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
@@ -158,7 +188,7 @@ class UnitOfWork:
             project=project,
             actor=self.actor.name,
             token_id=self.actor.token_id,
-            correlation_id=self._correlation_id,
+            correlation_id=self.command_id,
             reason=self._reason,
             event=event,
         )

@@ -44,6 +44,10 @@ class Commit(NamedTuple):
 class Writer:
     """Not thread-safe: the bus calls it from one thread."""
 
+    _committed: Committed
+    _frontier: Frontier
+    _last_time: datetime
+
     def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
         self._ledger = ledger
         self._clock = clock

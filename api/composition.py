@@ -1,0 +1,77 @@
+"""The one place where the parts are put together. The tests start servers through it too."""
+
+import asyncio
+import pkgutil
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from importlib import import_module
+from inspect import isabstract
+from types import ModuleType
+
+from commands.access.founding import found
+from domain.access.actors import SYSTEM
+from domain.access.tokens import digest_of
+from domain.projects.project import DEFAULT_PROJECT
+from infra.background.service import Service, running
+from infra.data_folder import DataFolder
+from infra.ledger.application import Ledger
+from infra.ledger.batch import Command
+from infra.ledger.bus import Bus
+from infra.ledger.reading import Reads
+from infra.ledger.rebuild import rebuild
+from infra.ledger.signals import Signals
+from infra.ledger.writer import Clock, Writer
+from infra.services import Services
+from infra.settings import Settings
+from infra.vault import KEY_BYTES, Vault
+from infra.worker.local import LocalWorker
+
+
+def modules_of(package: str) -> Iterator[ModuleType]:
+    for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}."):
+        yield import_module(module.name)
+
+
+def open_ledger(database_url: str) -> Ledger:
+    """Events, policies and projections register themselves on import, so all are imported first."""
+    for package in ("domain", "commands", "projections"):
+        list(modules_of(package))
+    ledger = Ledger(database_url)
+    rebuild(ledger, only_if_stale=True)
+    return ledger
+
+
+@asynccontextmanager
+async def running_services(
+    settings: Settings, folder: DataFolder, seat: str, database_url: str, clock: Clock | None = None
+) -> AsyncIterator[Services]:
+    async with AsyncExitStack() as stack:
+        worker = await stack.enter_async_context(LocalWorker(hidden=[folder.path]))
+        warming = asyncio.create_task(worker.warm(DEFAULT_PROJECT))
+        ledger = await asyncio.to_thread(open_ledger, database_url)
+        stack.callback(ledger.close)
+        signals, reads = Signals(), Reads(ledger, clock)
+        stack.callback(reads.close)
+        bus = Bus(Writer(ledger, clock), signals)
+        stack.push_async_callback(bus.close)
+        vault = Vault(folder.key("secrets.key", KEY_BYTES))
+        await _found(bus, folder)
+        await warming
+
+        services = Services(settings, folder, seat, bus, reads, signals, vault, worker)
+        list(modules_of("infra.background"))
+        kinds = (kind for kind in Service.__subclasses__() if not isabstract(kind))
+        async with running(kind(services) for kind in kinds):
+            yield services
+
+
+async def _found(bus: Bus, folder: DataFolder) -> None:
+    saved = (
+        folder.admin_token.read_text().partition(".")[0] if folder.admin_token.exists() else None
+    )
+    secret = secrets.token_hex(32)
+    handle = partial(found, saved_token_id=saved, digest=digest_of(secret))
+    if token := (await bus.submit(Command(SYSTEM, handle))).value:
+        folder.write(folder.admin_token, f"{token.id}.{secret}\n")

@@ -1,0 +1,1 @@
+"""What all routes share: authentication, commands and queries, errors and OpenAPI."""

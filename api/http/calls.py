@@ -1,0 +1,113 @@
+"""One request, and the two things that a route can do with it: a command or a query."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import orjson
+from fastapi import Request, Response
+from pydantic import TypeAdapter, ValidationError
+
+from api.http.answers import answer_of, json_response
+from commands.work import Reader, Work
+from domain.access.actors import Actor, Permission, require, unknown_project
+from domain.access.tokens import require_usable
+from domain.kernel.errors import Invalid, NotAuthenticated, Problem
+from domain.kernel.names import normalized
+from infra.ledger.batch import Command, Done
+from infra.ledger.reading import Reads
+from infra.ledger.receipts import Idempotency
+from infra.services import Services
+from projections.access import Viewer, viewer
+from projections.tables import Connection
+from projections.views import View
+
+T = TypeVar("T")
+
+MAX_KEY_LENGTH = 255
+
+_FLAG = TypeAdapter(bool)
+
+
+@dataclass(frozen=True)
+class Query:
+    """A connection, and a viewer who may read `project` if the route has one."""
+
+    connection: Connection
+    viewer: Viewer
+    project: str
+    reads: Reads
+
+    @contextmanager
+    def reader(self) -> Iterator[Reader]:
+        with self.reads.reader(self.connection, self.viewer.actor) as reader:
+            yield reader
+
+
+class Call:
+    def __init__(self, request: Request, view: type[View] | None, with_plan: bool) -> None:
+        self.request = request
+        self.services: Services = request.app.state.services
+        self.actor: Actor = request.scope["actor"]
+        self.reason: str | None = None
+        self._view = view
+        self._with_plan = with_plan
+
+    @property
+    def dry_run(self) -> bool:
+        try:
+            return _FLAG.validate_python(self.request.query_params.get("dry_run", False))
+        except ValidationError:
+            raise Invalid(Problem("Write true or false.", ("dry_run",))) from None
+
+    async def command(self, handle: Callable[[Work], object]) -> Response:
+        return self.respond((await self.submit(handle)).value)
+
+    async def submit(
+        self, handle: Callable[[Work], object], body: bytes | None = None
+    ) -> Done[bytes]:
+        """`body` stands in for one that holds a secret, in telling a repeat from a new request."""
+        dry_run = self.dry_run
+
+        def answer(work: Work) -> bytes:
+            return answer_of(work, handle, self._view, dry_run, self._with_plan)
+
+        idempotency = None if dry_run else await self._idempotency(body)
+        return await self.services.bus.submit(
+            Command(self.actor, answer, self.reason, dry_run, idempotency)
+        )
+
+    def respond(self, answer: bytes, **once: Any) -> Response:
+        """`once` is added to this answer alone, and never stored."""
+        document = orjson.loads(answer)
+        return json_response(document | once if once else answer, document.get("etag"))
+
+    async def query(self, ask: Callable[[Query], T], permission: Permission = Permission.READ) -> T:
+        reads, project = (
+            self.services.reads,
+            normalized(self.request.path_params.get("project", "")),
+        )
+
+        def authorized(connection: Connection) -> T:
+            if (found := viewer(connection, str(self.actor.token_id), project)) is None:
+                raise NotAuthenticated("This token is not known here.")
+            require_usable(found.expires_at, found.revoked_at, reads.now())
+            if project and not found.project_exists:
+                raise unknown_project(project)
+            if project:
+                require(found.actor, permission, project, found.memberships.get(project, ()))
+            return ask(Query(connection, found, project, reads))
+
+        return await reads.run(authorized)
+
+    async def _idempotency(self, body: bytes | None) -> Idempotency | None:
+        request = self.request
+        if (key := request.headers.get("idempotency-key")) is None:
+            return None
+        if not 0 < len(key) <= MAX_KEY_LENGTH:
+            raise Invalid(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters.")
+        target = f"{request.method} {request.url.path}?{request.url.query}\n".encode()
+        fingerprint = sha256(target + (body or await request.body())).hexdigest()
+        return Idempotency(f"{self.actor.name}/{key}", fingerprint)

@@ -1,0 +1,54 @@
+"""Bodies and parameters that many routes take."""
+
+from typing import Annotated, Literal
+
+from fastapi import Header, Query
+from pydantic import AfterValidator, Field
+
+from domain.kernel.model import Written
+from domain.kernel.names import Prose
+from domain.parameters.values import Values
+
+
+class Reason(Written):
+    reason: Prose | None = Field(None, description="Kept in the history with this change.")
+
+
+class Described(Reason):
+    description: Prose
+
+
+class Submit(Reason):
+    description: Prose | None = None
+    regenerate: bool = Field(False, description="Remake the instances made a day ahead.")
+
+
+class Unfreeze(Reason):
+    overdue: bool = Field(False, description="Also thaw instances whose time has passed.")
+
+
+class Forced(Reason):
+    force: bool = Field(False, description="Go ahead though it leaves dependants orphaned.")
+
+
+class RunRequest(Reason):
+    at: str | None = Field(None, description="A date or time in the schedule's zone. Default: now.")
+    params: Values = {}
+
+
+def _bare_tag(header: str | None) -> str | None:
+    return header and header.strip().removeprefix("W/").strip('"')
+
+
+IfMatch = Annotated[
+    str | None,
+    Header(alias="If-Match", description="The ETag that was read, or * to overwrite."),
+    AfterValidator(_bare_tag),
+]
+AsOf = Annotated[str | None, Query(description="A time, or a ledger position.")]
+Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to hold the answer, at most.")]
+Order = Literal["oldest", "newest"]
+
+
+def by_position(order: Order) -> str:
+    return "position" if order == "oldest" else "position DESC"

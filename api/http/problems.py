@@ -1,0 +1,94 @@
+"""Every error as RFC 9457 problem details."""
+
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from domain.kernel import errors
+from domain.kernel.errors import Invalid, Problem, Refusal
+from domain.kernel.model import Model, problems_in
+
+MEDIA_TYPE = "application/problem+json"
+MOST_PROBLEMS = 1000
+
+STATUSES: dict[type[Refusal], int] = {
+    errors.NotAuthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Stale: 412,
+    errors.TooLarge: 413,
+    errors.Invalid: 422,
+    errors.Locked: 423,
+    errors.BaseVersionRequired: 428,
+    errors.Unavailable: 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Place(Model):
+    message: str
+    task: str | None
+    field: str
+    path: list[str | int]
+    """The keys that lead to it: within `task` if there is one, else within the request."""
+
+
+class ProblemDetails(Model):
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Place]
+
+
+def handle_problems(app: FastAPI) -> None:
+    for kind in (Refusal, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _respond)
+
+
+async def _respond(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = Invalid(*map(_placed, problems_in(error.errors())))
+    if isinstance(error, Refusal):
+        return _response(STATUSES[type(error)], error.problems, error.details)
+    if isinstance(error, HTTPException):
+        message = f"{error.detail}: {request.method} {request.url.path}. The routes are at /docs."
+        response = _response(error.status_code, [Problem(message)], {})
+        response.headers.update(error.headers or {})
+        return response
+    return _response(500, [Problem("Something broke in the server. Its log has the details.")], {})
+
+
+def _placed(problem: Problem) -> Problem:
+    source, *path = problem.field
+    path = [part for part in path if part != "[key]"]
+    if not path and source == "body":
+        return Problem(f"The request's body: {problem.message}")
+    return problem._replace(field=tuple(path))
+
+
+def _response(status: int, problems: list[Problem], details: dict[str, Any]) -> Response:
+    shown = problems[:MOST_PROBLEMS]
+    places = [
+        {
+            "message": p.message,
+            "task": p.task,
+            "field": ".".join(map(str, p.field)),
+            "path": p.field,
+        }
+        for p in shown
+    ]
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": "\n".join(map(str, shown)),
+        "errors": places,
+        **details,
+    }
+    return Response(orjson.dumps(document), status, _HEADERS.get(status), MEDIA_TYPE)

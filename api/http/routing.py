@@ -1,0 +1,152 @@
+"""Declaring routes. A route is a plain function, and its first parameter says where it runs:
+
+- `work: Work`: a command, in the writer. It returns an aggregate, shown through the route's view.
+- `query: Query`: a query, in a reader thread, after the viewer's right to the project is checked.
+- `call: Call`, in a coroutine: for a route that waits, streams, or prepares before its command.
+
+Tokens, idempotency keys, dry runs, reasons, paging, ETags and errors are taken care of here.
+"""
+
+import inspect
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import fastapi
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from api.http.answers import answer_model, json_response
+from api.http.calls import Call
+from api.http.guard import GuardedRoute
+from api.http.problems import MEDIA_TYPE, ProblemDetails
+from projections.paging import Paging
+from projections.views import View
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PROJECT = "/projects/{project}"
+
+
+def _parameter(
+    name: str, annotation: Any, default: Any = inspect.Parameter.empty
+) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+_PAGING = [
+    _parameter("limit", Annotated[int, fastapi.Query(ge=1, le=1000)], 100),
+    _parameter("cursor", str | None, None),
+]
+# Read by `Call`, so they are declared for the documents only.
+_OF_COMMANDS = [
+    _parameter(
+        "dry_run", Annotated[bool, fastapi.Query(description="Answer, and record nothing.")], False
+    ),
+    _parameter("idempotency_key", Annotated[str | None, fastapi.Header(max_length=255)], None),
+]
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    function: Callable[..., Any]
+    answer: Any
+    """The model of its answer, or a media type."""
+    is_command: bool
+    view: type[View] | None = None
+    with_plan: bool = False
+
+    def endpoint(self, documented: bool) -> Callable[..., Coroutine[Any, Any, Response]]:
+        _, *declared = inspect.signature(self.function).parameters.values()
+        names = {parameter.name for parameter in declared}
+
+        async def endpoint(request: Request, **arguments: Any) -> Response:
+            if "paging" in names:
+                arguments["paging"] = Paging(arguments.pop("limit"), arguments.pop("cursor"))
+            call = Call(request, self.view, self.with_plan)
+            call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
+            result = await self._run(call, arguments)
+            if isinstance(result, Response):
+                return result
+            etag = result.get("etag") if isinstance(result, dict) else getattr(result, "etag", None)
+            return json_response(result, etag)
+
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.name != "paging"]
+        parameters += [_parameter("request", Request), *(_PAGING if "paging" in names else ())]
+        if documented and "{project}" in self.path and "project" not in names:
+            parameters.append(_parameter("project", str))
+        if documented and self.is_command:
+            parameters += _OF_COMMANDS
+        endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return endpoint
+
+    async def _run(self, call: Call, arguments: dict[str, Any]) -> Any:
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(call, **arguments)
+        if self.is_command:
+            return await call.command(lambda work: self.function(work, **arguments))
+        return await call.query(lambda query: self.function(query, **arguments))
+
+    def documentation(self, tag: str) -> dict[str, Any]:
+        problem = {"model": ProblemDetails, "content": {MEDIA_TYPE: {}}, "description": "Refused"}
+        responses: dict[int | str, Any] = {"4XX": problem, 503: problem}
+        options: dict[str, Any] = {
+            "responses": responses,
+            "openapi_extra": {"security": [{"token": []}]},
+        }
+        if isinstance(self.answer, str):
+            responses[200] = {"content": {self.answer: {"schema": {"type": "string"}}}}
+            options["response_class"] = Response
+        else:
+            options["response_model"] = (
+                answer_model(self.answer) if self.is_command else self.answer
+            )
+        return options | {
+            "tags": [tag],
+            "name": self.function.__name__,
+            "description": inspect.getdoc(self.function),
+        }
+
+
+class Routes:
+    def __init__(self, tag: str, prefix: str = "") -> None:
+        self._tag = tag
+        self._prefix = prefix
+        self._routes: list[Route] = []
+
+    def command(
+        self,
+        method: str,
+        path: str,
+        view: type[View] | None,
+        answer: type[BaseModel] | None = None,
+        with_plan: bool = False,
+    ) -> Callable[[F], F]:
+        """`answer` is its answer's model where that is more than `view`."""
+        return self._add(
+            method, path, answer or view, is_command=True, view=view, with_plan=with_plan
+        )
+
+    def query(self, path: str, answer: Any, method: str = "GET") -> Callable[[F], F]:
+        return self._add(method, path, answer, is_command=False)
+
+    def add_to(self, router: APIRouter, root: str, documented: bool) -> None:
+        for route in self._routes:
+            router.add_api_route(
+                root + route.path,
+                route.endpoint(documented),
+                methods=[route.method],
+                route_class_override=GuardedRoute,
+                **route.documentation(self._tag) if documented else {},
+            )
+
+    def _add(self, method: str, path: str, answer: Any, **options: Any) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            self._routes.append(Route(method, self._prefix + path, function, answer, **options))
+            return function
+
+        return register

@@ -1,0 +1,80 @@
+"""Serving the application on a socket, between the start and the end of the services."""
+
+import asyncio
+import gc
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from api.composition import running_services
+from api.http.application import create_app
+from api.server import Ready, Site
+from infra.ledger.writer import Clock
+from infra.settings import Settings
+
+GRACE_SECONDS = 10
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again before the services have shut down."""
+        yield
+
+
+async def run_http(
+    settings: Settings,
+    site: Site,
+    listener: socket.socket,
+    on_ready: Callable[[Ready], None],
+    clock: Clock | None,
+) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, stopping.set)
+    app = create_app()
+    # What exists by now lives for ever, and cached states hold no cycles: look for garbage rarely.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    gc.enable()
+    database_url = await asyncio.wrap_future(site.database_url)
+    async with running_services(settings, site.folder, site.seat, database_url, clock) as services:
+        app.state.services = services
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: stopping.set())
+
+        def stop() -> None:
+            loop.call_soon_threadsafe(stopping.set)
+
+        def wake() -> None:
+            loop.call_soon_threadsafe(services.signals.publish, 0, None)
+
+        on_ready(Ready(_url_of(listener), site.folder, stop, wake))
+        await stopping.wait()
+        services.signals.close()
+        server.should_exit = True
+        await serving
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    host = _WILDCARDS.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,1 @@
+"""The HTTP API, one subject a module. Each module's `routes` is found by itself."""

@@ -1,0 +1,110 @@
+"""Secrets and data sources. Their values go in, and never come out."""
+
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from fastapi import Response
+from pydantic import AfterValidator, Field, StringConstraints
+
+from api.http.calls import Call, Query
+from api.http.finding import current
+from api.http.inputs import Reason
+from api.http.routing import PROJECT, Routes
+from commands.projects import credentials
+from commands.work import Work
+from domain.kernel.names import normalized
+from domain.parameters.values import ParamName
+from domain.projects.credentials import Secret, Source
+from projections.paging import Page, Paging, Where
+from projections.projects import SECRETS, SOURCES, SecretView, SourceView
+
+routes = Routes("Secrets and data sources", PROJECT)
+
+Hidden = Annotated[str, StringConstraints(min_length=1, max_length=32 * 1024)]
+
+
+def _checked_url(url: str) -> str:
+    """The error never repeats the URL, since that holds a password."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if not re.match(r"[a-z][\w+]*://", url, re.I) or (parts.netloc and "@" in parts.path):
+        raise ValueError("Write it like postgresql://user:password@host/db, with / ? # escaped.")
+    if "@" not in parts.netloc and not re.fullmatch(
+        r"(\[.*\]|[^:,]*)(:\d*)?(,[^@]*)?", parts.netloc
+    ):
+        raise ValueError("Its port is not a number. Escape / ? # in a password, as in %2F.")
+    return url
+
+
+class Stored(Reason):
+    development: bool = Field(False, description="Whether debug runs may use it.")
+
+
+class SecretValue(Stored):
+    value: Hidden
+
+
+class SourceUrl(Stored):
+    url: Annotated[Hidden, AfterValidator(_checked_url)]
+
+
+@routes.command("PUT", "/secrets/{name}", SecretView)
+async def set_secret(call: Call, project: str, name: ParamName, body: SecretValue) -> Response:
+    """A task that lists it in `secrets` finds it in its environment, and it is masked in logs."""
+    sealed = call.services.vault.seal(normalized(project), name, body.value)
+    done = await call.submit(
+        lambda work: credentials.set_secret(work, project, name, sealed, body.development),
+        body=sealed + bytes([body.development]),
+    )
+    return call.respond(done.value)
+
+
+@routes.query("/secrets", Page[SecretView])
+def list_secrets(query: Query, paging: Paging) -> Page[Any]:
+    return SECRETS.page(query.connection, Where(project=query.project), paging)
+
+
+@routes.query("/secrets/{name}", SecretView)
+def get_secret(query: Query, name: str) -> Any:
+    return current(query, SECRETS, name)
+
+
+@routes.command("DELETE", "/secrets/{name}", SecretView)
+def delete_secret(work: Work, project: str, name: str, body: Reason = Reason()) -> Secret:
+    return credentials.delete_secret(work, project, name)
+
+
+@routes.command("PUT", "/sources/{name}", SourceView)
+async def set_source(call: Call, project: str, name: ParamName, body: SourceUrl) -> Response:
+    """A task that lists it in `sources` finds its URL in its environment."""
+    sealed, url = call.services.vault.seal(normalized(project), name, body.url), urlsplit(body.url)
+    scheme = body.url.partition(":")[0].lower()
+    public = {
+        "name": name,
+        "development": body.development,
+        "engine": scheme.partition("+")[0],
+        "location": f"{scheme}://{url.netloc.rpartition('@')[2]}{url.path.partition(';')[0]}",
+    }
+    done = await call.submit(
+        lambda work: credentials.set_source(work, project, sealed, **public),
+        body=sealed + bytes([body.development]),
+    )
+    return call.respond(done.value)
+
+
+@routes.query("/sources", Page[SourceView])
+def list_sources(query: Query, paging: Paging) -> Page[Any]:
+    return SOURCES.page(query.connection, Where(project=query.project), paging)
+
+
+@routes.query("/sources/{name}", SourceView)
+def get_source(query: Query, name: str) -> Any:
+    return current(query, SOURCES, name)
+
+
+@routes.command("DELETE", "/sources/{name}", SourceView)
+def delete_source(work: Work, project: str, name: str, body: Reason = Reason()) -> Source:
+    return credentials.delete_source(work, project, name)

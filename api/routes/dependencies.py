@@ -1,0 +1,112 @@
+"""What tasks depend on, as saved or as in production: other tasks, and parameters."""
+
+from typing import Annotated, Any
+
+import fastapi
+
+from api.http.calls import Query
+from api.http.finding import instant
+from api.http.routing import PROJECT, Routes
+from commands.access.authorization import project_of
+from commands.instances.versions import timetable_of
+from commands.tasks.candidates import code_of
+from commands.tasks.dependencies import Side, Upstream, upstream_at, version_on
+from commands.tasks.graphs import Graph, Grouping, graph_around
+from commands.tasks.lookup import production_tasks, task_named, workflow_named
+from commands.work import Reader
+from domain.kernel.model import Model
+from domain.parameters.code import variables
+from domain.parameters.dates import date_expression
+from domain.parameters.values import BUILT_INS
+from domain.tasks.task import Task
+from projections.paging import Page, Paging
+
+routes = Routes("Dependencies", PROJECT)
+
+Levels = Annotated[int, fastapi.Query(ge=0, le=10_000)]
+View = Annotated[Side | None, fastapi.Query(description="Default: production, if it is there.")]
+
+
+class Variable(Model):
+    name: str
+    source: str
+    """input, task, workflow, project, built_in or date; or none, if it is left as it stands."""
+    value: str | None
+
+
+@routes.query("/tasks/{task}/upstream", Page[Upstream])
+def upstream_of_tick(
+    query: Query,
+    task: str,
+    at: str | None = None,
+    view: View = None,
+    limit: Annotated[int, fastapi.Query(ge=1, le=1000)] = 1000,
+    cursor: str | None = None,
+) -> Page[Any]:
+    """What its instance at that tick, by default the next, would wait for."""
+    with query.reader() as reader:
+        found, side = _task_and_side(reader, query.project, task, view)
+        ticks = timetable_of(
+            reader, query.project, version_on(reader, found, side).inherited.schedule
+        )
+        tick = instant(query, at, "at", str(ticks.zone)) if at else ticks.next_after(reader.now)
+        return Paging(limit, cursor).of_list(upstream_at(reader, found, side, tick) if tick else [])
+
+
+@routes.query("/tasks/{task}/graph", Graph)
+def task_graph(
+    query: Query,
+    task: str,
+    view: View = None,
+    up: Levels = 1,
+    down: Levels = 1,
+    group_by: Grouping | None = None,
+) -> Graph:
+    with query.reader() as reader:
+        found, side = _task_and_side(reader, query.project, task, view)
+        return graph_around(reader, [found], side, up, down, group_by)
+
+
+@routes.query("/workflows/{workflow}/graph", Graph)
+def workflow_graph(
+    query: Query,
+    workflow: str,
+    view: View = None,
+    up: Levels = 1,
+    down: Levels = 1,
+    group_by: Grouping | None = None,
+) -> Graph:
+    with query.reader() as reader:
+        found = workflow_named(reader, query.project, workflow)
+        live = production_tasks(reader, found.id)
+        side = view or ("production" if live else "draft")
+        tasks = live if side == "production" else reader.load_all(Task, found.task_ids)
+        return graph_around(reader, tasks, side, up, down, group_by)
+
+
+@routes.query("/tasks/{task}/variables", Page[Variable])
+def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft") -> Page[Any]:
+    """The variables that its code uses, and where each gets its value."""
+    with query.reader() as reader:
+        version = version_on(reader, task_named(reader, query.project, task), view)
+        code, definition = code_of(reader, version), version.definition
+        sources: dict[str, dict[str, Any]] = {
+            "input": definition.inputs,
+            "task": definition.params,
+            "workflow": version.inherited.params,
+            "project": project_of(reader, query.project).params,
+            "built_in": dict.fromkeys(BUILT_INS),
+        }
+    items = []
+    for name in (
+        variables(code, definition.type) if code and definition.type in ("shell", "python") else ()
+    ):
+        fallback = "date" if date_expression(name) else "none"
+        source = next((source for source, values in sources.items() if name in values), fallback)
+        items.append(Variable(name=name, source=source, value=sources.get(source, {}).get(name)))
+    return paging.of_list(items)
+
+
+def _task_and_side(reader: Reader, project: str, name: str, view: Side | None) -> tuple[Task, Side]:
+    task = task_named(reader, project, name)
+    return task, view or ("production" if task.live else "draft")

@@ -1,0 +1,129 @@
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from api.http.calls import Query
+from api.http.finding import current, position_of
+from api.http.inputs import AsOf, Reason, Unfreeze
+from api.http.routing import PROJECT, Routes
+from commands.instances import freezing
+from commands.projects import settings
+from commands.work import Work
+from domain.access.actors import ProjectRole
+from domain.kernel.errors import NotFound
+from domain.kernel.names import FolderPath, Name, Prose, normalized
+from domain.parameters.values import Params
+from domain.projects.project import Generation, Mode, Project, project_id
+from domain.schedules.definition import TimeZone
+from projections.access import MemberView
+from projections.folders import TreeItem, tree
+from projections.paging import Page, Paging, Where
+from projections.projects import PROJECTS, ProjectView
+
+routes = Routes("Projects")
+
+
+class NewProject(Reason):
+    name: Name
+    mode: Mode = "simple"
+    timezone: TimeZone = "UTC"
+    description: Prose | None = None
+
+
+class ProjectSettings(Reason):
+    mode: Mode | None = None
+    timezone: TimeZone | None = None
+    description: Prose | None = None
+    generation: Generation | None = None
+    params: Params | None = Field(None, description="Replaces them all.")
+
+
+class Membership(Reason):
+    roles: tuple[ProjectRole, ...]
+
+
+class Slots(Reason):
+    slots: Annotated[int, Field(ge=1, le=100_000)]
+
+
+@routes.command("POST", "/projects", ProjectView)
+def create_project(work: Work, body: NewProject) -> Project:
+    return settings.create(work, body.name, body.mode, body.timezone, body.description)
+
+
+@routes.query("/projects", Page[ProjectView])
+def list_projects(query: Query, paging: Paging) -> Page[Any]:
+    where = Where().given("name = ANY(%s)", query.viewer.readable_projects)
+    return PROJECTS.page(query.connection, where, paging)
+
+
+@routes.query(PROJECT, ProjectView)
+def get_project(query: Query, as_of: AsOf = None) -> Any:
+    if as_of is None:
+        return current(query, PROJECTS, query.project)
+    if then := query.reads.ledger.state_at(project_id(query.project), position_of(query, as_of)):
+        return ProjectView.of(then).model_dump(mode="json")
+    raise NotFound(f"There was no project {query.project} as of {as_of}.")
+
+
+@routes.command("PATCH", PROJECT, ProjectView)
+def configure_project(work: Work, project: str, body: ProjectSettings) -> Project:
+    """In standard mode, all but the description waits for approval."""
+    return settings.configure(work, project, body.model_dump(exclude={"reason"}, exclude_none=True))
+
+
+@routes.command("POST", f"{PROJECT}/freeze", ProjectView)
+def freeze_project(work: Work, project: str, body: Reason = Reason()) -> Project:
+    return freezing.freeze_project(work, project)
+
+
+@routes.command("POST", f"{PROJECT}/unfreeze", ProjectView)
+def unfreeze_project(work: Work, project: str, body: Unfreeze = Unfreeze()) -> Project:
+    return freezing.unfreeze_project(work, project, body.overdue)
+
+
+@routes.query(f"{PROJECT}/members", Page[MemberView])
+def list_members(query: Query, paging: Paging, as_of: AsOf = None) -> Page[Any]:
+    members = sorted(get_project(query, as_of)["members"].items())
+    return paging.of_list([MemberView(user=user, roles=roles) for user, roles in members])
+
+
+@routes.command("PUT", f"{PROJECT}/members/{{user}}", None, MemberView)
+def set_member(work: Work, project: str, user: str, body: Membership) -> dict[str, Any]:
+    members = settings.set_member(work, project, user, body.roles).members
+    return {"user": user, "roles": members.get(normalized(user), ())}
+
+
+@routes.command("DELETE", f"{PROJECT}/members/{{user}}", None, MemberView)
+def remove_member(work: Work, project: str, user: str, body: Reason = Reason()) -> dict[str, Any]:
+    return set_member(work, project, user, Membership(roles=()))
+
+
+@routes.query(f"{PROJECT}/tree", Page[TreeItem])
+def folder_tree(
+    query: Query, paging: Paging, folder: FolderPath | None = None, q: str | None = None
+) -> Page[Any]:
+    """Folders and all that is in them, under `folder` and with `q` in their path."""
+    made = current(query, PROJECTS, query.project)["folders"]
+    return tree(query.connection, query.project, made, folder, q, paging)
+
+
+@routes.command("PUT", f"{PROJECT}/folders/{{folder:path}}", ProjectView)
+def create_folder(work: Work, project: str, folder: FolderPath, body: Reason = Reason()) -> Project:
+    """Only an empty folder needs this: one that holds something exists by that."""
+    return settings.create_folder(work, project, folder)
+
+
+@routes.command("DELETE", f"{PROJECT}/folders/{{folder:path}}", ProjectView)
+def delete_folder(work: Work, project: str, folder: FolderPath, body: Reason = Reason()) -> Project:
+    return settings.delete_folder(work, project, folder)
+
+
+@routes.command("PUT", f"{PROJECT}/resource-groups/{{name}}", ProjectView)
+def set_resource_group(work: Work, project: str, name: Name, body: Slots) -> Project:
+    return settings.set_resource_group(work, project, name, body.slots)
+
+
+@routes.command("DELETE", f"{PROJECT}/resource-groups/{{name}}", ProjectView)
+def delete_resource_group(work: Work, project: str, name: Name, body: Reason = Reason()) -> Project:
+    return settings.set_resource_group(work, project, name, None)

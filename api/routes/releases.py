@@ -1,0 +1,84 @@
+from typing import Any
+
+from pydantic import Field
+
+from api.http.calls import Query
+from api.http.finding import current
+from api.http.inputs import Reason
+from api.http.routing import PROJECT, Routes
+from commands.releases import approving
+from commands.tasks.comparing import NOTHING, compare_task, compare_workflow
+from commands.work import Work
+from domain.kernel.model import Model
+from domain.kernel.names import Prose
+from domain.releases.release import Proposal, Release, ReleaseState
+from domain.tasks.diffs import Difference
+from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
+from projections.paging import Page, Paging, Where
+from projections.releases import RELEASES, ReleaseView
+
+routes = Routes("Releases", f"{PROJECT}/releases")
+
+
+class NewRelease(Reason):
+    workflow: str | None = None
+    tasks: tuple[str, ...] | None = None
+    description: Prose | None = None
+
+
+class Approval(Reason):
+    regenerate: bool = Field(False, description="Remake the instances made a day ahead.")
+
+
+class ReleaseDiff(Model):
+    tasks: dict[str, Difference]
+    workflows: dict[str, Difference]
+    proposals: tuple[Proposal, ...]
+
+
+@routes.command("POST", "", ReleaseView)
+def request_release(work: Work, project: str, body: NewRelease) -> Release:
+    """Bundle the submitted versions, of a workflow or of tasks, that are not live."""
+    return approving.request(work, project, body.workflow, body.tasks, body.description)
+
+
+@routes.query("", Page[ReleaseView])
+def list_releases(query: Query, paging: Paging, state: ReleaseState | None = None) -> Page[Any]:
+    return RELEASES.page(
+        query.connection, Where(project=query.project, state=state), paging, "id DESC"
+    )
+
+
+@routes.query("/{id}", ReleaseView)
+def get_release(query: Query, id: str) -> Any:
+    return current(query, RELEASES, id)
+
+
+@routes.query("/{id}/diff", ReleaseDiff)
+def diff_release(query: Query, id: str) -> ReleaseDiff:
+    """Against what was live when it was requested."""
+    with query.reader() as reader:
+        release = approving.release_named(reader, query.project, id)
+        tasks = {
+            b.name: compare_task(reader, reader.load(Task, b.id), b.replaces or NOTHING, b.version)
+            for b in release.tasks
+        }
+        workflows = {
+            b.name: compare_workflow(
+                reader, reader.load(Workflow, b.id), b.replaces or NOTHING, b.version
+            )
+            for b in release.workflows
+        }
+    return ReleaseDiff(tasks=tasks, workflows=workflows, proposals=release.proposals)
+
+
+@routes.command("POST", "/{id}/approve", ReleaseView)
+def approve_release(work: Work, project: str, id: str, body: Approval = Approval()) -> Release:
+    """It goes live whole. The approver is none of its authors."""
+    return approving.approve(work, project, id, body.regenerate)
+
+
+@routes.command("POST", "/{id}/reject", ReleaseView)
+def reject_release(work: Work, project: str, id: str, body: Reason = Reason()) -> Release:
+    return approving.reject(work, project, id)

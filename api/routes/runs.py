@@ -1,0 +1,119 @@
+"""Starting runs of every kind, and following them."""
+
+from typing import Any
+
+from fastapi import Response
+from pydantic import Field
+
+from api.http.answers import shown
+from api.http.calls import Call, Query
+from api.http.finding import current
+from api.http.inputs import Reason, RunRequest, Wait
+from api.http.routing import PROJECT, Routes
+from api.http.waiting import poll
+from commands.runs import backfills, starting
+from commands.runs.backfill_plans import BackfillRequest, Plan, Previewed, plan_backfill, preview
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.instances.events import Kind
+from domain.runs.run import Run, RunState
+from domain.tasks.definition import Code
+from projections.paging import Page, Paging, Where
+from projections.runs import RUNS, RunProgress, RunView, progress
+from projections.tables import Row
+from projections.workflows import WORKFLOWS
+
+routes = Routes("Runs", PROJECT)
+
+
+class DebugRequest(RunRequest):
+    code: Code | None = Field(None, description="A selection, to run in place of the saved code.")
+
+
+class BackfillRun(RunView):
+    preview: list[Previewed] | None = Field(None, description="On a dry run: the first 1,000.")
+
+
+@routes.command("POST", "/workflows/{workflow}/run", RunView)
+def run_workflow(work: Work, project: str, workflow: str, body: RunRequest = RunRequest()) -> Run:
+    """Run all its production tasks. Edges bind the instances of this run."""
+    return starting.run(work, project, ("workflow", workflow), "manual", body.at, body.params)
+
+
+@routes.command("POST", "/tasks/{task}/run", RunView)
+def run_task(work: Work, project: str, task: str, body: RunRequest = RunRequest()) -> Run:
+    return starting.run(work, project, ("task", task), "manual", body.at, body.params)
+
+
+@routes.command("POST", "/workflows/{workflow}/test", RunView)
+def test_workflow(work: Work, project: str, workflow: str, body: RunRequest = RunRequest()) -> Run:
+    """Run production code for a chosen time. It writes real data."""
+    return starting.run(work, project, ("workflow", workflow), "test", body.at, body.params)
+
+
+@routes.command("POST", "/tasks/{task}/test", RunView)
+def test_task(work: Work, project: str, task: str, body: RunRequest = RunRequest()) -> Run:
+    """Run production code for a chosen time. It writes real data."""
+    return starting.run(work, project, ("task", task), "test", body.at, body.params)
+
+
+@routes.command("POST", "/workflows/{workflow}/debug", RunView)
+def debug_workflow(work: Work, project: str, workflow: str, body: RunRequest = RunRequest()) -> Run:
+    """Run its drafts, with only the secrets and sources that are marked for development."""
+    return starting.debug(work, project, ("workflow", workflow), body.at, body.params)
+
+
+@routes.command("POST", "/tasks/{task}/debug", RunView)
+def debug_task(work: Work, project: str, task: str, body: DebugRequest = DebugRequest()) -> Run:
+    """Run its draft, with only the secrets and sources that are marked for development."""
+    return starting.debug(work, project, ("task", task), body.at, body.params, body.code)
+
+
+@routes.command("POST", "/backfills", RunView, BackfillRun)
+async def backfill(call: Call, project: str, body: BackfillRequest) -> Response:
+    """Make an instance for each tick on these local dates. A dry run is its preview."""
+    dry_run = call.dry_run
+
+    def prepare(query: Query) -> tuple[Plan, list[bytes], Row]:
+        with query.reader() as reader:
+            plan = plan_backfill(reader, project, body)
+            return (
+                plan,
+                backfills.slices_of(plan),
+                {"preview": preview(reader, plan)} if dry_run else {},
+            )
+
+    plan, slices, extra = await call.query(prepare, Permission.OPERATE)
+    return await call.command(
+        lambda work: shown(work, backfills.start(work, project, plan, slices), RunView) | extra
+    )
+
+
+@routes.query("/runs", Page[RunView])
+def list_runs(
+    query: Query,
+    paging: Paging,
+    workflow: str | None = None,
+    kind: Kind | None = None,
+    state: RunState | None = None,
+) -> Page[Any]:
+    id = current(query, WORKFLOWS, workflow, or_deleted=True)["id"] if workflow else None
+    where = Where(project=query.project, workflow_id=id, kind=kind, state=state)
+    return RUNS.page(query.connection, where, paging, "id DESC")
+
+
+@routes.query("/runs/{id}", RunProgress)
+async def get_run(call: Call, id: str, wait: Wait = 0) -> Row:
+    """`wait` holds the answer until the run ends."""
+
+    def look(query: Query, is_last: bool) -> Row | None:
+        view = current(query, RUNS, id)
+        return progress(query.connection, view) if is_last or view["state"] != "running" else None
+
+    return await poll(call, id, wait, look)
+
+
+@routes.command("POST", "/runs/{id}/cancel", RunView)
+def cancel_run(work: Work, project: str, id: str, body: Reason = Reason()) -> Run:
+    """Kill its running and unstarted instances, and make no more."""
+    return backfills.cancel(work, project, id)

@@ -1,0 +1,157 @@
+"""Tasks. `{task}` is `workflow.task`, a bare name if it stands alone, or an id."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from api.http import finding
+from api.http.calls import Query
+from api.http.finding import current
+from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
+from api.http.routing import PROJECT, Routes
+from commands.instances import freezing
+from commands.tasks import copying, editing, moving, submitting, withdrawing
+from commands.tasks.lookup import task_named
+from commands.work import Work
+from domain.kernel.model import Model
+from domain.kernel.names import FolderPath, UserName
+from domain.parameters.values import Params
+from domain.tasks.addresses import Reference
+from domain.tasks.task import Status, Task
+from domain.workflows.definition import TaskEntry
+from projections.paging import Page, Paging, Where, containing
+from projections.tasks import TASKS, TaskView
+from projections.workflows import WORKFLOWS
+
+routes = Routes("Tasks", f"{PROJECT}/tasks")
+
+Side = Literal["draft", "production"]
+
+
+class Save(TaskEntry, Reason):
+    pass
+
+
+class Locking(Reason):
+    take_over: bool = Field(False, description="Though someone else holds the lock.")
+
+
+class Rollback(Reason):
+    version: str = Field(examples=["s3", "v2"])
+
+
+class Owner(Reason):
+    owner: UserName
+
+
+class Move(Reason):
+    to: Reference | None = Field(None, description="`workflow.name`, or a name to stand alone.")
+    folder: FolderPath | None = None
+
+
+class CopyChain(Reason):
+    suffix: str = "_copy"
+    params: Params = Field({}, description="New values for the copies.")
+
+
+class Tasks(Model):
+    items: list[TaskView]
+
+
+@routes.query("", Page[TaskView])
+def list_tasks(
+    query: Query,
+    paging: Paging,
+    workflow: str | None = None,
+    name: str | None = None,
+    owner: str | None = None,
+    type: str | None = None,
+    status: Status | None = None,
+    frozen: bool | None = None,
+    orphaned: bool | None = None,
+) -> Page[Any]:
+    workflow_id = current(query, WORKFLOWS, workflow)["id"] if workflow else None
+    where = Where(project=query.project, workflow_id=workflow_id, owner=owner, type=type)
+    where.given("status = %s", status).given("frozen = %s", frozen).given("orphaned = %s", orphaned)
+    where.given('name COLLATE "default" ILIKE %s', containing(name))
+    return TASKS.page(query.connection, where, paging)
+
+
+@routes.query("/{task}", TaskView)
+def get_task(query: Query, task: str, view: Side = "draft", as_of: AsOf = None) -> Any:
+    if as_of is not None:
+        state = finding.as_of(query, Task, task, as_of)
+    elif view == "draft":
+        return current(query, TASKS, task)
+    else:
+        with query.reader() as reader:
+            state = task_named(reader, query.project, task)
+    return TaskView.of(state) if view == "draft" else TaskView.in_production(state)
+
+
+@routes.command("PUT", "/{task}", TaskView)
+def save_task(work: Work, project: str, task: str, body: Save, base: IfMatch = None) -> Task:
+    """Create it, or save a new version. A draft may be incomplete."""
+    return editing.put(work, project, task, body, base)
+
+
+@routes.command("POST", "/{task}/submit", TaskView)
+def submit_task(work: Work, project: str, task: str, body: Submit = Submit()) -> Task:
+    return submitting.submit(work, project, task, body.description, body.regenerate)
+
+
+@routes.command("POST", "/{task}/lock", TaskView)
+def lock_task(work: Work, project: str, task: str, body: Locking = Locking()) -> Task:
+    return editing.lock(work, project, task, body.take_over)
+
+
+@routes.command("POST", "/{task}/unlock", TaskView)
+def unlock_task(work: Work, project: str, task: str, body: Locking = Locking()) -> Task:
+    return editing.unlock(work, project, task, body.take_over)
+
+
+@routes.command("POST", "/{task}/rollback", TaskView)
+def roll_back_task(work: Work, project: str, task: str, body: Rollback) -> Task:
+    """Restores code and settings, but not dependencies, as a new save version."""
+    return editing.roll_back(work, project, task, body.version)
+
+
+@routes.command("POST", "/{task}/owner", TaskView)
+def change_task_owner(work: Work, project: str, task: str, body: Owner) -> Task:
+    return editing.change_owner(work, project, task, body.owner)
+
+
+@routes.command("POST", "/{task}/freeze", TaskView)
+def freeze_task(work: Work, project: str, task: str, body: Reason = Reason()) -> Task:
+    """Its unstarted and future instances do not run, and block their downstream."""
+    return freezing.freeze_task(work, project, task)
+
+
+@routes.command("POST", "/{task}/unfreeze", TaskView)
+def unfreeze_task(work: Work, project: str, task: str, body: Unfreeze = Unfreeze()) -> Task:
+    return freezing.unfreeze_task(work, project, task, body.overdue)
+
+
+@routes.command("POST", "/{task}/move", TaskView)
+def move_task(work: Work, project: str, task: str, body: Move) -> Task:
+    """Rename it, or move it to another workflow or folder. Its edges follow."""
+    return moving.move(work, project, task, body.to, body.folder)
+
+
+@routes.command("POST", "/{task}/copy", TaskView, Tasks)
+def copy_task(work: Work, project: str, task: str, body: CopyChain = CopyChain()) -> list[Task]:
+    """Copy it with everything downstream of it in the project."""
+    return copying.copy_chain(work, project, task, body.suffix, body.params)
+
+
+@routes.command("POST", "/{task}/offline", TaskView)
+def take_task_offline(work: Work, project: str, task: str, body: Forced = Forced()) -> Task:
+    return withdrawing.withdraw(work, project, task, delete=False, force=body.force)
+
+
+@routes.command("DELETE", "/{task}", TaskView)
+def delete_task(
+    work: Work, project: str, task: str, body: Forced = Forced(), force: bool = False
+) -> Task:
+    """Its history stays."""
+    return withdrawing.withdraw(work, project, task, delete=True, force=force or body.force)

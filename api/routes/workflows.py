@@ -1,0 +1,189 @@
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from api.http import finding
+from api.http.calls import Query
+from api.http.finding import current
+from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
+from api.http.routing import PROJECT, Routes
+from commands.instances import freezing
+from commands.tasks.lookup import workflow_named
+from commands.work import Work
+from commands.workflows import applying, editing, submitting
+from domain.kernel.names import Name, Prose
+from domain.parameters.values import Params
+from domain.schedules.definition import Schedule
+from domain.tasks.task import Task
+from domain.workflows.definition import MAX_TASKS, Owners, WorkflowDefinition, WorkflowFile
+from domain.workflows.workflow import Workflow
+from projections.paging import Page, Paging, Where, containing
+from projections.workflows import WORKFLOWS, WorkflowView, export
+
+routes = Routes("Workflows", PROJECT)
+schema_routes = Routes("Workflows")
+
+ONE = "/workflows/{workflow}"
+TaskNames = Annotated[tuple[str, ...], Field(max_length=MAX_TASKS)]
+
+
+class Application(WorkflowFile, Reason):
+    pass
+
+
+class SaveWorkflow(WorkflowDefinition, Reason):
+    pass
+
+
+class SubmitWorkflow(Submit):
+    tasks: TaskNames | None = Field(None, description="Default: all that changed. [] for none.")
+
+
+class UnifiedSchedule(Reason):
+    schedule: Schedule
+    reset_tasks: bool = Field(False, description="Take away the tasks' own schedules.")
+
+
+class Members(Reason):
+    tasks: TaskNames
+
+
+class NewOwners(Reason):
+    owners: Owners
+
+
+class NewName(Reason):
+    name: Name
+
+
+class CopyWorkflow(NewName):
+    params: Params = Field({}, description="New values for the copy.")
+
+
+@schema_routes.query("/schemas/workflow.json", dict[str, Any])
+def workflow_file_schema(query: Query) -> dict[str, Any]:
+    """The JSON Schema of a workflow file, for editors."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | WorkflowFile.model_json_schema()
+
+
+@routes.command("POST", "/apply", WorkflowView, with_plan=True)
+def apply_file(
+    work: Work,
+    project: str,
+    body: Application,
+    submit: bool = False,
+    prune: bool = False,
+    force: bool = False,
+    regenerate: bool = False,
+    description: Prose | None = None,
+) -> Workflow:
+    """Make a workflow match a file, all or nothing. `prune` deletes the tasks that the file lacks,
+    and `force` overwrites other people's unsubmitted drafts.
+    """
+    return applying.apply(work, project, body, submit, prune, force, description, regenerate)
+
+
+@routes.query("/workflows", Page[WorkflowView])
+def list_workflows(
+    query: Query, paging: Paging, name: str | None = None, folder: str | None = None
+) -> Page[Any]:
+    where = Where(project=query.project, folder=folder)
+    where.given('name COLLATE "default" ILIKE %s', containing(name))
+    return WORKFLOWS.page(query.connection, where, paging)
+
+
+@routes.query(ONE, WorkflowView)
+def get_workflow(query: Query, workflow: str, as_of: AsOf = None) -> Any:
+    if as_of is None:
+        return current(query, WORKFLOWS, workflow)
+    return WorkflowView.of(finding.as_of(query, Workflow, workflow, as_of))
+
+
+@routes.query(f"{ONE}/export", WorkflowFile)
+def export_workflow(query: Query, workflow: str) -> dict[str, Any]:
+    """Its drafts, as a file that applies to an equal workflow."""
+    with query.reader() as reader:
+        found = workflow_named(reader, query.project, workflow)
+        return export(found, reader.load_all(Task, found.task_ids))
+
+
+@routes.command("PUT", ONE, WorkflowView)
+def save_workflow(
+    work: Work,
+    project: str,
+    workflow: Name,
+    body: SaveWorkflow = SaveWorkflow(),
+    base: IfMatch = None,
+) -> Workflow:
+    """Create it, or replace its settings. Its tasks stay as they are."""
+    return editing.put(work, project, workflow, body, base)
+
+
+@routes.command("POST", f"{ONE}/submit", WorkflowView, with_plan=True)
+def submit_workflow(
+    work: Work, project: str, workflow: str, body: SubmitWorkflow = SubmitWorkflow()
+) -> Workflow:
+    return submitting.submit(work, project, workflow, body.description, body.tasks, body.regenerate)
+
+
+@routes.command("PUT", f"{ONE}/schedule", WorkflowView)
+def set_unified_schedule(
+    work: Work, project: str, workflow: str, body: UnifiedSchedule
+) -> Workflow:
+    """Its `notes` name the tasks that have a schedule of their own."""
+    return editing.set_schedule(work, project, workflow, body.schedule, body.reset_tasks)
+
+
+@routes.command("POST", f"{ONE}/add", WorkflowView)
+def add_tasks(work: Work, project: str, workflow: str, body: Members) -> Workflow:
+    """Take in tasks that stand alone."""
+    return editing.add_tasks(work, project, workflow, body.tasks)
+
+
+@routes.command("POST", f"{ONE}/remove", WorkflowView)
+def remove_tasks(work: Work, project: str, workflow: str, body: Members) -> Workflow:
+    """They go on as tasks that stand alone."""
+    return editing.remove_tasks(work, project, workflow, body.tasks)
+
+
+@routes.command("POST", f"{ONE}/owners", WorkflowView)
+def change_workflow_owners(work: Work, project: str, workflow: str, body: NewOwners) -> Workflow:
+    return editing.change_owners(work, project, workflow, body.owners)
+
+
+@routes.command("POST", f"{ONE}/rename", WorkflowView)
+def rename_workflow(work: Work, project: str, workflow: str, body: NewName) -> Workflow:
+    return editing.rename(work, project, workflow, body.name)
+
+
+@routes.command("POST", f"{ONE}/copy", WorkflowView)
+def copy_workflow(work: Work, project: str, workflow: str, body: CopyWorkflow) -> Workflow:
+    return editing.copy(work, project, workflow, body.name, body.params)
+
+
+@routes.command("POST", f"{ONE}/freeze", WorkflowView)
+def freeze_workflow(work: Work, project: str, workflow: str, body: Reason = Reason()) -> Workflow:
+    return freezing.freeze_workflow(work, project, workflow)
+
+
+@routes.command("POST", f"{ONE}/unfreeze", WorkflowView)
+def unfreeze_workflow(
+    work: Work, project: str, workflow: str, body: Unfreeze = Unfreeze()
+) -> Workflow:
+    return freezing.unfreeze_workflow(work, project, workflow, body.overdue)
+
+
+@routes.command("POST", f"{ONE}/offline", WorkflowView)
+def take_workflow_offline(
+    work: Work, project: str, workflow: str, body: Forced = Forced()
+) -> Workflow:
+    return editing.withdraw(work, project, workflow, delete=False, force=body.force)
+
+
+@routes.command("DELETE", ONE, WorkflowView)
+def delete_workflow(
+    work: Work, project: str, workflow: str, body: Forced = Forced(), force: bool = False
+) -> Workflow:
+    """With its tasks. Their history stays."""
+    return editing.withdraw(work, project, workflow, delete=True, force=force or body.force)

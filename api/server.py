@@ -1,0 +1,75 @@
+"""Starting and stopping a whole server. Heavy imports wait, so that they overlap with initdb."""
+
+import gc
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from infra.data_folder import DataFolder
+from infra.postgres.embedded import embedded_postgres
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from infra.ledger.writer import Clock
+
+
+class Site(NamedTuple):
+    folder: DataFolder
+    seat: str
+    database_url: Future[str]
+
+
+class Ready(NamedTuple):
+    url: str
+    folder: DataFolder
+    stop: Callable[[], None]
+    wake: Callable[[], None]
+    """Have the background services look at the clock again. Both may be called from any thread."""
+
+
+@contextmanager
+def site_for(settings: Settings) -> Iterator[Site]:
+    """The data folder, and a database that is on its way."""
+    folder = DataFolder(settings.data_dir)
+    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
+        seat = stack.enter_context(folder.seat(alone=settings.database_url is None))
+
+        def database() -> str:
+            return settings.database_url or stack.enter_context(embedded_postgres(folder.postgres))
+
+        yield Site(folder, seat, starter.submit(database))
+
+
+def serve(
+    settings: Settings, on_ready: Callable[[Ready], None], clock: "Clock | None" = None
+) -> None:
+    """Run until stopped by `Ready.stop` or, in the main thread, by SIGINT or SIGTERM."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    address = (settings.host, settings.port)
+    with (
+        site_for(settings) as site,
+        socket.create_server(address, family=family, backlog=2048) as listener,
+    ):
+        gc.disable()  # nothing that imports make is garbage
+        import uvloop
+
+        from api.http.serving import run_http
+
+        # The writer thread gets the interpreter back soon after each round trip to the database.
+        sys.setswitchinterval(0.001)
+        uvloop.run(run_http(settings, site, listener, on_ready, clock))
+
+
+def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) -> None:
+    with site_for(settings) as site:
+        from api.composition import open_ledger
+        from infra.ledger.rebuild import rebuild
+
+        ledger = open_ledger(site.database_url.result())
+        try:
+            rebuild(ledger, progress)
+        finally:
+            ledger.close()

@@ -1,0 +1,35 @@
+from commands.work import Reader
+from domain.access.actors import Permission, require, unknown_project
+from domain.access.users import User, user_id
+from domain.kernel.errors import Invalid, Problem
+from domain.kernel.names import normalized
+from domain.projects.project import Project, project_id
+
+
+def authorize(reader: Reader, project_name: str, permission: Permission) -> Project:
+    project = reader.get(Project, project_id(normalized(project_name)))
+    if project is None:
+        raise unknown_project(project_name)
+    require(reader.actor, permission, project.name, project.members.get(reader.actor.name, ()))
+    return project
+
+
+def may(reader: Reader, project_name: str, permission: Permission) -> bool:
+    members = project_of(reader, project_name).members
+    return permission.granted_by((*reader.actor.roles, *members.get(reader.actor.name, ())))
+
+
+def may_read(reader: Reader, project_name: str) -> bool:
+    return may(reader, project_name, Permission.READ)
+
+
+def project_of(reader: Reader, name: str) -> Project:
+    return reader.load(Project, project_id(name))
+
+
+def require_member(reader: Reader, project: Project, name: str, field: str) -> None:
+    """Only someone who can see a thing can own it."""
+    user = reader.get(User, user_id(name))
+    if user is None or user.disabled or not (user.roles or name in project.members):
+        message = f"{name} is not a member of {project.name}. Add them first."
+        raise Invalid(Problem(message, (field,)))

@@ -1,0 +1,87 @@
+from collections import Counter
+
+from pydantic import TypeAdapter
+
+from commands.access.authorization import authorize
+from commands.batches.operations import Operation
+from commands.resources.files import blob, store_blob
+from commands.tasks.lookup import task_named
+from commands.work import Reader, Work
+from domain.batches.batch import Batch, BatchRecorded, Item
+from domain.kernel.errors import NotFound, Problem, Refusal, refuse_any
+from domain.kernel.names import normalized
+from domain.projects.project import Project
+from domain.releases.release import Release
+from domain.tasks.task import TASK_NAMED, Task
+
+_ITEMS = TypeAdapter(list[Item], config={"defer_build": True})
+
+
+def run_batch(
+    work: Work, project_name: str, operation: Operation
+) -> tuple[Batch | None, list[Item]]:
+    """A batch that changes nothing leaves no record."""
+    project = authorize(work, project_name, operation.permission)
+    tasks, unknown = _select(work, project, operation)
+    errors = {str(problem.task): problem.message for problem in unknown}
+    errors |= _perform(work, project, operation, tasks)
+    changed = {change.after.id for change in work.recorded}
+    releases = (change.after for change in work.recorded if isinstance(change.after, Release))
+    proposed = {id for release in releases for id in release.subjects}
+
+    def item(task: Task) -> Item:
+        outcome = "changed" if task.id in changed else "proposed" if task.id in proposed else None
+        return Item(task=task.name, outcome=outcome or "unchanged")
+
+    items = [item(task) for task in tasks if task.name not in errors]
+    items += [Item(task=name, outcome="refused", error=error) for name, error in errors.items()]
+    if not changed:
+        return None, items
+    event = BatchRecorded(
+        operation=operation.operation,
+        counts=Counter(item.outcome for item in items),
+        items_digest=store_blob(work, _ITEMS.dump_json(items)),
+    )
+    return work.create(Batch, work.new_id(Batch), event, project.name), items
+
+
+def items_of(reader: Reader, batch: Batch) -> list[Item]:
+    return _ITEMS.validate_json(blob(reader, batch.items_digest))
+
+
+def _select(
+    reader: Reader, project: Project, operation: Operation
+) -> tuple[list[Task], list[Problem]]:
+    keys = [(project.name, normalized(name)) for name in operation.tasks]
+    reader.prefetch(TASK_NAMED, keys)
+    reader.load_all(Task, filter(None, [reader.find(TASK_NAMED, key) for key in keys]))
+    tasks: dict[str, Task] = {}
+    unknown: list[Problem] = []
+    for name in operation.tasks:
+        try:
+            task = task_named(reader, project.name, name)
+            tasks[task.id] = task
+        except NotFound as refusal:
+            unknown += refusal.problems
+    refuse_any(unknown if operation.atomic else (), NotFound)
+    return list(tasks.values()), unknown
+
+
+def _perform(
+    work: Work, project: Project, operation: Operation, tasks: list[Task]
+) -> dict[str, str]:
+    """Unless it is atomic, try again without the refused: others may have rested on them."""
+    errors: dict[str, str] = {}
+    while remaining := [task for task in tasks if task.name not in errors]:
+        try:
+            with work.tentatively():
+                operation.perform(work, project, remaining)
+            break
+        except Refusal as refusal:
+            names = {task.name for task in remaining}
+            if operation.atomic or not all(problem.task in names for problem in refusal.problems):
+                raise
+            for problem in refusal.problems:
+                name = str(problem.task)
+                errors[name] = f"{errors.get(name, '')} {problem._replace(task=None)}".strip()
+    return errors

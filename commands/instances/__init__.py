@@ -1,0 +1,1 @@
+"""Making, releasing, running and operating instances."""

@@ -1,0 +1,130 @@
+"""Starting an attempt: fixing its parameters, and gathering what its worker needs."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from commands.access.authorization import project_of
+from commands.instances.needs import Need, Needs
+from commands.instances.versions import timetable_of
+from commands.projects.credentials import credential
+from commands.resources.files import store_blob
+from commands.tasks.candidates import declared_params
+from commands.work import Reader, Work
+from domain.instances.events import InstanceStarted
+from domain.instances.instance import Instance
+from domain.kernel.errors import Invalid, Refusal
+from domain.parameters.values import Moment, built_ins, resolve
+from domain.projects.credentials import Secret, Source
+from domain.resources.resource import content_digest
+from domain.runs.run import Run
+from domain.tasks.edges import split_input
+from domain.tasks.versions import Submission
+
+MOST_UPSTREAMS_IN_AN_EVENT = 250
+
+
+class Assignment(NamedTuple):
+    instance: Instance
+    version: Submission
+    params: dict[str, str]
+    outside: frozenset[str]
+    """The parameters whose values came from outside the definition, and must stay data."""
+    moment: Moment
+    sealed: dict[str, bytes]
+
+
+def start(
+    work: Work, instance: Instance, version: Submission, needs: Sequence[Need], worker: str
+) -> Assignment | Refusal:
+    """The attempt is recorded either way. A refusal says why it cannot run."""
+    project, attempt = project_of(work, instance.project), instance.attempts + 1
+    ticks = timetable_of(work, project.name, version.inherited.schedule)
+    moment = Moment(ticks, instance.scheduled_at)
+    code = (version.definition.code or "").encode()
+    event = InstanceStarted(
+        **instance.about,
+        attempt=attempt,
+        version=instance.version,
+        code_hash=version.script.digest if version.script else content_digest(code),
+        params={},
+        worker=worker,
+        **_upstream_attempts(work, needs),
+    )
+    try:
+        declared = declared_params(project, version)
+        outside = _outside_values(work, instance, version, needs, declared)
+        given = built_ins(
+            moment,
+            task_name=instance.task,
+            task_id=instance.task_id,
+            instance_id=instance.id,
+            attempt=attempt,
+        )
+        params = resolve(declared, outside, given, moment)
+        sealed = _sealed_values(work, instance, version)
+        started = work.record(instance, [event.replace(params=params)])
+    except Refusal as refusal:
+        work.record(instance, [event])
+        return refusal
+    return Assignment(started, version, params, frozenset(outside), moment, sealed)
+
+
+def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
+    attempts = {need.standing.instance: need.standing.attempt for need in needs if need.standing}
+    if len(attempts) <= MOST_UPSTREAMS_IN_AN_EVENT:
+        return {"upstream": attempts}
+    return {"upstream_digest": store_blob(work, json.dumps(attempts).encode())}
+
+
+def _outside_values(
+    reader: Reader,
+    instance: Instance,
+    version: Submission,
+    needs: Sequence[Need],
+    declared: dict[str, str],
+) -> dict[str, str]:
+    inputs, for_run = version.definition.inputs, reader.load(Run, instance.run).params
+    values = {name: value for name, value in for_run.items() if takes(version, declared, name)}
+    for name in inputs.keys() - values.keys():
+        target, output = split_input(inputs[name])
+        outputs = _outputs_of(reader, instance, version, needs, version.links.get(target))
+        if output in outputs:
+            values[name] = outputs[output]
+        elif name not in declared:
+            raise Invalid(
+                f"The input {name} has no value: {target} gave no output {output!r} here. Have it "
+                f"write {output}=… to $FLOWLEDGER_OUTPUT, or give {name} a default in params."
+            )
+    return values
+
+
+def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
+    """A value from outside sets only what the task has declared, or the date that it stands for."""
+    return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
+
+
+def _outputs_of(
+    reader: Reader, instance: Instance, version: Submission, needs: Sequence[Need], id: str | None
+) -> dict[str, str]:
+    """Those of the latest instance of that task in the window."""
+    found = [need for need in needs if need.upstream_id == id]
+    if not found and instance.kind not in ("scheduled", "backfill"):
+        edges = (edge for edge, upstream in version.upstreams() if upstream == id)
+        found = [need for e in edges for need in Needs(reader, instance).outside_run(e, str(id))]
+    standing = found[0].standing if found else None
+    succeeded = standing and standing.outcome == "succeeded"
+    return reader.load(Instance, standing.instance).outputs if standing and succeeded else {}
+
+
+def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:
+    sealed = {}
+    for kind, names in ((Secret, version.definition.secrets), (Source, version.definition.sources)):
+        for name in names:
+            found = credential(reader, kind, instance.project, name)
+            if not (found and (value := reader.attachment(found.sealed))):
+                raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
+            if instance.kind == "debug" and not found.development:
+                raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
+            sealed[name] = value
+    return sealed

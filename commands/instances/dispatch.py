@@ -1,0 +1,94 @@
+"""Workers pull: they report what has ended and claim what is queued. A process starts only after
+its claim has committed, so the ledger knows of every attempt.
+"""
+
+from collections.abc import Collection
+from itertools import islice
+from typing import NamedTuple
+
+from commands.instances import assignments
+from commands.instances.assignments import Assignment
+from commands.instances.needs import Needs
+from commands.instances.turns import Turns
+from commands.instances.versions import version_of
+from commands.work import Work
+from domain.instances import decisions
+from domain.instances.cursors import DUE
+from domain.instances.decisions import Report
+from domain.instances.instance import QUEUE, RUNNING, Instance
+from domain.kernel.errors import Refusal
+from domain.runs.run import Run
+
+MOST_CONSIDERED = 200
+
+AttemptId = tuple[str, int]
+
+
+class Claim(NamedTuple):
+    assignments: list[Assignment]
+    to_kill: list[AttemptId]
+    ask_again: bool
+
+
+def report(work: Work, instance_id: str, result: Report) -> None:
+    instance = work.load(Instance, instance_id)
+    definition = version_of(work, instance).definition
+    work.record(instance, decisions.end_attempt(instance, result, definition, work.now))
+
+
+def claim(work: Work, worker: str, slots: int, alive: Collection[AttemptId]) -> Claim:
+    """`alive` is all that the worker has in hand. Anything else that it was given is lost."""
+    _give_up_lost_attempts(work, worker, alive)
+    running = work.load_all(Instance, work.scan(RUNNING))
+    own = [instance for instance in running if instance.worker == worker]
+    to_kill = [(instance.id, instance.attempts) for instance in own if instance.kill_requested]
+    free = slots - len(own)
+    if free <= 0 or work.find(QUEUE) is None:
+        return Claim([], to_kill, ask_again=False)
+    # Some slots are kept from backfills, so that scheduled work never waits for them to end.
+    for_backfills = max(1, slots * 3 // 4) - sum(instance.kind == "backfill" for instance in own)
+    turns, unmade = Turns(work, running), work.find(DUE)
+    started: list[Assignment] = []
+    passed_over = 0
+    for id in islice(work.scan(QUEUE), MOST_CONSIDERED):
+        instance = work.load(Instance, id)
+        if len(started) == free or (instance.kind == "backfill" and for_backfills <= 0):
+            break
+        # All of a tick is made before any of it starts, so that priorities hold across it.
+        if instance.kind == "scheduled" and unmade and unmade.next.tick <= instance.scheduled_at:
+            break
+        if assignment := _try_to_start(work, instance, worker, turns):
+            started.append(assignment)
+            for_backfills -= instance.kind == "backfill"
+        else:
+            passed_over += 1
+    return Claim(started, to_kill, ask_again=passed_over > 0 and len(started) < free)
+
+
+def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
+    if work.load(Run, instance.run).cancelling:
+        work.record(instance, decisions.kill(instance))
+        return None
+    # An upstream may have been rerun since this was queued.
+    needs = list(Needs(work, instance))
+    if wait := next((need.wait for need in needs if need.wait), None) or turns.wait_for(instance):
+        work.record(instance, decisions.place(instance, wait))
+        return None
+    version, attempt = version_of(work, instance), instance.attempts + 1
+    started = assignments.start(work, instance, version, needs, worker)
+    if isinstance(started, Refusal):
+        report(work, instance.id, Report(attempt, "not_started", str(started)))
+    elif version.definition.type == "virtual":
+        report(work, instance.id, Report(attempt, "succeeded"))
+    else:
+        turns.take(instance)
+        return started
+    return None
+
+
+def _give_up_lost_attempts(work: Work, worker: str, alive: Collection[AttemptId]) -> None:
+    for instance in work.load_all(Instance, work.scan(RUNNING)):
+        if instance.worker == worker and (instance.id, instance.attempts) not in alive:
+            message = "Its server or worker stopped while it was running."
+            report(work, instance.id, Report(instance.attempts, "lost", message))
+            work.settle()

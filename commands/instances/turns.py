@@ -1,0 +1,84 @@
+"""Limits on how many instances run at once. They are checked at the moment of starting, so an
+instance that waits for anything else holds no turn.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from commands.access.authorization import project_of
+from commands.instances.versions import version_of
+from commands.instances.waking import place_again
+from commands.work import Reader, Work, policy
+from domain.instances.instance import WAITERS, Instance, tick_slot
+from domain.instances.waits import Wait
+from domain.kernel.aggregates import Change
+from domain.projects.project import Project, ResourceGroupChanged
+from domain.runs.run import Run
+
+
+def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
+    """The key of each limit that applies, and how many it lets run."""
+    definition = version_of(reader, instance).definition
+    if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
+        yield f"{instance.task_id}/concurrency", limit
+    if instance.kind == "backfill":
+        backfill = reader.load(Run, instance.run).backfill
+        if backfill and backfill.parallelism:
+            yield f"{instance.run}/parallelism", backfill.parallelism
+    group = definition.resource_group
+    if group and (slots := project_of(reader, instance.project).resource_groups.get(group)):
+        yield _group_key(instance.project, group), slots
+
+
+def _group_key(project: str, group: str) -> str:
+    return f"{project}:{group}/slots"
+
+
+def _twin_key(instance: Instance) -> str:
+    return f"{instance.task_id}/same_time"
+
+
+class Turns:
+    """Who holds which turn, among the instances that are running."""
+
+    def __init__(self, reader: Reader, running: Iterable[Instance]) -> None:
+        self._reader = reader
+        self._taken: Counter[str] = Counter()
+        for instance in running:
+            self.take(instance)
+
+    def wait_for(self, instance: Instance) -> Wait | None:
+        if self._taken[tick_slot(instance.task_id, instance.scheduled_at)]:
+            return Wait(cause="turn", on=_twin_key(instance))
+        for key, limit in limits_on(self._reader, instance):
+            if self._taken[key] >= limit:
+                return Wait(cause="turn", on=key)
+        return None
+
+    def take(self, instance: Instance) -> None:
+        self._taken[tick_slot(instance.task_id, instance.scheduled_at)] += 1
+        self._taken.update(key for key, _ in limits_on(self._reader, instance))
+
+
+@policy(Instance)
+def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
+    """One waiter is woken for each turn. If it does not take the turn, it passes it on too."""
+    before, after = change.before, change.after
+    stopped = before and before.state == "running" and after.state != "running"
+    stood_down = before and before.is_queued and not after.is_queued and after.state != "running"
+    if not (stopped or stood_down):
+        return
+    waiting_on = after.waits_for.on if after.state == "waiting" and after.waits_for else None
+    for key, _ in limits_on(work, after):
+        if key != waiting_on and (first := work.find(WAITERS, key)):
+            place_again(work, first)
+    if stopped:
+        for twin in list(work.scan(WAITERS, _twin_key(after))):
+            place_again(work, twin)
+
+
+@policy(ResourceGroupChanged)
+def offer_the_new_slots(work: Work, change: Change[Project]) -> None:
+    event = change.fact.event_as(ResourceGroupChanged)
+    for id in list(work.scan(WAITERS, _group_key(event.project, event.group))):
+        place_again(work, id)

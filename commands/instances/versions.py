@@ -1,0 +1,59 @@
+"""Which version an instance runs, and which schedule a task had at each time."""
+
+from datetime import datetime
+from functools import lru_cache
+
+from commands.access.authorization import project_of
+from commands.resources.files import blob
+from commands.work import Reader
+from domain.instances.instance import Instance
+from domain.projects.calendars import NamedCalendar, calendar_id
+from domain.schedules.definition import Schedule
+from domain.schedules.history import ScheduleHistory
+from domain.schedules.timetable import Timetable, timetable, unscheduled
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission
+
+_parse_draft = lru_cache(maxsize=16)(Submission.model_validate_json)
+
+
+def version_of(reader: Reader, instance: Instance) -> Submission:
+    if instance.draft_digest:
+        return _parse_draft(blob(reader, instance.draft_digest))
+    return submitted_version(reader, reader.load(Task, instance.task_id), instance.version)
+
+
+def submitted_version(reader: Reader, task: Task, version: str) -> Submission:
+    if task.live and task.live.version == version:
+        return task.live
+    then = reader.at_version(task, version)
+    assert then and then.submitted
+    return then.submitted
+
+
+def timetable_of(reader: Reader, project: str, schedule: Schedule | None) -> Timetable:
+    """With the calendar as it is now. A task with no schedule is daily in the project's zone."""
+    zone = (schedule and schedule.timezone) or project_of(reader, project).timezone
+    if schedule is None:
+        return unscheduled(zone)
+    calendar = _calendar(reader, project, schedule)
+    return timetable(schedule, zone, calendar.dates if calendar else None)
+
+
+def history_of(reader: Reader, task: Task) -> ScheduleHistory:
+    """For a task that ticks. An edit of its calendar begins an era too."""
+    eras: list[tuple[datetime, Timetable]] = []
+    for era, following in zip(task.eras, (*task.eras[1:], None), strict=True):
+        zone = str(era.schedule.timezone)
+        if (calendar := _calendar(reader, task.project, era.schedule)) is None:
+            eras.append((era.since, timetable(era.schedule, zone)))
+            continue
+        edits = (at for at, _ in calendar.revisions if era.since < at)
+        for since in (era.since, *(at for at in edits if not following or at < following.since)):
+            eras.append((since, timetable(era.schedule, zone, calendar.dates_at(since))))
+    return ScheduleHistory(eras)
+
+
+def _calendar(reader: Reader, project: str, schedule: Schedule) -> NamedCalendar | None:
+    name = schedule.calendar
+    return reader.get(NamedCalendar, calendar_id(project, name)) if name else None

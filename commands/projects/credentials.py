@@ -1,0 +1,88 @@
+"""Values arrive here already encrypted, and never enter an event."""
+
+from typing import Any, TypeVar
+
+from commands.access.authorization import authorize
+from commands.releases.production import alters_production
+from commands.tasks.lookup import require_unused
+from commands.work import Reader, Work, policy
+from domain.access.actors import Permission
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import NotFound
+from domain.projects.credentials import (
+    Credential,
+    Secret,
+    SecretDeleted,
+    SecretSet,
+    Source,
+    SourceDeleted,
+    SourceSet,
+)
+from domain.projects.project import Project
+
+C = TypeVar("C", bound=Credential)
+
+
+def credential(reader: Reader, kind: type[C], project: str, name: str) -> C | None:
+    found = reader.get(kind, kind.id_of(project, name))
+    return found if found and not found.deleted else None
+
+
+def set_secret(
+    work: Work, project_name: str, name: str, sealed: bytes, development: bool
+) -> Secret:
+    project = authorize(work, project_name, Permission.ADMINISTER)
+    if same := _unchanged(work, Secret, project, name, sealed, development):
+        return same
+    event = SecretSet(name=name, development=development, sealed=_keep(work, sealed))
+    return work.create_or_record(Secret, Secret.id_of(project.name, name), event, project.name)
+
+
+def delete_secret(work: Work, project_name: str, name: str) -> Secret:
+    project = authorize(work, project_name, Permission.ADMINISTER)
+    return work.record(_unused(work, Secret, project, name), [SecretDeleted(name=name)])
+
+
+def set_source(work: Work, project_name: str, sealed: bytes, **source: Any) -> Source | None:
+    project = authorize(work, project_name, Permission.ADMINISTER)
+    if not _unchanged(work, Source, project, source["name"], sealed, source["development"]):
+        _set_source(work, project, sealed=_keep(work, sealed), **source)
+    return credential(work, Source, project.name, source["name"])
+
+
+@alters_production("source.set")
+def _set_source(work: Work, project: Project, **source: Any) -> None:
+    id = Source.id_of(project.name, source["name"])
+    work.create_or_record(Source, id, SourceSet(**source), project.name)
+
+
+def delete_source(work: Work, project_name: str, name: str) -> Source:
+    project = authorize(work, project_name, Permission.ADMINISTER)
+    return work.record(_unused(work, Source, project, name), [SourceDeleted(name=name)])
+
+
+@policy(Secret, Source)
+def destroy_the_old_value(work: Work, change: Change[Credential]) -> None:
+    if change.before:
+        work.attach(change.before.sealed, None)
+
+
+def _unchanged(
+    reader: Reader, kind: type[C], project: Project, name: str, sealed: bytes, development: bool
+) -> C | None:
+    old = credential(reader, kind, project.name, name)
+    same = old and old.development == development and reader.attachment(old.sealed) == sealed
+    return old if same else None
+
+
+def _keep(work: Work, sealed: bytes) -> str:
+    key = f"sealed/{work.command_id}"
+    work.attach(key, sealed)
+    return key
+
+
+def _unused(reader: Reader, kind: type[C], project: Project, name: str) -> C:
+    if (found := credential(reader, kind, project.name, name)) is None:
+        raise NotFound(f"There is no {kind.stream_kind} {name!r} in {project.name}.")
+    require_unused(reader, project, kind.stream_kind, name)
+    return found

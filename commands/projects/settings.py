@@ -1,0 +1,67 @@
+from typing import Any
+
+from commands.access.authorization import authorize
+from commands.access.users import user_named
+from commands.releases.production import alters_production
+from commands.tasks.lookup import require_unused
+from commands.work import Work
+from domain.access.actors import Permission, ProjectRole, require_installation_role
+from domain.kernel.errors import Conflict
+from domain.projects import project as projects
+from domain.projects.project import Mode, Project, ProjectCreated, project_id
+from domain.tasks.task import TASKS_IN, Task
+from domain.workflows.workflow import WORKFLOWS_IN, Workflow
+
+
+def create(
+    work: Work,
+    name: str,
+    mode: Mode = "simple",
+    timezone: str = "UTC",
+    description: str | None = None,
+) -> Project:
+    require_installation_role(work.actor, "admin")
+    if work.get(Project, project_id(name)):
+        raise Conflict(f"The project {name} exists already.")
+    event = ProjectCreated(project=name, mode=mode, timezone=timezone, description=description)
+    return work.create(Project, project_id(name), event, name)
+
+
+def configure(work: Work, name: str, settings: dict[str, Any]) -> Project:
+    project = authorize(work, name, Permission.ADMINISTER)
+    at_once = {key: value for key, value in settings.items() if key == "description"}
+    _configure(work, project, **{key: settings[key] for key in settings.keys() - at_once.keys()})
+    return work.record(project, projects.configure(project, at_once))
+
+
+@alters_production("project.configure")
+def _configure(work: Work, project: Project, **settings: Any) -> None:
+    work.record(project, projects.configure(project, settings))
+
+
+def set_member(work: Work, name: str, user: str, roles: tuple[ProjectRole, ...]) -> Project:
+    project = authorize(work, name, Permission.ADMINISTER)
+    return work.record(project, projects.set_member(project, user_named(work, user).name, roles))
+
+
+def create_folder(work: Work, name: str, folder: str) -> Project:
+    project = authorize(work, name, Permission.EDIT)
+    return work.record(project, projects.create_folder(project, folder))
+
+
+def delete_folder(work: Work, name: str, folder: str) -> Project:
+    project = authorize(work, name, Permission.EDIT)
+    contents: list[Task | Workflow] = [
+        *work.load_all(Workflow, work.scan(WORKFLOWS_IN, project.name)),
+        *work.load_all(Task, work.scan(TASKS_IN, project.name)),
+    ]
+    if inside := [item.name for item in contents if projects.within(item.folder, folder)]:
+        raise Conflict(f"{folder} still holds {', '.join(inside[:20])}. Move them first.")
+    return work.record(project, projects.delete_folder(project, folder))
+
+
+def set_resource_group(work: Work, name: str, group: str, slots: int | None) -> Project:
+    project = authorize(work, name, Permission.ADMINISTER)
+    if slots is None:
+        require_unused(work, project, "resource group", group)
+    return work.record(project, projects.set_resource_group(project, group, slots))

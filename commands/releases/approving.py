@@ -1,0 +1,150 @@
+"""The release centre: versions are bundled, and go live whole once a second person approves."""
+
+from collections.abc import Sequence
+
+from commands.access.authorization import authorize
+from commands.releases.production import enact
+from commands.tasks.candidates import missing_settings
+from commands.tasks.lookup import listed, tasks_named, workflow_named
+from commands.tasks.production_graph import ProductionGraph
+from commands.tasks.submitting import go_live
+from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.access.tokens import Token
+from domain.kernel.errors import Conflict, Forbidden, NotFound, Problem, refuse_any
+from domain.kernel.versions import number_of
+from domain.projects.project import Project
+from domain.releases import release as releases
+from domain.releases.release import Bundled, Release, ReleaseRequested
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission
+from domain.workflows.workflow import Workflow, WorkflowReleased
+
+
+def request(
+    work: Work,
+    project_name: str,
+    workflow: str | None,
+    references: Sequence[str] | None,
+    description: str | None,
+) -> Release:
+    project = authorize(work, project_name, Permission.EDIT)
+    if project.mode == "simple":
+        raise Conflict(f"{project.name} is in simple mode, where a submit goes live at once.")
+    group = workflow_named(work, project.name, workflow) if workflow else None
+    if references is None and group:
+        tasks = work.load_all(Task, group.task_ids)
+    else:
+        tasks = tasks_named(work, project.name, references or (), within=group)
+    tasks = [task for task in tasks if _waits(task) and not task.withdrawn]
+    groups = [group] if group and _waits(group) else []
+    if not tasks and not groups:
+        raise Conflict("None of these has a submitted version that is not live. Submit first.")
+    _require_sound(work, project, {task.id: task.submitted for task in tasks if task.submitted})
+    waiting: list[Task | Workflow] = [*tasks, *groups]
+    authors = [name for item in waiting if item.submitted for name in item.submitted.authors]
+    event = ReleaseRequested(
+        tasks=tuple(map(_bundled, tasks)),
+        workflows=tuple(map(_bundled, groups)),
+        authors=tuple(dict.fromkeys(authors)),
+        description=description,
+    )
+    return work.create(Release, work.new_id(Release), event, project.name)
+
+
+def approve(work: Work, project_name: str, id: str, regenerating: bool = False) -> Release:
+    project = authorize(work, project_name, Permission.OPERATE)
+    release = release_named(work, project.name, id)
+    issuers = work.load(Token, work.actor.token_id).issuers if work.actor.token_id else ()
+    if not (approval := releases.approve(release, work.actor.name, issuers)):
+        return release
+    _require_an_owner(work, release)
+    release = work.record(release, approval)
+    for bundled in release.workflows:
+        workflow = work.load(Workflow, bundled.id)
+        _require_current(workflow, bundled)
+        then = work.at_version(workflow, bundled.version)
+        earlier = then.submitted if then and then.submitted != workflow.submitted else None
+        event = WorkflowReleased(
+            workflow=workflow.name, version=bundled.version, submission=earlier, release=id
+        )
+        work.record(workflow, [event])
+    versions = {bundled.id: _submission(work, bundled) for bundled in release.tasks}
+    _require_sound(work, project, versions)
+    go_live(
+        work,
+        project,
+        versions,
+        regenerating,
+        release=id,
+        approver=work.actor.name,
+        approver_token_from_author=release.token_from_author,
+    )
+    for proposal in release.proposals:
+        enact(work, proposal)
+    return release
+
+
+def reject(work: Work, project_name: str, id: str) -> Release:
+    """An approver may reject a release, and whoever asked for it may take it back."""
+    release = release_named(work, authorize(work, project_name, Permission.RUN).name, id)
+    if release.requested_by != work.actor.name:
+        authorize(work, project_name, Permission.OPERATE)
+    return work.record(release, releases.reject(release))
+
+
+def release_named(reader: Reader, project: str, id: str) -> Release:
+    release = reader.get(Release, id)
+    if release is None or release.project != project:
+        raise NotFound(f"There is no release {id!r} in {project}.")
+    return release
+
+
+def _waits(item: Task | Workflow) -> bool:
+    return item.submitted is not None and item.submitted != item.live
+
+
+def _bundled(item: Task | Workflow) -> Bundled:
+    assert item.submitted
+    replaces = item.live.version if item.live else None
+    return Bundled(id=item.id, name=item.name, version=item.submitted.version, replaces=replaces)
+
+
+def _submission(work: Work, bundled: Bundled) -> Submission:
+    task = work.load(Task, bundled.id)
+    _require_current(task, bundled)
+    is_latest = task.submitted and task.submitted.version == bundled.version
+    then = task if is_latest else work.at_version(task, bundled.version)
+    assert then and then.submitted
+    return then.submitted
+
+
+def _require_current(item: Task | Workflow, bundled: Bundled) -> None:
+    """The approver reads a diff against what was live, so that must still be what is live."""
+    live = item.live.version if item.live else None
+    if item.deleted or live != bundled.replaces:
+        ahead = live and number_of(live) >= number_of(bundled.version)
+        what = "was deleted" if item.deleted else f"is at {live}" if live else "went offline"
+        remedy = "Reject this release." if ahead else "Make a new release."
+        raise Conflict(f"{item.name} {what} since this release was requested. {remedy}")
+
+
+def _require_sound(work: Work, project: Project, versions: dict[str, Submission]) -> None:
+    missing = (
+        Problem(message, (field,), work.load(Task, id).name)
+        for id, version in versions.items()
+        for field, message in missing_settings(work, project, version)
+    )
+    refuse_any([*missing, *ProductionGraph(work, versions).problems()])
+
+
+def _require_an_owner(work: Work, release: Release) -> None:
+    ids = release.subjects
+    for task in [task for id in ids if (task := work.get(Task, id))]:
+        ids += filter(None, [task.workflow_id, task.live_workflow_id])
+    for workflow in filter(None, (work.get(Workflow, id) for id in dict.fromkeys(ids))):
+        versions = filter(None, (workflow.live, workflow.submitted))
+        required = any(version.settings.owner_must_approve for version in versions)
+        if required and work.actor.name not in workflow.owners:
+            owners = listed(workflow.owners)
+            raise Forbidden(f"{workflow.name} needs the approval of one of its owners: {owners}.")

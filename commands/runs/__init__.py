@@ -1,0 +1,1 @@
+"""Starting, concluding and cancelling runs."""

@@ -1,0 +1,203 @@
+"""Working out a backfill's instances. It can take seconds, so it reads and holds no lock."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from itertools import islice
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from commands.access.authorization import authorize, project_of
+from commands.instances.assignments import takes
+from commands.instances.needs import Needs
+from commands.instances.versions import timetable_of
+from commands.runs.starting import require_declared
+from commands.tasks.candidates import declared_params
+from commands.tasks.lookup import (
+    dependants_of,
+    listed,
+    production_tasks,
+    tasks_named,
+    visible_name,
+    workflow_named,
+)
+from commands.work import Reader
+from domain.access.actors import Permission
+from domain.instances.events import InstanceCreated
+from domain.instances.instance import Instance
+from domain.instances.waits import Wait
+from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
+from domain.kernel.model import Model, Written
+from domain.kernel.names import Prose
+from domain.parameters.values import Moment, Values, built_ins, resolve
+from domain.runs.run import Backfill, Run, RunCreated
+from domain.schedules.spelling import read_date
+from domain.tasks.task import Task
+
+MAX_INSTANCES = 250_000
+MOST_PREVIEWED = 1000
+
+Date = Annotated[date, BeforeValidator(read_date)]
+
+
+class BackfillRequest(Written):
+    workflow: str | None = None
+    tasks: Annotated[tuple[str, ...], Field(min_length=1, max_length=12_000)] | None = None
+    downstream: bool = Field(False, description="Also all that depends on them, in this project.")
+    first: Date = Field(alias="from", description="A local date of the schedule.")
+    last: Date = Field(alias="to", description="Included.")
+    parallelism: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    order: Literal["oldest_first", "newest_first"] = "oldest_first"
+    params: Values = {}
+    missing_upstream: Literal["refuse", "include", "ignore"] = "refuse"
+    reason: Prose | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.workflow is None and self.tasks is None:
+            raise ValueError("Name a workflow or tasks.")
+        if self.last < self.first:
+            raise ValueError(f"The range is reversed: from {self.first} is after to {self.last}.")
+        return self
+
+
+class Planned(NamedTuple):
+    task: Task
+    tick: datetime
+
+
+class Plan(NamedTuple):
+    event: RunCreated
+    instances: list[Planned]
+
+
+class Previewed(Model):
+    task: str
+    version: str
+    scheduled_at: datetime
+    params: dict[str, str]
+
+
+def preview(reader: Reader, plan: Plan) -> list[Previewed]:
+    items = []
+    for task, tick in plan.instances[:MOST_PREVIEWED]:
+        assert task.live
+        moment = Moment(timetable_of(reader, task.project, task.live.inherited.schedule), tick)
+        declared = declared_params(project_of(reader, task.project), task.live)
+        given = built_ins(moment, task_name=task.name, task_id=task.id, instance_id="", attempt=1)
+        outside = {k: v for k, v in plan.event.params.items() if takes(task.live, declared, k)}
+        values = resolve(declared, outside, given, moment)
+        params = {name: values[name] for name in ("bizdate", *declared)}
+        items.append(
+            Previewed(task=task.name, version=task.live.version, scheduled_at=tick, params=params)
+        )
+    return items
+
+
+def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -> Plan:
+    project = authorize(reader, project_name, Permission.OPERATE)
+    workflow = workflow_named(reader, project.name, request.workflow) if request.workflow else None
+    if request.tasks is None and workflow:
+        tasks = production_tasks(reader, workflow.id)
+    else:
+        tasks = tasks_named(reader, project.name, request.tasks or (), within=workflow)
+    refuse_any(_unschedulable(tasks), Conflict)
+    if request.downstream:
+        tasks = _with_downstream(reader, tasks)
+    require_declared(project, [task.live for task in tasks if task.live], request.params)
+    planned = _within_limit(_on_dates(reader, tasks, request.first, request.last))
+    if not planned:
+        raise Invalid(f"Nothing in production has a tick from {request.first} to {request.last}.")
+    planned.sort(key=lambda item: item.tick, reverse=request.order == "newest_first")
+    backfill = Backfill(
+        first=request.first,
+        last=request.last,
+        order=request.order,
+        parallelism=request.parallelism,
+        ignore_missing=request.missing_upstream == "ignore",
+        total=len(planned),
+    )
+    event = RunCreated(
+        kind="backfill",
+        workflow=workflow.name if workflow else None,
+        workflow_id=workflow.id if workflow else None,
+        task_ids=tuple(task.id for task in tasks),
+        params=request.params,
+        backfill=backfill,
+    )
+    run = Run(id="", project=project.name, created_by="", created_at=reader.now, **vars(event))
+    planned = _with_upstreams(reader, run, planned, request.missing_upstream == "include")
+    return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned)
+
+
+def _unschedulable(tasks: Sequence[Task]) -> Iterator[Problem]:
+    for task in tasks:
+        if task.live is None:
+            yield Problem("It is not in production. Submit it first.", task=task.name)
+        elif not task.eras:
+            yield Problem("It has no schedule. Run it for a time with `run --at`.", task=task.name)
+
+
+def _with_downstream(reader: Reader, roots: Sequence[Task]) -> list[Task]:
+    found, seen = list(roots), {task.id for task in roots}
+    for task in found:
+        for other in dependants_of(reader, task):
+            if other.id not in seen and other.project == task.project and other.eras:
+                seen.add(other.id)
+                found.append(other)
+    return found
+
+
+def _on_dates(reader: Reader, tasks: Sequence[Task], first: date, last: date) -> Iterator[Planned]:
+    for task in tasks:
+        ticks = timetable_of(reader, task.project, task.eras[-1].schedule)
+        yield from (Planned(task, tick) for tick in ticks.on_dates(first, last))
+
+
+def _within_limit(planned: Iterator[Planned]) -> list[Planned]:
+    if len(taken := list(islice(planned, MAX_INSTANCES + 1))) > MAX_INSTANCES:
+        raise Invalid(f"A backfill makes at most {MAX_INSTANCES:,} instances. Split the range.")
+    return taken
+
+
+def _with_upstreams(
+    reader: Reader, run: Run, planned: list[Planned], include: bool
+) -> list[Planned]:
+    """With the outside upstream instances that are missing put first, or else a refusal."""
+    added: dict[tuple[str, datetime], Planned] = {}
+    unchecked = planned
+    while gaps := {wait for item in unchecked for wait in _gaps(reader, run, item)}:
+        unchecked, problems = [], []
+        for wait in sorted(gaps, key=lambda wait: (wait.upstream_id, wait.upstream_tick or 0)):
+            upstream, tick = reader.get(Task, str(wait.upstream_id)), wait.upstream_tick
+            if not (include and tick and upstream and upstream.project == run.project):
+                name = visible_name(reader, upstream, run.project) if upstream else "a workflow"
+                problems.append(
+                    f"{name} at {tick:%Y-%m-%dT%H:%M:%SZ}" if tick else f"{name} ({wait.cause})"
+                )
+            elif (upstream.id, tick) not in added:
+                added[upstream.id, tick] = Planned(upstream, tick)
+                unchecked.append(Planned(upstream, tick))
+        if problems:
+            raise Conflict(
+                f"These upstream instances are missing: {listed(problems)}. Backfill them first, "
+                "or set missing_upstream to include or ignore."
+            )
+        _within_limit(iter([*added.values(), *planned]))
+    return [*sorted(added.values(), key=lambda item: item.tick), *planned]
+
+
+def _gaps(reader: Reader, run: Run, item: Planned) -> Iterator[Wait]:
+    assert item.task.live
+    if next(item.task.live.upstreams(), None):
+        event = InstanceCreated(
+            task=item.task.name,
+            task_id=item.task.id,
+            kind="backfill",
+            run=run.id,
+            scheduled_at=item.tick,
+            version=item.task.live.version,
+        )
+        for need in Needs(reader, Instance.of("", run.project, event, reader.now, 0), run):
+            if need.wait and need.wait.cause not in ("upstream", "upstream_tick"):
+                yield need.wait

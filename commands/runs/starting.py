@@ -1,0 +1,207 @@
+"""Runs that a person asks for: of production code, as a test, or of drafts to debug."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Literal
+
+from commands.access.authorization import authorize
+from commands.instances.assignments import takes
+from commands.instances.making import create_placed, make_instance
+from commands.projects.credentials import credential
+from commands.resources.files import file_named, store_blob
+from commands.tasks.candidates import candidate, declared_params, link_problems, missing_settings
+from commands.tasks.lookup import production_tasks, task_named, workflow_named, workflow_of
+from commands.tasks.production_graph import ProductionGraph
+from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.instances.events import InstanceCreated, Kind
+from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
+from domain.kernel.model import did_you_mean
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import Project
+from domain.resources.resource import Script
+from domain.runs.run import Run, RunCreated
+from domain.schedules.spelling import local_instant
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.task import Task
+from domain.tasks.versions import Inherited, PinnedFile, Submission
+from domain.workflows.workflow import Workflow
+
+Target = tuple[Literal["workflow", "task"], str]
+
+
+def run(
+    work: Work,
+    project_name: str,
+    target: Target,
+    kind: Literal["manual", "test"],
+    at: str | None,
+    params: Mapping[str, str],
+) -> Run:
+    project = authorize(work, project_name, Permission.RUN if kind == "manual" else Permission.EDIT)
+    workflow, tasks = _production(work, project, target)
+    versions = [task.live for task in tasks if task.live]
+    require_declared(project, versions, params)
+    moment = _moment(work, project, versions, at)
+    created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
+    for task in tasks:
+        make_instance(work, created, task, moment)
+    if kind == "test":
+        work.notes.append("A test runs production code, and writes real data.")
+    return created
+
+
+def debug(
+    work: Work,
+    project_name: str,
+    target: Target,
+    at: str | None,
+    params: Mapping[str, str],
+    code: str | None = None,
+) -> Run:
+    """Run drafts as they are saved, or a selection of a task's code."""
+    project = authorize(work, project_name, Permission.EDIT)
+    if target[0] == "workflow":
+        workflow: Workflow | None = workflow_named(work, project.name, target[1])
+        tasks = work.load_all(Task, workflow.task_ids if workflow else ())
+    else:
+        tasks = [task_named(work, project.name, target[1])]
+        workflow = workflow_of(work, tasks[0])
+    if not tasks:
+        raise Conflict(f"{target[1]} has no task.")
+    drafts = {task.id: candidate(work, project, task, from_draft=True) for task in tasks}
+    problems = [p for task in tasks for p in _debug_problems(work, project, task, drafts[task.id])]
+    refuse_any([*problems, *ProductionGraph(work, drafts).loop_problems()])
+    if code is not None:
+        [(id, draft)] = drafts.items()
+        drafts[id] = draft.replace(definition=draft.definition.replace(code=code), script=None)
+    names = {task.id: task.name for task in tasks}
+    return _run_drafts(work, project, workflow, names, drafts, at, params)
+
+
+def run_script(
+    work: Work, project_name: str, name: str, at: str | None, params: Mapping[str, str]
+) -> Run:
+    project = authorize(work, project_name, Permission.EDIT)
+    script = file_named(work, Script, project.name, name)
+    draft = Submission(
+        version=script.version,
+        saved_as=script.version,
+        definition=TaskDefinition(type=script.type),
+        authors=(work.actor.name,),
+        inherited=Inherited(),
+        script=PinnedFile(version=script.version, digest=script.digest),
+    )
+    return _run_drafts(
+        work, project, None, {script.id: script.name}, {script.id: draft}, at, params
+    )
+
+
+def require_declared(
+    project: Project, versions: Sequence[Submission], params: Mapping[str, str]
+) -> None:
+    if not params:
+        return
+    declared = [(version, declared_params(project, version)) for version in versions]
+    known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
+    refuse_any(
+        Problem(
+            f"No task of this run has this parameter.{did_you_mean(name, known)}", ("params", name)
+        )
+        for name in params
+        if not any(takes(version, own, name) for version, own in declared)
+    )
+
+
+def _production(
+    reader: Reader, project: Project, target: Target
+) -> tuple[Workflow | None, list[Task]]:
+    workflow: Workflow | None
+    if target[0] == "workflow":
+        workflow = workflow_named(reader, project.name, target[1])
+        tasks = production_tasks(reader, workflow.id)
+    else:
+        task = task_named(reader, project.name, target[1])
+        workflow, tasks = workflow_of(reader, task), [task] if task.live else []
+    if not tasks:
+        raise Conflict(f"{target[1]} is not in production. Submit it first, or debug its draft.")
+    return workflow, tasks
+
+
+def _run_drafts(
+    work: Work,
+    project: Project,
+    workflow: Workflow | None,
+    names: Mapping[str, str],
+    drafts: Mapping[str, Submission],
+    at: str | None,
+    params: Mapping[str, str],
+) -> Run:
+    moment = _moment(work, project, list(drafts.values()), at)
+    created = _create(work, project, "debug", workflow, list(drafts), moment, params)
+    temporary = dict.fromkeys(params, "")  # its author may try out parameters that it lacks
+    for id, draft in drafts.items():
+        inherited = draft.inherited.replace(params=temporary | draft.inherited.params)
+        event = InstanceCreated(
+            task=names[id],
+            task_id=id,
+            kind="debug",
+            run=created.id,
+            scheduled_at=moment,
+            version=draft.saved_as,
+            draft_digest=store_blob(
+                work, draft.replace(inherited=inherited).model_dump_json().encode()
+            ),
+        )
+        create_placed(work, project.name, event)
+    return created
+
+
+def _debug_problems(
+    reader: Reader, project: Project, task: Task, draft: Submission
+) -> list[Problem]:
+    definition = draft.definition
+    for kind, names in ((Secret, definition.secrets), (Source, definition.sources)):
+        for found in filter(None, (credential(reader, kind, project.name, name) for name in names)):
+            if not found.development:
+                raise Forbidden(
+                    f"{task.name} uses the {kind.stream_kind} {found.name}, and debug runs get "
+                    "only those marked for development."
+                )
+    missing = list(missing_settings(reader, project, draft))
+    if definition.type is None:
+        missing.append(("type", "Say which type of task this is."))
+    own = [Problem(message, (field,), task.name) for field, message in missing]
+    return [*own, *link_problems(reader, task, draft)]
+
+
+def _moment(
+    reader: Reader, project: Project, versions: Sequence[Submission], at: str | None
+) -> datetime:
+    if at is None:
+        return reader.now
+    zones = (v.inherited.schedule.timezone for v in versions if v.inherited.schedule)
+    try:
+        return local_instant(at, next(zones, None) or project.timezone)
+    except ValueError as error:
+        raise Invalid(Problem(str(error), ("at",))) from None
+
+
+def _create(
+    work: Work,
+    project: Project,
+    kind: Kind,
+    workflow: Workflow | None,
+    task_ids: Sequence[str],
+    at: datetime,
+    params: Mapping[str, str],
+) -> Run:
+    event = RunCreated(
+        kind=kind,
+        workflow=workflow.name if workflow else None,
+        workflow_id=workflow.id if workflow else None,
+        scheduled_at=at,
+        task_ids=tuple(task_ids),
+        params=dict(params),
+    )
+    return work.create(Run, work.new_id(Run), event, project.name)

@@ -1,0 +1,1 @@
+"""Editing tasks, and taking them in and out of production."""

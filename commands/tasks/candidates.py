@@ -1,0 +1,183 @@
+"""What submitting a draft would make of it, and what is wrong with that task on its own."""
+
+from collections.abc import Iterator
+
+from commands.projects.calendars import calendar_named
+from commands.projects.credentials import credential
+from commands.resources.files import blob, find_file
+from commands.tasks.lookup import links_of, workflow_of
+from commands.work import Reader
+from domain.kernel.errors import Problem
+from domain.kernel.model import did_you_mean
+from domain.kernel.versions import version_after
+from domain.parameters.code import code_problems, variables
+from domain.parameters.values import BUILT_INS
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import Project
+from domain.resources.resource import Resource, Script, VersionedFile
+from domain.schedules.timetable import timetable
+from domain.tasks.definition import split_pin
+from domain.tasks.edges import split_input
+from domain.tasks.task import Task
+from domain.tasks.versions import Inherited, PinnedFile, Submission
+from domain.workflows.definition import WorkflowSettings
+from domain.workflows.workflow import Workflow
+
+MOST_SIBLINGS_TO_SUGGEST = 100
+
+
+def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = False) -> Submission:
+    """It pins the workflow's submitted settings, or `from_draft` those that are only saved."""
+    definition, workflow = task.draft.definition, workflow_of(reader, task)
+    settings = _settings(workflow, from_draft)
+    schedule = definition.schedule or settings.schedule
+    if schedule and not schedule.timezone:
+        schedule = schedule.replace(timezone=project.timezone)
+    inherited = Inherited(
+        workflow_id=task.workflow_id,
+        schedule=schedule,
+        params=settings.params,
+        spark_sql=settings.spark_sql,
+        queue=definition.queue or settings.queue,
+        workflow_self_dependency=settings.self_dependency,
+    )
+    # Settings that are not live yet ride along with the task, and so do their authors.
+    pending = workflow.submitted if workflow and workflow.submitted != workflow.live else None
+    authors = [*task.authors, *(pending.authors if pending else ()), reader.actor.name]
+    pins = {split_pin(p)[0]: _pin(reader, Resource, project, p) for p in definition.resources}
+    return Submission(
+        version=version_after(task.submitted.version if task.submitted else None, "v"),
+        saved_as=task.draft.version,
+        definition=definition,
+        links=links_of(reader, task.address, definition),
+        authors=tuple(dict.fromkeys(authors)),
+        inherited=inherited,
+        resources={name: pin for name, pin in pins.items() if pin},
+        script=_pin(reader, Script, project, definition.script) if definition.script else None,
+    )
+
+
+def _settings(workflow: Workflow | None, from_draft: bool) -> WorkflowSettings:
+    if workflow is None:
+        return WorkflowSettings()
+    if from_draft:
+        return workflow.settings
+    return (
+        workflow.submitted.settings if workflow.submitted else workflow.settings.replace(params={})
+    )
+
+
+def _pin(
+    reader: Reader, kind: type[VersionedFile], project: Project, pin: str
+) -> PinnedFile | None:
+    file = find_file(reader, kind, project.name, pin)
+    return PinnedFile(version=file.version, digest=file.digest) if file else None
+
+
+def code_of(reader: Reader, version: Submission) -> str:
+    if version.script:
+        return blob(reader, version.script.digest).decode()
+    return version.definition.code or ""
+
+
+def declared_params(project: Project, version: Submission) -> dict[str, str]:
+    return {**project.params, **version.inherited.params, **version.definition.params}
+
+
+def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
+    definition = version.definition
+    for number, edge in enumerate(definition.after):
+        if edge.target not in version.links:
+            kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
+            hint = did_you_mean(edge.target, _sibling_names(reader, task))
+            yield Problem(f"There is no {kind} {name!r}.{hint}", ("after", number), task.name)
+    waited_for = {id for _, id in version.upstreams()} if definition.inputs else set()
+    for name, source in definition.inputs.items():
+        upstream = split_input(source)[0]
+        if version.links.get(upstream) not in waited_for:
+            message = f"It reads from {upstream!r}, so list that task in `after`."
+            yield Problem(message, ("inputs", name), task.name)
+
+
+def own_problems(
+    reader: Reader, project: Project, task: Task, version: Submission
+) -> Iterator[Problem]:
+    workflow = workflow_of(reader, task)
+    for field, message in (
+        *_code_problems(reader, project, workflow, version),
+        *_schedule_problems(reader, project, workflow, version),
+        *missing_settings(reader, project, version),
+    ):
+        yield Problem(message, (field,), task.name)
+
+
+def _code_problems(
+    reader: Reader, project: Project, workflow: Workflow | None, version: Submission
+) -> Iterator[tuple[str, str]]:
+    definition = version.definition
+    if definition.type is None:
+        yield "type", "Say which type of task this is, such as shell or python."
+    elif definition.code and definition.script:
+        yield "script", "Give either code or a script, not both."
+    elif definition.script and not version.script:
+        yield "script", f"There is no script {definition.script!r}."
+    elif definition.type == "virtual":
+        if definition.code or definition.script:
+            yield "code", "A virtual task runs nothing. Remove its code, or change its type."
+    elif not (code := code_of(reader, version)).strip():
+        yield "code", "It has no code."
+    else:
+        known = {*BUILT_INS, *declared_params(project, version), *definition.inputs}
+        unsubmitted = workflow.settings.params.keys() - known if workflow else set()
+        for name in sorted(unsubmitted.intersection(variables(code, definition.type))):
+            yield (
+                "code",
+                f"The workflow's parameter {name} was never submitted. Submit the workflow.",
+            )
+        for message in code_problems(code, definition.type, known | unsubmitted):
+            yield "code", message
+
+
+def _schedule_problems(
+    reader: Reader, project: Project, workflow: Workflow | None, version: Submission
+) -> Iterator[tuple[str, str]]:
+    schedule = version.inherited.schedule
+    if workflow and schedule and workflow.type != "periodic":
+        yield "schedule", f"{workflow.name} is {workflow.type}, so its tasks have no schedule."
+    elif workflow and not schedule and workflow.type == "periodic":
+        yield "schedule", f"{workflow.name} is periodic. Give it, or this task, a schedule."
+    elif schedule:
+        calendar = calendar_named(reader, project.name, schedule.calendar or "")
+        ticks = timetable(schedule, project.timezone, calendar.dates if calendar else None)
+        if not (ticks.next_after(reader.now) or ticks.last_at_or_before(reader.now)):
+            yield "schedule", "This schedule can never fire. Check its days, range and calendar."
+
+
+def missing_settings(
+    reader: Reader, project: Project, version: Submission
+) -> Iterator[tuple[str, str]]:
+    definition, schedule = version.definition, version.inherited.schedule
+    for kind, names in ((Secret, definition.secrets), (Source, definition.sources)):
+        for name in names:
+            if credential(reader, kind, project.name, name) is None:
+                yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
+    for pin in definition.resources:
+        if split_pin(pin)[0] not in version.resources:
+            yield "resources", f"There is no resource {pin!r}."
+    if (group := definition.resource_group) and group not in project.resource_groups:
+        hint = did_you_mean(group, project.resource_groups)
+        yield "resource_group", f"There is no resource group {group!r}.{hint}"
+    if (
+        schedule
+        and schedule.calendar
+        and not calendar_named(reader, project.name, schedule.calendar)
+    ):
+        yield "schedule", f"There is no calendar {schedule.calendar!r}."
+
+
+def _sibling_names(reader: Reader, task: Task) -> list[str]:
+    workflow = workflow_of(reader, task)
+    if workflow is None or len(workflow.task_ids) > MOST_SIBLINGS_TO_SUGGEST:
+        return []
+    siblings = reader.load_all(Task, workflow.task_ids)
+    return [sibling.address.name for sibling in siblings if sibling.id != task.id]

@@ -1,0 +1,86 @@
+"""Copies are drafts. Edges among them are remapped, and edges to outside upstreams are kept."""
+
+from collections.abc import Mapping, Sequence
+
+from commands.access.authorization import project_of
+from commands.tasks import editing
+from commands.tasks.lookup import find_task, open_task, resolve, workflow_of
+from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
+from domain.kernel.names import checked_name
+from domain.tasks.addresses import WHOLE_WORKFLOW, Address
+from domain.tasks.task import MENTIONS, Task
+from domain.workflows.workflow import Workflow
+
+
+def copy_chain(
+    work: Work, project_name: str, reference: str, suffix: str, params: Mapping[str, str]
+) -> list[Task]:
+    """Copy a task and all that is downstream of it in the project, each beside its original."""
+    root = open_task(work, project_name, reference, Permission.EDIT)
+    project, originals = project_of(work, root.project), _with_downstream(work, root)
+    copies: dict[str, Task] = {}
+    for workflow_id in dict.fromkeys(task.workflow_id for task in originals):
+        group = [task for task in originals if task.workflow_id == workflow_id]
+        names = [_free_name(work, task, suffix) for task in group]
+        made = editing.create_all(work, project, workflow_of(work, group[0]), names)
+        copies |= zip((task.id for task in group), made, strict=True)
+    inherited = {t.id: w.settings.params if (w := workflow_of(work, t)) else {} for t in originals}
+    return fill_copies(work, originals, copies, params, inherited)
+
+
+def fill_copies(
+    work: Work,
+    originals: Sequence[Task],
+    copies: Mapping[str, Task | Workflow],
+    params: Mapping[str, str],
+    inherited: Mapping[str, Mapping[str, str]],
+) -> list[Task]:
+    """Save each original's draft in its copy, with new values for the parameters that it has."""
+    filled, used = [], set[str]()
+    for original in originals:
+        copy, definition = work.load(Task, copies[original.id].id), original.draft.definition
+        targets = {}
+        for target in definition.targets():
+            if upstream := resolve(work, original.address, target):
+                targets[target] = _address(copies.get(upstream.id, upstream)).seen_from(
+                    copy.address
+                )
+        definition = definition.retargeted(targets)
+        declared = {*definition.params, *inherited.get(original.id, ())}
+        if new := {name: value for name, value in params.items() if name in declared}:
+            definition = definition.replace(params=definition.params | new)
+            used |= new.keys()
+        filled.append(editing.save(work, copy, definition))
+    refuse_any(
+        Problem("Nothing that is copied has this parameter.", ("params", name))
+        for name in params.keys() - used
+    )
+    return filled
+
+
+def _with_downstream(reader: Reader, root: Task) -> list[Task]:
+    found, seen = [root], {root.id}
+    for task in found:
+        for other in reader.load_all(Task, reader.scan(MENTIONS, task.id)):
+            is_after = task.id in other.draft.links.values()
+            if is_after and other.project == root.project and other.id not in seen:
+                seen.add(other.id)
+                found.append(other)
+    return found
+
+
+def _free_name(reader: Reader, task: Task, suffix: str) -> str:
+    if find_task(reader, task.project, task.name + suffix):
+        raise Conflict(f"The name {task.name + suffix} is taken. Choose another suffix.")
+    try:
+        return checked_name(task.address.name + suffix)
+    except ValueError as error:
+        raise Invalid(Problem(str(error), ("suffix",))) from None
+
+
+def _address(upstream: Task | Workflow) -> Address:
+    if isinstance(upstream, Task):
+        return upstream.address
+    return Address(upstream.project, upstream.name, WHOLE_WORKFLOW)

@@ -1,0 +1,142 @@
+from collections.abc import Sequence
+
+from commands.access.authorization import authorize, project_of, require_member
+from commands.releases.production import alters_production
+from commands.tasks.comparing import state_at
+from commands.tasks.lookup import find_task, for_each, links_of, open_task, workflow_named
+from commands.work import Work, policy
+from domain.access.actors import Permission
+from domain.access.users import User, UserDisabled
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import Invalid, Stale
+from domain.kernel.names import checked_name
+from domain.kernel.versions import DESCRIPTIONS
+from domain.projects.project import MemberChanged, Project
+from domain.tasks import decisions
+from domain.tasks.addresses import Address
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.events import TaskCreated, VersionDescribed
+from domain.tasks.task import LOCKED_BY, Task
+from domain.workflows import workflow as workflows
+from domain.workflows.definition import TaskEntry
+from domain.workflows.workflow import Workflow
+
+
+def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: str | None) -> Task:
+    """Create a task, or save over the version `base`."""
+    project = authorize(work, project_name, Permission.EDIT)
+    if task := find_task(work, project.name, reference):
+        decisions.require_editable(task, work.actor.name)
+        decisions.require_base(task, base)
+    elif base not in (None, decisions.ANY_VERSION):
+        raise Stale(f"{reference} no longer exists. Leave out If-Match to create it again.")
+    else:
+        address = Address.parse(reference.removeprefix(f"{project.name}:"))
+        workflow = (
+            workflow_named(work, project.name, address.workflow) if address.workflow else None
+        )
+        [task] = create_all(work, project, workflow, [_new_name(address)])
+    save(work, task, entry.definition)
+    if entry.owner:
+        change_owners(work, [task], entry.owner)
+    return task
+
+
+def create_all(
+    work: Work, project: Project, workflow: Workflow | None, names: Sequence[str]
+) -> list[Task]:
+    tasks = []
+    for name in names:
+        event = TaskCreated(
+            task=f"{workflow.name}.{name}" if workflow else name,
+            owner=work.actor.name,
+            workflow_id=workflow.id if workflow else None,
+        )
+        tasks.append(work.create(Task, work.new_id(Task), event, project.name))
+    if workflow:
+        work.record(workflow, workflows.change_tasks(workflow, added=[task.id for task in tasks]))
+    return tasks
+
+
+def save(work: Work, task: Task, definition: TaskDefinition) -> Task:
+    links = links_of(work, task.address, definition)
+    return work.record(task, decisions.save(task, work.actor.name, definition, links))
+
+
+def roll_back(work: Work, project: str, reference: str, version: str) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    old = state_at(work, task, version).draft
+    # Its inputs name upstreams as they were called then.
+    upstreams = {name: work.get(Task, id) for name, id in old.links.items()}
+    names = {name: up.address.seen_from(task.address) for name, up in upstreams.items() if up}
+    definition = decisions.restored(task, old.definition.retargeted(names))
+    links = links_of(work, task.address, definition)
+    return work.record(task, decisions.roll_back(task, work.actor.name, version, definition, links))
+
+
+def describe_version(work: Work, project: str, reference: str, version: str, text: str) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    decisions.require_editable(task, work.actor.name)
+    state_at(work, task, version)
+    if work.find(DESCRIPTIONS, (task.id, version)) == text:
+        return task
+    return work.record(task, [VersionDescribed(task=task.name, version=version, description=text)])
+
+
+def lock(work: Work, project: str, reference: str, take_over: bool) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    return work.record(task, decisions.lock(task, work.actor.name, take_over))
+
+
+def unlock(work: Work, project: str, reference: str, take_over: bool) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    return work.record(task, decisions.unlock(task, work.actor.name, take_over))
+
+
+def change_owner(work: Work, project: str, reference: str, owner: str) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    change_owners(work, [task], owner)
+    return task
+
+
+def change_owners(work: Work, tasks: Sequence[Task], owner: str) -> None:
+    changing = [task for task in tasks if task.owner != owner]
+    require_editable(work, changing)
+    _change_owner.on_each(work, changing, owner=owner)
+
+
+@alters_production("task.change_owner")
+def _change_owner(work: Work, task: Task, owner: str) -> None:
+    require_member(work, project_of(work, task.project), owner, "owner")
+    work.record(task, decisions.change_owner(task, owner))
+
+
+def require_editable(work: Work, tasks: Sequence[Task]) -> None:
+    for_each(tasks, lambda task: decisions.require_editable(task, work.actor.name))
+
+
+@policy(UserDisabled)
+def release_their_locks(work: Work, change: Change[User]) -> None:
+    _release_locks(work, change.after.name)
+
+
+@policy(MemberChanged)
+def release_locks_of_those_who_cannot_edit(work: Work, change: Change[Project]) -> None:
+    event = change.fact.event_as(MemberChanged)
+    if not Permission.EDIT.granted_by(event.roles):
+        _release_locks(work, event.user, change.after.name)
+
+
+def _release_locks(work: Work, user: str, project: str | None = None) -> None:
+    for task in work.load_all(Task, work.scan(LOCKED_BY, user)):
+        if project in (None, task.project):
+            work.record(task, decisions.unlock(task, user))
+
+
+def _new_name(address: Address) -> str:
+    if address.project:
+        raise Invalid(f"{address} is an address in another project.")
+    try:
+        return checked_name(address.name)
+    except ValueError as error:
+        raise Invalid(str(error)) from None

@@ -1,0 +1,99 @@
+"""The graph around a task, or of a workflow, expanded so many levels up and down."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+
+from commands.tasks.dependencies import Link, Side, links_down, links_up
+from commands.tasks.lookup import visible_name
+from commands.work import Reader
+from domain.kernel.model import Model
+from domain.tasks.task import Task
+
+MOST_NODES = 20_000
+
+Grouping = Literal["workflow", "owner", "project", "priority"]
+
+
+class Node(Model):
+    id: str
+    task: str
+    level: int
+    """Negative upstream, positive downstream."""
+    project: str
+    workflow: str | None
+    owner: str
+    type: str | None
+    priority: int
+    frozen: bool
+    in_production: bool
+
+
+class Arrow(Model):
+    upstream: str
+    downstream: str
+    window: Any
+
+
+class Graph(Model):
+    nodes: list[Node]
+    edges: list[Arrow]
+    downstream_by_level: dict[int, int]
+    groups: dict[str, list[str]] | None
+    truncated: bool
+
+
+def graph_around(
+    reader: Reader, roots: Sequence[Task], side: Side, up: int, down: int, group_by: Grouping | None
+) -> Graph:
+    found = {task.id: (task, 0) for task in roots}
+    links: dict[tuple[str, str], Link] = {}
+
+    def expand(
+        follow: Callable[[Reader, Task, Side], Iterator[Link]], levels: int, sign: int
+    ) -> None:
+        frontier, level = list(roots), 0
+        while frontier and (level := level + 1) <= levels and len(found) < MOST_NODES:
+            reached = [link for task in frontier for link in follow(reader, task, side)]
+            links.update({(link.upstream.id, link.downstream.id): link for link in reached})
+            ends = (link.upstream if sign < 0 else link.downstream for link in reached)
+            frontier = list({task.id: task for task in ends if task.id not in found}.values())
+            found.update({task.id: (task, sign * level) for task in frontier})
+
+    expand(links_up, up, -1)
+    expand(links_down, down, 1)
+    home = roots[0].project if roots else ""
+    nodes = {id: _node(reader, task, level, side, home) for id, (task, level) in found.items()}
+    groups: dict[str, list[str]] = {}
+    for node in nodes.values() if group_by else ():
+        groups.setdefault(str(getattr(node, str(group_by))), []).append(node.task)
+    return Graph(
+        nodes=list(nodes.values()),
+        edges=[
+            Arrow(upstream=nodes[a].task, downstream=nodes[b].task, window=_window(link))
+            for (a, b), link in links.items()
+        ],
+        downstream_by_level=Counter(node.level for node in nodes.values() if node.level > 0),
+        groups=groups if group_by else None,
+        truncated=len(found) >= MOST_NODES,
+    )
+
+
+def _window(link: Link) -> Any:
+    return link.edge.as_written().get("window", link.edge.window)
+
+
+def _node(reader: Reader, task: Task, level: int, side: Side, home: str) -> Node:
+    definition = (task.live if side == "production" and task.live else task.draft).definition
+    return Node(
+        id=task.id,
+        task=visible_name(reader, task, home),
+        level=level,
+        project=task.project,
+        workflow=task.address.workflow,
+        owner=task.owner,
+        type=definition.type,
+        priority=definition.priority,
+        frozen=task.hold is not None,
+        in_production=task.live is not None,
+    )

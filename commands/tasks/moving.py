@@ -1,0 +1,94 @@
+"""Renames and moves. Edges hold ids, so only the way that they are written has to follow."""
+
+from collections.abc import Sequence
+
+from commands.tasks.editing import require_editable
+from commands.tasks.lookup import find_task, open_task, resolve, workflow_named, workflow_of
+from commands.work import Work, policy
+from domain.access.actors import Permission
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import Conflict
+from domain.tasks import decisions
+from domain.tasks.addresses import WHOLE_WORKFLOW, Address
+from domain.tasks.events import TaskMoved, TaskRelinked
+from domain.tasks.task import MENTIONS, Task
+from domain.workflows import workflow as workflows
+from domain.workflows.workflow import Workflow, WorkflowRenamed
+
+
+def move(work: Work, project: str, reference: str, to: str | None, folder: str | None) -> Task:
+    """`to` is its new address: `workflow.name`, or a bare name to stand alone."""
+    task = open_task(work, project, reference, Permission.EDIT)
+    require_editable(work, [task])
+    address = Address.parse(to or task.name)
+    workflow = workflow_named(work, task.project, address.workflow) if address.workflow else None
+    if workflow and folder:
+        raise Conflict(f"A task in a workflow has no folder of its own. Move {workflow.name}.")
+    _regroup(work, [task], workflow)
+    return _readdress(work, task, workflow, address.name, task.folder if folder is None else folder)
+
+
+def move_all(work: Work, tasks: Sequence[Task], workflow: Workflow | None) -> None:
+    """Into a workflow, or with None out of theirs, keeping their names."""
+    moving = [task for task in tasks if task.workflow_id != (workflow.id if workflow else None)]
+    require_editable(work, moving)
+    _regroup(work, moving, workflow)
+    for task in moving:
+        old = workflow_of(work, task)
+        _readdress(work, task, workflow, task.address.name, old.folder if old else "")
+
+
+def leave_workflows(work: Work, tasks: Sequence[Task]) -> None:
+    for id in dict.fromkeys(task.workflow_id for task in tasks if task.workflow_id):
+        old = work.load(Workflow, id)
+        leaving = [task.id for task in tasks if task.workflow_id == id]
+        work.record(old, workflows.change_tasks(old, removed=leaving))
+
+
+def _regroup(work: Work, tasks: Sequence[Task], workflow: Workflow | None) -> None:
+    moving = [task for task in tasks if workflow is None or task.workflow_id != workflow.id]
+    leave_workflows(work, moving)
+    if workflow:
+        work.record(workflow, workflows.change_tasks(workflow, added=[task.id for task in moving]))
+
+
+def _readdress(work: Work, task: Task, workflow: Workflow | None, name: str, folder: str) -> Task:
+    address = f"{workflow.name}.{name}" if workflow else name
+    if (other := find_task(work, task.project, address)) and other.id != task.id:
+        raise Conflict(f"The name {address} is taken. Rename one of the two tasks first.")
+    id, folder = (workflow.id, "") if workflow else (None, folder)
+    return work.record(task, decisions.move(task, address, id, folder))
+
+
+@policy(WorkflowRenamed)
+def readdress_its_tasks(work: Work, change: Change[Workflow]) -> None:
+    for task in work.load_all(Task, change.after.task_ids):
+        _readdress(work, task, change.after, task.address.name, "")
+
+
+@policy(TaskMoved, WorkflowRenamed)
+def follow_the_new_name(work: Work, change: Change[Task | Workflow]) -> None:
+    for id in work.scan(MENTIONS, change.after.id):
+        work.afterwards(_relink, id)
+    if isinstance(change.after, Task):  # its bare names meant its old siblings
+        work.afterwards(_relink, change.after.id)
+
+
+def _relink(work: Work, task_id: str) -> None:
+    task = work.load(Task, task_id)
+    names: dict[str, str] = {}
+    for version in (task.draft, task.submitted, task.live):
+        for written, id in version.links.items() if version else ():
+            meant = resolve(work, task.address, written)
+            if meant is None or meant.id != id:
+                name = _address_of(work, id).seen_from(task.address)
+                names |= {id: name} if name != written else {}
+    if names:
+        work.record(task, [TaskRelinked(task=task.name, names=names)])
+
+
+def _address_of(work: Work, id: str) -> Address:
+    if task := work.get(Task, id):
+        return task.address
+    workflow = work.load(Workflow, id)
+    return Address(workflow.project, workflow.name, WHOLE_WORKFLOW)

@@ -1,0 +1,127 @@
+"""Whether production would still be sound with some new versions in it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from commands.tasks.lookup import dependants_of, listed, production_tasks, visible_name
+from commands.work import Reader
+from domain.kernel.errors import Problem
+from domain.schedules.timetable import timetable
+from domain.schedules.windows import Range
+from domain.tasks.edges import Edge
+from domain.tasks.loops import Reach, forbidden_loops
+from domain.tasks.task import DEPENDANTS, Task
+from domain.tasks.versions import Submission
+
+_FLAWS = {
+    "no_previous": "Remove one of its edges, or give one `window: previous`.",
+    "range": "A loop may hold no range window. Use `window: previous` for the edge that closes it.",
+    "periods": "The tasks of a loop must have the same periods.",
+}
+
+
+class ProductionGraph:
+    """Production, with `versions` (by task id) in place of what is live."""
+
+    def __init__(
+        self, reader: Reader, versions: Mapping[str, Submission], count_submitted: bool = False
+    ) -> None:
+        """In standard mode a submit may rest on versions that still wait for release."""
+        self._reader = reader
+        self._versions = versions
+        self._count_submitted = count_submitted
+        self._members: dict[str, list[str]] = {}
+
+    def problems(self) -> Iterator[Problem]:
+        self._reader.prefetch(DEPENDANTS, self._versions)
+        for id, version in self._versions.items():
+            task = self._reader.load(Task, id)
+            for number, edge in enumerate(version.definition.after):
+                for message in self._edge_problems(task, version, edge):
+                    yield Problem(message, ("after", number), task.name)
+            yield from self._dependants_problems(task, version)
+        yield from self.loop_problems()
+
+    def loop_problems(self) -> Iterator[Problem]:
+        graph: dict[str, list[tuple[str, Reach]]] = {}
+        unvisited = list(self._versions)
+        while unvisited:
+            if (id := unvisited.pop()) not in graph:
+                graph[id] = self._upstreams(id)
+                unvisited += (upstream for upstream, _ in graph[id])
+        for loop in forbidden_loops(graph, self._have_same_periods):
+            tasks = [task for id in loop.nodes if (task := self._reader.get(Task, id))]
+            ours = next((task for task in tasks if task.id in self._versions), None)
+            if ours:
+                names = [visible_name(self._reader, task, ours.project) for task in tasks]
+                circle = " → ".join(names) if len(names) <= 20 else listed(names)
+                message = f"These wait for each other in a loop: {circle}. {_FLAWS[loop.flaw]}"
+                yield Problem(message, ("after",), ours.name)
+
+    def _edge_problems(self, task: Task, version: Submission, edge: Edge) -> Iterator[str]:
+        if (id := version.links.get(edge.target)) is None:
+            return
+        upstream_ids = [id] if edge.task else self._members_of(id)
+        if not upstream_ids:
+            yield f"The workflow {edge.workflow} has no task in production. Submit it first."
+        for upstream in self._reader.load_all(Task, upstream_ids):
+            name, theirs = (
+                visible_name(self._reader, upstream, task.project),
+                self._version(upstream),
+            )
+            if theirs is None:
+                yield f"{name} is not in production. Submit it first, or together with this task."
+            elif message := _mismatch(name, theirs, version, upstream.id == task.id):
+                yield message
+
+    def _dependants_problems(self, task: Task, version: Submission) -> Iterator[Problem]:
+        if version.inherited.schedule and version.definition.allow_reference:
+            return
+        for dependant in dependants_of(self._reader, task, version.inherited.workflow_id):
+            if dependant.id in self._versions or not dependant.live:
+                continue
+            if message := _mismatch(task.name, version, dependant.live, dependant.id == task.id):
+                name = visible_name(self._reader, dependant, task.project)
+                yield Problem(f"{name} depends on it. {message}", task=task.name)
+
+    def _version(self, task: Task) -> Submission | None:
+        waiting = task.submitted if self._count_submitted and not task.withdrawn else None
+        return None if task.deleted else self._versions.get(task.id) or waiting or task.live
+
+    def _members_of(self, workflow_id: str) -> list[str]:
+        if workflow_id not in self._members:
+            live = (task.id for task in production_tasks(self._reader, workflow_id))
+            self._members[workflow_id] = [
+                *(id for id in live if id not in self._versions),
+                *(i for i, v in self._versions.items() if v.inherited.workflow_id == workflow_id),
+            ]
+        return self._members[workflow_id]
+
+    def _upstreams(self, id: str) -> list[tuple[str, Reach]]:
+        if (task := self._reader.get(Task, id)) is None:
+            return [(member, "same") for member in self._members_of(id)]
+        version = self._version(task)
+        return (
+            [(upstream, _reach(edge)) for edge, upstream in version.upstreams()] if version else []
+        )
+
+    def _have_same_periods(self, ids: Sequence[str]) -> bool:
+        versions = (self._version(task) for id in ids if (task := self._reader.get(Task, id)))
+        schedules = {version.inherited.schedule for version in versions if version}
+        tables = [timetable(schedule, "UTC") for schedule in schedules if schedule]
+        return all(tables[0].has_same_periods_as(other) for other in tables[1:])
+
+
+def _mismatch(name: str, upstream: Submission, downstream: Submission, is_self: bool) -> str | None:
+    workflow = upstream.inherited.workflow_id
+    is_sibling = is_self or (workflow and workflow == downstream.inherited.workflow_id)
+    if not upstream.definition.allow_reference and not is_sibling:
+        return f"{name} has allow_reference: false, so only its own workflow may depend on it."
+    if downstream.inherited.schedule and not upstream.inherited.schedule:
+        return f"{name} has no schedule, and a periodic task cannot wait for one without ticks."
+    return None
+
+
+def _reach(edge: Edge) -> Reach:
+    if isinstance(edge.window, Range):
+        return "range"
+    return "previous" if edge.window == "previous" else "same"

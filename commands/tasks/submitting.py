@@ -1,0 +1,86 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from commands.access.authorization import project_of
+from commands.instances.advice import first_run_notes
+from commands.instances.ticks import move_to_new_schedule, regenerate
+from commands.tasks.candidates import candidate, link_problems, own_problems
+from commands.tasks.editing import require_editable
+from commands.tasks.lookup import open_task
+from commands.tasks.production_graph import ProductionGraph
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.instances.cursors import CURSORS
+from domain.kernel.errors import refuse_any
+from domain.projects.project import Project
+from domain.tasks import decisions
+from domain.tasks.events import TaskReleased
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission
+
+
+def submit(
+    work: Work, project: str, reference: str, description: str | None, regenerating: bool = False
+) -> Task:
+    task = open_task(work, project, reference, Permission.EDIT)
+    decisions.require_editable(task, work.actor.name)
+    submit_all(work, project_of(work, task.project), [task], description, regenerating)
+    return task
+
+
+def submit_all(
+    work: Work,
+    project: Project,
+    tasks: Sequence[Task],
+    description: str | None,
+    regenerating: bool = False,
+) -> bool:
+    """Submit those that changed, all or none, and say if any did."""
+    candidates = ((task, candidate(work, project, task)) for task in tasks)
+    changed = [(task, new) for task, new in candidates if decisions.needs_submit(task, new)]
+    require_editable(work, [task for task, _ in changed])
+    versions = {task.id: new for task, new in changed}
+    if project.mode == "simple":  # what waited for release in standard mode goes along
+        waiting = {t.id: t.submitted for t in tasks if t.submitted and t.submitted != t.live}
+        versions = waiting | versions
+    refuse_any(
+        [
+            *(p for task, new in changed for p in own_problems(work, project, task, new)),
+            *(p for task, new in changed for p in link_problems(work, task, new)),
+            *ProductionGraph(work, versions, project.mode == "standard").problems(),
+        ]
+    )
+    for task, new in changed:
+        work.record(task, decisions.submit(task, work.actor.name, new, description))
+    if project.mode == "simple":
+        go_live(work, project, versions, regenerating)
+    elif changed:
+        work.notes.append("Submitted versions go live by a release: `flowledger release create`.")
+    return bool(changed)
+
+
+def go_live(
+    work: Work,
+    project: Project,
+    versions: Mapping[str, Submission],
+    regenerating: bool = False,
+    **approval: Any,
+) -> None:
+    work.prefetch(CURSORS, versions)
+    for task in work.load_all(Task, versions):
+        version = versions[task.id]
+        ticks_after, cursor = move_to_new_schedule(work, project, task, version, regenerating)
+        is_latest = task.submitted and task.submitted.version == version.version
+        event = TaskReleased(
+            task=task.name,
+            version=version.version,
+            authors=version.authors,
+            ticks_after=ticks_after,
+            cursor=cursor,
+            submission=None if is_latest else version,
+            **approval,
+        )
+        released = work.record(task, [event])
+        if regenerating:
+            regenerate(work, released)
+    work.notes += first_run_notes(work, work.load_all(Task, versions))

@@ -1,0 +1,1 @@
+"""Editing, applying and submitting workflows."""

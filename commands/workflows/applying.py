@@ -1,0 +1,101 @@
+"""Making a workflow match a file."""
+
+from commands.access.authorization import authorize
+from commands.tasks import editing as task_editing
+from commands.tasks.candidates import candidate, link_problems
+from commands.tasks.lookup import find_workflow, for_each, listed
+from commands.tasks.production_graph import ProductionGraph
+from commands.tasks.withdrawing import withdraw_all
+from commands.work import Work
+from commands.workflows import editing, submitting
+from domain.access.actors import Permission
+from domain.kernel.errors import refuse_any
+from domain.projects.project import Project
+from domain.tasks import decisions
+from domain.tasks.task import TASK_NAMED, Task
+from domain.workflows import workflow as workflows
+from domain.workflows.definition import WorkflowFile
+from domain.workflows.workflow import Workflow
+
+
+def apply(
+    work: Work,
+    project_name: str,
+    file: WorkflowFile,
+    submit: bool = False,
+    prune: bool = False,
+    force: bool = False,
+    description: str | None = None,
+    regenerating: bool = False,
+) -> Workflow:
+    project = authorize(work, project_name, Permission.EDIT)
+    workflow = _apply_settings(work, project, file, force)
+    existing = {task.address.name: task for task in work.load_all(Task, workflow.task_ids)}
+    unlisted = [task for name, task in existing.items() if name not in file.tasks]
+    tasks = _apply_tasks(work, project, workflow, file, existing, force)
+    if prune and unlisted:
+        if not force:
+            for_each(
+                unlisted, lambda task: decisions.require_no_foreign_draft(task, work.actor.name)
+            )
+        going_live = tasks if submit and project.mode == "simple" else []
+        withdraw_all(work, project, unlisted, delete=True, force=False, resubmitted=going_live)
+    elif unlisted:
+        work.notes.append(
+            f"Not in the file, and kept without prune: {listed(t.name for t in unlisted)}."
+        )
+    if submit:
+        only = [task.id for task in tasks]
+        return submitting.submit(work, project.name, workflow.id, description, only, regenerating)
+    _check_edges(work, project, tasks)
+    return workflow
+
+
+def _apply_settings(work: Work, project: Project, file: WorkflowFile, force: bool) -> Workflow:
+    if workflow := find_workflow(work, project.name, file.workflow):
+        if not force:
+            workflows.require_no_foreign_draft(workflow, work.actor.name, file.settings)
+        return editing.update(work, workflow, file)
+    has_schedule = any([file.schedule, *(task.schedule for task in file.tasks.values())])
+    return editing.create(work, project, file.workflow, file, has_schedule)
+
+
+def _apply_tasks(
+    work: Work,
+    project: Project,
+    workflow: Workflow,
+    file: WorkflowFile,
+    existing: dict[str, Task],
+    force: bool,
+) -> list[Task]:
+    work.prefetch(TASK_NAMED, ((project.name, f"{workflow.name}.{name}") for name in file.tasks))
+    new = [name for name in file.tasks if name not in existing]
+    by_name = existing | dict(
+        zip(new, task_editing.create_all(work, project, workflow, new), strict=True)
+    )
+    tasks = [by_name[name] for name in file.tasks]
+    entries = {by_name[name].id: entry for name, entry in file.tasks.items()}
+
+    def save(task: Task) -> None:
+        definition = entries[task.id].definition
+        if definition != task.draft.definition:
+            decisions.require_editable(task, work.actor.name)
+            if not force:
+                decisions.require_no_foreign_draft(task, work.actor.name)
+        task_editing.save(work, task, definition)
+
+    for_each(tasks, save)
+    for owner in dict.fromkeys(entry.owner for entry in entries.values() if entry.owner):
+        task_editing.change_owners(work, [t for t in tasks if entries[t.id].owner == owner], owner)
+    return work.load_all(Task, entries)
+
+
+def _check_edges(work: Work, project: Project, tasks: list[Task]) -> None:
+    """A file may leave a task incomplete, but its edges must lead somewhere and not loop."""
+    versions = {task.id: candidate(work, project, task, from_draft=True) for task in tasks}
+    refuse_any(
+        [
+            *(p for task in tasks for p in link_problems(work, task, versions[task.id])),
+            *ProductionGraph(work, versions).loop_problems(),
+        ]
+    )

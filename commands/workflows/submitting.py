@@ -1,0 +1,48 @@
+from collections.abc import Sequence
+
+from commands.access.authorization import project_of
+from commands.tasks.comparing import state_at
+from commands.tasks.lookup import open_workflow, tasks_named
+from commands.tasks.submitting import submit_all
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.kernel.versions import DESCRIPTIONS
+from domain.tasks.task import Task
+from domain.workflows import workflow as workflows
+from domain.workflows.workflow import Workflow, WorkflowReleased, WorkflowVersionDescribed
+
+
+def submit(
+    work: Work,
+    project: str,
+    name: str,
+    description: str | None = None,
+    only: Sequence[str] | None = None,
+    regenerating: bool = False,
+) -> Workflow:
+    """Submit its settings, and those of its tasks (or of `only`) that have changed."""
+    workflow = open_workflow(work, project, name, Permission.EDIT)
+    home = project_of(work, workflow.project)
+    if only is None:
+        tasks = work.load_all(Task, workflow.task_ids)
+    else:
+        tasks = tasks_named(work, home.name, only, within=workflow)
+    # Its settings go first, for the tasks to pin. If only tasks changed, its version follows them.
+    changed_itself = workflow.status != "submitted"
+    if changed_itself:
+        workflow = work.record(workflow, workflows.submit(workflow, description))
+    if submit_all(work, home, tasks, description, regenerating) and not changed_itself:
+        workflow = work.record(workflow, workflows.submit(workflow, description))
+    if home.mode == "simple" and workflow.submitted and workflow.submitted != workflow.live:
+        event = WorkflowReleased(workflow=workflow.name, version=workflow.submitted.version)
+        workflow = work.record(workflow, [event])
+    return workflow
+
+
+def describe_version(work: Work, project: str, name: str, version: str, text: str) -> Workflow:
+    workflow = open_workflow(work, project, name, Permission.EDIT)
+    state_at(work, workflow, version)
+    if work.find(DESCRIPTIONS, (workflow.id, version)) == text:
+        return workflow
+    event = WorkflowVersionDescribed(workflow=workflow.name, version=version, description=text)
+    return work.record(workflow, [event])

@@ -1,0 +1,69 @@
+"""A token is `<id>.<secret>`. Only the secret's SHA-256 is stored: 256 bits need no salt."""
+
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Self
+
+from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.errors import NotAuthenticated
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+
+TOKENS_OF: Index = Index("tokens_of")  # user name → the ids of their unrevoked tokens
+
+
+class TokenIssued(Event, name="token.issued"):
+    user: str
+    digest: str
+    issuers: tuple[str, ...]
+    """Who issued it, who issued their token, and so on: everyone who could have kept a copy."""
+    description: str | None = None
+    expires_at: datetime | None = None
+
+
+class TokenRevoked(Event, name="token.revoked"):
+    user: str
+
+
+class Token(Aggregate, stream="token"):
+    user: str
+    digest: str
+    issuers: tuple[str, ...]
+    description: str | None
+    issued_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None = None
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(id=fact.subject, issued_at=fact.time, **vars(fact.event))
+
+    def evolve(self, fact: Fact) -> Self:
+        if isinstance(fact.event, TokenRevoked):
+            return self.replace(revoked_at=fact.time)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.user
+
+    def entries(self) -> list[Entry]:
+        return [] if self.revoked_at else [TOKENS_OF.entry(self.user, self.id, order=self.id)]
+
+    def audited(self) -> dict[str, Any]:
+        return {"expires_at": self.expires_at, "revoked": self.revoked_at is not None}
+
+
+def revoke(token: Token) -> list[Event]:
+    return [] if token.revoked_at else [TokenRevoked(user=token.user)]
+
+
+def digest_of(secret: str) -> str:
+    return sha256(secret.encode()).hexdigest()
+
+
+def require_usable(expires_at: datetime | None, revoked_at: datetime | None, now: datetime) -> None:
+    if revoked_at:
+        raise NotAuthenticated("This token was revoked. Ask an admin for a new one.")
+    if expires_at and expires_at <= now:
+        raise NotAuthenticated("This token has expired. Ask an admin for a new one.")

@@ -1,0 +1,124 @@
+"""The rules for moving one instance on. A request that is already satisfied yields no events."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from domain.instances import events as e
+from domain.instances.holds import Hold
+from domain.instances.instance import ENDED, Instance
+from domain.instances.waits import Wait
+from domain.kernel.errors import Conflict
+from domain.kernel.events import Event
+from domain.tasks.definition import TaskDefinition
+
+Ending = Literal["succeeded", "killed"] | e.Failure
+
+
+class Report(NamedTuple):
+    """How an attempt ended, as its worker tells it."""
+
+    attempt: int
+    ending: Ending
+    message: str | None = None
+    exit_code: int | None = None
+    outputs: dict[str, str] | None = None
+    log_hash: str | None = None
+    log_size: int | None = None
+
+
+def place(instance: Instance, wait: Wait | None) -> list[Event]:
+    if wait == instance.waits_for:
+        return []
+    if wait is None:
+        return [e.InstanceQueued(**instance.about)]
+    return [e.InstanceBlocked(**instance.about, waits_for=wait)]
+
+
+def end_attempt(
+    instance: Instance, report: Report, definition: TaskDefinition, now: datetime
+) -> list[Event]:
+    """A report that is repeated, or comes from a superseded attempt, changes nothing."""
+    if instance.state != "running" or report.attempt != instance.attempts:
+        return []
+    ended = {
+        **instance.about,
+        "attempt": report.attempt,
+        "exit_code": report.exit_code,
+        "outputs": report.outputs or {},
+        "log_hash": report.log_hash,
+        "log_size": report.log_size,
+    }
+    if report.ending == "succeeded":
+        return [e.InstanceSucceeded(**ended)]
+    if report.ending == "killed" or instance.kill_requested:
+        return [e.InstanceKilled(**ended)]
+    # A lost attempt may have done its work, so trying again is a rerun.
+    may_repeat = report.ending != "lost" or definition.rerun != "never"
+    will_retry = may_repeat and instance.retries_spent < definition.retries
+    return [
+        e.InstanceFailed(
+            **ended,
+            failure=report.ending,
+            message=report.message or "It failed.",
+            will_retry=will_retry,
+            retry_at=now + definition.retry_delay if will_retry else None,
+        )
+    ]
+
+
+def freeze(instance: Instance, hold: Hold | None = None) -> list[Event]:
+    if instance.state == "frozen":
+        return []
+    if instance.state != "waiting":
+        remedy = "Kill it to stop it." if instance.state == "running" else "It will not run again."
+        raise _refused(instance, "only a waiting instance can be frozen", remedy)
+    return [e.InstanceFrozen(**instance.about, hold=hold)]
+
+
+def unfreeze(instance: Instance, wait: Wait | None) -> list[Event]:
+    return [e.InstanceUnfrozen(**instance.about, waits_for=wait)] if instance.hold else []
+
+
+def kill(instance: Instance) -> list[Event]:
+    """A running instance is `killed` only once its worker reports that no process is left."""
+    if instance.state == "killed" or instance.kill_requested:
+        return []
+    if instance.state == "running":
+        return [e.KillRequested(**instance.about)]
+    if instance.state in ENDED:
+        raise _refused(instance, "there is nothing to kill", "Rerun it to run it again.")
+    return [e.InstanceKilled(**instance.about)]
+
+
+def mark_succeeded(instance: Instance) -> list[Event]:
+    if instance.state == "succeeded":
+        return []
+    if instance.state == "running":
+        raise _refused(instance, "it cannot be marked", "Kill it first, or let it end.")
+    return [e.InstanceSucceeded(**instance.about, marked_by_hand=True, outputs=instance.outputs)]
+
+
+def skip(instance: Instance, message: str) -> list[Event]:
+    return [e.InstanceSkipped(**instance.about, message=message)]
+
+
+def require_rerunnable(instance: Instance, definition: TaskDefinition) -> None:
+    if instance.state not in ENDED:
+        remedy = "Unfreeze it." if instance.hold else "Let it end, or kill it first."
+        raise _refused(instance, "only an instance that has ended can be rerun", remedy)
+    if instance.attempts and definition.rerun == "never":
+        raise _refused(
+            instance,
+            "its rerun policy is never",
+            "Mark it succeeded, or submit another policy and rerun it as latest.",
+        )
+    if instance.state == "succeeded" and definition.rerun == "on_failure":
+        raise _refused(
+            instance,
+            "its rerun policy is on_failure",
+            "Submit `rerun: always`, and rerun it as latest.",
+        )
+
+
+def _refused(instance: Instance, rule: str, remedy: str) -> Conflict:
+    return Conflict(f"{instance.task} ({instance.id}) is {instance.state}, and {rule}. {remedy}")

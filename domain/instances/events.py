@@ -1,0 +1,116 @@
+from datetime import datetime
+from typing import Literal
+
+from domain.instances.cursors import CursorMove
+from domain.instances.holds import Hold
+from domain.instances.waits import Wait
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry
+
+Kind = Literal["scheduled", "manual", "triggered", "backfill", "test", "debug"]
+Failure = Literal["error", "timed_out", "lost", "not_started"]
+
+
+class InstanceEvent(Event):
+    task: str
+    kind: Kind
+    run: str
+    scheduled_at: datetime
+
+
+class Placed(InstanceEvent):
+    """The instance waits for `waits_for`, or without that is queued for a slot."""
+
+    waits_for: Wait | None = None
+
+
+class InstanceCreated(Placed, name="instance.created"):
+    task_id: str
+    version: str
+    draft_digest: str | None = None
+    """A debug run's unsubmitted definition, as a blob."""
+    priority: int = 0
+    sequence: int | None = None
+    """Its place in a backfill's order."""
+    previous_tick: datetime | None = None
+    """The tick of the instance before it, for `self_dependency: ordered`."""
+    hold: Hold | None = None
+    cursor: CursorMove | None = None
+
+    def entries(self, fact: Fact) -> list[Entry]:
+        return self.cursor.entries(self.task_id) if self.cursor else []
+
+
+class InstanceBlocked(Placed, name="instance.blocked"):
+    pass
+
+
+class InstanceQueued(Placed, name="instance.queued"):
+    pass
+
+
+class InstanceStarted(InstanceEvent, name="instance.started"):
+    attempt: int
+    version: str
+    code_hash: str
+    params: dict[str, str]
+    worker: str
+    upstream: dict[str, int] = {}
+    """The attempt of each upstream instance that it rests on."""
+    upstream_digest: str | None = None
+    """In place of a long `upstream`: the same as a blob."""
+
+
+class AttemptEnded(InstanceEvent):
+    attempt: int | None = None
+    """Absent if no attempt was running."""
+    exit_code: int | None = None
+    outputs: dict[str, str] = {}
+    log_hash: str | None = None
+    log_size: int | None = None
+
+
+class InstanceSucceeded(AttemptEnded, name="instance.succeeded"):
+    marked_by_hand: bool = False
+
+
+class InstanceFailed(AttemptEnded, name="instance.failed"):
+    failure: Failure
+    message: str
+    will_retry: bool
+    retry_at: datetime | None = None
+
+
+class KillRequested(InstanceEvent, name="instance.kill_requested"):
+    pass
+
+
+class InstanceKilled(AttemptEnded, name="instance.killed"):
+    pass
+
+
+class InstanceSkipped(InstanceEvent, name="instance.skipped"):
+    """It will not run: its task or its tick is gone."""
+
+    message: str
+
+
+class InstanceFrozen(InstanceEvent, name="instance.frozen"):
+    hold: Hold | None = None
+    """The freeze of its task, workflow or project, if that is the cause."""
+
+
+class InstanceUnfrozen(Placed, name="instance.unfrozen"):
+    pass
+
+
+class InstanceRerun(Placed, name="instance.rerun"):
+    version: str
+    hold: Hold | None = None
+
+
+class InstanceRegenerated(InstanceEvent, name="instance.regenerated"):
+    """Not yet due, it takes up the version that has just gone live."""
+
+    version: str
+    priority: int

@@ -1,0 +1,237 @@
+"""An instance's state, how its events fold into it, and the indexes that scheduling runs on."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from domain.instances import events as e
+from domain.instances.holds import Hold
+from domain.instances.waits import Wait
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.events import Fact
+from domain.kernel.indexes import Entry, Index, instant_key
+
+State = Literal["waiting", "frozen", "running", "succeeded", "failed", "killed", "skipped"]
+Outcome = Literal["pending", "succeeded", "failed", "skipped"]
+
+ENDED: tuple[State, ...] = ("succeeded", "failed", "killed", "skipped")
+ON_TICKS: tuple[e.Kind, ...] = ("scheduled", "backfill")
+
+
+class Standing(NamedTuple):
+    """What a dependant needs to know of an instance."""
+
+    instance: str
+    run: str
+    kind: e.Kind
+    outcome: Outcome
+    counts_for_schedule: bool
+    attempt: int
+
+
+class Alarm(NamedTuple):
+    instance: str
+    at: str
+
+
+SLOTS = Index("slots", Standing)  # slot → its instances, the oldest first
+ALARMS = Index("alarms", Alarm)  # the soonest first
+# The values of all these are instance ids.
+RUNNING: Index = Index("running")
+QUEUE: Index = Index("queue")  # in the order that they should start
+WAITERS: Index = Index("waiters")  # what they wait on
+EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
+UNSTARTED: Index = Index("unstarted")  # task
+UNFINISHED: Index = Index("unfinished")  # run; those that can still advance come first
+SETBACKS: Index = Index(
+    "setbacks"
+)  # run → those that failed, were killed or were skipped, in that order
+
+
+def tick_slot(task_id: str, tick: datetime) -> str:
+    return f"{task_id}/{instant_key(tick)}"
+
+
+def run_slot(run: str, task_id: str) -> str:
+    return f"{run}/{task_id}"
+
+
+class Instance(InProject, stream="instance"):
+    task: str
+    task_id: str
+    kind: e.Kind
+    run: str
+    scheduled_at: datetime
+    version: str
+    draft_digest: str | None
+    priority: int
+    sequence: int | None
+    previous_tick: datetime | None
+    created_at: datetime
+    created_position: int
+    state: State
+    waits_for: Wait | None
+    hold: Hold | None
+    attempts: int = 0
+    retries_spent: int = 0
+    worker: str | None = None
+    kill_requested: bool = False
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    outputs: dict[str, str] = {}
+    message: str | None = None
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        event = fact.event_as(e.InstanceCreated)
+        return cls.of(fact.subject, str(fact.project), event, fact.time, fact.position)
+
+    @classmethod
+    def of(
+        cls, id: str, project: str, event: e.InstanceCreated, at: datetime, position: int
+    ) -> Self:
+        return cls(
+            id=id,
+            project=project,
+            created_at=at,
+            created_position=position,
+            state="frozen" if event.hold else "waiting",
+            **vars(event),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match event := fact.event:
+            case e.InstanceStarted():
+                return self.replace(
+                    state="running",
+                    attempts=event.attempt,
+                    worker=event.worker,
+                    started_at=fact.time,
+                    ended_at=None,
+                    outputs={},
+                    message=None,
+                )
+            case e.InstanceSucceeded():
+                outputs = self.outputs if event.marked_by_hand else event.outputs
+                return self._ended("succeeded", fact.time, outputs=outputs, message=None)
+            case e.InstanceRerun():
+                return self.replace(
+                    state="frozen" if event.hold else "waiting",
+                    waits_for=event.waits_for,
+                    hold=event.hold,
+                    version=event.version,
+                    retries_spent=0,
+                    ended_at=None,
+                )
+            case e.Placed():
+                return self.replace(state="waiting", waits_for=event.waits_for, hold=None)
+            case e.InstanceFailed(will_retry=True):
+                return self.replace(
+                    state="waiting",
+                    waits_for=Wait(cause="retry", until=event.retry_at),
+                    retries_spent=self.retries_spent + 1,
+                    message=event.message,
+                )
+            case e.InstanceFailed():
+                return self._ended(
+                    "failed", fact.time, outputs=event.outputs, message=event.message
+                )
+            case e.KillRequested():
+                return self.replace(kill_requested=True)
+            case e.InstanceKilled():
+                return self._ended("killed", fact.time)
+            case e.InstanceSkipped():
+                return self._ended("skipped", fact.time, message=event.message)
+            case e.InstanceFrozen():
+                return self.replace(state="frozen", hold=event.hold or Hold.of(fact))
+            case e.InstanceRegenerated():
+                return self.replace(version=event.version, priority=event.priority)
+        raise unexpected(fact)
+
+    def _ended(self, state: State, at: datetime, **changes: Any) -> Self:
+        return self.replace(
+            state=state, ended_at=at, waits_for=None, hold=None, kill_requested=False, **changes
+        )
+
+    @property
+    def label(self) -> str:
+        return self.task
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What each of its events says, so that a subscriber needs no lookup."""
+        return {
+            "task": self.task,
+            "kind": self.kind,
+            "run": self.run,
+            "scheduled_at": self.scheduled_at,
+        }
+
+    @property
+    def slot(self) -> str:
+        """Where dependants look for it: at its tick, or else in its own run."""
+        if self.kind in ON_TICKS:
+            return tick_slot(self.task_id, self.scheduled_at)
+        return run_slot(self.run, self.task_id)
+
+    @property
+    def is_queued(self) -> bool:
+        return self.state == "waiting" and self.waits_for is None
+
+    @property
+    def waiting_for(self) -> str | None:
+        if self.state != "waiting":
+            return None
+        return self.waits_for.cause if self.waits_for else "slot"
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.state == "succeeded" or self.state == "skipped":
+            return self.state
+        behind_failure = self.state == "waiting" and self.waits_for and self.waits_for.failed
+        return "failed" if behind_failure or self.state in ENDED else "pending"
+
+    @property
+    def counts_for_schedule(self) -> bool:
+        """A backfill that never started, or ran before its tick, has not seen that tick's data."""
+        if self.kind == "scheduled":
+            return True
+        acted_at = self.started_at or (self.ended_at if self.state == "succeeded" else None)
+        return acted_at is not None and acted_at >= self.scheduled_at
+
+    def entries(self) -> Iterator[Entry]:
+        id, state, outcome = self.id, self.state, self.outcome
+        attempt = 0 if outcome == "pending" else self.attempts
+        counts = self.kind in ON_TICKS and self.counts_for_schedule
+        standing = Standing(id, self.run, self.kind, outcome, counts, attempt)
+        yield SLOTS.entry(self.slot, standing, order=f"{self.created_position:015}")
+        if state not in ENDED:
+            yield UNFINISHED.entry(self.run, id, order=f"{outcome != 'pending':d} {id}")
+        elif state != "succeeded":
+            yield SETBACKS.entry(self.run, id, order=f"{state} {id}")
+        if state == "running":
+            # A request to kill changes the entry's place, which wakes whoever watches the index.
+            yield RUNNING.entry("", id, order=f"{id} {self.kill_requested:d}")
+        if state in ("waiting", "frozen"):
+            yield UNSTARTED.entry(self.task_id, id, order=id)
+        if state == "waiting":
+            yield from self._waiting_entries()
+
+    def _waiting_entries(self) -> Iterator[Entry]:
+        id, wait = self.id, self.waits_for
+        # Backfills go after all other work. Then priority counts, then age.
+        place = instant_key(self.scheduled_at) if self.sequence is None else f"{self.sequence:07}"
+        rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
+        if wait is None:
+            yield QUEUE.entry("", id, order=rank)
+            return
+        if wait.on:
+            yield WAITERS.entry(wait.on, id, order=rank)
+        if wait.until:
+            until = instant_key(wait.until)
+            yield ALARMS.entry("", Alarm(id, until), order=f"{until} {id}")
+        if wait.upstream_id and wait.cause != "upstream":
+            yield EXPECTANT.entry(wait.upstream_id, id, order=id)
+
+    def audited(self) -> dict[str, Any]:
+        return {"state": self.state, "version": self.version}

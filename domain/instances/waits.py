@@ -1,0 +1,33 @@
+"""Why an instance is not queued.
+
+An instance waits on one thing at a time. When that changes, everything is checked again, so a
+join of thousands costs a few checks and no stored list of what has finished.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from domain.kernel.model import Model
+
+Cause = Literal[
+    "time",  # its own tick has not come
+    "retry",  # the delay before its next attempt
+    "upstream",  # an instance that has not succeeded
+    "upstream_tick",  # an instance that is yet to be made
+    "missing",  # a tick that has no instance, and will get none by itself
+    "expired",  # an upstream whose effective range leaves out the window
+    "orphaned",  # an upstream that has left production
+    "window_too_wide",  # more upstream instances than one window may hold
+    "turn",  # a limit on how many run at once
+]
+
+
+class Wait(Model):
+    cause: Cause
+    on: str | None = None
+    """The key under which it is woken: a slot, a task or a limit."""
+    until: datetime | None = None
+    upstream_id: str | None = None
+    upstream_tick: datetime | None = None
+    failed: bool = False
+    """What it waits for has failed, or waits for a failure itself, so only a person can help."""

@@ -1,0 +1,1 @@
+"""Projects, and what their tasks share: secrets, data sources and calendars."""

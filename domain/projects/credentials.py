@@ -1,0 +1,84 @@
+"""Secrets and data sources. The ledger says that one changed; its value is sealed elsewhere."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.events import Event, Fact
+
+
+class CredentialSet(Event):
+    name: str
+    development: bool
+    """Whether debug runs may use it."""
+    sealed: str
+    """The key of the attachment that holds the encrypted value."""
+
+
+class CredentialDeleted(Event):
+    name: str
+
+
+class SecretSet(CredentialSet, name="secret.set"):
+    pass
+
+
+class SecretDeleted(CredentialDeleted, name="secret.deleted"):
+    pass
+
+
+class SourceSet(CredentialSet, name="source.set"):
+    engine: str
+    location: str
+    """The URL without its password and options."""
+
+
+class SourceDeleted(CredentialDeleted, name="source.deleted"):
+    pass
+
+
+class Credential(InProject):
+    name: str
+    development: bool
+    sealed: str
+    changed_by: str
+    changed_at: datetime
+    deleted: bool = False
+
+    @classmethod
+    def id_of(cls, project: str, name: str) -> str:
+        return f"{cls.stream_kind}:{project}:{name}"
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            changed_by=fact.actor,
+            changed_at=fact.time,
+            **vars(fact.event),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case CredentialSet():
+                return self.begin(fact)
+            case CredentialDeleted():
+                return self.replace(deleted=True)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def audited(self) -> dict[str, Any]:
+        return self.model_dump(include={"development", "deleted", "location"})
+
+
+class Secret(Credential, stream="secret"):
+    pass
+
+
+class Source(Credential, stream="source"):
+    engine: str
+    location: str

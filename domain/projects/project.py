@@ -1,0 +1,155 @@
+from typing import Any, Literal, Self
+
+from domain.access.actors import ProjectRole
+from domain.instances.holds import Hold
+from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.events import Event, Fact
+
+DEFAULT_PROJECT = "default"
+
+Mode = Literal["simple", "standard"]
+Generation = Literal["at_tick", "day_ahead"]
+
+
+class ProjectEvent(Event):
+    project: str
+
+
+class ProjectCreated(ProjectEvent, name="project.created"):
+    mode: Mode
+    timezone: str
+    description: str | None = None
+
+
+class ProjectConfigured(ProjectEvent, name="project.configured"):
+    """Holds only the settings that changed."""
+
+    mode: Mode | None = None
+    timezone: str | None = None
+    description: str | None = None
+    generation: Generation | None = None
+    params: dict[str, str] | None = None
+
+
+class MemberChanged(ProjectEvent, name="project.member_changed"):
+    user: str
+    roles: tuple[ProjectRole, ...]
+    """Empty when the user has left the project."""
+
+
+class FolderCreated(ProjectEvent, name="project.folder_created"):
+    folder: str
+
+
+class FolderDeleted(ProjectEvent, name="project.folder_deleted"):
+    folder: str
+
+
+class ResourceGroupChanged(ProjectEvent, name="project.resource_group_changed"):
+    group: str
+    slots: int | None = None
+    """Absent when the group was deleted."""
+
+
+class ProjectFrozen(ProjectEvent, name="project.frozen"):
+    pass
+
+
+class ProjectUnfrozen(ProjectEvent, name="project.unfrozen"):
+    overdue: bool = False
+
+
+def project_id(name: str) -> str:
+    return f"project:{name}"
+
+
+class Project(Aggregate, stream="project"):
+    name: str
+    mode: Mode
+    timezone: str
+    description: str | None
+    generation: Generation = "at_tick"
+    params: dict[str, str] = {}
+    members: dict[str, tuple[ProjectRole, ...]] = {}
+    folders: tuple[str, ...] = ()
+    resource_groups: dict[str, int] = {}
+    hold: Hold | None = None
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(id=fact.subject, name=fact.project, **vars(fact.event))
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case ProjectConfigured() as event:
+                return self.replace(**event.model_dump(exclude={"project"}, exclude_none=True))
+            case MemberChanged(user=user, roles=roles):
+                return self.replace(members=_with(self.members, user, roles))
+            case FolderCreated(folder=folder):
+                return self.replace(folders=tuple(sorted({*self.folders, folder})))
+            case FolderDeleted(folder=folder):
+                return self.replace(folders=tuple(f for f in self.folders if not within(f, folder)))
+            case ResourceGroupChanged(group=group, slots=slots):
+                return self.replace(resource_groups=_with(self.resource_groups, group, slots))
+            case ProjectFrozen():
+                return self.replace(hold=Hold.of(fact))
+            case ProjectUnfrozen():
+                return self.replace(hold=None)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def scope(self) -> str:
+        return self.name
+
+    def audited(self) -> dict[str, Any]:
+        return {
+            **self.model_dump(exclude={"id", "name", "members", "hold"}),
+            **{f"members.{user}": roles for user, roles in self.members.items()},
+            "frozen": self.hold is not None,
+        }
+
+
+def configure(project: Project, settings: dict[str, Any]) -> list[Event]:
+    changed = {name: value for name, value in settings.items() if getattr(project, name) != value}
+    return [ProjectConfigured(project=project.name, **changed)] if changed else []
+
+
+def set_member(project: Project, user: str, roles: tuple[ProjectRole, ...]) -> list[Event]:
+    if set(roles) == set(project.members.get(user, ())):
+        return []
+    return [MemberChanged(project=project.name, user=user, roles=tuple(dict.fromkeys(roles)))]
+
+
+def create_folder(project: Project, folder: str) -> list[Event]:
+    return [] if folder in project.folders else [FolderCreated(project=project.name, folder=folder)]
+
+
+def delete_folder(project: Project, folder: str) -> list[Event]:
+    exists = any(within(other, folder) for other in project.folders)
+    return [FolderDeleted(project=project.name, folder=folder)] if exists else []
+
+
+def set_resource_group(project: Project, group: str, slots: int | None) -> list[Event]:
+    if project.resource_groups.get(group) == slots:
+        return []
+    return [ResourceGroupChanged(project=project.name, group=group, slots=slots)]
+
+
+def freeze(project: Project) -> list[Event]:
+    return [] if project.hold else [ProjectFrozen(project=project.name)]
+
+
+def unfreeze(project: Project, overdue: bool) -> list[Event]:
+    return [ProjectUnfrozen(project=project.name, overdue=overdue)] if project.hold else []
+
+
+def within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _with(mapping: dict[str, Any], key: str, value: object) -> dict[str, Any]:
+    return {k: v for k, v in {**mapping, key: value}.items() if v}

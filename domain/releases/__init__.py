@@ -1,0 +1,1 @@
+"""Releases: changes to production that wait for a second person."""

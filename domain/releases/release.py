@@ -1,0 +1,129 @@
+from collections.abc import Collection
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Literal, Self
+
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.errors import Conflict, Forbidden
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model
+
+ReleaseState = Literal["pending", "approved", "rejected"]
+
+PROPOSED: Index = Index("proposed")  # a proposal's fingerprint → the pending release that has it
+
+
+class Bundled(Model):
+    """A submitted version of a task or a workflow."""
+
+    id: str
+    name: str
+    version: str
+    replaces: str | None = None
+    """What was live when the release was requested."""
+
+
+class Proposal(Model):
+    """Any other change to production, such as a new owner or calendar."""
+
+    action: str
+    subject: str
+    name: str
+    arguments: dict[str, Any]
+
+    @property
+    def fingerprint(self) -> str:
+        return sha256(self.model_dump_json().encode()).hexdigest()
+
+
+class ReleaseRequested(Event, name="release.requested"):
+    tasks: tuple[Bundled, ...] = ()
+    workflows: tuple[Bundled, ...] = ()
+    proposals: tuple[Proposal, ...] = ()
+    authors: tuple[str, ...]
+    description: str | None = None
+
+
+class ReleaseApproved(Event, name="release.approved"):
+    token_from_author: bool
+    """An author issued the approver's token, and so could have used it."""
+
+
+class ReleaseRejected(Event, name="release.rejected"):
+    pass
+
+
+class Release(InProject, stream="release"):
+    tasks: tuple[Bundled, ...]
+    workflows: tuple[Bundled, ...]
+    proposals: tuple[Proposal, ...]
+    authors: tuple[str, ...]
+    description: str | None
+    requested_by: str
+    requested_at: datetime
+    state: ReleaseState = "pending"
+    decided_by: str | None = None
+    token_from_author: bool = False
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            requested_by=fact.actor,
+            requested_at=fact.time,
+            **vars(fact.event),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case ReleaseApproved(token_from_author=flag):
+                return self.replace(state="approved", decided_by=fact.actor, token_from_author=flag)
+            case ReleaseRejected():
+                return self.replace(state="rejected", decided_by=fact.actor)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.id
+
+    @property
+    def subjects(self) -> list[str]:
+        """The ids of all that it would change."""
+        proposed = (id for p in self.proposals for id in (p.subject, *p.arguments.get("tasks", ())))
+        return [*(item.id for item in (*self.tasks, *self.workflows)), *proposed]
+
+    @property
+    def weight(self) -> int:
+        return 1 + len(self.tasks) + len(self.proposals)
+
+    def entries(self) -> list[Entry]:
+        waiting = self.proposals if self.state == "pending" else ()
+        return [PROPOSED.entry(proposal.fingerprint, self.id) for proposal in waiting]
+
+    def audited(self) -> dict[str, Any]:
+        return {"state": self.state}
+
+
+def approve(release: Release, approver: str, token_issuers: Collection[str]) -> list[Event]:
+    if release.state == "approved":
+        return []
+    _require_pending(release)
+    if approver in release.authors:
+        raise Forbidden(
+            f"{approver} is an author of this release. A second person must approve it."
+        )
+    return [ReleaseApproved(token_from_author=any(a in token_issuers for a in release.authors))]
+
+
+def reject(release: Release) -> list[Event]:
+    if release.state == "rejected":
+        return []
+    _require_pending(release)
+    return [ReleaseRejected()]
+
+
+def _require_pending(release: Release) -> None:
+    if release.state != "pending":
+        raise Conflict(f"{release.decided_by} has {release.state} this release. Make a new one.")

@@ -1,0 +1,1 @@
+"""Runs: the instances of one request, or of one workflow and tick."""

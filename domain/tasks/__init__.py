@@ -1,0 +1,1 @@
+"""Tasks: their definitions, versions and dependencies."""

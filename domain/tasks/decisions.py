@@ -1,0 +1,143 @@
+"""The rules for changing one task. A request that is already satisfied yields no events."""
+
+from typing import Any
+
+from domain.kernel.errors import BaseVersionRequired, Conflict, Locked, Stale
+from domain.kernel.events import Event
+from domain.kernel.versions import version_after
+from domain.tasks import events as e
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission
+
+ANY_VERSION = "*"
+
+
+def require_editable(task: Task, user: str) -> None:
+    if task.locked_by not in (None, user):
+        raise Locked(
+            f"{task.name} is locked by {task.locked_by}. Ask them to unlock it, or take the lock "
+            f"over with `flowledger task lock {task.name} --take-over`.",
+            locked_by=task.locked_by,
+        )
+
+
+def require_base(task: Task, base: str | None) -> None:
+    """A save names the version that it started from, so that nobody's work is overwritten."""
+    draft = task.draft
+    if base is None:
+        raise BaseVersionRequired(
+            f"{task.name} exists. Send the ETag that you read in If-Match, or * to overwrite."
+        )
+    if base not in (ANY_VERSION, draft.version):
+        raise Stale(
+            f"{draft.author} has saved {task.name} as {draft.version} since you read {base}. "
+            "Merge their change, and save again.",
+            current={
+                "version": draft.version,
+                "author": draft.author,
+                "definition": draft.definition.as_written(),
+            },
+        )
+
+
+def require_no_foreign_draft(task: Task, user: str) -> None:
+    if task.status != "submitted" and task.draft.author != user:
+        raise Conflict(
+            f"{task.name} has an unsubmitted draft by {task.draft.author} ({task.draft.version}). "
+            "Use force to overwrite it; it stays in the history."
+        )
+
+
+def save(
+    task: Task,
+    user: str,
+    definition: TaskDefinition,
+    links: dict[str, str],
+    description: str | None = None,
+) -> list[Event]:
+    if definition == task.draft.definition and task.draft.version != "s0":
+        return []
+    require_editable(task, user)
+    return [e.TaskSaved(description=description, **_next_draft(task, definition, links))]
+
+
+def restored(task: Task, old: TaskDefinition) -> TaskDefinition:
+    """An old version's code and settings, with today's dependencies."""
+    current = task.draft.definition
+    kept = {"after", "self_dependency"}
+    fields = {name: getattr(old, name) for name in old.model_fields_set - kept}
+    fields |= {name: getattr(current, name) for name in current.model_fields_set & kept}
+    return TaskDefinition.model_construct(**fields)
+
+
+def roll_back(
+    task: Task, user: str, to: str, definition: TaskDefinition, links: dict[str, str]
+) -> list[Event]:
+    require_editable(task, user)
+    if definition == task.draft.definition:
+        return []
+    return [e.TaskRolledBack(to=to, **_next_draft(task, definition, links))]
+
+
+def _next_draft(task: Task, definition: TaskDefinition, links: dict[str, str]) -> dict[str, Any]:
+    same_code = bool(definition.code) and definition.code == task.draft.definition.code
+    return {
+        "task": task.name,
+        "version": version_after(task.draft.version, "s"),
+        "definition": definition.replace(code=None) if same_code else definition,
+        "same_code": same_code,
+        "links": links,
+    }
+
+
+def needs_submit(task: Task, candidate: Submission) -> bool:
+    """Whether its own or inherited settings differ from what was last submitted."""
+    last = task.submitted
+    if last is None or task.status != "submitted" or task.lost_upstreams:
+        return True
+    # A link that only the last submitter may follow is no change; one that leads elsewhere is.
+    relinked = any(last.links.get(name) != id for name, id in candidate.links.items())
+    pinned = ("inherited", "resources", "script")
+    return relinked or any(getattr(last, name) != getattr(candidate, name) for name in pinned)
+
+
+def submit(task: Task, user: str, candidate: Submission, description: str | None) -> list[Event]:
+    require_editable(task, user)
+    return [e.TaskSubmitted(task=task.name, description=description, **vars(candidate))]
+
+
+def lock(task: Task, user: str, take_over: bool = False) -> list[Event]:
+    if task.locked_by == user:
+        return []
+    if not take_over:
+        require_editable(task, user)
+    return [e.TaskLocked(task=task.name, taken_from=task.locked_by)]
+
+
+def unlock(task: Task, user: str, take_over: bool = False) -> list[Event]:
+    if task.locked_by is None:
+        return []
+    if not take_over:
+        require_editable(task, user)
+    return [e.TaskUnlocked(task=task.name, holder=task.locked_by)]
+
+
+def change_owner(task: Task, owner: str) -> list[Event]:
+    if task.owner == owner:
+        return []
+    return [e.TaskOwnerChanged(task=task.name, owner=owner, previous_owner=task.owner)]
+
+
+def freeze(task: Task) -> list[Event]:
+    return [] if task.hold else [e.TaskFrozen(task=task.name)]
+
+
+def unfreeze(task: Task, overdue: bool = False) -> list[Event]:
+    return [e.TaskUnfrozen(task=task.name, overdue=overdue)] if task.hold else []
+
+
+def move(task: Task, address: str, workflow_id: str | None, folder: str) -> list[Event]:
+    if (address, workflow_id, folder) == (task.name, task.workflow_id, task.folder):
+        return []
+    return [e.TaskMoved(task=address, previous=task.name, workflow_id=workflow_id, folder=folder)]

@@ -1,0 +1,102 @@
+"""A task as its author writes it, in a file or over the API."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, StringConstraints
+
+from domain.kernel.durations import Duration
+from domain.kernel.model import Written
+from domain.kernel.names import Name, Prose
+from domain.parameters.values import ParamName, Params
+from domain.schedules.definition import Schedule
+from domain.tasks.edges import InputSource, WrittenEdge, split_input
+
+MAX_CODE_BYTES = 256 * 1024
+MAX_EDGES = 10_000
+
+TaskType = Literal["shell", "python", "virtual"]
+
+
+def _checked_code(code: str) -> str:
+    if len(code.encode()) > MAX_CODE_BYTES:
+        raise ValueError(f"Code is at most {MAX_CODE_BYTES // 1024} KiB. Move it to a resource.")
+    return code
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+OneOrMore = BeforeValidator(_as_list)
+Code = Annotated[str, AfterValidator(_checked_code)]
+Tags = Annotated[
+    tuple[Annotated[str, StringConstraints(min_length=1, max_length=128)], ...],
+    Field(max_length=64),
+    OneOrMore,
+]
+Edges = Annotated[tuple[WrittenEdge, ...], Field(max_length=MAX_EDGES), OneOrMore]
+Priority = Annotated[int, Field(ge=-1000, le=1000)]
+Pin = Annotated[str, StringConstraints(pattern=r"^[^@/]{1,128}(@v?[0-9]{1,9})?$")]
+
+
+class TaskDefinition(Written):
+    """A draft may leave anything out. Submit says what is missing."""
+
+    type: TaskType | None = None
+    code: Code | None = None
+    script: Pin | None = Field(None, description="In place of code: a script, as name or name@v2.")
+    interpreter: Annotated[str, StringConstraints(max_length=4096)] | None = None
+    description: Prose | None = None
+    tags: Tags = ()
+
+    schedule: Schedule | None = Field(None, description="Default: the workflow's.")
+    catch_up: Literal["all", "latest", "none"] = "all"
+    after: Edges = ()
+    self_dependency: Literal["none", "serial", "ordered"] = "none"
+    allow_reference: bool = Field(True, description="May other workflows depend on this task?")
+
+    params: Params = {}
+    inputs: Annotated[dict[ParamName, InputSource], Field(max_length=256)] = {}
+    secrets: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
+    sources: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
+    resources: Annotated[tuple[Pin, ...], Field(max_length=64), OneOrMore] = ()
+
+    retries: Annotated[int, Field(ge=0, le=1000)] = 0
+    retry_delay: Duration = timedelta(0)
+    timeout: Duration | None = None
+    rerun: Literal["always", "on_failure", "never"] = "always"
+
+    priority: Priority = Field(0, description="Higher starts first.")
+    concurrency: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    resource_group: Name | None = None
+    queue: Name | None = None
+    cpu: Annotated[float, Field(gt=0, le=4096)] | None = None
+    memory: Annotated[ByteSize, Field(gt=0, le=2**50)] | None = None
+
+    def retargeted(self, targets: Mapping[str, str]) -> Self:
+        """With each upstream in `targets` written another way."""
+        changes: dict[str, Any] = {}
+        if self.after:
+            changes["after"] = tuple(
+                edge.pointed_at(targets.get(edge.target, edge.target)) for edge in self.after
+            )
+        if self.inputs:
+            parts = {name: split_input(source) for name, source in self.inputs.items()}
+            changes["inputs"] = {
+                name: f"{targets.get(task, task)}.{output}"
+                for name, (task, output) in parts.items()
+            }
+        return self.replace(**changes)
+
+    def targets(self) -> list[str]:
+        """Every upstream that it names."""
+        from_inputs = (split_input(source)[0] for source in self.inputs.values())
+        return list(dict.fromkeys([*(edge.target for edge in self.after), *from_inputs]))
+
+
+def split_pin(pin: str) -> tuple[str, str | None]:
+    """A file's name, and its version if one is named."""
+    name, _, version = pin.partition("@")
+    return name, f"v{int(version.removeprefix('v'))}" if version else None

@@ -1,0 +1,69 @@
+"""A dependency as it is written in `after`, and an input as it is written in `inputs`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
+
+from domain.kernel.model import Written
+from domain.kernel.names import normalized
+from domain.schedules.windows import Range, Window
+from domain.tasks.addresses import WHOLE_WORKFLOW, Reference
+
+
+class Edge(Written):
+    task: Reference | None = None
+    workflow: Reference | None = None
+    window: Window = "overlap"
+    if_missing: Literal["block", "pass"] = "block"
+    if_failed: Literal["block", "pass"] = "block"
+
+    @model_validator(mode="after")
+    def _names_one_upstream(self) -> Self:
+        if (self.task is None) == (self.workflow is None):
+            raise ValueError("A dependency names either a task or a workflow.")
+        return self
+
+    @property
+    def target(self) -> str:
+        return self.task or f"{self.workflow}.{WHOLE_WORKFLOW}"
+
+    @property
+    def binds_within_a_run(self) -> bool:
+        """Whether the window holds the instance's own time, and so its peer in a manual run."""
+        if isinstance(self.window, Range):
+            return self.window.first <= 0 <= self.window.last
+        return self.window != "previous"
+
+    def pointed_at(self, target: str) -> Self:
+        if self.task:
+            return self.replace(task=target)
+        return self.replace(workflow=target.removesuffix(f".{WHOLE_WORKFLOW}"))
+
+    def shortest(self) -> Any:
+        return self.task if self.model_fields_set == {"task"} else self.as_written()
+
+
+def _long_form(value: Any) -> Any:
+    return {"task": value} if isinstance(value, str | int) else value
+
+
+WrittenEdge = Annotated[
+    Edge,
+    BeforeValidator(_long_form, json_schema_input_type=str | Edge),
+    PlainSerializer(Edge.shortest),
+]
+
+
+def split_input(source: str) -> tuple[str, str]:
+    """The upstream task, and the name of its output."""
+    task, _, output = source.rpartition(".")
+    return task, output
+
+
+def _checked_input(source: str) -> str:
+    if not all(split_input(source)):
+        raise ValueError("An input names an upstream task and its output, as in extract.rows.")
+    return normalized(source)
+
+
+InputSource = Annotated[str, AfterValidator(_checked_input)]

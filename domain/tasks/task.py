@@ -1,0 +1,208 @@
+"""A task's state, and how its events fold into it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from domain.instances.holds import Hold
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.events import Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import AsWritten, Model
+from domain.schedules.definition import Schedule
+from domain.tasks import events as e
+from domain.tasks.addresses import Address
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.versions import Draft, Submission
+
+# The values of all these are task ids.
+TASK_NAMED: Index = Index("task_named")  # (project, address)
+TASKS_IN: Index = Index("tasks_in")  # project
+LIVE_IN: Index = Index("live_in")  # the workflow that its live version was submitted in
+LOCKED_BY: Index = Index("locked_by")  # user
+DEPENDANTS: Index = Index("dependants")  # the task or workflow that its live version depends on
+MENTIONS: Index = Index("mentions")  # the task or workflow that any current version names
+USES: Index = Index("uses")  # (project, kind, name) of a setting that its live version needs
+
+Status = Literal["draft", "modified", "submitted"]
+
+
+class Era(Model):
+    since: datetime
+    schedule: AsWritten[Schedule]
+
+
+class Task(InProject, stream="task"):
+    name: str
+    workflow_id: str | None
+    folder: str
+    owner: str
+    draft: Draft
+    submitted: Submission | None = None
+    live: Submission | None = None
+    withdrawn: bool = False
+    """Taken offline since it was last submitted."""
+    authors: tuple[str, ...] = ()
+    eras: tuple[Era, ...] = ()
+    """Its schedules since it last began to tick."""
+    lost_upstreams: tuple[str, ...] = ()
+    locked_by: str | None = None
+    hold: Hold | None = None
+    deleted: bool = False
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        event = fact.event_as(e.TaskCreated)
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            name=event.task,
+            workflow_id=event.workflow_id,
+            folder=event.folder,
+            owner=event.owner,
+            draft=Draft(version="s0", definition=_BLANK, author=fact.actor),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match event := fact.event:
+            case e.DraftReplaced():
+                return self._with_draft(event, fact.actor)
+            case e.TaskSubmitted():
+                submitted = Submission(definition=self.draft.definition, **vars(event))
+                return self.replace(
+                    draft=self.draft.replace(links=event.links),
+                    submitted=submitted,
+                    authors=event.authors,
+                    withdrawn=False,
+                )
+            case e.TaskReleased():
+                return self._released(event)
+            case e.TaskTakenOffline():
+                return self.replace(live=None, withdrawn=True, eras=(), lost_upstreams=())
+            case e.TaskLocked():
+                return self.replace(locked_by=fact.actor)
+            case e.TaskUnlocked():
+                return self.replace(locked_by=None)
+            case e.TaskOwnerChanged():
+                return self.replace(owner=event.owner)
+            case e.TaskFrozen():
+                return self.replace(hold=Hold.of(fact))
+            case e.TaskUnfrozen():
+                return self.replace(hold=None)
+            case e.TaskMoved():
+                return self.replace(
+                    name=event.task, workflow_id=event.workflow_id, folder=event.folder
+                )
+            case e.TaskRelinked():
+                return self.replace(
+                    draft=self.draft.relinked(event.names),
+                    submitted=self.submitted and self.submitted.relinked(event.names),
+                    live=self.live and self.live.relinked(event.names),
+                )
+            case e.TaskOrphaned():
+                return self.replace(lost_upstreams=(*self.lost_upstreams, event.upstream_id))
+            case e.TaskMended():
+                lost = tuple(id for id in self.lost_upstreams if id != event.upstream_id)
+                return self.replace(lost_upstreams=lost)
+            case e.TaskDeleted():
+                return self.replace(deleted=True, locked_by=None)
+            case e.VersionDescribed() | e.TaskRescheduled() | e.TicksSkipped():
+                return self
+        raise unexpected(fact)
+
+    def _with_draft(self, event: e.DraftReplaced, author: str) -> Self:
+        definition = event.definition
+        if event.same_code:
+            definition = definition.replace(code=self.draft.definition.code)
+        draft = Draft(
+            version=event.version, definition=definition, links=event.links, author=author
+        )
+        return self.replace(draft=draft, authors=tuple(dict.fromkeys([*self.authors, author])))
+
+    def _released(self, event: e.TaskReleased) -> Self:
+        live = event.submission or self.submitted
+        assert live
+        eras: tuple[Era, ...] = ()
+        if schedule := live.inherited.schedule:
+            # A schedule that was to begin later than this one never will.
+            eras = tuple(era for era in self.eras if era.since <= event.ticks_after)
+            if not eras or eras[-1].schedule != schedule:
+                eras += (Era(since=event.ticks_after, schedule=schedule),)
+        # Whoever wrote a draft that is not live yet is still an author of the next version.
+        authors = () if live.saved_as == self.draft.version else self.authors
+        return self.replace(live=live, eras=eras, authors=authors, lost_upstreams=())
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.name)._replace(project=self.project)
+
+    @property
+    def status(self) -> Status:
+        if self.submitted is None or self.withdrawn:
+            return "draft"
+        return "submitted" if self.submitted.definition == self.draft.definition else "modified"
+
+    @property
+    def live_workflow_id(self) -> str | None:
+        """The workflow that its production version belongs to, wherever it has moved since."""
+        return self.live.inherited.workflow_id if self.live else None
+
+    @property
+    def in_production(self) -> bool:
+        return self.live is not None
+
+    @property
+    def weight(self) -> int:
+        return 2 + len(self.draft.definition.code or "") // 1000 + len(self.draft.links) // 2
+
+    def entries(self) -> Iterator[Entry]:
+        if self.deleted:
+            return
+        id = self.id
+        yield TASK_NAMED.entry((self.project, self.name), id)
+        yield TASKS_IN.entry(self.project, id, order=id)
+        if self.locked_by:
+            yield LOCKED_BY.entry(self.locked_by, id, order=id)
+        for version in (self.draft, self.submitted, self.live):
+            for upstream in version.links.values() if version else ():
+                yield MENTIONS.entry(upstream, id, order=id)
+        if live := self.live:
+            if live.inherited.workflow_id:
+                yield LIVE_IN.entry(live.inherited.workflow_id, id, order=id)
+            for _, upstream in live.upstreams():
+                yield DEPENDANTS.entry(upstream, id, order=id)
+            for kind, name in settings_used(live):
+                yield USES.entry((self.project, kind, name), id, order=id)
+
+    def audited(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "folder": self.folder or None,
+            "owner": self.owner,
+            "draft": self.draft.version if self.draft.version != "s0" else None,
+            "definition": self.draft.definition,
+            "submitted": self.submitted and self.submitted.version,
+            "production": self.live and self.live.version,
+            "locked_by": self.locked_by,
+            "frozen": self.hold is not None,
+            "orphaned": bool(self.lost_upstreams),
+            "deleted": self.deleted,
+        }
+
+
+def settings_used(version: Submission) -> Iterator[tuple[str, str]]:
+    """The kind and name of each thing in the project that this version cannot run without."""
+    definition, schedule = version.definition, version.inherited.schedule
+    yield from (("secret", name) for name in definition.secrets)
+    yield from (("source", name) for name in definition.sources)
+    if definition.resource_group:
+        yield "resource group", definition.resource_group
+    if schedule and schedule.calendar:
+        yield "calendar", schedule.calendar
+
+
+_BLANK = TaskDefinition.model_construct()

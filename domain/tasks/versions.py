@@ -1,0 +1,62 @@
+"""What a save and a submit make of a definition."""
+
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+from domain.kernel.model import AsWritten, Model
+from domain.schedules.definition import Schedule
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.edges import Edge
+
+
+class Version(Model):
+    version: str
+    definition: AsWritten[TaskDefinition]
+    links: dict[str, str] = {}
+    """The id behind each upstream's name, so that a rename breaks nothing."""
+
+    def relinked(self, names: Mapping[str, str]) -> Self:
+        """With the upstreams in `names`, by id, written by their new names."""
+        targets = {old: names[id] for old, id in self.links.items() if id in names}
+        links = {targets.get(old, old): id for old, id in self.links.items()}
+        return self.replace(definition=self.definition.retargeted(targets), links=links)
+
+
+class Draft(Version):
+    author: str
+
+
+class Inherited(Model):
+    """What a submit pins from the task's workflow and project."""
+
+    workflow_id: str | None = None
+    schedule: AsWritten[Schedule] | None = None
+    """The one that applies, the task's own or the workflow's, with its time zone filled in."""
+    params: dict[str, str] = {}
+    spark_sql: dict[str, str] = {}
+    queue: str | None = None
+    workflow_self_dependency: bool = False
+
+
+class PinnedFile(Model):
+    version: str
+    digest: str
+
+
+class Submission(Version):
+    """All that is needed to run a task, fixed for good."""
+
+    saved_as: str
+    authors: tuple[str, ...]
+    """All who saved, rolled back or submitted since the version that was live."""
+    inherited: Inherited
+    resources: dict[str, PinnedFile] = {}
+    script: PinnedFile | None = None
+
+    def upstreams(self) -> Iterator[tuple[Edge, str]]:
+        """Each edge, with the id of the task or whole workflow that it leads to."""
+        for edge in self.definition.after:
+            if edge.target in self.links:  # always, once the submit has been checked
+                yield edge, self.links[edge.target]
+        if self.inherited.workflow_self_dependency and (id := self.inherited.workflow_id):
+            yield Edge(workflow=id, window="previous"), id

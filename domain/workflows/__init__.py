@@ -1,0 +1,1 @@
+"""Workflows: groups of tasks with shared settings."""

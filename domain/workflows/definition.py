@@ -1,0 +1,61 @@
+"""A workflow as its author writes it: its own settings, and the file that adds its tasks."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from domain.kernel.model import Written
+from domain.kernel.names import FolderPath, Name, Prose, UserName
+from domain.parameters.values import Params
+from domain.schedules.definition import Schedule
+from domain.tasks.definition import OneOrMore, TaskDefinition
+
+MAX_TASKS = 12_000
+
+WorkflowType = Literal["periodic", "manual", "triggered"]
+Owners = Annotated[tuple[UserName, ...], Field(max_length=100), OneOrMore]
+
+
+class WorkflowSettings(Written):
+    """These reach production by a submit."""
+
+    schedule: Schedule | None = Field(None, description="For the tasks that have none.")
+    params: Params = {}
+    spark_sql: Annotated[dict[str, str], Field(max_length=256)] = {}
+    queue: Name | None = None
+    alert_channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()
+    self_dependency: bool = Field(False, description="Wait for the whole previous period.")
+    owner_must_approve: bool = Field(False, description="In standard mode.")
+
+
+class WorkflowDefinition(WorkflowSettings):
+    type: WorkflowType | None = Field(
+        None, description="It never changes. Default: periodic if there is a schedule, else manual."
+    )
+    folder: FolderPath = ""
+    description: Prose | None = None
+    owners: Owners | None = Field(None, description="Default: as they are. Its creator stays one.")
+
+    @property
+    def settings(self) -> WorkflowSettings:
+        return self.narrowed_to(WorkflowSettings)
+
+
+class TaskEntry(TaskDefinition):
+    owner: UserName | None = Field(None, description="Default: as it is, or whoever creates it.")
+    file: str | None = Field(None, description="In place of code: a file that the CLI reads.")
+
+    @field_validator("file")
+    @classmethod
+    def _is_read_by_the_cli(cls, file: str | None) -> None:
+        if file is not None:
+            raise ValueError("The server opens no files. Use `flowledger apply`, or send `code`.")
+
+    @property
+    def definition(self) -> TaskDefinition:
+        return self.narrowed_to(TaskDefinition)
+
+
+class WorkflowFile(WorkflowDefinition):
+    workflow: Name
+    tasks: Annotated[dict[Name, TaskEntry], Field(max_length=MAX_TASKS)] = {}

@@ -1,0 +1,15 @@
+"""Carrying big jobs on from their recorded cursors, one slice a commit."""
+
+from commands.runs.backfills import do_chores
+from domain.access.actors import SCHEDULER
+from domain.runs.run import BUSY_RUNS
+from infra.background.service import Service
+from infra.ledger.batch import Command
+
+
+class Chores(Service):
+    topics = (BUSY_RUNS.name,)
+
+    async def run_once(self) -> float | None:
+        did_some = (await self.services.bus.submit(Command(SCHEDULER, do_chores))).value
+        return 0 if did_some else None

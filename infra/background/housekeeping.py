@@ -1,0 +1,14 @@
+"""Removing what has expired. Events never do."""
+
+from infra.background.service import Service
+from infra.ledger.receipts import purge_expired
+
+INTERVAL = 3600.0
+
+
+class Housekeeping(Service):
+    async def run_once(self) -> float:
+        await self.services.reads.run(
+            lambda connection: purge_expired(connection, self.services.reads.now())
+        )
+        return INTERVAL

@@ -1,0 +1,59 @@
+"""A lease lets one server at a time run a reactor, and keeps that reactor's cursor.
+
+Cursors are not projections: a rebuild leaves them alone, and so sends nothing again.
+"""
+
+import time
+
+from infra.ledger.reading import Reads
+from projections.tables import Connection
+
+DURATION = 15.0
+RENEW_EVERY = 5.0
+
+# The database's clock decides, so the servers' own need not agree.
+_TAKE = """
+    INSERT INTO leases AS l
+    VALUES (%(name)s, %(holder)s, now() + %(seconds)s * interval '1s', %(start)s)
+    ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+    WHERE l.holder = excluded.holder OR l.expires_at <= now()
+    RETURNING position
+"""
+
+
+class Lease:
+    def __init__(self, reads: Reads, name: str, holder: str, start: int = 0) -> None:
+        """`start` is the cursor's position if the lease has never been taken."""
+        self._reads = reads
+        self._values = {"name": name, "holder": holder, "seconds": DURATION, "start": start}
+        self._position: int | None = None
+        self._checked_at = -RENEW_EVERY
+
+    async def hold(self) -> int | None:
+        """The cursor, or None while another server holds it. Call it every `RENEW_EVERY` at least.
+
+        It asks the database no more often than that, so every pass can afford it.
+        """
+        if (now := time.monotonic()) - self._checked_at >= RENEW_EVERY:
+            row = await self._reads.run(lambda c: c.execute(_TAKE, self._values).fetchone())
+            self._position, self._checked_at = row["position"] if row else None, now
+        return self._position
+
+    async def advance(self, position: int) -> None:
+        """A holder that was paused past its lease finds here that it has lost it."""
+        statement = """UPDATE leases SET position = %(position)s
+                       WHERE name = %(name)s AND holder = %(holder)s"""
+        values = {**self._values, "position": position}
+        updated = await self._reads.run(lambda c: c.execute(statement, values).rowcount)
+        self._position = position if updated else None
+
+    async def release(self) -> None:
+        statement = """UPDATE leases SET expires_at = now()
+                       WHERE name = %(name)s AND holder = %(holder)s"""
+        if self._position is not None:
+            self._position = None
+            await self._reads.run(lambda connection: connection.execute(statement, self._values))
+
+
+def cursors(connection: Connection) -> dict[str, int]:
+    return {row["name"]: row["position"] for row in connection.execute("SELECT * FROM leases")}

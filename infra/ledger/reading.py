@@ -1,0 +1,63 @@
+"""Queries, each on a pooled connection in a thread, so that none holds up the writer."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import psycopg
+
+from commands.work import Reader
+from domain.access.actors import Actor
+from domain.kernel.errors import Invalid, Unavailable
+from infra.ledger.application import POOL_SIZE, Ledger
+from infra.ledger.committed import Committed
+from infra.ledger.unit_of_work import UnitOfWork
+from infra.ledger.writer import Clock
+from projections.tables import Connection
+
+T = TypeVar("T")
+
+
+class Reads:
+    def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
+        self.ledger = ledger
+        self.now: Clock = clock or (lambda: datetime.now(UTC))
+        self._threads = ThreadPoolExecutor(POOL_SIZE, "reader")
+
+    def run(self, query: Callable[[Connection], T]) -> asyncio.Future[T]:
+        """It may be run twice, if the first connection turns out to be dead."""
+        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, query)
+
+    def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> asyncio.Future[T]:
+        def in_snapshot(connection: Connection) -> T:
+            with self.reader(connection, actor) as reader:
+                return query(reader)
+
+        return self.run(in_snapshot)
+
+    @contextmanager
+    def reader(self, connection: Connection, actor: Actor) -> Iterator[Reader]:
+        """Aggregates and indexes as handlers see them, at one moment, without the writer's lock."""
+        with connection.transaction():
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            reader = UnitOfWork(Committed(self.ledger), head=0, now=self.now())
+            reader.begin_command(actor, reason=None)
+            yield reader
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def _run(self, query: Callable[[Connection], T], may_retry: bool = True) -> T:
+        try:
+            with self.ledger.datastore.get_connection() as connection:
+                return query(connection)
+        except psycopg.DataError as error:
+            raise Invalid(f"The request holds a value that cannot be right: {error}") from error
+        except psycopg.OperationalError as error:
+            if not may_retry:
+                raise Unavailable("The database is unavailable. Try again soon.") from error
+            self.ledger.datastore.pool.check()
+            return self._run(query, may_retry=False)

@@ -1,0 +1,54 @@
+"""What attempts print. It is stored in the database, outside the ledger, which keeps its hash."""
+
+import asyncio
+from hashlib import sha256
+
+from domain.kernel.errors import Unavailable
+from infra.ledger.reading import Reads
+from projections.tables import Connection
+
+CHUNKS_A_READ = 16
+RETRY_PAUSE = 1.0
+MOST_RETRIES = 300
+
+
+class LogWriter:
+    def __init__(self, reads: Reads, instance: str, attempt: int) -> None:
+        self.size = 0
+        self._reads = reads
+        self._key = (instance, attempt)
+        self._hash = sha256()
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    async def append(self, chunk: bytes) -> None:
+        """While the database is away the task is held up, rather than failed."""
+        statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
+        row = (*self._key, self.size, chunk)
+        for retries_left in reversed(range(MOST_RETRIES)):
+            try:
+                await self._reads.run(lambda connection: connection.execute(statement, row))
+                break
+            except Unavailable:
+                if not retries_left:
+                    raise
+                await asyncio.sleep(RETRY_PAUSE)
+        self.size += len(chunk)
+        self._hash.update(chunk)
+
+
+def read_log(connection: Connection, instance: str, attempt: int, offset: int) -> bytes:
+    """The next stretch from a byte offset on; empty at the present end."""
+    query = """
+        WITH chunk AS NOT MATERIALIZED (
+            SELECT * FROM log_chunks WHERE instance = %(instance)s AND attempt = %(attempt)s
+        )
+        SELECT start, content FROM chunk
+        WHERE start >= (SELECT max(start) FROM chunk WHERE start <= %(offset)s)
+        ORDER BY start LIMIT %(limit)s
+    """
+    values = {"instance": instance, "attempt": attempt, "offset": offset, "limit": CHUNKS_A_READ}
+    rows = connection.execute(query, values, binary=True).fetchall()
+    return b"".join(row["content"][max(0, offset - row["start"]) :] for row in rows)

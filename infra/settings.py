@@ -1,0 +1,17 @@
+"""A server's settings. Each is an environment variable: `slots` is FLOWLEDGER_SLOTS."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FLOWLEDGER_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("flowledger"))
+    database_url: str | None = Field(None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = Field(8470, ge=0, le=65535)
+    slots: int = Field(16, ge=0, le=4096)

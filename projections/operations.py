@@ -1,0 +1,147 @@
+"""The operation log: who did what to which thing, with the values before and after.
+
+It has a row for every event, so it is also the index by which the feed is filtered.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from domain.kernel.aggregates import Aggregate, Change
+from domain.kernel.events import Event
+from domain.kernel.model import Model, Written
+from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
+from projections.paging import Page, Paging, Where, select_page
+from projections.tables import ID, Connection, Projection, Row
+
+LONGEST_TEXT = 2000
+
+
+class OperationView(Model):
+    position: int
+    time: datetime
+    type: str
+    actor: str
+    token: str | None
+    project: str | None
+    subject: str
+    name: str
+    reason: str | None
+    batch: str
+    """Shared by all that one command did."""
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+OPERATIONS = Projection(
+    "operations",
+    {
+        "position": "bigint",
+        "time": "timestamptz",
+        "type": ID,
+        "actor": ID,
+        "token": "text",
+        "project": ID,
+        "subject": ID,
+        "name": "text",
+        "reason": "text",
+        "batch": ID,
+        "before": "json",
+        "after": "json",
+        "workflow_id": ID,
+    },
+    key=["position"],
+    indexes=[
+        "(subject, position)",
+        "(project, position)",
+        "(actor, position)",
+        "(type, position)",
+        "(batch, position)",
+        "(time, position)",
+        "(workflow_id, position) WHERE workflow_id IS NOT NULL",
+    ],
+    rows="append",
+)
+
+
+@OPERATIONS.follows(Event)
+def operation(change: Change[Aggregate]) -> Iterator[Row]:
+    fact, state = change.fact, change.after
+    before, after = differences(change.before, state)
+    workflow_id = state.workflow_id if isinstance(state, Task) else None
+    yield {
+        "position": fact.position,
+        "time": fact.time,
+        "type": fact.event.event_type,
+        "actor": fact.actor,
+        "token": fact.token_id,
+        "project": fact.project,
+        "subject": fact.subject,
+        "name": state.label,
+        "reason": fact.reason,
+        "batch": fact.correlation_id,
+        "before": before,
+        "after": after,
+        "workflow_id": state.id if isinstance(state, Workflow) else workflow_id,
+    }
+
+
+def differences(old: Aggregate | None, new: Aggregate) -> tuple[Row, Row]:
+    """The audited values that differ. A definition's keys count one by one."""
+    was, now = old.audited() if old else {}, new.audited()
+    before: Row = {}
+    after: Row = {}
+    for name in was | now:
+        a, b = was.get(name), now.get(name)
+        if a is b or a == b or (old is None and not b):
+            continue
+        if isinstance(b, Written):
+            x, y = a.as_written() if a else {}, b.as_written()
+            for key in x | y:
+                if x.get(key) != y.get(key):
+                    before[key], after[key] = _shown(x.get(key)), _shown(y.get(key))
+        else:
+            before[name], after[name] = _shown(a), _shown(b)
+    return before if old else {}, after
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, str):
+        rest = len(value) - LONGEST_TEXT
+        return f"{value[:LONGEST_TEXT]}… ({rest:,} more characters)" if rest > 0 else value
+    return to_jsonable_python(value)
+
+
+def operations(connection: Connection, where: Where, order: str, paging: Paging) -> Page[Any]:
+    columns = ", ".join(OperationView.model_fields)
+    return select_page(connection, OPERATIONS, columns, where, order, paging)
+
+
+def envelopes(connection: Connection, where: Where, after: int, limit: int) -> list[Row]:
+    """The `position` and exact bytes (`state`) of the matching events, oldest first."""
+    query = f"""
+        SELECT position, state FROM (
+            SELECT position FROM operations WHERE {where} AND position > %s
+            ORDER BY position LIMIT %s
+        ) found JOIN events ON notification_id = position ORDER BY position
+    """
+    return connection.execute(query, [*where.values, after, limit], binary=True).fetchall()
+
+
+def exact_lines(connection: Connection, after: int, last: int) -> bytes:
+    query = r"""SELECT string_agg(state || '\x0a', '' ORDER BY notification_id) AS lines
+                FROM events WHERE notification_id > %s AND notification_id <= %s"""
+    [row] = connection.execute(query, [after, last], binary=True)
+    return bytes(row["lines"] or b"")
+
+
+def position_at(connection: Connection, moment: datetime) -> int:
+    """That of the last event at or before a time. Times never go back along the ledger."""
+    query = (
+        "SELECT position FROM operations WHERE time <= %s ORDER BY time DESC, position DESC LIMIT 1"
+    )
+    row = connection.execute(query, [moment]).fetchone()
+    return row["position"] if row else 0

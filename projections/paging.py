@@ -1,0 +1,99 @@
+"""Lists by keyset, so that a deep page costs what the first does."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+from urllib.parse import quote, unquote
+
+from domain.kernel.errors import Invalid, Problem
+from domain.kernel.model import Model
+from projections.tables import Connection, Row, Table
+
+T = TypeVar("T")
+
+
+class Page(Model, Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+class Paging(NamedTuple):
+    limit: int
+    cursor: str | None = None
+
+    def of_list(self, items: list[Any]) -> Page[Any]:
+        """For a list that is computed whole."""
+        if self.cursor and not (self.cursor.isdecimal() and len(self.cursor) < 10):
+            raise _foreign_cursor()
+        start = int(self.cursor or 0)
+        end = start + self.limit
+        return Page.model_construct(items=items[start:end], next=str(end) if items[end:] else None)
+
+
+class Where:
+    """Conditions that all hold. Keywords are columns that must equal a value, unless it is None."""
+
+    def __init__(self, **equal: object) -> None:
+        self.conditions = ["true"]
+        self.values: list[object] = []
+        for column, value in equal.items():
+            self.given(f"{column} = %s", value)
+
+    def add(self, condition: str, *values: object) -> Self:
+        self.conditions.append(f"({condition})")
+        self.values += values
+        return self
+
+    def given(self, condition: str, value: object) -> Self:
+        """Add a condition on one value, if there is a value."""
+        return self if value is None else self.add(condition, *[value] * condition.count("%s"))
+
+    def __str__(self) -> str:
+        return " AND ".join(self.conditions)
+
+
+class Keyset:
+    """An order such as `name, id` or `scheduled_at, id DESC`: unique, and all in one direction."""
+
+    def __init__(self, table: Table, order: str) -> None:
+        self._descending = order.endswith(" DESC")
+        self._table = table
+        self.columns = order.removesuffix(" DESC").split(", ")
+        self.order_by = ", ".join(c + " DESC" * self._descending for c in self.columns)
+
+    def resume(self, where: Where, cursor: str | None) -> Where:
+        if not cursor:
+            return where
+        values = [unquote(part) for part in cursor.split(",")]
+        if len(values) != len(self.columns):
+            raise _foreign_cursor()
+        casts = ", ".join(f"%s::{self._table.columns[c].split()[0]}" for c in self.columns)
+        beyond = "<" if self._descending else ">"
+        return where.add(f"({', '.join(self.columns)}) {beyond} ({casts})", *values)
+
+    def page(self, rows: Sequence[Row], limit: int) -> Page[Any]:
+        """`rows` has one more than fits if there is a next page. A `view` column is the item."""
+        shown = rows[:limit]
+        cursor = None
+        if len(rows) > limit:
+            cursor = ",".join(quote(str(shown[-1][column]), safe="") for column in self.columns)
+        return Page.model_construct(items=[row.get("view", row) for row in shown], next=cursor)
+
+
+def select_page(
+    connection: Connection, table: Table, select: str, where: Where, order: str, paging: Paging
+) -> Page[Any]:
+    keyset = Keyset(table, order)
+    keyset.resume(where, paging.cursor)
+    columns = ", ".join(dict.fromkeys([*select.split(", "), *keyset.columns]))
+    query = f"""SELECT {columns} FROM {table.name} WHERE {where}
+                ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}"""
+    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
+
+
+def _foreign_cursor() -> Invalid:
+    return Invalid(Problem("This is not a cursor that this list gave out.", ("cursor",)))
+
+
+def containing(text: str | None) -> str | None:
+    """A LIKE pattern in which the user's text stays text."""
+    return text and "%" + text.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_") + "%"

@@ -1,0 +1,51 @@
+"""Projects, and what their tasks share. No view here holds a secret's value."""
+
+from datetime import datetime
+
+from domain.access.actors import ProjectRole
+from domain.instances.holds import Hold
+from domain.kernel.model import AsWritten
+from domain.projects.calendars import NamedCalendar
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import Generation, Mode, Project
+from domain.schedules.calendars import Calendar
+from projections.views import Listing, Present, View, at
+
+
+class ProjectView(View):
+    name: str
+    description: str | None
+    mode: Mode
+    timezone: str
+    generation: Generation
+    params: dict[str, str]
+    members: dict[str, tuple[ProjectRole, ...]]
+    folders: tuple[str, ...]
+    resource_groups: dict[str, int]
+    frozen: Present = at("hold")
+    hold: Hold | None
+
+
+class SecretView(View):
+    name: str
+    development: bool
+    changed_by: str
+    changed_at: datetime
+    deleted: bool
+
+
+class SourceView(SecretView):
+    engine: str
+    location: str
+
+
+class CalendarView(View):
+    name: str
+    dates: AsWritten[Calendar]
+    deleted: bool
+
+
+PROJECTS = Listing("projects", Project, ProjectView)
+SECRETS = Listing("secrets", Secret, SecretView)
+SOURCES = Listing("sources", Source, SourceView)
+CALENDARS = Listing("calendars", NamedCalendar, CalendarView)

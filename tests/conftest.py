@@ -1,0 +1,108 @@
+import os
+from contextlib import ExitStack
+from itertools import count
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+from psycopg.conninfo import make_conninfo
+
+from api.composition import open_ledger
+from infra.postgres.embedded import embedded_postgres
+from tests.support.clock import FakeClock
+from tests.support.servers import ServerProcess, ServerThread
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip fails: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def databases(tmp_path_factory):
+    """Makes empty ledgers, as copies of one that has been migrated, on a real PostgreSQL."""
+    folder, numbers = tmp_path_factory.mktemp("database") / "postgres", count()
+    with embedded_postgres(folder) as url, psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE migrated")
+        open_ledger(make_conninfo(url, dbname="migrated")).close()
+
+        def create(template="migrated"):
+            name = f"test_{next(numbers)}"
+            admin.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            return make_conninfo(url, dbname=name)
+
+        yield create
+
+
+@pytest.fixture
+def database_url(databases):
+    return databases()
+
+
+@pytest.fixture
+def clock():
+    return FakeClock("2027-01-04T00:00:30Z")  # a Monday
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def start_server(database_url, tmp_path, cleanup):
+    """Servers in this process, all on one database and data folder."""
+
+    def start(clock=None, **options):
+        options = {"data_dir": tmp_path / "data", "database_url": database_url} | options
+        return cleanup.enter_context(ServerThread(clock, **options))
+
+    return start
+
+
+@pytest.fixture
+def start_process(tmp_path, cleanup):
+    """`flowledger serve` as a user starts it, by default on its embedded PostgreSQL."""
+    return lambda data_dir=tmp_path / "data", **env: cleanup.enter_context(
+        ServerProcess(data_dir, env)
+    )
+
+
+@pytest.fixture
+def admin(start_server):
+    """The admin's client of a new installation that runs on real time."""
+    return start_server().admin
+
+
+@pytest.fixture(scope="session")
+def shared_server(databases, tmp_path_factory):
+    with ServerThread(
+        data_dir=tmp_path_factory.mktemp("shared"), database_url=databases()
+    ) as server:
+        yield server
+
+
+@pytest.fixture
+def api(shared_server):
+    """The admin's client of a new project on a server that tests share. The quickest to get."""
+    return shared_server.admin.new_project()
+
+
+@pytest.fixture
+def world(database_url, clock):
+    with World(database_url, clock) as world:
+        yield world

@@ -1,0 +1,90 @@
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+
+from api.server import serve
+from infra.settings import Settings
+from tests.support.client import connect
+from tests.support.clock import eventually
+
+FLOWLEDGER = str(Path(sys.executable).with_name("flowledger"))
+
+
+def clean_environment(home, **variables):
+    """No setting of the developer's own, and no way to find their own server."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("FLOWLEDGER_", "XDG_"))}
+    places = {f"XDG_{kind}_HOME": str(home / kind.lower()) for kind in ("DATA", "STATE")}
+    return kept | places | {name: str(value) for name, value in variables.items()}
+
+
+class ServerThread:
+    """A whole server in this process, through the product's own composition root."""
+
+    def __init__(self, clock=None, **options):
+        self.clock = clock
+        self.settings = Settings.model_validate({"host": "127.0.0.1", "port": 0, **options})
+
+    def __enter__(self):
+        started = Future()
+
+        def run():
+            try:
+                serve(self.settings, started.set_result, self.clock)
+            except BaseException as error:
+                started.set_exception(error)
+
+        self._thread = threading.Thread(target=run)
+        self._thread.start()
+        self._ready = started.result(60)
+        self.url = self._ready.url
+        self.admin = connect(self.url, self._ready.folder.admin_token.read_text().strip())
+        if self.clock:
+            self.clock.listeners.append(self._ready.wake)
+        return self
+
+    def stop(self):
+        if self._thread.is_alive():
+            if self.clock:
+                self.clock.listeners.remove(self._ready.wake)
+            self.admin.http.close()
+            self._ready.stop()
+            self._thread.join()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+class ServerProcess:
+    def __init__(self, data_dir, variables):
+        self.data_dir = data_dir
+        self.env = clean_environment(data_dir.parent / "home", **variables)
+
+    def __enter__(self):
+        command = [FLOWLEDGER, "serve", "--data-dir", self.data_dir, "--port", "0"]
+        self.output = self.data_dir.parent / f"server-{id(self)}.log"
+        with self.output.open("w") as output:
+            self.process = subprocess.Popen(command, env=self.env, stdout=output, stderr=output)
+        self.url = eventually(self._announced_url)
+        self.admin = connect(self.url, (self.data_dir / "admin.token").read_text().strip())
+        return self
+
+    def _announced_url(self):
+        assert self.process.poll() is None, self.output.read_text()
+        found = re.search(r"(http://127\.0\.0\.1:\d+)\D", self.output.read_text())
+        return found and found[1]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def __exit__(self, *_):
+        self.admin.http.close()
+        self.stop()
