@@ -52,11 +52,6 @@ def _openapi() -> dict[str, Any]:
 
 
 def _add_routes(app: FastAPI, documented: bool) -> None:
-    @app.get("/healthz", tags=["Server"])
-    async def health() -> dict[str, str]:
-        """The process is up. It needs no token."""
-        return {"status": "ok"}
-
     for module in modules_of("api.routes"):
         for routes in vars(module).values():
             if isinstance(routes, Routes):

@@ -14,12 +14,14 @@ from typing import Annotated, Any, TypeVar
 
 import fastapi
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from api.http.answers import answer_model, json_response
 from api.http.calls import Call
 from api.http.guard import GuardedRoute
 from api.http.problems import MEDIA_TYPE, ProblemDetails
+from domain.access.actors import NOBODY
 from projections.paging import Paging
 from projections.views import View
 
@@ -59,6 +61,7 @@ class Route:
     is_command: bool
     view: type[View] | None = None
     with_plan: bool = False
+    public: bool = False
 
     def endpoint(self, documented: bool) -> Callable[..., Coroutine[Any, Any, Response]]:
         _, *declared = inspect.signature(self.function).parameters.values()
@@ -67,6 +70,8 @@ class Route:
         async def endpoint(request: Request, **arguments: Any) -> Response:
             if "paging" in names:
                 arguments["paging"] = Paging(arguments.pop("limit"), arguments.pop("cursor"))
+            if self.public:
+                request.scope["actor"] = NOBODY
             call = Call(request, self.view, self.with_plan)
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
             result = await self._run(call, arguments)
@@ -96,7 +101,7 @@ class Route:
         responses: dict[int | str, Any] = {"4XX": problem, 503: problem}
         options: dict[str, Any] = {
             "responses": responses,
-            "openapi_extra": {"security": [{"token": []}]},
+            "openapi_extra": {"security": [] if self.public else [{"token": []}]},
         }
         if isinstance(self.answer, str):
             responses[200] = {"content": {self.answer: {"schema": {"type": "string"}}}}
@@ -113,7 +118,9 @@ class Route:
 
 
 class Routes:
-    def __init__(self, tag: str, prefix: str = "") -> None:
+    def __init__(self, tag: str, prefix: str = "", at_root: bool = False) -> None:
+        """`at_root` puts them outside the API's versioned path."""
+        self._at_root = at_root
         self._tag = tag
         self._prefix = prefix
         self._routes: list[Route] = []
@@ -134,13 +141,17 @@ class Routes:
     def query(self, path: str, answer: Any, method: str = "GET") -> Callable[[F], F]:
         return self._add(method, path, answer, is_command=False)
 
+    def public(self, path: str, answer: Any) -> Callable[[F], F]:
+        """A GET that needs no token. It takes a `Call`, whose actor may do nothing."""
+        return self._add("GET", path, answer, is_command=False, public=True)
+
     def add_to(self, router: APIRouter, root: str, documented: bool) -> None:
         for route in self._routes:
             router.add_api_route(
-                root + route.path,
+                route.path if self._at_root else root + route.path,
                 route.endpoint(documented),
                 methods=[route.method],
-                route_class_override=GuardedRoute,
+                route_class_override=APIRoute if route.public else GuardedRoute,
                 **route.documentation(self._tag) if documented else {},
             )
 
