@@ -1,0 +1,78 @@
+"""What the verbs that run server code share: settings, logging, and plain words for failures."""
+
+import errno
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import SettingsError
+
+from api.cli.failures import Failure
+from api.cli.session import given
+from infra.data_folder import FolderInUse
+from infra.postgres.errors import EmbeddedPostgresError
+from infra.settings import Settings
+
+OUR_PACKAGES = ("api", "commands", "domain", "infra", "projections")
+
+
+def settings_from(**options: Any) -> Settings:
+    """The environment's, under those options that were given."""
+    options = given(**options)
+    try:
+        return Settings(**options)
+    except SettingsError as error:
+        raise Failure(f"A FLOWLEDGER_ setting cannot be read: {error}.") from None
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = str(problem["loc"][0])
+            place = (
+                f"--{name}".replace("_", "-") if name in options else f"FLOWLEDGER_{name.upper()}"
+            )
+            problems.append(f"{place}: {problem['msg']}.")
+        raise Failure(" ".join(problems)) from None
+
+
+def start_logging(level: int = logging.INFO) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for package in OUR_PACKAGES:
+        logging.getLogger(package).setLevel(level)
+
+
+@contextmanager
+def explained(settings: Settings) -> Iterator[None]:
+    """What an operator can mend gets one line. A fault of ours keeps its traceback."""
+    try:
+        yield
+    except (FolderInUse, EmbeddedPostgresError) as error:
+        raise Failure(error) from None
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Failure(f"Port {settings.port} is in use. Choose another with --port.") from None
+        if error.filename:
+            raise Failure(f"Cannot use {error.filename}: {error.strerror}.") from None
+        if isinstance(error, socket.gaierror) or "bind" in str(error):
+            raise Failure(f"Cannot listen on {settings.host}: {error.strerror}.") from None
+        raise
+    except Exception as error:
+        if cause := _database_trouble(error):
+            raise Failure(f"Cannot use the database: {cause}") from None
+        raise
+
+
+def _database_trouble(error: Exception) -> str | None:
+    import psycopg
+    from eventsourcing.persistence import PersistenceError
+
+    from infra.ledger.schema import UnusableDatabase
+
+    if not isinstance(error, psycopg.Error | PersistenceError | UnusableDatabase):
+        return None
+    if isinstance(error, psycopg.ProgrammingError) and error.sqlstate is None:
+        # libpq's own words would repeat the address, with its password.
+        return "write FLOWLEDGER_DATABASE_URL like postgresql://user:password@host/database."
+    return str(error).partition("\n")[0]

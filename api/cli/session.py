@@ -1,0 +1,178 @@
+"""What a client verb is given: the server, the options that all verbs share, and their output."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import click
+
+from api.cli import terminal
+from api.cli.connection import Connection, Document, encoded_path
+from api.cli.discovery import locate
+from api.cli.tables import Column, cell, details, table
+
+PAGE_SIZE = 1000
+
+
+def _shared(*flags: str, **settings: Any) -> click.Option:
+    """It may stand before or after the verb. Either way it ends up in the context's `meta`."""
+
+    def keep(ctx: click.Context, option: click.Parameter, value: Any) -> None:
+        name, source = str(option.name), ctx.get_parameter_source(str(option.name))
+        if value and (source is click.ParameterSource.COMMANDLINE or name not in ctx.meta):
+            ctx.meta[name] = value
+
+    return click.Option(flags, expose_value=False, callback=keep, show_envvar=True, **settings)
+
+
+CLIENT_OPTIONS = (
+    _shared("--json", is_flag=True, help="Print the server's answer as JSON."),
+    _shared("--project", envvar="FLOWLEDGER_PROJECT", help="Default: default."),
+    _shared("--url", envvar="FLOWLEDGER_URL", help="Default: the server on this machine."),
+    _shared("--token", envvar="FLOWLEDGER_TOKEN", help="Default: that server's admin token."),
+)
+COMMAND_OPTIONS = (
+    _shared("--reason", help="Why. It is kept in the history."),
+    _shared("--dry-run", is_flag=True, help="Show what would happen, and change nothing."),
+)
+PAGING_OPTIONS = (
+    _shared("--limit", type=click.IntRange(1), metavar="N", help="At most N rows. Default: 100."),
+    _shared("--all", is_flag=True, help="Every row."),
+)
+
+
+def wants_json(ctx: click.Context) -> bool:
+    return bool(ctx.meta.get("json"))
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass
+class Session:
+    """A path is a list of parts, such as `"tasks", name, "lock"`. It lies within the project unless
+    it starts with a slash. Keywords are the query of a read, or the body of a command; those that
+    are None are left out, and a last underscore is dropped, as in `from_`.
+    """
+
+    url: str | None = None
+    token: str | None = None
+    project: str = "default"
+    json: bool = False
+    reason: str | None = None
+    dry_run: bool = False
+    limit: int = 100
+    all: bool = False
+
+    @classmethod
+    def of(cls, ctx: click.Context) -> "Session":
+        return cls(**given(**{field.name: ctx.meta.get(field.name) for field in fields(cls)}))
+
+    @cached_property
+    def connection(self) -> Connection:
+        return Connection(*locate(self.url, self.token))
+
+    def close(self) -> None:
+        if "connection" in vars(self):
+            self.connection.close()
+
+    def path(self, *parts: str) -> str:
+        if parts and parts[0].startswith("/"):
+            return parts[0] + encoded_path(parts[1:])
+        return encoded_path(["projects", self.project, *parts])
+
+    def get(self, *path: str, **query: Any) -> Document:
+        return self.connection.ask("GET", self.path(*path), _named(query))
+
+    def ask(self, *path: str, **body: Any) -> Document:
+        """A question that has a body, such as a preview."""
+        return self.connection.ask("POST", self.path(*path), {}, _named(body))
+
+    def stream(self, *path: str, **query: Any) -> Iterator[bytes]:
+        return self.connection.stream(self.path(*path), _named(query))
+
+    def pages(self, *path: str, **query: Any) -> Iterator[Document]:
+        query = {"limit": PAGE_SIZE} | query
+        yield (page := self.get(*path, **query))
+        while page["next"]:
+            yield (page := self.get(*path, **query | {"cursor": page["next"]}))
+
+    def items(self, *path: str, **query: Any) -> list[Document]:
+        """From every page."""
+        return [item for page in self.pages(*path, **query) for item in page["items"]]
+
+    def page(self, *path: str, **query: Any) -> Document:
+        """As many items as --limit or --all ask for, as one page."""
+        items: list[Document] = []
+        while True:
+            size = PAGE_SIZE if self.all else min(PAGE_SIZE, self.limit - len(items))
+            page = self.get(*path, limit=size, **query)
+            items += page["items"]
+            if not page["next"] or (not self.all and len(items) >= self.limit):
+                return page | {"items": items}
+            query["cursor"] = page["next"]
+
+    def send(
+        self,
+        method: str,
+        *path: str,
+        body: Mapping[str, Any] | bytes,
+        query: Mapping[str, Any] | None = None,
+        if_match: str | None = None,
+    ) -> Document:
+        """A command in full. It carries --reason and --dry-run, and is safe to repeat."""
+        query = {**(query or {}), "dry_run": self.dry_run or None}
+        if isinstance(body, bytes):
+            query["reason"] = self.reason
+        else:
+            body = {**body, **given(reason=self.reason)}
+        return self.connection.command(method, self.path(*path), given(**query), body, if_match)
+
+    def post(self, *path: str, **body: Any) -> Document:
+        return self.send("POST", *path, body=_named(body))
+
+    def put(self, *path: str, **body: Any) -> Document:
+        return self.send("PUT", *path, body=_named(body))
+
+    def patch(self, *path: str, **body: Any) -> Document:
+        return self.send("PATCH", *path, body=_named(body))
+
+    def delete(self, *path: str, **body: Any) -> Document:
+        return self.send("DELETE", *path, body=_named(body))
+
+    def show(self, document: Any, render: Callable[[Any], str] = details) -> None:
+        """As JSON if that was asked for, else as `render` writes it for people."""
+        if self.json:
+            terminal.say_json(document)
+        else:
+            terminal.say(render(document))
+
+    def table(self, page: Document, *columns: Column) -> None:
+        self.show(page, lambda page: table(page["items"], *columns))
+        if page.get("next") and not self.json:
+            terminal.tell("There are more. Use --limit N or --all.")
+
+    def done(self, answer: Document, message: str, plan: bool = False) -> None:
+        """Report a command. `message` is a template for the answer's fields: put no input in it."""
+        self.show(answer, lambda answer: self._outcome(answer, message, plan))
+        if not self.json:
+            for note in answer["notes"]:
+                terminal.tell(f"Note: {note}")
+
+    def _outcome(self, answer: Document, message: str, plan: bool) -> str:
+        if not answer["changed"]:
+            return "Nothing changed: it is that way already."
+        if self.dry_run:
+            message = "This was a dry run, so nothing changed."
+        elif answer.get("release") not in (None, answer.get("id")) and not plan:
+            message = "Requested in release {release}."
+        outcome = message.format_map({name: cell(value) for name, value in answer.items()})
+        if self.dry_run or plan:
+            return f"{table(answer['plan'], 'kind', 'name', 'events', 'fields')}\n{outcome}"
+        return outcome
+
+
+def _named(values: Mapping[str, Any]) -> dict[str, Any]:
+    return given(**{name.removesuffix("_"): value for name, value in values.items()})

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from api.cli import discovery, terminal
+from api.cli.declaring import query
+from api.cli.failures import Failure
+from api.cli.session import Session
+
+
+@query
+def rebuild(
+    cli: Session, *, data_dir: Annotated[Path | None, "The installation's folder."] = None
+) -> None:
+    """Make every projection anew from the ledger.
+
+    A running server does it while it serves; with none, it is done here. No task starts and
+    nothing is sent.
+    """
+    if data_dir:
+        running = discovery.running_in(data_dir)
+        cli.url = running[0].url if running else None
+        cli.token = running[0].admin_token() if running else None
+    with terminal.progress("Rebuilding") as advance:
+        if cli.url or (not data_dir and discovery.local_server()):
+            answer = cli.ask("/ledger/rebuild")
+        else:
+            answer = {"position": _offline(data_dir, advance)}
+    cli.show(answer, "Rebuilt the projections from {position:,} events.".format_map)
+
+
+def _offline(data_dir: Path | None, advance: terminal.Advance) -> int:
+    from api.cli import hosting
+    from api.server import rebuild_offline
+
+    settings, reached = hosting.settings_from(data_dir=data_dir), 0
+    if not settings.database_url and not (settings.data_dir / "postgres").is_dir():
+        raise Failure(f"There is no installation in {settings.data_dir}. Name one with --data-dir.")
+
+    def on_progress(position: int, head: int) -> None:
+        nonlocal reached
+        reached = position
+        advance(position, head)
+
+    with hosting.explained(settings):
+        rebuild_offline(settings, on_progress)
+    return reached

@@ -1,0 +1,34 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from api.cli import terminal
+from api.cli.declaring import local
+from api.cli.discovery import Running, announced
+
+
+@local
+def serve(
+    *,
+    data_dir: Annotated[Path | None, "Where its keys, first token and database live."] = None,
+    port: Annotated[int | None, "Default: 8470. With 0, any that is free."] = None,
+    host: Annotated[str | None, "The address to listen on. Default: 127.0.0.1."] = None,
+) -> None:
+    """Run the server, with its scheduler, worker and database.
+
+    It starts a private PostgreSQL unless FLOWLEDGER_DATABASE_URL names one. Each option is also a
+    variable, such as FLOWLEDGER_DATA_DIR. Ctrl-C or SIGTERM stops it.
+    """
+    from api import server
+    from api.cli import hosting
+
+    settings = hosting.settings_from(data_dir=data_dir, port=port, host=host)
+    hosting.start_logging()
+    with hosting.explained(settings), ExitStack() as stack:
+
+        def on_ready(ready: server.Ready) -> None:
+            stack.enter_context(announced(Running(ready.url, ready.folder.path)))
+            terminal.say(f"Flowledger is serving at {ready.url} (the API is described at /docs).")
+            terminal.say(f"The admin token is in {ready.folder.admin_token}")
+
+        server.serve(settings, on_ready)
