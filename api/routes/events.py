@@ -1,30 +1,22 @@
-"""The feed of events for subscribers, and the whole ledger for auditors."""
+"""The feed of events for subscribers."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from functools import partial
 from typing import Annotated, Any
 
 import fastapi
 import orjson
-from fastapi import Response
-from fastapi.responses import StreamingResponse
 
 from api.http.calls import Call, Query
 from api.http.inputs import Wait
 from api.http.routing import Routes
 from api.http.waiting import poll
 from api.routes.history import of_types
-from domain.access.actors import Permission, require, require_installation_role
+from domain.access.actors import Permission, require
 from domain.kernel.model import Model
-from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import ANY_EVENT
-from projections.operations import envelopes, exact_lines
+from projections.operations import envelopes
 from projections.paging import Page, Where
 
 routes = Routes("Events")
-
-EXPORT_CHUNK = 1000
 
 Position = Annotated[int, fastapi.Query(ge=0, le=2**62)]
 
@@ -45,10 +37,6 @@ class Envelope(Model):
     tokenid: str | None = None
     correlationid: str
     data: dict[str, Any]
-
-
-class Rebuilt(Model):
-    position: int
 
 
 @routes.query("/events", Page[Envelope])
@@ -79,29 +67,3 @@ async def event_feed(
         return Page.model_construct(items=items, next=more)
 
     return await poll(call, ANY_EVENT, wait, look)
-
-
-@routes.query("/ledger/events", "application/x-ndjson")
-async def ledger_events(call: Call, after: Position = 0) -> Response:
-    """Each event's exact bytes, one a line, up to the head at the time of asking."""
-    reads = call.services.reads
-
-    def head(query: Query) -> int:
-        require_installation_role(query.viewer.actor, "admin", "auditor")
-        return reads.ledger.head()
-
-    async def lines(last: int) -> AsyncIterator[bytes]:
-        for start in range(after, last, EXPORT_CHUNK):
-            yield await reads.run(
-                partial(exact_lines, after=start, last=min(last, start + EXPORT_CHUNK))
-            )
-
-    return StreamingResponse(lines(await call.query(head)), media_type="application/x-ndjson")
-
-
-@routes.query("/ledger/rebuild", Rebuilt, method="POST")
-async def rebuild_projections(call: Call) -> Rebuilt:
-    """Make every projection anew, while serving. It starts no task and sends nothing."""
-    ledger = call.services.reads.ledger
-    await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
-    return Rebuilt(position=await asyncio.to_thread(rebuild, ledger))
