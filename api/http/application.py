@@ -11,11 +11,10 @@ from fastapi_offline import FastAPIOffline
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from api.composition import modules_of
+from api.http.dispatch import Dispatcher
 from api.http.gate import Gate
 from api.http.problems import handle_problems
-from api.http.routing import Routes
-
-API_ROOT = "/api/v1"
+from api.http.routing import Route, Routes
 
 DESCRIPTION = """
 Every change is an event in one append-only ledger. A command answers once it is durable, with the
@@ -30,7 +29,7 @@ def create_app() -> FastAPI:
         title="Flowledger", redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
     )
     app.state.gate = Gate()
-    _add_routes(app, documented=False)
+    app.router.routes.insert(0, Dispatcher((route.path, route.build) for route in all_routes()))
     handle_problems(app)
     app.openapi = _openapi  # type: ignore[method-assign]
     return app
@@ -38,21 +37,17 @@ def create_app() -> FastAPI:
 
 @cache
 def _openapi() -> dict[str, Any]:
-    """From a second application: building every answer's model would double the time to start."""
-    app = FastAPI()
-    _add_routes(app, documented=True)
     document = get_openapi(
         title="Flowledger",
         version=version("flowledger"),
         description=DESCRIPTION,
-        routes=app.routes,
+        routes=[route.build(documented=True) for route in all_routes()],
     )
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return document
 
 
-def _add_routes(app: FastAPI, documented: bool) -> None:
-    for module in modules_of("api.routes"):
-        for routes in vars(module).values():
-            if isinstance(routes, Routes):
-                routes.add_to(app.router, API_ROOT, documented)
+def all_routes() -> list[Route]:
+    declared = (value for module in modules_of("api.routes") for value in vars(module).values())
+    groups = dict.fromkeys(value for value in declared if isinstance(value, Routes))
+    return [route for group in groups for route in group]

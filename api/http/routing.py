@@ -8,12 +8,12 @@ Tokens, idempotency keys, dry runs, reasons, paging, ETags and errors are taken 
 """
 
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import fastapi
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
@@ -27,6 +27,7 @@ from projections.views import View
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+API_ROOT = "/api/v1"
 PROJECT = "/projects/{project}"
 
 
@@ -53,6 +54,7 @@ _OF_COMMANDS = [
 
 @dataclass(frozen=True)
 class Route:
+    tag: str
     method: str
     path: str
     function: Callable[..., Any]
@@ -63,7 +65,13 @@ class Route:
     with_plan: bool = False
     public: bool = False
 
-    def endpoint(self, documented: bool) -> Callable[..., Coroutine[Any, Any, Response]]:
+    def build(self, documented: bool = False) -> APIRoute:
+        """Answers' models are only for the documents: building them all takes a second."""
+        kind = APIRoute if self.public else GuardedRoute
+        described = self._documentation() if documented else {}
+        return kind(self.path, self._endpoint(documented), methods=[self.method], **described)
+
+    def _endpoint(self, documented: bool) -> Callable[..., Coroutine[Any, Any, Response]]:
         _, *declared = inspect.signature(self.function).parameters.values()
         names = {parameter.name for parameter in declared}
 
@@ -96,7 +104,7 @@ class Route:
             return await call.command(lambda work: self.function(work, **arguments))
         return await call.query(lambda query: self.function(query, **arguments))
 
-    def documentation(self, tag: str) -> dict[str, Any]:
+    def _documentation(self) -> dict[str, Any]:
         problem = {"model": ProblemDetails, "content": {MEDIA_TYPE: {}}, "description": "Refused"}
         responses: dict[int | str, Any] = {"4XX": problem, 503: problem}
         options: dict[str, Any] = {
@@ -111,7 +119,7 @@ class Route:
                 answer_model(self.answer) if self.is_command else self.answer
             )
         return options | {
-            "tags": [tag],
+            "tags": [self.tag],
             "name": self.function.__name__,
             "description": inspect.getdoc(self.function),
         }
@@ -120,9 +128,8 @@ class Route:
 class Routes:
     def __init__(self, tag: str, prefix: str = "", at_root: bool = False) -> None:
         """`at_root` puts them outside the API's versioned path."""
-        self._at_root = at_root
         self._tag = tag
-        self._prefix = prefix
+        self._prefix = prefix if at_root else API_ROOT + prefix
         self._routes: list[Route] = []
 
     def command(
@@ -145,19 +152,14 @@ class Routes:
         """A GET that needs no token. It takes a `Call`, whose actor may do nothing."""
         return self._add("GET", path, answer, is_command=False, public=True)
 
-    def add_to(self, router: APIRouter, root: str, documented: bool) -> None:
-        for route in self._routes:
-            router.add_api_route(
-                route.path if self._at_root else root + route.path,
-                route.endpoint(documented),
-                methods=[route.method],
-                route_class_override=APIRoute if route.public else GuardedRoute,
-                **route.documentation(self._tag) if documented else {},
-            )
+    def __iter__(self) -> Iterator[Route]:
+        return iter(self._routes)
 
     def _add(self, method: str, path: str, answer: Any, **options: Any) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self._routes.append(Route(method, self._prefix + path, function, answer, **options))
+            self._routes.append(
+                Route(self._tag, method, self._prefix + path, function, answer, **options)
+            )
             return function
 
         return register

@@ -1,0 +1,1 @@
+"""Measurements of the product as users run it. See docs/performance.md."""

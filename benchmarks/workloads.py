@@ -1,0 +1,128 @@
+"""The workloads that the peers are measured on too. Every task is a real `bash` running `true`."""
+
+import selectors
+import time
+from collections.abc import Callable
+from itertools import count
+from statistics import median
+from typing import Any
+
+from benchmarks.client import Client
+
+Tasks = dict[str, dict[str, Any]]
+
+DAILY = {"cycle": "day", "at": "00:00"}
+
+_names = count(1)
+
+
+def task(*after: str) -> dict[str, Any]:
+    return {"type": "shell", "code": "true", "after": after}
+
+
+def chain(length: int) -> Tasks:
+    return {f"t{n}": task(*[f"t{n - 1}"] * (n > 0)) for n in range(length)}
+
+
+def fan(width: int) -> Tasks:
+    middle = {f"t{n}": task("first") for n in range(width)}
+    return {"first": task(), **middle, "last": task(*middle)}
+
+
+def submit(client: Client, tasks: Tasks, **settings: Any) -> str:
+    name = f"w{time.time_ns()}-{next(_names)}"
+    client.post("apply?submit=true", {"workflow": name, "tasks": tasks, **settings})
+    return name
+
+
+def seconds(act: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    act()
+    return time.perf_counter() - start
+
+
+def run_to_end(client: Client, path: str, expected: int, body: object = None) -> float:
+    """From before the request until the client has heard that every task succeeded."""
+    start = time.perf_counter()
+    run = client.get(f"runs/{client.post(path, body)['id']}?wait=600")
+    if run["counts"] != {"succeeded": expected}:
+        raise RuntimeError(f"The work was not done: {run}")
+    return time.perf_counter() - start
+
+
+def hop_ms(client: Client, length: int = 40) -> float:
+    return (
+        run_to_end(client, f"workflows/{submit(client, chain(length))}/run", length) / length * 1000
+    )
+
+
+def fan_rate(client: Client, width: int = 200) -> float:
+    return (width + 2) / run_to_end(
+        client, f"workflows/{submit(client, fan(width))}/run", width + 2
+    )
+
+
+def backfill_rate(client: Client) -> float:
+    request = {
+        "workflow": submit(client, chain(10), schedule=DAILY),
+        "from": "2024-06-01",
+        "to": "2024-06-30",
+    }
+    return 300 / run_to_end(client, "backfills", 300, request)
+
+
+def write_rate(client: Client, clients: int = 16, saves: int = 3000) -> float:
+    """Each client saves new code in a task of its own, and waits for the answer."""
+    workflow = submit(client, {f"t{n}": task() for n in range(clients)})
+    selector, sent, before = selectors.DefaultSelector(), count(), _head(client)
+
+    def save(each: Client, name: str) -> None:
+        each.send(
+            "PUT", f"tasks/{workflow}.{name}", {"type": "shell", "code": f"echo {next(sent)}"}
+        )
+
+    connections = {f"t{n}": client.another() for n in range(clients)}
+    start, answered = time.perf_counter(), 0
+    for name, each in connections.items():
+        selector.register(each.socket, selectors.EVENT_READ, (each, name))
+        save(each, name)
+    while answered < saves:
+        for key, _ in selector.select():
+            key.data[0].receive()
+            if (answered := answered + 1) + clients <= saves:
+                save(*key.data)
+    elapsed = time.perf_counter() - start
+    for each in connections.values():
+        each.socket.close()
+    if _head(client) - before < saves:
+        raise RuntimeError("Not every save was recorded.")
+    return saves / elapsed
+
+
+def write_ms(client: Client) -> float:
+    path, numbers = f"tasks/{submit(client, {'t': task()})}.t", count()
+    return median_ms(
+        lambda: client.call("PUT", path, {"type": "shell", "code": f"echo {next(numbers)}"})
+    )
+
+
+def read_instances_ms(client: Client) -> float:
+    return _read_50(client, "instances?limit=50")
+
+
+def read_audit_ms(client: Client) -> float:
+    return _read_50(client, "history?limit=50")
+
+
+def median_ms(act: Callable[[], object], times: int = 300) -> float:
+    return median(seconds(act) for _ in range(times)) * 1000
+
+
+def _read_50(client: Client, path: str) -> float:
+    if len(client.get(path)["items"]) < 50:
+        fan_rate(client)
+    return median_ms(lambda: (client.send("GET", path), client.receive()))
+
+
+def _head(client: Client) -> int:
+    return int(client.get("/history?limit=1")["items"][0]["position"])

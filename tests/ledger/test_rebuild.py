@@ -1,0 +1,69 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+
+from infra.ledger import rebuild
+from tests.support.client import shell
+from tests.support.projections import projected_rows
+
+
+def make_history(api, clock, marks):
+    tasks = {
+        "a": shell(f'echo ran >> "{marks}"; echo n=1 >> $FLOWLEDGER_OUTPUT'),
+        "b": shell("exit 1", after=["a"], retries=1),
+        "c": shell(after=["b"]),
+    }
+    api.apply("w", tasks, schedule={"cycle": "day", "at": "02:00"})
+    api.run("w")
+    clock.set("2027-01-04T02:00:00Z")
+    api.finished(api.instance("w.b", "failed", kind="scheduled")["run"])
+    ana = api.new_user("developer", "operator")
+    for number in range(40):
+        ana.save("w.c", shell(f"echo {number}", after=["b"]))
+    for verb, body in [
+        ("lock", {}),
+        ("rollback", {"version": "v1"}),
+        ("freeze", {"reason": "why"}),
+    ]:
+        ana.post(f"tasks/w.c/{verb}", body)
+
+
+def test_a_rebuild_equals_the_live_projections_and_starts_no_task(
+    start_server, clock, database_url, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(rebuild, "CHUNK", 7)
+    monkeypatch.setattr(rebuild, "CACHED_STATES", 4)
+    api, marks = start_server(clock).admin, tmp_path / "marks"
+    make_history(api, clock, marks)
+    live, events = projected_rows(database_url), api.get("/ledger/events")
+
+    api.post("/ledger/rebuild")
+
+    assert projected_rows(database_url) == live
+    assert all(live[name] for name in ("tasks", "versions", "operations", "attempts", "snapshots"))
+    assert api.get("/ledger/events") == events
+    assert marks.read_text() == "ran\n" * 2
+
+
+def test_writes_during_a_rebuild_are_in_it(admin, database_url):
+    with ThreadPoolExecutor(1) as pool:
+        rebuilds = pool.submit(lambda: [admin.post("/ledger/rebuild") for _ in range(3)])
+        saved = 0
+        while not rebuilds.done():
+            saved += 1
+            admin.save(f"t{saved}", shell())
+            assert admin.get(f"tasks/t{saved}")["version"] == "s1"
+    rebuilds.result()
+
+    assert len(admin.items("tasks")) == saved
+
+
+def test_projections_of_another_version_are_rebuilt_at_the_start(start_server, database_url):
+    server = start_server()
+    server.admin.apply("w", {"a": shell()})
+    server.stop()
+    with psycopg.connect(database_url) as connection:
+        connection.execute("DROP TABLE flowledger_views.tasks")
+        connection.execute("UPDATE flowledger.installation SET views_version = 'older'")
+
+    assert start_server().admin.get("tasks/w.a")["production_version"] == "v1"

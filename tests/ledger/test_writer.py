@@ -1,0 +1,159 @@
+"""Many commands in one commit, each in a layer of its own."""
+
+import orjson
+import psycopg
+import pytest
+
+from api.composition import open_ledger
+from commands.access import users
+from commands.projects import settings
+from commands.tasks import editing
+from domain.audit.merkle import Frontier
+from domain.kernel.errors import Conflict, Invalid, TooLarge, Unavailable
+from domain.tasks.task import TASKS_IN, Task
+from domain.workflows.definition import TaskEntry
+from infra.ledger import committed
+from infra.ledger.batch import Command, Done
+from infra.ledger.schema import MIGRATIONS, UnusableDatabase
+from tests.support.world import ADMIN, World
+
+
+def new_user(name, **options):
+    return Command(ADMIN, lambda work: users.create(work, name).name, **options)
+
+
+def save(name, code="true"):
+    return lambda work: editing.put(work, "default", name, TaskEntry(type="shell", code=code), "*")
+
+
+def user_names(world):
+    return [row["name"] for row in world.sql("SELECT name FROM users ORDER BY name")]
+
+
+def envelopes(world):
+    return [row["state"] for row in world.sql("SELECT state FROM events ORDER BY notification_id")]
+
+
+def test_each_command_sees_the_events_of_those_before_it(world):
+    first, second = world.writer.commit([new_user("ana"), new_user("ana")]).outcomes
+
+    assert first.value == "ana"
+    assert isinstance(second, Conflict)
+
+
+def crash_after_recording(work):
+    users.create(work, "half")
+    raise ZeroDivisionError
+
+
+def oversized_key(work):
+    work.attach("".join(f"{hash(str(n)):x}" for n in range(3000)), b"")
+
+
+@pytest.mark.parametrize(
+    ("bad", "error"),
+    [
+        (new_user("x", reason="nul \0"), Invalid),
+        (new_user("x", reason="half a pair \ud83d"), Invalid),
+        (new_user("x", reason="long" * 200_000), TooLarge),
+        (Command(ADMIN, lambda work: work.get(Task, "nul \0")), Invalid),
+        (Command(ADMIN, oversized_key), Invalid),
+        (Command(ADMIN, crash_after_recording), ZeroDivisionError),
+    ],
+    ids=["nul", "surrogate", "too large", "nul in a lookup", "refused by PostgreSQL", "crash"],
+)
+def test_a_bad_command_fails_alone_and_leaves_no_gap(world, bad, error):
+    before, failed, after = world.writer.commit([new_user("ana"), bad, new_user("bo")]).outcomes
+
+    assert isinstance(failed, error)
+    assert (before.position, after.position) == (4, 5)
+    assert user_names(world) == ["admin", "ana", "bo"]
+    assert [orjson.loads(each)["position"] for each in envelopes(world)] == list("12345")
+
+
+def test_a_dry_run_is_invisible_to_the_command_after_it(world):
+    dry, real = world.writer.commit([new_user("ana", dry_run=True), new_user("ana")]).outcomes
+
+    assert (dry, real) == (Done("ana", 3), Done("ana", 4))
+
+
+def test_stored_hashes_are_those_of_the_bytes_whoever_wrote_them(world, database_url, clock):
+    with World(database_url, clock) as other:
+        for number in range(20):
+            (world, other)[number % 3 == 0].do(users.create, f"u{number}")
+
+    tree = Frontier()
+    stored = world.sql("SELECT state, hashes FROM events ORDER BY notification_id")
+    assert [tree.append(row["state"]) for row in stored] == [row["hashes"] for row in stored]
+
+
+def test_a_server_forgets_what_another_has_outdated(world, database_url, clock):
+    world.do(save("a", "one"))
+    with World(database_url, clock) as other:
+        other.do(save("a", "two"))
+        other.do(save("b"))
+
+    assert world.do(save("a", "three")).id == world.do(save("a", "four")).id
+    assert world.do(lambda work: len(list(work.scan(TASKS_IN, "default")))) == 2
+    assert world.sql("SELECT view FROM tasks WHERE name = 'a'")[0]["view"]["version"] == "s4"
+
+
+def test_time_never_goes_back(world, clock):
+    clock.advance(hours=-1)
+    world.restart()
+    world.do(users.create, "ana")
+
+    assert len({orjson.loads(each)["time"] for each in envelopes(world)}) == 1
+
+
+def test_a_bucket_longer_than_a_page_is_read_whole_with_pending_entries(world, monkeypatch):
+    monkeypatch.setattr(committed, "PAGE_SIZE", 3)
+
+    def add_and_list(work, name):
+        save(name)(work)
+        return list(work.scan(TASKS_IN, "default"))
+
+    for number in range(1, 12):
+        world.clock.advance(seconds=1)
+        listed = world.do(add_and_list, f"t{number}")
+        assert (len(listed), listed) == (number, sorted(set(listed)))
+
+
+def test_a_long_stream_loads_from_its_snapshot(world):
+    for number in range(70):
+        task = world.do(save("a", f"echo {number}"))
+    world.restart()
+
+    assert world.do(lambda work: work.load(Task, task.id)).draft.definition.code == "echo 69"
+    assert world.do(lambda work: work.at_version(task, "s40")).draft.definition.code == "echo 39"
+    assert len(world.sql("SELECT FROM snapshots")) == 2
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE events SET topic = ''", "DELETE FROM events", "TRUNCATE events"]
+)
+def test_stored_events_cannot_be_rewritten(world, statement):
+    with pytest.raises(psycopg.errors.RaiseException, match="append-only"):
+        world.sql(statement)
+
+
+def test_the_library_takes_no_settings_from_the_environment(database_url, clock, monkeypatch):
+    monkeypatch.setenv("CIPHER_KEY", "c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0")
+    monkeypatch.setenv("PERSISTENCE_MODULE", "eventsourcing.popo")
+
+    with World(database_url, clock) as world:
+        assert orjson.loads(envelopes(world)[0])["type"] == "flowledger.user.created"
+
+
+def test_a_newer_schema_stops_this_code(world, database_url):
+    world.sql("UPDATE installation SET schema_version = %s RETURNING id", len(MIGRATIONS) + 1)
+
+    with pytest.raises(Unavailable, match="Another version"):
+        world.do(settings.create, "later")
+    with pytest.raises(UnusableDatabase, match="newer Flowledger"):
+        open_ledger(database_url)
+
+
+def test_an_empty_database_is_migrated(databases, clock):
+    with World(databases("template1"), clock) as world:
+        assert user_names(world) == ["admin"]
