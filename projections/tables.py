@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
@@ -30,6 +31,7 @@ class Table:
         self.name = name
         self.columns = columns
         self.key = tuple(key)
+        self.key_of = itemgetter(*key)
         self.rows = rows
 
     def put_sql(self) -> str:
@@ -116,18 +118,16 @@ class Rows:
     """All that one commit writes. The last word on each key wins, and one statement stores it."""
 
     def __init__(self) -> None:
-        self._by_table: dict[Table, dict[tuple[Any, ...], Row | Gone]] = defaultdict(dict)
+        self._by_table: dict[Table, dict[object, Row | Gone]] = defaultdict(dict)
 
     def put(self, table: Table, row: Row | Gone) -> None:
-        values = row.key if isinstance(row, Gone) else row
-        rows, key = self._by_table[table], tuple([values[column] for column in table.key])
-        if (
-            table.rows == "merge"
-            and isinstance(row, dict)
-            and isinstance(old := rows.get(key), dict)
-        ):
-            row = old | row
-        rows[key] = row
+        rows = self._by_table[table]
+        if isinstance(row, Gone):
+            rows[table.key_of(row.key)] = row
+        elif table.rows == "merge" and isinstance(old := rows.get(table.key_of(row)), dict):
+            old.update(row)
+        else:
+            rows[table.key_of(row)] = row
 
     def project(self, changes: Iterable[Change[Any]]) -> None:
         latest: dict[str, Aggregate] = {}

@@ -6,6 +6,7 @@ the unit of work keeps them current, so a handler sees the effect of every event
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeVar
@@ -41,6 +42,11 @@ def key_text(key: Key) -> str:
     return key if isinstance(key, str) else "/".join(key)
 
 
+@lru_cache(maxsize=4096)
+def _utc_text(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds")
+
+
 def instant_key(moment: datetime) -> str:
     """Text that sorts as time does, and that `datetime.fromisoformat` reads back."""
-    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+    return _utc_text(moment.astimezone(UTC))

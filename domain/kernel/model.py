@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     ModelWrapValidatorHandler,
     PlainSerializer,
     ValidationError,
@@ -20,6 +21,13 @@ from domain.kernel.errors import Invalid, Problem
 class Model(BaseModel):
     # Validators are built on first use, which keeps start-up short.
     model_config = ConfigDict(frozen=True, defer_build=True, serialize_by_alias=True)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # pydantic would deep-copy a default of {} for each instance, at ten times the cost.
+        for name in vars(cls).get("__annotations__", ()):
+            if vars(cls).get(name) == {}:
+                setattr(cls, name, Field(default_factory=dict))
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
