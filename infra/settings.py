@@ -15,3 +15,11 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8470, ge=0, le=65535)
     slots: int = Field(16, ge=0, le=4096)
+    celery_broker_url: str | None = Field(None, repr=False)
+    lease_seconds: float = Field(30, ge=1, le=86_400)
+    drain_seconds: float = Field(5, ge=0, le=86_400)
+
+    @property
+    def has_other_machines(self) -> bool:
+        """Whether an attempt could be running where this server cannot see it."""
+        return bool(self.database_url or self.celery_broker_url)

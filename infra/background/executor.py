@@ -2,21 +2,27 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from commands.instances.assignments import Assignment
-from commands.instances.dispatch import AttemptId, claim, report
+from commands.instances.dispatch import AttemptId, claim
 from commands.work import Work
 from domain.access.actors import WORKER
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING
-from domain.kernel.errors import Unavailable
-from infra.attempts import Attempts
+from domain.kernel.errors import Forbidden, Unavailable
 from infra.background.service import Service
+from infra.execution.jobs import job_for, job_id
+from infra.execution.renewals import Terms, renew
+from infra.execution.results import record, report_of, result_of_error
 from infra.ledger.batch import Command, Done, T
+from infra.logs import LogWriter
 from infra.services import Services
+from projections.access import count_users
 
 log = logging.getLogger(__name__)
 
@@ -24,45 +30,47 @@ _ATTEMPT_ENDED = "attempt_ended"
 
 
 class Executor(Service):
-    topics = (QUEUE.name, RUNNING.name, DUE.name, _ATTEMPT_ENDED)
-
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._bus, self._signals = services.bus, services.signals
-        self._attempts = Attempts(services.worker, services.reads, services.vault)
-        self._name, self._slots = services.seat, services.settings.slots
+        settings = services.settings
+        self._slots = 0 if settings.celery_broker_url else settings.slots
+        # With no slots, one pass finds what an earlier server left running, and that is all.
+        self.topics = (QUEUE.name, RUNNING.name, DUE.name, _ATTEMPT_ENDED) if self._slots else ()
+        self._terms = Terms(settings.lease_seconds) if settings.has_other_machines else None
         self._running: dict[AttemptId, asyncio.Task[None]] = {}
         self._unreported: dict[AttemptId, Report] = {}
+        self._renewing: asyncio.Task[None] | None = None
         self._settled_at = -1
 
     async def run_once(self) -> float | None:
         """Results and the next claim share a commit, so a hop along a chain costs just one."""
-        if not self._unreported and self._signals.head == self._settled_at:
+        if not self._unreported and self.services.signals.head == self._settled_at:
             return None  # woken by its own last commit
-        ended = dict(self._unreported)
-        reports = [
-            self._submit(partial(report, instance_id=i, result=r)) for (i, _), r in ended.items()
-        ]
-        alive = {*self._running, *ended}
-        claiming = self._submit(partial(claim, worker=self._name, slots=self._slots, alive=alive))
+        ended, asked_at = dict(self._unreported), time.monotonic()
+        reports = [self._submit(record, id, result) for (id, _), result in ended.items()]
+        claiming = self._submit(claim, self.services.seat, self._slots, {*self._running, *ended})
         *outcomes, _ = await asyncio.gather(*reports, claiming, return_exceptions=True)
         for attempt, outcome in zip(ended, outcomes, strict=True):
-            self._after_report(attempt, outcome)
+            if not isinstance(outcome, Unavailable):  # else it is sent again
+                del self._unreported[attempt]
+                if isinstance(outcome, Exception):
+                    log.error("The result of %s was dropped.", attempt[0], exc_info=outcome)
         claimed = claiming.result()
         for assignment in claimed.value.assignments:
-            attempt = (assignment.instance.id, assignment.instance.attempts)
-            self._running[attempt] = asyncio.create_task(self._run(attempt, assignment))
+            self._start(assignment, asked_at)
         for attempt in claimed.value.to_kill:
-            self._attempts.kill(attempt)
+            self.services.worker.kill(job_id(attempt))
         again = claimed.value.ask_again or self._unreported
         self._settled_at = -1 if again else claimed.position
         return 0 if again else None
 
     async def stop(self) -> None:
-        """Kill what still runs, and record it as lost, so that its retries apply."""
+        """Give tasks a moment to end. The rest are killed and recorded as lost, to be retried."""
         self._slots, self._settled_at = 0, -1
+        if self._running:
+            await asyncio.wait(self._running.values(), timeout=self.services.settings.drain_seconds)
         for attempt in self._running:
-            self._attempts.kill(attempt)
+            self.services.worker.kill(job_id(attempt))
         await asyncio.gather(*self._running.values())
         for attempt, result in self._unreported.items():
             if result.ending == "killed":
@@ -73,21 +81,46 @@ class Executor(Service):
         except Unavailable:
             log.warning("Some results could not be recorded; the next start finds them lost.")
 
-    async def _run(self, attempt: AttemptId, assignment: Assignment) -> None:
-        self._unreported[attempt] = await self._attempts.run(assignment)
+    def _start(self, assignment: Assignment, asked_at: float) -> None:
+        attempt = (assignment.instance.id, assignment.instance.attempts)
+        self._running[attempt] = asyncio.create_task(self._run(attempt, assignment, asked_at))
+        if self._terms and (self._renewing is None or self._renewing.done()):
+            self._renewing = asyncio.create_task(self._keep_renewing(self._terms))
+
+    async def _run(self, attempt: AttemptId, assignment: Assignment, asked_at: float) -> None:
+        services, written = self.services, LogWriter(self.services.reads, *attempt)
+        try:
+            await self._require_isolation()
+            job = await job_for(services, assignment)
+            if self._terms:
+                job = replace(job, lease_until=asked_at + self._terms.worker_gives_up_after)
+            result = await services.worker.run(job, written.append)
+        except Exception as error:
+            result = result_of_error(error)
+        self._unreported[attempt] = report_of(attempt[1], result, written.digest, written.size)
         del self._running[attempt]
-        self._signals.publish(self._signals.head, [_ATTEMPT_ENDED])
+        services.signals.publish(services.signals.head, [_ATTEMPT_ENDED])
 
-    def _after_report(self, attempt: AttemptId, outcome: object) -> None:
-        """A result is sent until acknowledged. One that cannot be stored fails its attempt."""
-        if isinstance(outcome, Unavailable):
-            return
-        result = self._unreported.pop(attempt)
-        if isinstance(outcome, Exception):
-            log.error("The result of %s was refused.", attempt[0], exc_info=outcome)
-            if result.outputs is not None:
-                message = f"Its result could not be recorded: {outcome}"
-                self._unreported[attempt] = Report(result.attempt, "error", message[:2000])
+    async def _keep_renewing(self, terms: Terms) -> None:
+        while self._running or self._unreported:
+            await asyncio.sleep(terms.renew_every)
+            held, asked_at = [*self._running, *self._unreported], time.monotonic()
+            try:
+                await self.services.reads.run(partial(renew, attempts=held))
+            except Unavailable:
+                continue
+            for attempt in held:
+                self.services.worker.renew(job_id(attempt), asked_at + terms.worker_gives_up_after)
 
-    def _submit(self, handle: Callable[[Work], T]) -> asyncio.Future[Done[T]]:
-        return self._bus.submit(Command(WORKER, handle))
+    async def _require_isolation(self) -> None:
+        if not self.services.worker.sandboxed and await self.services.reads.run(count_users) > 1:
+            raise Forbidden(
+                "This machine cannot keep tasks away from the data folder, so they run only while "
+                "the installation has one user. Use Linux with user namespaces."
+            )
+
+    def _submit(self, handle: Callable[..., T], *arguments: object) -> asyncio.Future[Done[T]]:
+        def run(work: Work) -> T:
+            return handle(work, *arguments)
+
+        return self.services.bus.submit(Command(WORKER, run))

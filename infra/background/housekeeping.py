@@ -1,6 +1,7 @@
 """Removing what has expired. Events never do."""
 
 from infra.background.service import Service
+from infra.execution.renewals import purge_ended
 from infra.ledger.receipts import purge_expired
 
 INTERVAL = 3600.0
@@ -11,4 +12,5 @@ class Housekeeping(Service):
         await self.services.reads.run(
             lambda connection: purge_expired(connection, self.services.reads.now())
         )
+        await self.services.reads.run(purge_ended)
         return INTERVAL

@@ -8,7 +8,7 @@ import time
 from functools import cache
 
 from infra.worker import limits
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import LEASE_EXPIRED, Job, Result
 from infra.worker.log import Log
 from infra.worker.masking import Masker
 from infra.worker.outputs import BadOutputs, read_outputs
@@ -47,13 +47,14 @@ class Attempt:
         now = time.monotonic()
         self._timeout_at = math.inf if job.timeout is None else now + job.timeout
         self._memory_check_at = math.inf if job.memory is None else now
+        self._lease_until = job.lease_until or math.inf
         self._kill_at = math.inf
         self._exit_code: int | None = None
         self._verdict: Result | None = None  # if it was we who ended it
 
     @property
     def due_at(self) -> float:
-        return min(self._timeout_at, self._memory_check_at, self._kill_at)
+        return min(self._timeout_at, self._lease_until, self._memory_check_at, self._kill_at)
 
     @property
     def is_over(self) -> bool:
@@ -67,7 +68,15 @@ class Attempt:
     def kill(self) -> None:
         self._stop(Result.without_exit("killed", "The task was killed."), self._grace)
 
+    def renew(self, until: float) -> None:
+        if self._lease_until != math.inf:
+            self._lease_until = until
+
     def advance(self, now: float) -> None:
+        if now >= self._lease_until:  # no grace: another attempt may start soon
+            self._lease_until = math.inf
+            self._stop(LEASE_EXPIRED, grace=0)
+            self._kill_at = now
         if now >= self._timeout_at:
             message = f"The task ran longer than its timeout of {self.job.timeout:g} s."
             self._stop(Result.without_exit("timed_out", message), self._grace)

@@ -1,6 +1,6 @@
 """Messages between the server and a worker, over a socket that never blocks.
 
-To the worker:  ("run", job)  ("kill", id)  ("logged", id)
+To the worker:  ("run", job)  ("kill", id)  ("renew", id, until)  ("logged", id)
 To the server:  ("ready", sandboxed) or ("unconfined", why), and then
                 ("log", id, chunk)  ("ended", id, last_chunk, result)
 

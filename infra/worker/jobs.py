@@ -19,6 +19,7 @@ class Job:
     timeout: float | None = None  # seconds
     cpu: float | None = None  # cores
     memory: int | None = None  # bytes
+    lease_until: float | None = None  # by time.monotonic(); it is killed then unless renewed
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,6 @@ class Result:
     @classmethod
     def without_exit(cls, ending: Ending, message: str) -> "Result":
         return cls(ending, None, {}, message)
+
+
+LEASE_EXPIRED = Result.without_exit("lost", "Its lease could not be renewed, so it was stopped.")

@@ -100,6 +100,11 @@ class LocalWorker:
         else:
             self._killed_early[job_id] = True
 
+    def renew(self, job_id: str, until: float) -> None:
+        """The worker process keeps the time, so a lease ends even while this process is paused."""
+        if job_id in self._by_job:
+            self._by_job[job_id].renew(job_id, until)
+
     async def warm(self, project: str) -> None:
         if self._open:
             await self._process_for(project).settle()

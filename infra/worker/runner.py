@@ -8,7 +8,7 @@ import time
 
 from infra.worker.attempt import Attempt, NotStarted
 from infra.worker.channel import Channel, Message
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import LEASE_EXPIRED, Job, Result
 from infra.worker.process_tree import reap
 from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
@@ -82,10 +82,15 @@ class Runner:
                 self._start(Job(**fields))
             case ("kill", job_id) if job_id in self._attempts:
                 self._attempts[job_id].kill()
+            case ("renew", job_id, until) if job_id in self._attempts:
+                self._attempts[job_id].renew(until)
             case ("logged", job_id) if job_id in self._attempts:
                 self._attempts[job_id].log.acknowledge()
 
     def _start(self, job: Job) -> None:
+        if job.lease_until is not None and job.lease_until <= time.monotonic():
+            self._report(job, b"", LEASE_EXPIRED)
+            return
         mark, scratch = next(self._marks), Scratch(self._folders)
         try:
             self._attempts[job.id] = Attempt(job, mark, scratch, self._settings)

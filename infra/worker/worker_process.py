@@ -88,6 +88,9 @@ class WorkerProcess:
     def kill(self, job_id: str) -> None:
         self._send("kill", job_id)
 
+    def renew(self, job_id: str, until: float) -> None:
+        self._send("renew", job_id, until)
+
     def retire(self) -> None:
         """Kill its jobs, and end it once they have ended."""
         if not self.accepting:

@@ -26,7 +26,9 @@ class ServerThread:
 
     def __init__(self, clock=None, **options):
         self.clock = clock
-        self.settings = Settings.model_validate({"host": "127.0.0.1", "port": 0, **options})
+        self.settings = Settings.model_validate(
+            {"host": "127.0.0.1", "port": 0, "drain_seconds": 0, **options}
+        )
 
     def __enter__(self):
         started = Future()
