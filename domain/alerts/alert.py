@@ -1,0 +1,154 @@
+from collections.abc import Iterator
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, Literal, Self
+
+from domain.instances.instance import Instance
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model
+
+AlertKind = Literal[
+    "failed",
+    "retrying",
+    "timed_out",
+    "upstream_failed",
+    "blocked",
+    "succeeded",
+    "late",
+    "orphaned",
+    "baseline_at_risk",
+    "baseline_missed",
+]
+
+ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
+
+# Waits that no running or coming instance will end.
+_STUCK = ("missing", "expired", "orphaned", "window_too_wide", "trigger")
+
+
+def cause_of(*parts: object) -> str:
+    """What makes two alerts the same. It is a digest, since a part may be another project's."""
+    return sha256("\n".join(map(str, parts)).encode()).hexdigest()[:32]
+
+
+def blocking_cause(instance: Instance) -> str | None:
+    """The same for all scheduled instances of a task that lack the same thing."""
+    wait = instance.waits_for
+    if (
+        wait
+        and wait.cause in _STUCK
+        and (instance.kind, instance.state) == ("scheduled", "waiting")
+    ):
+        return cause_of(instance.task_id, wait.cause, wait.upstream_id, wait.on)
+    return None
+
+
+class Notice(Model):
+    """What an alert says, and to whom. Any member of its project may read all of it."""
+
+    kind: AlertKind
+    cause: str
+    title: str
+    text: str
+    task: str | None = None
+    task_id: str | None = None
+    instance: str | None = None
+    run: str | None = None
+    rules: tuple[str, ...] = ()
+    users: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    """Those that a workflow, rule or baseline names."""
+
+
+class Delivery(Model):
+    channel: str
+    user: str | None = None
+    """Absent on a shared channel."""
+    state: Literal["pending", "sent", "dropped"] = "pending"
+    at: datetime | None = None
+    note: str | None = None
+
+
+class AlertRaised(Notice, Event, name="alert.raised"):
+    deliveries: tuple[Delivery, ...] = ()
+    count: int = 1
+    seen_to: int = 0
+    """The position of the last event that it counts."""
+
+
+class AlertRepeated(Event, name="alert.repeated"):
+    """Its cause struck again, and nobody is told again."""
+
+    title: str
+    count: int
+    instance: str | None = None
+    seen_to: int = 0
+
+
+class DeliveryEnded(Event):
+    title: str
+    channel: str
+    user: str | None = None
+    note: str | None = None
+
+
+class AlertSent(DeliveryEnded, name="alert.sent"):
+    pass
+
+
+class AlertDropped(DeliveryEnded, name="alert.dropped"):
+    """The channel or the contact is gone, or may no longer hear of the project."""
+
+
+class Alert(Notice, InProject, stream="alert"):
+    deliveries: tuple[Delivery, ...]
+    count: int
+    seen_to: int
+    raised_at: datetime
+    position: int
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            raised_at=fact.time,
+            position=fact.position,
+            **vars(fact.event_as(AlertRaised)),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match event := fact.event:
+            case AlertRepeated():
+                return self.replace(count=event.count, seen_to=event.seen_to)
+            case DeliveryEnded():
+                state = "sent" if isinstance(event, AlertSent) else "dropped"
+                ended = Delivery(state=state, at=fact.time, **vars(event))
+                was = self.pending(event.channel, event.user)
+                return self.replace(
+                    deliveries=tuple(ended if each is was else each for each in self.deliveries)
+                )
+        raise unexpected(fact)
+
+    def pending(self, channel: str, user: str | None) -> Delivery | None:
+        wanted = (channel, user, "pending")
+        return next((d for d in self.deliveries if (d.channel, d.user, d.state) == wanted), None)
+
+    @property
+    def label(self) -> str:
+        return self.title
+
+    def entries(self) -> Iterator[Entry]:
+        yield ALERTED.entry(self.cause, self.id, order=f"{10**15 - self.position:015}")
+
+    def audited(self) -> dict[str, Any]:
+        return {"count": self.count, "sent": sum(d.state == "sent" for d in self.deliveries)}
+
+
+def end_delivery(alert: Alert, channel: str, user: str | None, dropped: str | None) -> list[Event]:
+    if alert.pending(channel, user) is None:
+        return []
+    kind = AlertDropped if dropped else AlertSent
+    return [kind(title=alert.title, channel=channel, user=user, note=dropped)]

@@ -1,0 +1,96 @@
+"""Where alerts go. The ledger says that a URL or a contact changed; the value is sealed elsewhere."""
+
+from typing import Any, Literal, Self
+
+from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model
+
+Medium = Literal["email", "phone"]
+
+EVERY_PROJECT = "*"
+
+CHANNELS: Index = Index("alert_channels")  # the ids of all of them
+
+
+class ChannelSettings(Model):
+    name: str
+    service: str
+    personal: Medium | None = None
+    """It reaches each alerted user at this contact. Without that it is shared, like a chat room."""
+    projects: tuple[str, ...]
+    only_when_named: bool
+
+
+class ChannelSet(ChannelSettings, Event, name="alert_channel.set"):
+    sealed: str
+    """The key of the attachment that holds the encrypted URL."""
+
+
+class ChannelDeleted(Event, name="alert_channel.deleted"):
+    name: str
+
+
+def channel_id(name: str) -> str:
+    return f"alert_channel:{name}"
+
+
+class Channel(ChannelSettings, Aggregate, stream="alert_channel"):
+    sealed: str
+    deleted: bool = False
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(id=fact.subject, **vars(fact.event))
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case ChannelSet():
+                return self.begin(fact)
+            case ChannelDeleted():
+                return self.replace(deleted=True)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def serves(self, project: str) -> bool:
+        return not self.deleted and (project in self.projects or EVERY_PROJECT in self.projects)
+
+    def entries(self) -> list[Entry]:
+        return [] if self.deleted else [CHANNELS.entry("", self.id, order=self.name)]
+
+    def audited(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"id", "name", "sealed"})
+
+
+class ContactSet(Event, name="contact.set"):
+    user: str
+    has: tuple[Medium, ...]
+    sealed: str
+
+
+def contact_id(user: str) -> str:
+    return f"contact:{user}"
+
+
+class Contact(Aggregate, stream="contact"):
+    user: str
+    has: tuple[Medium, ...]
+    sealed: str
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(id=fact.subject, **vars(fact.event_as(ContactSet)))
+
+    def evolve(self, fact: Fact) -> Self:
+        return self.begin(fact)
+
+    @property
+    def label(self) -> str:
+        return self.user
+
+    def audited(self) -> dict[str, Any]:
+        return {"has": self.has}

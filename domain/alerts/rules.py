@@ -1,0 +1,77 @@
+"""Rules add to the alerts that every project gets."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from domain.alerts.watches import (
+    DeadlinePassed,
+    References,
+    TimeOfDay,
+    Watch,
+    WatchDefinition,
+    WatchDeleted,
+    WatchSet,
+)
+from domain.instances.events import Kind
+from domain.kernel.indexes import Index
+from domain.kernel.model import Model
+from domain.tasks.definition import OneOrMore
+from domain.tasks.task import Task
+
+Condition = Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"]
+
+ALERTING_KINDS: tuple[Kind, ...] = ("scheduled", "manual", "triggered", "backfill")
+
+RULES: Index = Index("alert_rules")
+
+
+class RuleDefinition(WatchDefinition):
+    """With no tasks and no workflows, it covers its whole project."""
+
+    when: Condition
+    workflows: References = ()
+    by: TimeOfDay | None = Field(None, description="For `not_finished`: a time of day.")
+    kinds: Annotated[tuple[Kind, ...], Field(min_length=1, max_length=6), OneOrMore] = (
+        ALERTING_KINDS
+    )
+
+    @model_validator(mode="after")
+    def _has_a_time_if_it_needs_one(self) -> Self:
+        if (self.when == "not_finished") != (self.by is not None):
+            raise ValueError(
+                '`when: not_finished` needs a time, as in `by: "08:00"`; no other does.'
+            )
+        if self.by and "scheduled" not in self.kinds:
+            raise ValueError("`when: not_finished` is about scheduled instances only.")
+        return self
+
+
+class _RuleSettings(Model):
+    when: Condition
+    workflows: dict[str, str]
+    kinds: tuple[Kind, ...]
+
+
+class RuleSet(_RuleSettings, WatchSet, name="alert_rule.set"):
+    pass
+
+
+class RuleChecked(DeadlinePassed, name="alert_rule.checked"):
+    pass
+
+
+class RuleDeleted(WatchDeleted, name="alert_rule.deleted"):
+    pass
+
+
+class Rule(_RuleSettings, Watch, stream="alert_rule"):
+    index = RULES
+    noun = "alert rule"
+
+    def covers(self, task: Task) -> bool:
+        if not (self.tasks or self.workflows):
+            return True
+        return (
+            task.id in self.tasks or (task.live_workflow_id or task.workflow_id) in self.workflows
+        )

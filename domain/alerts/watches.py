@@ -1,0 +1,127 @@
+"""What rules and baselines share: a name in a project, people to tell, and a daily deadline."""
+
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field
+
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model, Written
+from domain.kernel.names import Name, UserName
+from domain.schedules.definition import Schedule, TimeZone
+from domain.schedules.spelling import read_time
+from domain.schedules.timetable import Timetable, timetable
+from domain.tasks.addresses import Reference
+from domain.tasks.definition import OneOrMore
+
+TimeOfDay = Annotated[
+    str, BeforeValidator(lambda value: read_time(value).isoformat().removesuffix(":00"))
+]
+References = Annotated[tuple[Reference, ...], Field(max_length=1000), OneOrMore]
+
+
+class WatchDefinition(Written):
+    tasks: References = ()
+    timezone: TimeZone | None = Field(None, description="Of `by`. Default: the project's.")
+    users: Annotated[tuple[UserName, ...], Field(max_length=100), OneOrMore] = Field(
+        (), description="Who is told. Default: the owners."
+    )
+    channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()
+
+
+class WatchSettings(Model):
+    name: str
+    tasks: dict[str, str]
+    """Ids, and their addresses at the time."""
+    by: str | None = None
+    timezone: str
+    users: tuple[str, ...]
+    channels: tuple[str, ...]
+
+
+class WatchSet(WatchSettings, Event):
+    pass
+
+
+class WatchDeleted(Event):
+    name: str
+
+
+class DeadlinePassed(Event):
+    name: str
+    deadline: datetime
+
+
+class Watch(WatchSettings, InProject):
+    index: ClassVar[Index]
+    """Lists them under their project, and all of them under the empty key."""
+    noun: ClassVar[str]
+
+    since: int
+    """The position at which it was made. Earlier events are not its business."""
+    judged_to: datetime
+    """Deadlines up to this one are settled, or came before it."""
+    deleted: bool = False
+
+    @classmethod
+    def id_of(cls, project: str, name: str) -> str:
+        return f"{cls.stream_kind}:{project}:{name}"
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            since=fact.position,
+            judged_to=fact.time,
+            **vars(fact.event),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        match event := fact.event:
+            case WatchSet() if self.deleted:
+                return self.begin(fact)
+            case WatchSet():
+                moved = (event.by, event.timezone) != (self.by, self.timezone)
+                return self.replace(**vars(event), judged_to=fact.time if moved else self.judged_to)
+            case DeadlinePassed():
+                return self.replace(judged_to=event.deadline)
+            case WatchDeleted():
+                return self.replace(deleted=True)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def deadline_after(self, moment: datetime) -> datetime:
+        deadline = self._deadlines.next_after(moment)
+        assert deadline
+        return deadline
+
+    def deadline_before(self, moment: datetime) -> datetime:
+        """A deadline covers the ticks from the one before it on."""
+        deadline = self._deadlines.previous_tick(moment)
+        assert deadline
+        return deadline
+
+    def unjudged_deadline(self, now: datetime) -> datetime | None:
+        """After a long outage, only the last is worth waking anyone for."""
+        last = self._deadlines.last_at_or_before(now) if self.by else None
+        return last if last and last > self.judged_to else None
+
+    def local(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self._deadlines.zone):%Y-%m-%d %H:%M %Z}"
+
+    @property
+    def _deadlines(self) -> Timetable:
+        return timetable(Schedule(cycle="day", at=self.by), self.timezone)
+
+    def entries(self) -> list[Entry]:
+        keys = () if self.deleted else ("", self.project)
+        return [self.index.entry(key, self.id, order=self.id) for key in keys]
+
+    def audited(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"id", "project", "name", "since", "judged_to"})

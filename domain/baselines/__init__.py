@@ -1,0 +1,1 @@
+"""Promises that tasks finish by a time of day."""

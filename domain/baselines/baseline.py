@@ -1,0 +1,90 @@
+from datetime import datetime, timedelta
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from domain.alerts.watches import (
+    DeadlinePassed,
+    TimeOfDay,
+    Watch,
+    WatchDefinition,
+    WatchDeleted,
+    WatchSet,
+)
+from domain.kernel.durations import Duration
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Index
+
+BaselineState = Literal["safe", "at_risk", "missed"]
+
+MISS_SHOWN_FOR = timedelta(hours=12)
+
+BASELINES: Index = Index("baselines")
+
+
+class BaselineDefinition(WatchDefinition):
+    by: TimeOfDay = Field(description="The time of day by which the tasks will have succeeded.")
+    margin: Duration = Field(
+        timedelta(minutes=10), description="It is at risk with less than this to spare."
+    )
+
+    @model_validator(mode="after")
+    def _can_warn_in_time(self) -> Self:
+        if not self.tasks:
+            raise ValueError("A baseline promises at least one task. List them in `tasks`.")
+        if not timedelta(minutes=1) <= self.margin <= timedelta(hours=12):
+            raise ValueError("The margin is from 1m to 12h, so that a warning precedes a miss.")
+        return self
+
+
+class BaselineSet(WatchSet, name="baseline.set"):
+    margin: Duration
+
+
+class BaselineAssessed(Event, name="baseline.assessed"):
+    """Its state changed, or is now about another deadline."""
+
+    name: str
+    state: BaselineState
+    deadline: datetime
+
+
+class BaselineMet(DeadlinePassed, name="baseline.met"):
+    pass
+
+
+class BaselineMissed(DeadlinePassed, name="baseline.missed"):
+    pass
+
+
+class BaselineDeleted(WatchDeleted, name="baseline.deleted"):
+    pass
+
+
+class Baseline(Watch, stream="baseline"):
+    index = BASELINES
+    noun = "baseline"
+
+    margin: Duration
+    state: BaselineState | None = None
+    deadline: datetime | None = None
+
+    def evolve(self, fact: Fact) -> Self:
+        match event := fact.event:
+            case BaselineAssessed():
+                return self.replace(state=event.state, deadline=event.deadline)
+            case BaselineMissed():
+                return super().evolve(fact).replace(state="missed", deadline=event.deadline)
+        return super().evolve(fact)
+
+
+def assess(
+    baseline: Baseline, state: BaselineState, deadline: datetime, now: datetime
+) -> list[Event]:
+    """A miss stays on show for a while, though the next deadline is already watched."""
+    shown = baseline.deadline
+    if baseline.state == "missed" and shown and now < shown + MISS_SHOWN_FOR:
+        return []
+    if (baseline.state, shown) == (state, deadline):
+        return []
+    return [BaselineAssessed(name=baseline.name, state=state, deadline=deadline)]

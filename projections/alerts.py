@@ -1,0 +1,155 @@
+"""Alerts and their settings, what is still to be sent, and what may yet need an alert."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from domain.alerts.alert import (
+    Alert,
+    AlertKind,
+    AlertRaised,
+    AlertRepeated,
+    Delivery,
+    blocking_cause,
+)
+from domain.alerts.channels import Channel, Contact, Medium
+from domain.alerts.rules import Condition, Rule
+from domain.instances.events import Kind
+from domain.instances.instance import Instance
+from domain.kernel.aggregates import Change
+from projections.tables import ID, Connection, Gone, Projection, Row
+from projections.views import Listing, View
+
+Names = Annotated[list[str], BeforeValidator(lambda by_id: list(by_id.values()))]
+
+
+class AlertView(View):
+    id: str
+    kind: AlertKind
+    title: str
+    text: str
+    raised_at: datetime
+    count: int
+    task: str | None
+    instance: str | None
+    run: str | None
+    rules: tuple[str, ...]
+    users: tuple[str, ...]
+    deliveries: tuple[Delivery, ...]
+
+
+class WatchView(View):
+    name: str
+    tasks: Names
+    by: str | None
+    timezone: str
+    users: tuple[str, ...]
+    channels: tuple[str, ...]
+
+
+class RuleView(WatchView):
+    when: Condition
+    workflows: Names
+    kinds: tuple[Kind, ...]
+
+
+class UsableChannelView(View):
+    """What the members of a project may know of a channel that serves it."""
+
+    name: str
+    service: str
+    personal: Medium | None
+    only_when_named: bool
+
+
+class ChannelView(UsableChannelView):
+    projects: tuple[str, ...]
+
+
+class ContactView(View):
+    user: str
+    has: tuple[Medium, ...]
+
+
+ALERTS = Listing(
+    "alerts",
+    Alert,
+    AlertView,
+    {"kind": ID, "task_id": ID, "run": ID, "position": "bigint"},
+    lambda alert: alert.model_dump(include={"kind", "task_id", "run", "position"}),
+    indexes=[f"({key}, position)" for key in ("project", "project, kind", "task_id", "run")],
+)
+ALERT_RULES = Listing("alert_rules", Rule, RuleView, {"when_": "text"}, lambda r: {"when_": r.when})
+ALERT_CHANNELS = Listing("alert_channels", Channel, ChannelView, indexes=[])
+CONTACTS = Listing("contacts", Contact, ContactView, indexes=[])
+
+OUTBOX = Projection(
+    "alert_outbox",
+    {"channel": ID, "recipient": ID, "position": "bigint", "alert": ID},
+    key=["channel", "recipient", "position"],
+)
+STUCK = Projection("stuck_instances", {"id": ID, "position": "bigint"}, indexes=["(position)"])
+
+
+@OUTBOX.follows(Alert)
+def deliveries_to_make(change: Change[Alert]) -> Iterator[Row | Gone]:
+    alert, before = change.after, change.before
+    for each in set(alert.deliveries) - set(before.deliveries if before else ()):
+        row = {"channel": each.channel, "recipient": each.user or "", "position": alert.position}
+        yield row | {"alert": alert.id} if each.state == "pending" else Gone(row)
+
+
+@STUCK.follows(Instance)
+def stuck_instance(change: Change[Instance]) -> Iterator[Row | Gone]:
+    cause = blocking_cause(change.after)
+    if cause != (change.before and blocking_cause(change.before)):
+        row = {"id": change.after.id, "position": change.fact.position}
+        yield row if cause else Gone(row)
+
+
+@STUCK.follows(AlertRaised, AlertRepeated)
+def reported_instance(change: Change[Alert]) -> Iterator[Gone]:
+    event: Any = change.fact.event
+    if change.after.kind == "blocked":
+        yield Gone({"id": event.instance})
+
+
+def stuck_since(connection: Connection, position: int, limit: int) -> list[Row]:
+    """The `id` and `position` of blocked instances that no alert has reported yet."""
+    query = "SELECT * FROM stuck_instances WHERE position > %s ORDER BY position LIMIT %s"
+    return connection.execute(query, [position, limit]).fetchall()
+
+
+def projects_alerting_on_success(connection: Connection) -> list[str]:
+    query = "SELECT DISTINCT project FROM alert_rules WHERE when_ = 'succeeded' AND NOT deleted"
+    return [row["project"] for row in connection.execute(query)]
+
+
+def late_instances(
+    connection: Connection, project: str, start: datetime, deadline: datetime
+) -> list[str]:
+    query = """
+        SELECT id FROM instances
+        WHERE project = %(project)s AND kind = 'scheduled'
+          AND state IN ('waiting', 'frozen', 'running', 'failed', 'killed', 'succeeded')
+          AND scheduled_at >= %(start)s AND scheduled_at < %(deadline)s
+          AND (state <> 'succeeded' OR (view ->> 'ended_at')::timestamptz > %(deadline)s)
+        ORDER BY scheduled_at, id
+    """
+    values = {"project": project, "start": start, "deadline": deadline}
+    return [row["id"] for row in connection.execute(query, values)]
+
+
+def backlogs(connection: Connection) -> list[Row]:
+    """Each `channel` and `recipient` with alerts to send, their `count`, and the `oldest`."""
+    query = """SELECT channel, nullif(recipient, '') AS recipient, count(*), min(position) AS oldest
+               FROM alert_outbox GROUP BY 1, 2 ORDER BY oldest"""
+    return connection.execute(query).fetchall()
+
+
+def unsent(connection: Connection, channel: str, user: str | None, limit: int) -> list[str]:
+    query = """SELECT alert FROM alert_outbox WHERE channel = %s AND recipient = %s
+               ORDER BY position LIMIT %s"""
+    return [row["alert"] for row in connection.execute(query, [channel, user or "", limit])]
