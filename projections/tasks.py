@@ -73,5 +73,5 @@ TASKS = Listing(
         "orphaned": "boolean",
     },
     _columns,
-    indexes=["(project, name, id)", "(workflow_id, name, id)"],
+    indexes=["(project, name, id)"],
 )

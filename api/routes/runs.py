@@ -1,7 +1,8 @@
 """Starting runs of every kind, and following them."""
 
-from typing import Any
+from typing import Annotated, Any
 
+import fastapi
 from fastapi import Response
 from pydantic import Field
 
@@ -19,7 +20,7 @@ from domain.instances.events import Kind
 from domain.runs.run import Run, RunState
 from domain.tasks.definition import Code
 from projections.paging import Page, Paging, Where
-from projections.runs import RUNS, RunProgress, RunView, progress
+from projections.runs import RUNS, RunProgress, RunView, progress, runs
 from projections.tables import Row
 from projections.workflows import WORKFLOWS
 
@@ -94,12 +95,12 @@ def list_runs(
     query: Query,
     paging: Paging,
     workflow: str | None = None,
-    kind: Kind | None = None,
-    state: RunState | None = None,
+    kind: Annotated[list[Kind], fastapi.Query()] = [],
+    state: Annotated[list[RunState], fastapi.Query()] = [],
 ) -> Page[Any]:
     id = current(query, WORKFLOWS, workflow, or_deleted=True)["id"] if workflow else None
-    where = Where(project=query.project, workflow_id=id, kind=kind, state=state)
-    return RUNS.page(query.connection, where, paging, "id DESC")
+    scope = Where(workflow_id=id) if id else Where(project=query.project)
+    return runs(query.connection, scope, state, kind, paging)
 
 
 @routes.query("/runs/{id}", RunProgress)

@@ -9,6 +9,7 @@ from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
 from api.http.routing import PROJECT, Routes
+from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import freezing
 from commands.tasks import copying, editing, moving, submitting, withdrawing
 from commands.tasks.lookup import task_named
@@ -17,11 +18,11 @@ from domain.kernel.model import Model
 from domain.kernel.names import FolderPath, UserName
 from domain.parameters.values import Params
 from domain.tasks.addresses import Reference
-from domain.tasks.task import Status, Task
+from domain.tasks.task import Task
 from domain.workflows.definition import TaskEntry
-from projections.paging import Page, Paging, Where, containing
+from projections.paging import Paging
+from projections.task_facets import tasks
 from projections.tasks import TASKS, TaskView
-from projections.workflows import WORKFLOWS
 
 routes = Routes("Tasks", f"{PROJECT}/tasks")
 
@@ -58,23 +59,12 @@ class Tasks(Model):
     items: list[TaskView]
 
 
-@routes.query("", Page[TaskView])
+@routes.query("", Found[TaskView])
 def list_tasks(
-    query: Query,
-    paging: Paging,
-    workflow: str | None = None,
-    name: str | None = None,
-    owner: str | None = None,
-    type: str | None = None,
-    status: Status | None = None,
-    frozen: bool | None = None,
-    orphaned: bool | None = None,
-) -> Page[Any]:
-    workflow_id = current(query, WORKFLOWS, workflow)["id"] if workflow else None
-    where = Where(project=query.project, workflow_id=workflow_id, owner=owner, type=type)
-    where.given("status = %s", status).given("frozen = %s", frozen).given("orphaned = %s", orphaned)
-    where.given('name COLLATE "default" ILIKE %s', containing(name))
-    return TASKS.page(query.connection, where, paging)
+    query: Query, paging: Paging, filters: Filters, state: AnyOf = [], status: AnyOf = []
+) -> Any:
+    """`state`, or `status`, is draft, modified or submitted."""
+    return search_page(query, "tasks", tasks, filters | {"state": state + status}, paging)
 
 
 @routes.query("/{task}", TaskView)

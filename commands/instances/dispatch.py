@@ -18,6 +18,7 @@ from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING, Instance
 from domain.kernel.errors import Refusal
 from domain.runs.run import Run
+from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
 
@@ -33,6 +34,8 @@ class Claim(NamedTuple):
 def report(work: Work, instance_id: str, result: Report) -> None:
     instance = work.load(Instance, instance_id)
     definition = version_of(work, instance).definition
+    if instance.kind != "debug" and work.load(Task, instance.task_id).live is None:
+        definition = definition.replace(retries=0)  # it went offline while this was running
     work.record(instance, decisions.end_attempt(instance, result, definition, work.now))
 
 

@@ -4,56 +4,72 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
 from commands.instances.needs import ticks_in_window
-from commands.instances.versions import history_of
+from commands.instances.versions import history_of, version_of
 from commands.tasks.lookup import dependants_of
 from commands.work import Reader
 from domain.instances.cursors import tick_after, tick_before
-from domain.instances.instance import ON_TICKS, SLOTS, Instance, run_slot, tick_slot
+from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
 from domain.schedules.history import ScheduleHistory
 from domain.tasks.edges import Edge
-from domain.tasks.task import Task
+from domain.tasks.task import MENTIONS, Task
 
-MOST_EMPTY_WINDOWS = 5000
+MOST_TICKS_IN_VAIN = 5000
 
 
 def downstream_of(reader: Reader, instance: Instance) -> Iterator[Instance]:
-    if (task := reader.get(Task, instance.task_id)) is None or task.live is None:
-        return
-    for dependant in dependants_of(reader, task):
-        assert dependant.live
-        for edge, id in dependant.live.upstreams():
-            if id in (task.id, task.live.inherited.workflow_id):
-                for slot in _slots(reader, instance, task, dependant, edge):
-                    standings = [s for s in reader.scan(SLOTS, slot) if s.outcome != "skipped"]
-                    own_run = [s for s in standings if s.run == instance.run]
-                    if standings:
-                        yield reader.load(Instance, (own_run or standings)[-1].instance)
+    if task := reader.get(Task, instance.task_id):  # a script has none
+        find = _on_ticks if instance.kind in ON_TICKS else _in_its_run
+        yield from find(reader, instance, task)
 
 
-def _slots(
-    reader: Reader, instance: Instance, task: Task, dependant: Task, edge: Edge
-) -> Iterator[str]:
-    if instance.kind not in ON_TICKS:
-        if edge.binds_within_a_run:
-            yield run_slot(instance.run, dependant.id)
-        return
-    if not (dependant.live and dependant.eras and task.eras):
-        return
-    tick, history, version = instance.scheduled_at, history_of(reader, dependant), dependant.live
+def _in_its_run(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
+    """By the edges of the versions that ran, which in a debug run are drafts."""
+    names = [*filter(None, (task.id, task.live_workflow_id))]
+    for other_id in dict.fromkeys(id for name in names for id in reader.scan(MENTIONS, name)):
+        if standing := reader.find(SLOTS, run_slot(instance.run, other_id)):
+            other = reader.load(Instance, standing.instance)
+            edges = version_of(reader, other).upstreams()
+            if any(id in names and edge.binds_within_a_run for edge, id in edges):
+                yield other
+
+
+def _on_ticks(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
+    for dependant in dependants_of(reader, task) if task.eras else ():
+        for edge, id in dependant.live.upstreams() if dependant.live and dependant.eras else ():
+            if id in (task.id, task.live_workflow_id):
+                for standings in _resting_on(reader, instance.scheduled_at, task, dependant, edge):
+                    own_run = [each for each in standings if each.run == instance.run]
+                    yield reader.load(Instance, (own_run or standings)[-1].instance)
+
+
+def _resting_on(
+    reader: Reader, tick: datetime, task: Task, dependant: Task, edge: Edge
+) -> Iterator[list[Standing]]:
+    """The instances at each of the dependant's ticks whose window holds `tick`."""
+    assert dependant.live
+    history, version = history_of(reader, dependant), dependant.live
 
     def walk(
         step: Callable[[ScheduleHistory, datetime], datetime | None], at: datetime
-    ) -> Iterator[str]:
-        """Windows move with their tick, so a walk ends at the first that has passed ours."""
-        empty = 0
-        while empty < MOST_EMPTY_WINDOWS and (following := step(history, at)):
+    ) -> Iterator[list[Standing]]:
+        """Windows move with their tick, so a walk ends at the first that has passed ours.
+
+        An upstream's last tick can stay in the window for ever, so it also ends with the instances.
+        """
+        in_vain = 0
+        while in_vain < MOST_TICKS_IN_VAIN and (following := step(history, at)):
             at, forward = following, following > at
             window = ticks_in_window(reader, edge, dependant.project, version, at, task)
-            empty += not window
             if tick in window:
-                yield tick_slot(dependant.id, at)
+                slot = reader.scan(SLOTS, tick_slot(dependant.id, at))
+                if standings := [each for each in slot if each.outcome != "skipped"]:
+                    yield standings
+                    continue
+                if forward and at > max(reader.now, tick):
+                    return
             elif window and (window[0] > tick if forward else window[-1] < tick):
                 return
+            in_vain += 1
 
     yield from walk(tick_before, tick)
     yield from walk(tick_after, tick - timedelta(microseconds=1))

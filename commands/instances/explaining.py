@@ -7,11 +7,14 @@ from typing import NamedTuple
 from commands.access.authorization import may_read, project_of
 from commands.instances.advice import backfill_command
 from commands.instances.needs import Need, Needs
+from commands.instances.turns import holders_of
 from commands.instances.versions import timetable_of, version_of
+from commands.tasks.lookup import listed, visible_name, workflow_of
 from commands.work import Reader
 from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
 from domain.kernel.model import Model
+from domain.projects.project import Project
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 
@@ -41,10 +44,15 @@ class Root(NamedTuple):
 
 
 def explain(reader: Reader, instance: Instance) -> Explanation:
-    chain = [instance]
-    while isinstance(found := _blocker(reader, chain[-1]), Instance):
+    chain, found = [instance], _blocker(reader, instance)
+    seen = {instance.id}
+    while isinstance(found, Instance) and found.id not in seen:
         chain.append(found)
-    names = [f"{each.task} {_local_time(reader, each)}" for each in chain]
+        seen.add(found.id)
+        found = _blocker(reader, found)
+    if isinstance(found, Instance):  # instances of different versions can have opposite edges
+        found = Root(f"waits for {found.task} again: a loop.", _succeed(found))
+    names = [_name(reader, each, instance.project) for each in chain]
     if len(names) > MOST_LINKS_SHOWN:
         names[5:-5] = [f"a chain of {len(names) - 10} more"]
     waits = "".join(f" waits for {name}, which" for name in names[1:])
@@ -62,19 +70,18 @@ def explain(reader: Reader, instance: Instance) -> Explanation:
 
 
 def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
-    wait, where = instance.waits_for, f"--project {quote(instance.project)}"
+    wait = instance.waits_for
     if instance.hold:
-        return _frozen(reader, instance, instance.hold, where)
+        return _frozen(reader, instance, instance.hold)
     if instance.state != "waiting":
-        return _at_rest(reader, instance, where)
+        return _at_rest(reader, instance)
     if wait and wait.until:
         what = "its next attempt" if wait.cause == "retry" else "its time"
         why = f" The last attempt: {instance.message}" if wait.cause == "retry" else ""
-        return Root(f"waits for {what}, at {wait.until:%Y-%m-%dT%H:%M:%SZ}.{why}")
+        return Root(f"waits for {what}, at {_local(reader, instance, wait.until)}.{why}")
     unmet = [need for need in Needs(reader, instance) if need.wait]
     if not unmet:
-        limit = wait.on.rpartition("/")[2] if wait and wait.cause == "turn" and wait.on else None
-        return Root(_TURNS[limit])
+        return _ready(reader, instance)
     upstreams = {n.standing.instance: n for n in unmet if n.standing}
     blockers = {each.id: each for each in reader.load_all(Instance, upstreams)}
     worst = min(
@@ -85,16 +92,7 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
         return Root("waits for a task in another project.")
     if worst.standing:
         return blockers[worst.standing.instance]
-    return _absent(reader, instance, worst, unmet, where)
-
-
-_TURNS = {
-    None: "is queued, and waits for a free slot.",
-    "concurrency": "waits for its turn: as many instances of its task run as it allows.",
-    "parallelism": "waits for its turn: its backfill runs as many as its parallelism allows.",
-    "slots": "waits for its turn: every slot of its resource group is taken.",
-    "same_time": "waits for another instance of its task, for the same time, to end.",
-}
+    return _absent(reader, instance, worst, unmet)
 
 
 def _urgency(need: Need, blocker: Instance | None) -> int:
@@ -107,43 +105,73 @@ def _urgency(need: Need, blocker: Instance | None) -> int:
     return 4 if need.wait.cause in ("upstream", "upstream_tick") else 2
 
 
-def _frozen(reader: Reader, instance: Instance, hold: Hold, where: str) -> Root:
-    holder = reader.get(Task, hold.subject) or reader.get(Workflow, hold.subject)
-    if holder and holder.hold:
-        command = f"{holder.stream_kind} unfreeze {quote(holder.name)} --overdue"
-    elif hold.subject.startswith("project:") and project_of(reader, instance.project).hold:
-        command = "project unfreeze --overdue"
-    else:
-        command = f"instance unfreeze {instance.id}"
+def _ready(reader: Reader, instance: Instance) -> Root:
+    wait = instance.waits_for
+    if not (wait and wait.cause == "turn" and wait.on):
+        return Root("is queued, and waits for a free slot.")
+    group = version_of(reader, instance).definition.resource_group
+    limit = {
+        "concurrency": "as many instances of its task run as that allows",
+        "parallelism": "its backfill runs as many as its parallelism allows",
+        "slots": f"every slot of the resource group {group} is taken",
+        "same_time": "another instance of its task runs for the same time",
+    }[wait.on.rpartition("/")[2]]
+    holders = listed(
+        f"{_name(reader, other, instance.project)} ({other.id})"
+        for other in holders_of(reader, wait.on, instance)
+    )
+    return Root(f"waits for its turn: {limit}." + (f" Running: {holders}." if holders else ""))
+
+
+def _frozen(reader: Reader, instance: Instance, hold: Hold) -> Root:
+    """The command lifts the freeze that stands, if just one does, or else frees the instance."""
+    command = f"instance unfreeze {instance.id}"
+    if hold.subject != instance.id:
+        task = reader.load(Task, instance.task_id)
+        levels = (task, workflow_of(reader, task), project_of(reader, task.project))
+        match [level for level in levels if level and level.hold]:
+            case [Project()]:
+                command = "project unfreeze --overdue"
+            case [only]:
+                command = f"{only.stream_kind} unfreeze {quote(only.name)} --overdue"
     reason = f": {hold.reason!r}" if hold.reason else ""
-    return Root(f"was frozen by {hold.by}{reason}.", f"flowledger {command} {where}")
+    return Root(f"was frozen by {hold.by}{reason}.", _command(command, instance))
 
 
-def _at_rest(reader: Reader, instance: Instance, where: str) -> Root:
-    task = reader.get(Task, instance.task_id)
-    is_outdated = task and task.live and task.live.version != instance.version
-    choice = " --version latest" if is_outdated and instance.kind != "debug" else ""
-    command = f"flowledger instance rerun {instance.id}{choice} {where}"
-    if instance.attempts and version_of(reader, instance).definition.rerun == "never":
-        command = f"flowledger instance succeed {instance.id} --reason WHY {where}"
+def _at_rest(reader: Reader, instance: Instance) -> Root:
     match instance.state:
         case "running":
             return Root("is being killed." if instance.kill_requested else "is running.")
         case "succeeded":
-            return Root("has succeeded.")
-        case "killed":
-            return Root("was killed.", command)
-        case "skipped":
-            return Root(f"was skipped. {instance.message}")
-    return Root(f"failed. {instance.message}", command)
+            return Root(f"has succeeded. {instance.message or ''}".rstrip())
+        case "failed":
+            return Root(f"failed. {instance.message}", _way_on(reader, instance))
+    return Root(f"was {instance.state}. {instance.message}", _way_on(reader, instance))
 
 
-def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need], where: str) -> Root:
+def _way_on(reader: Reader, instance: Instance) -> str:
+    """A rerun of the newest version, or where that would be refused, a mark."""
+    version = version_of(reader, instance)
+    latest = version if instance.kind == "debug" else reader.load(Task, instance.task_id).live
+    if latest is None or (instance.attempts and latest.definition.rerun == "never"):
+        return _succeed(instance)
+    choice = " --version latest" if latest.version != version.version else ""
+    return _command(f"instance rerun {instance.id}{choice}", instance)
+
+
+def _succeed(instance: Instance) -> str:
+    return _command(f"instance succeed {instance.id} --reason WHY", instance)
+
+
+def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need]) -> Root:
     assert need.wait
     upstream, tick = reader.get(Task, need.upstream_id), need.wait.upstream_tick
-    name = upstream.name if upstream else reader.load(Workflow, need.upstream_id).name
-    when = f" {tick:%Y-%m-%dT%H:%M:%SZ}" if tick else ""
-    edit = f"flowledger task submit {quote(instance.task)} {where}"
+    if upstream:
+        name = visible_name(reader, upstream, instance.project)
+    else:
+        name = reader.load(Workflow, need.upstream_id).name
+    when = f" {_local(reader, instance, tick)}" if tick else ""
+    edit = _command(f"task submit {quote(instance.task)}", instance)
     match need.wait.cause:
         case "missing" if upstream:
             waits = (n.wait for n in unmet if n.wait and n.upstream_id == upstream.id)
@@ -161,8 +189,17 @@ def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need], w
     return Root(f"waits for {name}{when}, which is yet to be made.")
 
 
-def _local_time(reader: Reader, instance: Instance) -> str:
-    zone = timetable_of(
-        reader, instance.project, version_of(reader, instance).inherited.schedule
-    ).zone
-    return f"{instance.scheduled_at.astimezone(zone):%Y-%m-%d %H:%M}"
+def _command(words: str, instance: Instance) -> str:
+    return f"flowledger {words} --project {quote(instance.project)}"
+
+
+def _name(reader: Reader, instance: Instance, home: str) -> str:
+    project = "" if instance.project == home else f"{instance.project}:"
+    return f"{project}{instance.task} {_local(reader, instance, instance.scheduled_at)}"
+
+
+def _local(reader: Reader, instance: Instance, moment: datetime) -> str:
+    """On the clock of the instance's schedule."""
+    schedule = version_of(reader, instance).inherited.schedule
+    local = moment.astimezone(timetable_of(reader, instance.project, schedule).zone)
+    return f"{local:%Y-%m-%d %H:%M:%S}".removesuffix(":00")

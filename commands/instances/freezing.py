@@ -6,7 +6,7 @@ from typing import TypeVar
 from commands.access.authorization import authorize
 from commands.instances.making import hold_on
 from commands.instances.needs import wait_of
-from commands.tasks.lookup import open_task, open_workflow
+from commands.tasks.lookup import listed, open_task, open_workflow
 from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.instances import decisions
@@ -52,6 +52,12 @@ def unfreeze_project(work: Work, name: str, overdue: bool = False) -> Project:
     return _thaw(work, work.record(project, projects.unfreeze(project, overdue)), overdue)
 
 
+def frozen_notes(reader: Reader, tasks: Iterable[Task]) -> list[str]:
+    """For whoever has just asked these tasks to run, and would wait in vain."""
+    names = listed(task.name for task in tasks if hold_on(reader, task))
+    return [f"These are frozen, and run only once unfrozen: {names}."] if names else []
+
+
 @policy(TaskFrozen, WorkflowFrozen, ProjectFrozen)
 def freeze_unstarted_instances(work: Work, change: Change[Task | Workflow | Project]) -> None:
     for instance in _unstarted_under(work, change.after):
@@ -72,16 +78,20 @@ Freezable = TypeVar("Freezable", Task, Workflow, Project)
 
 def _thaw(work: Work, subject: Freezable, overdue: bool) -> Freezable:
     """An instance that was frozen by itself, or that another freeze still covers, stays frozen."""
-    left = 0
+    left = covered = 0
     for instance in _unstarted_under(work, subject):
         if instance.hold is None or instance.hold.subject == instance.id:
             continue
         if hold_on(work, work.load(Task, instance.task_id)):
-            continue
-        if overdue or instance.scheduled_at > work.now:
+            covered += 1
+        elif overdue or instance.scheduled_at > work.now:
             work.record(instance, decisions.unfreeze(instance, wait_of(work, instance)))
         else:
             left += 1
+    if covered:
+        work.notes.append(
+            f"Instances that another freeze, of a task, workflow or project, holds: {covered}."
+        )
     if left:
         work.notes.append(
             f"Overdue instances that stay frozen: {left}. Unfreeze with overdue to run them."

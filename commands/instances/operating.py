@@ -1,13 +1,16 @@
-"""What an operator does to instances. A selection is all or nothing."""
+"""What an operator does to instances. A selection is all or nothing, unless it is `partial`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Literal
 
-from commands.access.authorization import authorize, may
+from commands.access.authorization import authorize, may, may_read
 from commands.instances.downstream import downstream_of
+from commands.instances.freezing import frozen_notes
 from commands.instances.making import hold_on
 from commands.instances.needs import wait_of
 from commands.instances.versions import version_of
+from commands.tasks.lookup import listed
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.instances import decisions
@@ -29,31 +32,44 @@ def instance_named(reader: Reader, project: str, id: str) -> Instance:
     return instance
 
 
-def kill(work: Work, project: str, ids: Sequence[str]) -> list[Instance]:
-    return _on_each(work, _select(work, project, ids), decisions.kill)
+def kill(work: Work, project: str, ids: Sequence[str], partial: bool = False) -> list[Instance]:
+    return _on_each(work, _select(work, project, ids), decisions.kill, partial)
 
 
-def mark_succeeded(work: Work, project: str, ids: Sequence[str]) -> list[Instance]:
-    return _on_each(work, _select(work, project, ids), decisions.mark_succeeded)
+def mark_succeeded(
+    work: Work, project: str, ids: Sequence[str], partial: bool = False
+) -> list[Instance]:
+    return _on_each(work, _select(work, project, ids), decisions.mark_succeeded, partial)
 
 
-def freeze(work: Work, project: str, ids: Sequence[str]) -> list[Instance]:
-    return _on_each(work, _select(work, project, ids), decisions.freeze)
+def freeze(work: Work, project: str, ids: Sequence[str], partial: bool = False) -> list[Instance]:
+    return _on_each(work, _select(work, project, ids), decisions.freeze, partial)
 
 
-def unfreeze(work: Work, project: str, ids: Sequence[str]) -> list[Instance]:
-    selected = _select(work, project, ids)
-    return _on_each(work, selected, lambda each: decisions.unfreeze(each, wait_of(work, each)))
+def unfreeze(work: Work, project: str, ids: Sequence[str], partial: bool = False) -> list[Instance]:
+    def thaw(instance: Instance) -> list[Event]:
+        return decisions.unfreeze(instance, wait_of(work, instance)) if instance.hold else []
+
+    return _on_each(work, _select(work, project, ids), thaw, partial)
 
 
 def rerun(
-    work: Work, project: str, ids: Sequence[str], version: VersionChoice, downstream: bool
+    work: Work,
+    project: str,
+    ids: Sequence[str],
+    version: VersionChoice = None,
+    downstream: bool = False,
+    partial: bool = False,
 ) -> list[Instance]:
     selected = _select(work, project, ids)
-    if downstream:
-        selected += _ended_downstream(work, selected)
+    below = _started_downstream(work, selected) if downstream else []
     # Whatever their order, none starts early: a claim checks its upstreams again.
-    return _on_each(work, selected, lambda instance: _rerun(work, instance, version))
+    done = _on_each(work, selected + below, lambda each: _rerun(work, each, version), partial)
+    if below:
+        work.notes.append(f"Downstream: instances of {listed(each.task for each in below)}.")
+    task_ids = dict.fromkeys(each.task_id for each in done if each.kind != "debug")
+    work.notes += frozen_notes(work, work.load_all(Task, task_ids))
+    return done
 
 
 def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]:
@@ -62,17 +78,25 @@ def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]
         raise Conflict(f"{task.name} is not in production. Submit it again to rerun {instance.id}.")
     latest = task.live.version if task and task.live else instance.version
     again = instance.replace(version=latest) if choice == "latest" else instance
-    decisions.require_rerunnable(again, version_of(work, again).definition)
+    definition = version_of(work, again).definition
+    decisions.require_rerunnable(again, definition)
     if choice is None and latest != instance.version:
         raise Conflict(
             f"{instance.task} ({instance.id}) has version {instance.version}, and production "
             f"now has {latest}. Say which to rerun: version original or latest."
         )
-    hold, wait = task and hold_on(work, task), wait_of(work, again)
-    return [InstanceRerun(**instance.about, version=again.version, waits_for=wait, hold=hold)]
+    return [
+        InstanceRerun(
+            **instance.about,
+            version=again.version,
+            priority=definition.priority if again.version != instance.version else None,
+            waits_for=wait_of(work, again),
+            hold=task and hold_on(work, task),
+        )
+    ]
 
 
-def _ended_downstream(work: Work, roots: Sequence[Instance]) -> list[Instance]:
+def _started_downstream(work: Work, roots: Sequence[Instance]) -> list[Instance]:
     """Those that have not started will wait for the rerun by themselves."""
     found, seen, foreign = list(roots), {instance.id for instance in roots}, False
     for instance in found:
@@ -80,12 +104,12 @@ def _ended_downstream(work: Work, roots: Sequence[Instance]) -> list[Instance]:
             if other.id in seen:
                 continue
             seen.add(other.id)
-            if may(work, other.project, Permission.OPERATE):
+            if other.project == instance.project or may(work, other.project, Permission.OPERATE):
                 found.append(other)
             else:
-                foreign = True
-        if len(found) > MAX_SELECTION:
-            raise Conflict(f"More than {MAX_SELECTION:,} instances are downstream. Use a backfill.")
+                foreign = foreign or may_read(work, other.project)
+            if len(found) > MAX_SELECTION:
+                raise Conflict(f"Over {MAX_SELECTION:,} instances are downstream. Use a backfill.")
     if foreign:
         work.notes.append(
             "Downstream instances in projects that you do not operate were left alone."
@@ -95,21 +119,28 @@ def _ended_downstream(work: Work, roots: Sequence[Instance]) -> list[Instance]:
 
 def _select(work: Work, project_name: str, ids: Sequence[str]) -> list[Instance]:
     """Developers may operate debug runs."""
-    project = authorize(work, project_name, Permission.RUN)
-    selected = [work.get(Instance, id) for id in ids]
-    if not all(each and each.project == project.name and each.kind == "debug" for each in selected):
-        authorize(work, project_name, Permission.OPERATE)
-    return [instance_named(work, project.name, id) for id in dict.fromkeys(ids)]
+    project = authorize(work, project_name, Permission.READ)
+    with suppress(LookupError):  # only to fetch them in one round trip
+        work.load_all(Instance, ids)
+    selected = [instance_named(work, project.name, id) for id in dict.fromkeys(ids)]
+    only_debug = all(each.kind == "debug" for each in selected)
+    authorize(work, project_name, Permission.RUN if only_debug else Permission.OPERATE)
+    return selected
 
 
 def _on_each(
-    work: Work, instances: Sequence[Instance], decide: Callable[[Instance], list[Event]]
+    work: Work,
+    instances: Sequence[Instance],
+    decide: Callable[[Instance], list[Event]],
+    partial: bool,
 ) -> list[Instance]:
-    problems: list[Problem] = []
+    done, problems = list[Instance](), list[Problem]()
     for instance in instances:
         try:
-            work.record(instance, decide(instance))
+            done.append(work.record(instance, decide(instance)))
         except Conflict as refusal:
             problems += refusal.problems
-    refuse_any(problems, Conflict)
-    return list(instances)
+    if not partial:
+        refuse_any(problems, Conflict)
+    work.notes += [f"Passed over: {problem}" for problem in problems]
+    return done

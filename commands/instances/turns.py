@@ -9,18 +9,19 @@ from commands.access.authorization import project_of
 from commands.instances.versions import version_of
 from commands.instances.waking import place_again
 from commands.work import Reader, Work, policy
-from domain.instances.instance import WAITERS, Instance, tick_slot
+from domain.instances.instance import RUNNING, WAITERS, Instance, tick_slot
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import Change
 from domain.projects.project import Project, ResourceGroupChanged
 from domain.runs.run import Run
+from domain.tasks.task import Task
 
 
 def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     """The key of each limit that applies, and how many it lets run."""
     definition = version_of(reader, instance).definition
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
-        yield f"{instance.task_id}/concurrency", limit
+        yield _task_key(instance), limit
     if instance.kind == "backfill":
         backfill = reader.load(Run, instance.run).backfill
         if backfill and backfill.parallelism:
@@ -28,6 +29,27 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     group = definition.resource_group
     if group and (slots := project_of(reader, instance.project).resource_groups.get(group)):
         yield _group_key(instance.project, group), slots
+
+
+def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
+    """An instance of an older version counts against a limit that only a newer one has."""
+    keys = {key for key, _ in limits_on(reader, instance)}
+    if instance.kind != "debug":
+        live = reader.load(Task, instance.task_id).live
+        if live is None or live.version != instance.version:
+            keys.add(_task_key(instance))
+    return keys
+
+
+def holders_of(reader: Reader, key: str, waiter: Instance) -> Iterator[Instance]:
+    for other in reader.load_all(Instance, reader.scan(RUNNING)):
+        is_twin = key == _twin_key(other) and other.scheduled_at == waiter.scheduled_at
+        if is_twin or key in turns_held_by(reader, other):
+            yield other
+
+
+def _task_key(instance: Instance) -> str:
+    return f"{instance.task_id}/concurrency"
 
 
 def _group_key(project: str, group: str) -> str:
@@ -57,7 +79,7 @@ class Turns:
 
     def take(self, instance: Instance) -> None:
         self._taken[tick_slot(instance.task_id, instance.scheduled_at)] += 1
-        self._taken.update(key for key, _ in limits_on(self._reader, instance))
+        self._taken.update(turns_held_by(self._reader, instance))
 
 
 @policy(Instance)
@@ -69,9 +91,11 @@ def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
     if not (stopped or stood_down):
         return
     waiting_on = after.waits_for.on if after.state == "waiting" and after.waits_for else None
-    for key, _ in limits_on(work, after):
-        if key != waiting_on and (first := work.find(WAITERS, key)):
-            place_again(work, first)
+    for key in sorted(turns_held_by(work, after) - {waiting_on}):
+        for id in work.scan(WAITERS, key):
+            place_again(work, id)
+            if work.load(Instance, id).is_queued:  # or else an upstream was rerun meanwhile
+                break
     if stopped:
         for twin in list(work.scan(WAITERS, _twin_key(after))):
             place_again(work, twin)

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from commands.access.authorization import authorize, project_of
 from commands.instances.assignments import takes
+from commands.instances.freezing import frozen_notes
 from commands.instances.needs import Needs
 from commands.instances.versions import timetable_of
 from commands.runs.starting import require_declared
@@ -69,6 +70,7 @@ class Planned(NamedTuple):
 class Plan(NamedTuple):
     event: RunCreated
     instances: list[Planned]
+    notes: list[str]
 
 
 class Previewed(Model):
@@ -105,7 +107,8 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     if request.downstream:
         tasks = _with_downstream(reader, tasks)
     require_declared(project, [task.live for task in tasks if task.live], request.params)
-    planned = _within_limit(_on_dates(reader, tasks, request.first, request.last))
+    planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
+    _require_within_limit(len(planned))
     if not planned:
         raise Invalid(f"Nothing in production has a tick from {request.first} to {request.last}.")
     planned.sort(key=lambda item: item.tick, reverse=request.order == "newest_first")
@@ -127,7 +130,8 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     )
     run = Run(id="", project=project.name, created_by="", created_at=reader.now, **vars(event))
     planned = _with_upstreams(reader, run, planned, request.missing_upstream == "include")
-    return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned)
+    notes = frozen_notes(reader, {item.task.id: item.task for item in planned}.values())
+    return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned, notes)
 
 
 def _unschedulable(tasks: Sequence[Task]) -> Iterator[Problem]:
@@ -154,10 +158,9 @@ def _on_dates(reader: Reader, tasks: Sequence[Task], first: date, last: date) ->
         yield from (Planned(task, tick) for tick in ticks.on_dates(first, last))
 
 
-def _within_limit(planned: Iterator[Planned]) -> list[Planned]:
-    if len(taken := list(islice(planned, MAX_INSTANCES + 1))) > MAX_INSTANCES:
+def _require_within_limit(count: int) -> None:
+    if count > MAX_INSTANCES:
         raise Invalid(f"A backfill makes at most {MAX_INSTANCES:,} instances. Split the range.")
-    return taken
 
 
 def _with_upstreams(
@@ -168,7 +171,7 @@ def _with_upstreams(
     unchecked = planned
     while gaps := {wait for item in unchecked for wait in _gaps(reader, run, item)}:
         unchecked, problems = [], []
-        for wait in sorted(gaps, key=lambda wait: (wait.upstream_id, wait.upstream_tick or 0)):
+        for wait in sorted(gaps, key=lambda wait: (wait.upstream_id, str(wait.upstream_tick))):
             upstream, tick = reader.get(Task, str(wait.upstream_id)), wait.upstream_tick
             if not (include and tick and upstream and upstream.project == run.project):
                 name = visible_name(reader, upstream, run.project) if upstream else "a workflow"
@@ -179,12 +182,18 @@ def _with_upstreams(
                 added[upstream.id, tick] = Planned(upstream, tick)
                 unchecked.append(Planned(upstream, tick))
         if problems:
-            raise Conflict(
-                f"These upstream instances are missing: {listed(problems)}. Backfill them first, "
-                "or set missing_upstream to include or ignore."
-            )
-        _within_limit(iter([*added.values(), *planned]))
+            remedy = _remedy(gaps, include)
+            raise Conflict(f"These upstream instances are missing: {listed(problems)}. {remedy}")
+        _require_within_limit(len(added) + len(planned))
     return [*sorted(added.values(), key=lambda item: item.tick), *planned]
+
+
+def _remedy(gaps: set[Wait], include: bool) -> str:
+    if any(wait.cause != "missing" for wait in gaps):
+        return "No backfill can make them all: mend the edge, or the upstream's schedule."
+    if include:
+        return "Backfill them in their own project, or set missing_upstream to ignore."
+    return "Backfill them first, or set missing_upstream to include or ignore."
 
 
 def _gaps(reader: Reader, run: Run, item: Planned) -> Iterator[Wait]:

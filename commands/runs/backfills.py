@@ -29,6 +29,7 @@ def start(work: Work, project_name: str, plan: Plan, slices: list[bytes]) -> Run
     run = work.create(Run, work.new_id(Run), plan.event, project.name)
     for number, content in enumerate(slices):
         work.attach(_slice_key(run, number * SLICE), content)
+    work.notes += plan.notes
     return _make_slice(work, run)
 
 
@@ -37,7 +38,7 @@ def cancel(work: Work, project_name: str, id: str) -> Run:
     run = run_named(work, authorize(work, project_name, Permission.RUN).name, id)
     if run.kind != "debug" and run.created_by != work.actor.name:
         authorize(work, project_name, Permission.OPERATE)
-    run = work.record(run, runs.cancel(run))
+    run = work.record(run, runs.cancel(run, has_unfinished=bool(work.find(UNFINISHED, run.id))))
     return _cancel_slice(work, run) if run.cancelling else run
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from commands.access.authorization import authorize
 from commands.instances.assignments import takes
+from commands.instances.freezing import frozen_notes
 from commands.instances.making import create_placed, make_instance
 from commands.projects.credentials import credential
 from commands.resources.files import file_named, store_blob
@@ -46,6 +47,7 @@ def run(
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
     for task in tasks:
         make_instance(work, created, task, moment)
+    work.notes += frozen_notes(work, tasks)
     if kind == "test":
         work.notes.append("A test runs production code, and writes real data.")
     return created

@@ -1,9 +1,11 @@
 """The graph around a task, or of a workflow, expanded so many levels up and down."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Literal
 
+from commands.instances.making import hold_on
 from commands.tasks.dependencies import Link, Side, links_down, links_up
 from commands.tasks.lookup import visible_name
 from commands.work import Reader
@@ -26,6 +28,7 @@ class Node(Model):
     type: str | None
     priority: int
     frozen: bool
+    """By itself, its workflow or its project."""
     in_production: bool
 
 
@@ -47,36 +50,42 @@ def graph_around(
     reader: Reader, roots: Sequence[Task], side: Side, up: int, down: int, group_by: Grouping | None
 ) -> Graph:
     found = {task.id: (task, 0) for task in roots}
-    links: dict[tuple[str, str], Link] = {}
-
-    def expand(
-        follow: Callable[[Reader, Task, Side], Iterator[Link]], levels: int, sign: int
-    ) -> None:
+    links = [link for task in roots for link in links_up(reader, task, side)] if not up else []
+    for follow, levels, sign in ((links_up, up, -1), (links_down, down, 1)):
         frontier, level = list(roots), 0
-        while frontier and (level := level + 1) <= levels and len(found) < MOST_NODES:
+        while frontier and (level := level + 1) <= levels and len(found) <= MOST_NODES:
             reached = [link for task in frontier for link in follow(reader, task, side)]
-            links.update({(link.upstream.id, link.downstream.id): link for link in reached})
+            links += reached
             ends = (link.upstream if sign < 0 else link.downstream for link in reached)
             frontier = list({task.id: task for task in ends if task.id not in found}.values())
             found.update({task.id: (task, sign * level) for task in frontier})
-
-    expand(links_up, up, -1)
-    expand(links_down, down, 1)
     home = roots[0].project if roots else ""
-    nodes = {id: _node(reader, task, level, side, home) for id, (task, level) in found.items()}
-    groups: dict[str, list[str]] = {}
-    for node in nodes.values() if group_by else ():
-        groups.setdefault(str(getattr(node, str(group_by))), []).append(node.task)
+    nodes = {
+        id: _node(reader, task, level, side, home)
+        for id, (task, level) in islice(found.items(), MOST_NODES)
+    }
+    arrows = {(link.upstream.id, link.downstream.id, link.edge.window): link for link in links}
     return Graph(
         nodes=list(nodes.values()),
         edges=[
             Arrow(upstream=nodes[a].task, downstream=nodes[b].task, window=_window(link))
-            for (a, b), link in links.items()
+            for (a, b, _), link in arrows.items()
+            if a in nodes and b in nodes
         ],
-        downstream_by_level=Counter(node.level for node in nodes.values() if node.level > 0),
-        groups=groups if group_by else None,
-        truncated=len(found) >= MOST_NODES,
+        downstream_by_level=Counter(level for _, level in found.values() if level > 0),
+        groups=_groups(nodes.values(), group_by, home) if group_by else None,
+        truncated=len(found) > MOST_NODES,
     )
+
+
+def _groups(nodes: Iterable[Node], by: Grouping, home: str) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for node in nodes:
+        key = str(getattr(node, by))
+        if by == "workflow":  # tasks that stand alone go under the empty name
+            key = ("" if node.project == home else f"{node.project}:") + (node.workflow or "")
+        groups.setdefault(key, []).append(node.task)
+    return groups
 
 
 def _window(link: Link) -> Any:
@@ -94,6 +103,6 @@ def _node(reader: Reader, task: Task, level: int, side: Side, home: str) -> Node
         owner=task.owner,
         type=definition.type,
         priority=definition.priority,
-        frozen=task.hold is not None,
+        frozen=hold_on(reader, task) is not None,
         in_production=task.live is not None,
     )

@@ -67,9 +67,10 @@ def end_attempt(
 
 
 def freeze(instance: Instance, hold: Hold | None = None) -> list[Event]:
-    if instance.state == "frozen":
+    """With no `hold` it is frozen by itself, which outlasts a freeze of its task."""
+    if instance.hold and (hold or instance.hold.subject == instance.id):
         return []
-    if instance.state != "waiting":
+    if instance.state not in ("waiting", "frozen"):
         remedy = "Kill it to stop it." if instance.state == "running" else "It will not run again."
         raise _refused(instance, "only a waiting instance can be frozen", remedy)
     return [e.InstanceFrozen(**instance.about, hold=hold)]

@@ -106,6 +106,8 @@ class InstanceUnfrozen(Placed, name="instance.unfrozen"):
 
 class InstanceRerun(Placed, name="instance.rerun"):
     version: str
+    priority: int | None = None
+    """That of `version`, if it is another than before."""
     hold: Hold | None = None
 
 

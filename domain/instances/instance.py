@@ -43,9 +43,7 @@ WAITERS: Index = Index("waiters")  # what they wait on
 EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
 UNSTARTED: Index = Index("unstarted")  # task
 UNFINISHED: Index = Index("unfinished")  # run; those that can still advance come first
-SETBACKS: Index = Index(
-    "setbacks"
-)  # run → those that failed, were killed or were skipped, in that order
+SETBACKS: Index = Index("setbacks")  # run; the failed, then the killed, then the skipped
 
 
 def tick_slot(task_id: str, tick: datetime) -> str:
@@ -54,6 +52,10 @@ def tick_slot(task_id: str, tick: datetime) -> str:
 
 def run_slot(run: str, task_id: str) -> str:
     return f"{run}/{task_id}"
+
+
+def _by_whom(deed: str, fact: Fact) -> str:
+    return f"{deed} by {fact.actor}{f': {fact.reason!r}' if fact.reason else ''}."
 
 
 class Instance(InProject, stream="instance"):
@@ -112,16 +114,18 @@ class Instance(InProject, stream="instance"):
                     message=None,
                 )
             case e.InstanceSucceeded():
-                outputs = self.outputs if event.marked_by_hand else event.outputs
-                return self._ended("succeeded", fact.time, outputs=outputs, message=None)
+                message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
+                return self._ended("succeeded", fact.time, outputs=event.outputs, message=message)
             case e.InstanceRerun():
                 return self.replace(
                     state="frozen" if event.hold else "waiting",
                     waits_for=event.waits_for,
                     hold=event.hold,
                     version=event.version,
+                    priority=self.priority if event.priority is None else event.priority,
                     retries_spent=0,
                     ended_at=None,
+                    message=None,
                 )
             case e.Placed():
                 return self.replace(state="waiting", waits_for=event.waits_for, hold=None)
@@ -137,9 +141,10 @@ class Instance(InProject, stream="instance"):
                     "failed", fact.time, outputs=event.outputs, message=event.message
                 )
             case e.KillRequested():
-                return self.replace(kill_requested=True)
+                return self.replace(kill_requested=True, message=_by_whom("Killed", fact))
             case e.InstanceKilled():
-                return self._ended("killed", fact.time)
+                message = self.message if self.kill_requested else _by_whom("Killed", fact)
+                return self._ended("killed", fact.time, message=message)
             case e.InstanceSkipped():
                 return self._ended("skipped", fact.time, message=event.message)
             case e.InstanceFrozen():

@@ -160,12 +160,10 @@ def conclude(run: Run, unfinished: Instance | None, setback: Instance | None) ->
         state = "succeeded"
     else:
         state = "killed" if run.cancelled or (setback and setback.state != "failed") else "failed"
-    if state == run.state or (state != "succeeded" and "running" not in (state, run.state)):
-        return []
-    return [_REACHING[state](**run.about)]
+    return [] if state == run.state else [_REACHING[state](**run.about)]
 
 
-def cancel(run: Run) -> list[Event]:
-    return (
-        [RunCancelRequested(**run.about)] if run.state == "running" and not run.cancelling else []
-    )
+def cancel(run: Run, has_unfinished: bool = False) -> list[Event]:
+    """A failed run can be cancelled too, while instances wait behind its failure."""
+    is_needed = (run.state == "running" or has_unfinished) and not run.cancelling
+    return [RunCancelRequested(**run.about)] if is_needed else []

@@ -1,0 +1,66 @@
+"""What an instance's attempts printed, whole or as it comes."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+import fastapi
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from api.http.calls import Call, Query
+from api.http.finding import current
+from api.http.routing import PROJECT, Routes
+from domain.instances.instance import ENDED
+from domain.kernel.errors import NotFound
+from infra.logs import read_log
+from projections.instances import INSTANCES
+
+routes = Routes("Instances", f"{PROJECT}/instances")
+
+LOG_POLL_SECONDS = 0.2
+
+
+@routes.query("/{id}/log", "text/plain")
+async def instance_log(
+    call: Call,
+    id: str,
+    attempt: Annotated[int | None, fastapi.Query(ge=1, description="Default: the latest.")] = None,
+    offset: Annotated[int, fastapi.Query(ge=0, le=2**62, description="In bytes.")] = 0,
+    follow: Annotated[bool, fastapi.Query(description="Stream until the instance ends.")] = False,
+) -> Response:
+    view = await call.query(lambda query: current(query, INSTANCES, id))
+    if attempt and attempt > view["attempts"]:
+        raise NotFound(
+            f"{id} has had {view['attempts']} attempts, so there is no attempt {attempt}."
+        )
+    first = attempt or max(1, view["attempts"])
+    chunks = _log_chunks(call, id, first, offset, follow, only_this_attempt=attempt is not None)
+    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+    return StreamingResponse(chunks, media_type="text/plain; charset=utf-8", headers=headers)
+
+
+async def _log_chunks(
+    call: Call, id: str, attempt: int, offset: int, follow: bool, only_this_attempt: bool
+) -> AsyncIterator[bytes]:
+    def read(query: Query) -> tuple[dict[str, Any], bytes]:
+        # The state first: a log is whole before its attempt is recorded as ended.
+        return current(query, INSTANCES, id), read_log(query.connection, id, attempt, offset)
+
+    signals = call.services.signals
+    with signals.watch(id) as watch:
+        while not signals.closing:
+            view, chunk = await call.query(read)
+            is_over = view["attempts"] > attempt or (
+                view["attempts"] and view["state"] != "running"
+            )
+            if chunk:
+                offset += len(chunk)
+                yield chunk
+            elif not follow or (only_this_attempt and is_over):
+                return
+            elif view["attempts"] > attempt:
+                attempt, offset = attempt + 1, 0
+            elif view["state"] in ENDED:
+                return
+            else:
+                await watch.wait(LOG_POLL_SECONDS if view["state"] == "running" else 5)

@@ -1,0 +1,37 @@
+"""Every member sees a project's views. A view's owner, or an admin, changes it."""
+
+from commands.access.authorization import authorize, may
+from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.kernel.errors import Forbidden, NotFound
+from domain.search.saved_view import SavedView, ViewDeleted, ViewSaved, view_id
+from domain.search.terms import Subject
+
+
+def save(work: Work, project_name: str, name: str, of: Subject, q: str) -> SavedView:
+    project, view = _open(work, project_name, name)
+    if view and (view.of, view.q) == (of, q):
+        return view
+    event = ViewSaved(name=name, of=of, q=q, owner=view.owner if view else work.actor.name)
+    return work.create_or_record(SavedView, view_id(project, name), event, project)
+
+
+def delete(work: Work, project_name: str, name: str) -> SavedView:
+    project, view = _open(work, project_name, name)
+    if view is None:
+        raise NotFound(f"There is no view {name!r} in {project}.")
+    return work.record(view, [ViewDeleted(name=name)])
+
+
+def _open(reader: Reader, project_name: str, name: str) -> tuple[str, SavedView | None]:
+    project, actor = authorize(reader, project_name, Permission.READ).name, reader.actor.name
+    if not may(reader, project, Permission.RUN):
+        raise Forbidden(
+            f"{actor} may not change views in {project}. That needs developer or operator or admin."
+        )
+    view = reader.get(SavedView, view_id(project, name))
+    if view is None or view.deleted:
+        return project, None
+    if view.owner != actor and not may(reader, project, Permission.ADMINISTER):
+        raise Forbidden(f"The view {name} is {view.owner}'s. Save yours under another name.")
+    return project, view

@@ -1,0 +1,1 @@
+"""Searching lists: the terms, the line that writes them, and views that keep a line."""

@@ -1,0 +1,14 @@
+from domain.search.saved_view import SavedView
+from domain.search.terms import Subject
+from projections.views import Listing, View, at
+
+
+class SavedSearch(View):
+    name: str
+    list: Subject = at("of")
+    q: str
+    owner: str
+    deleted: bool
+
+
+SAVED_VIEWS = Listing("saved_views", SavedView, SavedSearch)
