@@ -16,6 +16,7 @@ from domain.access.tokens import digest_of
 from domain.projects.project import DEFAULT_PROJECT
 from infra.background.service import Service, running
 from infra.data_folder import DataFolder
+from infra.execution.passes import Passes
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
@@ -56,11 +57,13 @@ async def running_services(
         stack.callback(reads.close)
         bus = Bus(Writer(ledger, clock), signals)
         stack.push_async_callback(bus.close)
-        vault = Vault(folder.key("secrets.key", KEY_BYTES))
+        key = folder.key("secrets.key", KEY_BYTES)
         await _found(bus, folder)
         await warming
 
-        services = Services(settings, folder, seat, bus, reads, signals, vault, worker)
+        services = Services(
+            settings, folder, seat, bus, reads, signals, Vault(key), Passes(key), worker
+        )
         list(modules_of("infra.background"))
         kinds = (kind for kind in Service.__subclasses__() if not isabstract(kind))
         async with running(kind(services) for kind in kinds):

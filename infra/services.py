@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from infra.data_folder import DataFolder
+from infra.execution.passes import Passes
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
@@ -21,4 +22,5 @@ class Services:
     reads: Reads
     signals: Signals
     vault: Vault
+    passes: Passes
     worker: LocalWorker

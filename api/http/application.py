@@ -41,7 +41,7 @@ def _openapi() -> dict[str, Any]:
         title="Flowledger",
         version=version("flowledger"),
         description=DESCRIPTION,
-        routes=[route.build(documented=True) for route in all_routes()],
+        routes=[route.build(documented=True) for route in all_routes() if route.answer],
     )
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return document

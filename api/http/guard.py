@@ -8,6 +8,8 @@ import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
+from api.http.gate import Gate
+from domain.access.actors import NOBODY, Actor
 from domain.kernel.errors import Invalid, TooLarge
 from infra.ledger.envelope import refuse_nul
 
@@ -15,20 +17,31 @@ MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_URL_BYTES = 16 * 1024
 
 
-class GuardedRoute(APIRoute):
+class LimitedRoute(APIRoute):
+    """For a route that needs no user's token."""
+
+    async def identify(self, request: Request) -> Actor:
+        return NOBODY
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, takes_json = super().get_route_handler(), self.body_field is not None
 
         async def guarded(request: Request) -> Response:
-            scope, state = request.scope, request.app.state
-            authorization = request.headers.get("authorization")
-            scope["actor"] = await state.gate.identify(state.services.reads, authorization)
+            scope = request.scope
+            scope["actor"] = await self.identify(request)
             _check_url(scope["raw_path"] + scope["query_string"])
             if scope["method"] == "GET":
                 return await handle(request)
             return await handle(await _Loaded.of(request, takes_json))
 
         return guarded
+
+
+class GuardedRoute(LimitedRoute):
+    async def identify(self, request: Request) -> Actor:
+        gate: Gate = request.app.state.gate
+        reads = request.app.state.services.reads
+        return await gate.identify(reads, request.headers.get("authorization"))
 
 
 class _Loaded(Request):

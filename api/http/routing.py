@@ -19,9 +19,8 @@ from pydantic import BaseModel
 
 from api.http.answers import answer_model, json_response
 from api.http.calls import Call
-from api.http.guard import GuardedRoute
+from api.http.guard import GuardedRoute, LimitedRoute
 from api.http.problems import MEDIA_TYPE, ProblemDetails
-from domain.access.actors import NOBODY
 from projections.paging import Paging
 from projections.views import View
 
@@ -67,7 +66,7 @@ class Route:
 
     def build(self, documented: bool = False) -> APIRoute:
         """Answers' models are only for the documents: building them all takes a second."""
-        kind = APIRoute if self.public else GuardedRoute
+        kind = LimitedRoute if self.public else GuardedRoute
         described = self._documentation() if documented else {}
         return kind(self.path, self._endpoint(documented), methods=[self.method], **described)
 
@@ -78,8 +77,6 @@ class Route:
         async def endpoint(request: Request, **arguments: Any) -> Response:
             if "paging" in names:
                 arguments["paging"] = Paging(arguments.pop("limit"), arguments.pop("cursor"))
-            if self.public:
-                request.scope["actor"] = NOBODY
             call = Call(request, self.view, self.with_plan)
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
             result = await self._run(call, arguments)
@@ -151,6 +148,10 @@ class Routes:
     def public(self, path: str, answer: Any) -> Callable[[F], F]:
         """A GET that needs no token. It takes a `Call`, whose actor may do nothing."""
         return self._add("GET", path, answer, is_command=False, public=True)
+
+    def internal(self, path: str) -> Callable[[F], F]:
+        """A POST between our own programs. It checks its own credentials, and is not documented."""
+        return self._add("POST", path, None, is_command=False, public=True)
 
     def __iter__(self) -> Iterator[Route]:
         return iter(self._routes)

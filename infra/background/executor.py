@@ -17,8 +17,9 @@ from domain.instances.instance import QUEUE, RUNNING
 from domain.kernel.errors import Forbidden, Unavailable
 from infra.background.service import Service
 from infra.execution.jobs import job_for, job_id
-from infra.execution.renewals import Terms, renew
+from infra.execution.renewals import renew
 from infra.execution.results import record, report_of, result_of_error
+from infra.execution.terms import Terms
 from infra.ledger.batch import Command, Done, T
 from infra.logs import LogWriter
 from infra.services import Services

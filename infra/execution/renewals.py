@@ -1,28 +1,10 @@
-"""An attempt is held by a lease. Its worker renews it, and kills what it cannot renew.
-
-A worker gives up sooner than a server does, so no second attempt starts beside a live first.
-"""
+"""The heartbeats by which running attempts keep their leases."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
 from commands.instances.dispatch import AttemptId
 from domain.instances.instance import RUNNING
 from projections.tables import Connection
-
-
-class Terms(NamedTuple):
-    """All in seconds, as parts of the lease's length."""
-
-    length: float
-
-    @property
-    def renew_every(self) -> float:
-        return min(1.0, self.length / 6)
-
-    @property
-    def worker_gives_up_after(self) -> float:
-        return self.length * 0.8
 
 
 def renew(connection: Connection, attempts: Collection[AttemptId]) -> None:
@@ -34,15 +16,21 @@ def renew(connection: Connection, attempts: Collection[AttemptId]) -> None:
     connection.execute(statement, [[id for id, _ in attempts], [number for _, number in attempts]])
 
 
+_RUNNING = f"""
+    index_entries e JOIN instances i ON e.name = '{RUNNING.name}' AND e.key = ''
+    AND i.id = e.value #>> '{{}}' JOIN attempts a ON a.instance = i.id AND a.ended_at IS NULL
+"""
+
+
+def attempts_by_worker(connection: Connection) -> dict[str, int]:
+    rows = connection.execute(f"SELECT worker, count(*) FROM {_RUNNING} GROUP BY worker")
+    return {row["worker"]: row["count"] for row in rows}
+
+
 def beats_of_running(connection: Connection) -> dict[AttemptId, int]:
-    query = """
-        SELECT i.id, (i.view ->> 'attempts')::integer AS attempt, coalesce(r.beats, 0) AS beats
-        FROM index_entries e JOIN instances i ON i.id = e.value #>> '{}'
-        LEFT JOIN renewals r ON (r.instance, r.attempt) = (i.id, (i.view ->> 'attempts')::integer)
-        WHERE e.name = %s AND e.key = ''
-    """
-    rows = connection.execute(query, [RUNNING.name])
-    return {(row["id"], row["attempt"]): row["beats"] for row in rows}
+    query = f"""SELECT instance, attempt, coalesce(beats, 0) AS beats
+                FROM {_RUNNING} LEFT JOIN renewals USING (instance, attempt)"""
+    return {(row["instance"], row["attempt"]): row["beats"] for row in connection.execute(query)}
 
 
 def purge_ended(connection: Connection) -> None:

@@ -90,3 +90,29 @@ class ServerProcess:
     def __exit__(self, *_):
         self.admin.http.close()
         self.stop()
+
+
+class WorkerProcess:
+    """`flowledger worker`, with no token, key or database."""
+
+    def __init__(self, folder, broker_url, server_urls, options=()):
+        self.command = [FLOWLEDGER, "worker", "--url", server_urls, *options]
+        self.env = clean_environment(folder / "elsewhere", FLOWLEDGER_CELERY_BROKER_URL=broker_url)
+        self.output = folder / f"worker-{id(self)}.log"
+
+    def __enter__(self):
+        with self.output.open("w") as output:
+            self.process = subprocess.Popen(
+                self.command, env=self.env, stdout=output, stderr=output
+            )
+        self.name = eventually(self._announced_name)
+        return self
+
+    def _announced_name(self):
+        assert self.process.poll() is None, self.output.read_text()
+        found = re.search(r"The worker (\S+) is ready", self.output.read_text())
+        return found and found[1]
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,57 @@
+"""What a remote worker and a server say to each other. Both are this program, of one version."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from infra.worker.jobs import Job, Result
+
+ROOT = "/worker/v1"
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Claimant(Message):
+    name: Annotated[str, Field(pattern=r"^[\w.@-]{1,200}$")]
+    slots: Annotated[int, Field(ge=1, le=4096)]
+
+
+class Claim(Message):
+    token: str
+    worker: Claimant
+
+
+class Grant(Message):
+    job: Job
+    token: str
+    lease_seconds: float
+
+
+class Granted(Message):
+    grant: Grant | None = None
+
+
+class LogChunk(Message):
+    token: str
+    start: Annotated[int, Field(ge=0, le=2**62)]
+    content: bytes
+
+
+class Renewal(Message):
+    tokens: Annotated[list[str], Field(max_length=4096)]
+
+
+class Renewed(Message):
+    kill: list[str] = []
+    """The tokens of the attempts that an operator has killed, or that were given up for lost."""
+
+
+class Ended(Message):
+    token: str
+    result: Result
+    log_hash: str
+    log_size: int
+    next_for: Claimant | None
+    """Claim the next in the same commit."""
