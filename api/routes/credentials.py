@@ -30,8 +30,12 @@ def _checked_url(url: str) -> str:
         parts = urlsplit(url)
     except ValueError:
         parts = urlsplit("")
-    if not re.match(r"[a-z][\w+]*://", url, re.I) or (parts.netloc and "@" in parts.path):
+    # An @ after the host means that a password was cut short, and its rest taken for the host.
+    cut_short = "#" in url or (parts.netloc and "@" in (parts.path or parts.query))
+    if cut_short or not re.match(r"[a-z][\w+]*://", url, re.I):
         raise ValueError("Write it like postgresql://user:password@host/db, with / ? # escaped.")
+    if re.search(r";.*=.*@", parts.netloc):
+        raise ValueError("Escape ; in a password as %3B, and @ in an option as %40.")
     if "@" not in parts.netloc and not re.fullmatch(
         r"(\[.*\]|[^:,]*)(:\d*)?(,[^@]*)?", parts.netloc
     ):
@@ -82,11 +86,12 @@ async def set_source(call: Call, project: str, name: ParamName, body: SourceUrl)
     """A task that lists it in `sources` finds its URL in its environment."""
     sealed, url = call.services.vault.seal(normalized(project), name, body.url), urlsplit(body.url)
     scheme = body.url.partition(":")[0].lower()
+    place = url.netloc.rpartition("@")[2] + url.path
     public = {
         "name": name,
         "development": body.development,
         "engine": scheme.partition("+")[0],
-        "location": f"{scheme}://{url.netloc.rpartition('@')[2]}{url.path.partition(';')[0]}",
+        "location": f"{scheme}://{place.partition(';')[0]}",
     }
     done = await call.submit(
         lambda work: credentials.set_source(work, project, sealed, **public),

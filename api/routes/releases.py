@@ -9,6 +9,7 @@ from api.http.routing import PROJECT, Routes
 from commands.releases import approving
 from commands.tasks.comparing import NOTHING, compare_task, compare_workflow
 from commands.work import Work
+from domain.kernel.aggregates import Aggregate
 from domain.kernel.model import Model
 from domain.kernel.names import Prose
 from domain.releases.release import Proposal, Release, ReleaseState
@@ -35,6 +36,7 @@ class ReleaseDiff(Model):
     tasks: dict[str, Difference]
     workflows: dict[str, Difference]
     proposals: tuple[Proposal, ...]
+    names: dict[str, str] = Field(description="Of all that the proposals refer to by id.")
 
 
 @routes.command("POST", "", ReleaseView)
@@ -70,7 +72,9 @@ def diff_release(query: Query, id: str) -> ReleaseDiff:
             )
             for b in release.workflows
         }
-    return ReleaseDiff(tasks=tasks, workflows=workflows, proposals=release.proposals)
+        named = reader.load_all(Aggregate, release.subjects if release.proposals else ())  # type: ignore[type-abstract]
+    names = {each.id: each.label for each in named}
+    return ReleaseDiff(tasks=tasks, workflows=workflows, proposals=release.proposals, names=names)
 
 
 @routes.command("POST", "/{id}/approve", ReleaseView)

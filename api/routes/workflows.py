@@ -1,9 +1,11 @@
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from api.http import finding
-from api.http.calls import Query
+from api.http.answers import shown
+from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
 from api.http.routing import PROJECT, Routes
@@ -44,6 +46,10 @@ class UnifiedSchedule(Reason):
     reset_tasks: bool = Field(False, description="Take away the tasks' own schedules.")
 
 
+class Rescheduled(WorkflowView):
+    own_schedules: list[str] = Field(description="The tasks that have, or had, their own.")
+
+
 class Members(Reason):
     tasks: TaskNames
 
@@ -60,9 +66,14 @@ class CopyWorkflow(NewName):
     params: Params = Field({}, description="New values for the copy.")
 
 
-@schema_routes.query("/schemas/workflow.json", dict[str, Any])
-def workflow_file_schema(query: Query) -> dict[str, Any]:
-    """The JSON Schema of a workflow file, for editors."""
+@schema_routes.public("/schemas/workflow.json", dict[str, Any])
+async def workflow_file_schema(call: Call) -> dict[str, Any]:
+    """The JSON Schema of a workflow file. It needs no token, since editors send none."""
+    return _file_schema()
+
+
+@cache
+def _file_schema() -> dict[str, Any]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return dialect | WorkflowFile.model_json_schema()
 
@@ -127,12 +138,13 @@ def submit_workflow(
     return submitting.submit(work, project, workflow, body.description, body.tasks, body.regenerate)
 
 
-@routes.command("PUT", f"{ONE}/schedule", WorkflowView)
+@routes.command("PUT", f"{ONE}/schedule", WorkflowView, Rescheduled)
 def set_unified_schedule(
     work: Work, project: str, workflow: str, body: UnifiedSchedule
-) -> Workflow:
-    """Its `notes` name the tasks that have a schedule of their own."""
-    return editing.set_schedule(work, project, workflow, body.schedule, body.reset_tasks)
+) -> dict[str, Any]:
+    """Tasks that have no schedule inherit it, once both are submitted."""
+    saved, tasks = editing.set_schedule(work, project, workflow, body.schedule, body.reset_tasks)
+    return shown(work, saved, WorkflowView) | {"own_schedules": [task.name for task in tasks]}
 
 
 @routes.command("POST", f"{ONE}/add", WorkflowView)

@@ -27,9 +27,15 @@ def project_of(reader: Reader, name: str) -> Project:
     return reader.load(Project, project_id(name))
 
 
+def user_may(reader: Reader, name: str, project: Project, permission: Permission) -> bool:
+    user = reader.get(User, user_id(name))
+    if user is None or user.disabled:
+        return False
+    return permission.granted_by((*user.roles, *project.members.get(name, ())))
+
+
 def require_member(reader: Reader, project: Project, name: str, field: str) -> None:
     """Only someone who can see a thing can own it."""
-    user = reader.get(User, user_id(name))
-    if user is None or user.disabled or not (user.roles or name in project.members):
-        message = f"{name} is not a member of {project.name}. Add them first."
+    if not user_may(reader, name, project, Permission.READ):
+        message = f"{name} is not a member who can read {project.name}. Add them first."
         raise Invalid(Problem(message, (field,)))

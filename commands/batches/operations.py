@@ -1,16 +1,16 @@
 """What a batch can do. Each takes the whole selection, and names every task that it refuses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from commands.instances import freezing
 from commands.tasks import editing
-from commands.tasks.lookup import for_each
+from commands.tasks.lookup import for_each, resolve
 from commands.tasks.submitting import submit_all
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.batches.batch import MAX_ITEMS
 from domain.kernel.model import Written
@@ -19,7 +19,8 @@ from domain.parameters.values import ParamName, Params
 from domain.projects.project import Project
 from domain.schedules.definition import Schedule
 from domain.tasks.definition import Edges, Priority, Tags, TaskDefinition
-from domain.tasks.task import Task
+from domain.tasks.edges import Edge
+from domain.tasks.task import MENTIONS, Task
 
 
 class Operation(Written):
@@ -32,13 +33,18 @@ class Operation(Written):
 
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
         """Most operations save an edited draft."""
-        for_each(tasks, lambda task: editing.save(work, task, self._checked(task)))
+        for_each(tasks, lambda task: _revise(work, task, self.changes(task.draft.definition)))
 
     def changes(self, definition: TaskDefinition) -> dict[str, object]:
         return {}
 
-    def _checked(self, task: Task) -> TaskDefinition:
-        return task.draft.definition.revised(**self.changes(task.draft.definition))
+    def resting_on(self, reader: Reader, refused: Task) -> Iterable[str]:
+        """The ids of tasks that are sure to be refused once this one is left out."""
+        return ()
+
+
+def _revise(work: Work, task: Task, changes: dict[str, object]) -> None:
+    editing.save(work, task, task.draft.definition.revised(**changes))
 
 
 class Submit(Operation):
@@ -48,6 +54,11 @@ class Submit(Operation):
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
         submit_all(work, project, tasks, self.description)
 
+    def resting_on(self, reader: Reader, refused: Task) -> Iterable[str]:
+        others = () if refused.status != "draft" else reader.scan(MENTIONS, refused.id)
+        waiting = (t for t in reader.load_all(Task, others) if t.status != "submitted")
+        return [task.id for task in waiting if refused.id in task.draft.links.values()]
+
 
 class Withdraw(Operation):
     operation: Literal["delete", "offline"]
@@ -55,6 +66,9 @@ class Withdraw(Operation):
 
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
         withdraw_all(work, project, tasks, self.operation == "delete", self.force)
+
+    def resting_on(self, reader: Reader, refused: Task) -> Iterable[str]:
+        return refused.live.links.values() if refused.live and not self.force else ()
 
 
 class Freeze(Operation):
@@ -99,10 +113,22 @@ class ChangeDependencies(Operation):
     add: Edges = ()
     remove: Edges = ()
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        added = [edge for edge in self.add if edge not in definition.after]
-        dropped = {edge.target for edge in (*added, *self.remove)}
-        return {"after": [*(e for e in definition.after if e.target not in dropped), *added]}
+    def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
+        for_each(tasks, lambda task: _revise(work, task, {"after": self._edges(work, task)}))
+
+    def _edges(self, reader: Reader, task: Task) -> list[Edge]:
+        """`a`, `sales.a` and its id are one upstream."""
+
+        def meaning(edge: Edge) -> Edge:
+            found = resolve(reader, task.address, edge.target)
+            is_near = found and found.project == task.project
+            return edge.pointed_at(found.id) if found and is_near else edge
+
+        old = [(edge, meaning(edge)) for edge in task.draft.definition.after]
+        present = {meant for _, meant in old}
+        added = [edge for edge in self.add if meaning(edge) not in present]
+        dropped = {meaning(edge).target for edge in (*added, *self.remove)}
+        return [*(edge for edge, meant in old if meant.target not in dropped), *added]
 
 
 class ChangeSchedule(Operation):

@@ -5,14 +5,13 @@ from pydantic import TypeAdapter
 from commands.access.authorization import authorize
 from commands.batches.operations import Operation
 from commands.resources.files import blob, store_blob
-from commands.tasks.lookup import task_named
+from commands.tasks.lookup import prefetch_tasks, task_named
 from commands.work import Reader, Work
 from domain.batches.batch import Batch, BatchRecorded, Item
 from domain.kernel.errors import NotFound, Problem, Refusal, refuse_any
-from domain.kernel.names import normalized
 from domain.projects.project import Project
 from domain.releases.release import Release
-from domain.tasks.task import TASK_NAMED, Task
+from domain.tasks.task import Task
 
 _ITEMS = TypeAdapter(list[Item], config={"defer_build": True})
 
@@ -52,9 +51,7 @@ def items_of(reader: Reader, batch: Batch) -> list[Item]:
 def _select(
     reader: Reader, project: Project, operation: Operation
 ) -> tuple[list[Task], list[Problem]]:
-    keys = [(project.name, normalized(name)) for name in operation.tasks]
-    reader.prefetch(TASK_NAMED, keys)
-    reader.load_all(Task, filter(None, [reader.find(TASK_NAMED, key) for key in keys]))
+    prefetch_tasks(reader, project.name, operation.tasks)
     tasks: dict[str, Task] = {}
     unknown: list[Problem] = []
     for name in operation.tasks:
@@ -84,4 +81,19 @@ def _perform(
             for problem in refusal.problems:
                 name = str(problem.task)
                 errors[name] = f"{errors.get(name, '')} {problem._replace(task=None)}".strip()
+            errors |= _refused_in_turn(work, operation, remaining, errors)
     return errors
+
+
+def _refused_in_turn(
+    reader: Reader, operation: Operation, tasks: list[Task], errors: dict[str, str]
+) -> dict[str, str]:
+    """Found by trying again, each link of a long chain would cost a whole pass."""
+    standing = {task.id: task for task in tasks if task.name not in errors}
+    refused, more = [task for task in tasks if task.name in errors], {}
+    for cause in refused:
+        for id in operation.resting_on(reader, cause):
+            if task := standing.pop(id, None):
+                more[task.name] = f"It cannot go without {cause.name}, which was refused."
+                refused.append(task)
+    return more

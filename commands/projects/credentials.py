@@ -19,6 +19,8 @@ from domain.projects.credentials import (
     SourceSet,
 )
 from domain.projects.project import Project
+from domain.releases.release import Release, ReleaseRejected
+from domain.tasks.task import USES, Task
 
 C = TypeVar("C", bound=Credential)
 
@@ -30,12 +32,21 @@ def credential(reader: Reader, kind: type[C], project: str, name: str) -> C | No
 
 def set_secret(
     work: Work, project_name: str, name: str, sealed: bytes, development: bool
-) -> Secret:
+) -> Secret | None:
     project = authorize(work, project_name, Permission.ADMINISTER)
-    if same := _unchanged(work, Secret, project, name, sealed, development):
-        return same
-    event = SecretSet(name=name, development=development, sealed=_keep(work, sealed))
-    return work.create_or_record(Secret, Secret.id_of(project.name, name), event, project.name)
+    if not _unchanged(work, Secret, project, name, sealed, development):
+        _set_secret(work, project, name=name, development=development, sealed=_keep(work, sealed))
+    return credential(work, Secret, project.name, name)
+
+
+def _its_users(reader: Reader, project: Project, secret: dict[str, Any]) -> list[Task]:
+    return reader.load_all(Task, reader.scan(USES, (project.name, "secret", secret["name"])))
+
+
+@alters_production("secret.set", affected=_its_users)
+def _set_secret(work: Work, project: Project, **secret: Any) -> None:
+    id = Secret.id_of(project.name, secret["name"])
+    work.create_or_record(Secret, id, SecretSet(**secret), project.name)
 
 
 def delete_secret(work: Work, project_name: str, name: str) -> Secret:
@@ -65,6 +76,13 @@ def delete_source(work: Work, project_name: str, name: str) -> Source:
 def destroy_the_old_value(work: Work, change: Change[Credential]) -> None:
     if change.before:
         work.attach(change.before.sealed, None)
+
+
+@policy(ReleaseRejected)
+def destroy_the_proposed_value(work: Work, change: Change[Release]) -> None:
+    for proposal in change.after.proposals:
+        if key := proposal.arguments.get("sealed"):
+            work.attach(key, None)
 
 
 def _unchanged(

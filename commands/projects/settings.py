@@ -3,12 +3,13 @@ from typing import Any
 from commands.access.authorization import authorize
 from commands.access.users import user_named
 from commands.releases.production import alters_production
-from commands.tasks.lookup import require_unused
+from commands.tasks.lookup import listed, require_unused
 from commands.work import Work
 from domain.access.actors import Permission, ProjectRole, require_installation_role
-from domain.kernel.errors import Conflict
+from domain.kernel.errors import Conflict, Invalid
 from domain.projects import project as projects
 from domain.projects.project import Mode, Project, ProjectCreated, project_id
+from domain.resources.resource import FILES_IN, VersionedFile
 from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.workflow import WORKFLOWS_IN, Workflow
 
@@ -30,7 +31,7 @@ def create(
 def configure(work: Work, name: str, settings: dict[str, Any]) -> Project:
     project = authorize(work, name, Permission.ADMINISTER)
     at_once = {key: value for key, value in settings.items() if key == "description"}
-    _configure(work, project, **{key: settings[key] for key in settings.keys() - at_once.keys()})
+    _configure(work, project, **{key: settings[key] for key in settings if key not in at_once})
     return work.record(project, projects.configure(project, at_once))
 
 
@@ -46,17 +47,20 @@ def set_member(work: Work, name: str, user: str, roles: tuple[ProjectRole, ...])
 
 def create_folder(work: Work, name: str, folder: str) -> Project:
     project = authorize(work, name, Permission.EDIT)
+    if not folder:
+        raise Invalid("Name the folder, as in finance/daily.")
     return work.record(project, projects.create_folder(project, folder))
 
 
 def delete_folder(work: Work, name: str, folder: str) -> Project:
     project = authorize(work, name, Permission.EDIT)
-    contents: list[Task | Workflow] = [
+    contents: list[Task | Workflow | VersionedFile] = [
+        *work.load_all(VersionedFile, work.scan(FILES_IN, project.name)),
         *work.load_all(Workflow, work.scan(WORKFLOWS_IN, project.name)),
         *work.load_all(Task, work.scan(TASKS_IN, project.name)),
     ]
     if inside := [item.name for item in contents if projects.within(item.folder, folder)]:
-        raise Conflict(f"{folder} still holds {', '.join(inside[:20])}. Move them first.")
+        raise Conflict(f"{folder} still holds {listed(inside)}. Move them first.")
     return work.record(project, projects.delete_folder(project, folder))
 
 

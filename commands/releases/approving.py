@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 
-from commands.access.authorization import authorize
-from commands.releases.production import enact
+from commands.access.authorization import authorize, may
+from commands.releases.production import enact, open_release
 from commands.tasks.candidates import missing_settings
 from commands.tasks.lookup import listed, tasks_named, workflow_named
 from commands.tasks.production_graph import ProductionGraph
 from commands.tasks.submitting import go_live
 from commands.work import Reader, Work
+from commands.workflows.editing import CHANGE_OWNERS
 from domain.access.actors import Permission
 from domain.access.tokens import Token
-from domain.kernel.errors import Conflict, Forbidden, NotFound, Problem, refuse_any
+from domain.kernel.errors import Conflict, Forbidden, Invalid, NotFound, Problem, refuse_any
 from domain.kernel.versions import number_of
 from domain.projects.project import Project
 from domain.releases import release as releases
-from domain.releases.release import Bundled, Release, ReleaseRequested
+from domain.releases.release import Bundled, Release
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow, WorkflowReleased
@@ -31,6 +32,8 @@ def request(
     project = authorize(work, project_name, Permission.EDIT)
     if project.mode == "simple":
         raise Conflict(f"{project.name} is in simple mode, where a submit goes live at once.")
+    if workflow is None and references is None:
+        raise Invalid("Say what to release: a `workflow`, or `tasks`.")
     group = workflow_named(work, project.name, workflow) if workflow else None
     if references is None and group:
         tasks = work.load_all(Task, group.task_ids)
@@ -43,13 +46,8 @@ def request(
     _require_sound(work, project, {task.id: task.submitted for task in tasks if task.submitted})
     waiting: list[Task | Workflow] = [*tasks, *groups]
     authors = [name for item in waiting if item.submitted for name in item.submitted.authors]
-    event = ReleaseRequested(
-        tasks=tuple(map(_bundled, tasks)),
-        workflows=tuple(map(_bundled, groups)),
-        authors=tuple(dict.fromkeys(authors)),
-        description=description,
-    )
-    return work.create(Release, work.new_id(Release), event, project.name)
+    bundled = [*map(_bundled, tasks)], authors, [*map(_bundled, groups)]
+    return open_release(work, project.name, releases.request(*bundled, description))
 
 
 def approve(work: Work, project_name: str, id: str, regenerating: bool = False) -> Release:
@@ -139,11 +137,14 @@ def _require_sound(work: Work, project: Project, versions: dict[str, Submission]
 
 
 def _require_an_owner(work: Work, release: Release) -> None:
+    changes_owners = {proposal.action for proposal in release.proposals} == {CHANGE_OWNERS}
+    if changes_owners and may(work, release.project, Permission.ADMINISTER):
+        return  # or a workflow whose owners have left could never change again
     ids = release.subjects
     for task in [task for id in ids if (task := work.get(Task, id))]:
         ids += filter(None, [task.workflow_id, task.live_workflow_id])
     for workflow in filter(None, (work.get(Workflow, id) for id in dict.fromkeys(ids))):
-        versions = filter(None, (workflow.live, workflow.submitted))
+        versions = filter(None, (workflow.live, workflow.submitted or workflow))
         required = any(version.settings.owner_must_approve for version in versions)
         if required and work.actor.name not in workflow.owners:
             owners = listed(workflow.owners)

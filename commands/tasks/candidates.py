@@ -41,19 +41,22 @@ def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = F
         queue=definition.queue or settings.queue,
         workflow_self_dependency=settings.self_dependency,
     )
-    # Settings that are not live yet ride along with the task, and so do their authors.
-    pending = workflow.submitted if workflow and workflow.submitted != workflow.live else None
-    authors = [*task.authors, *(pending.authors if pending else ()), reader.actor.name]
-    pins = {split_pin(p)[0]: _pin(reader, Resource, project, p) for p in definition.resources}
+    files = {
+        split_pin(pin)[0]: file
+        for pin in definition.resources
+        if (file := find_file(reader, Resource, project.name, pin))
+    }
+    script = definition.script and find_file(reader, Script, project.name, definition.script)
+    authors = [*task.authors, *_other_authors(task, workflow, files, script or None)]
     return Submission(
         version=version_after(task.submitted.version if task.submitted else None, "v"),
         saved_as=task.draft.version,
         definition=definition,
         links=links_of(reader, task.address, definition),
-        authors=tuple(dict.fromkeys(authors)),
+        authors=tuple(dict.fromkeys([*authors, reader.actor.name])),
         inherited=inherited,
-        resources={name: pin for name, pin in pins.items() if pin},
-        script=_pin(reader, Script, project, definition.script) if definition.script else None,
+        resources={name: _pinned(file) for name, file in files.items()},
+        script=_pinned(script) if script else None,
     )
 
 
@@ -67,11 +70,27 @@ def _settings(workflow: Workflow | None, from_draft: bool) -> WorkflowSettings:
     )
 
 
-def _pin(
-    reader: Reader, kind: type[VersionedFile], project: Project, pin: str
-) -> PinnedFile | None:
-    file = find_file(reader, kind, project.name, pin)
-    return PinnedFile(version=file.version, digest=file.digest) if file else None
+def _pinned(file: VersionedFile) -> PinnedFile:
+    return PinnedFile(version=file.version, digest=file.digest)
+
+
+def _other_authors(
+    task: Task, workflow: Workflow | None, files: dict[str, Resource], script: Script | None
+) -> Iterator[str]:
+    """Settings and files that are not live yet ride along, and so do their authors."""
+    if workflow and workflow.submitted is None:
+        yield from workflow.authors
+    elif workflow and workflow.submitted and workflow.submitted != workflow.live:
+        yield from workflow.submitted.authors
+    live = task.live
+    for name, file in files.items():
+        pin = live.resources.get(name) if live else None
+        yield from file.authors_since(pin.version if pin else None)
+    if script:
+        is_same = live and split_pin(live.definition.script or "")[0] == script.name
+        yield from script.authors_since(
+            live.script.version if live and live.script and is_same else None
+        )
 
 
 def code_of(reader: Reader, version: Submission) -> str:
@@ -161,6 +180,10 @@ def missing_settings(
         for name in names:
             if credential(reader, kind, project.name, name) is None:
                 yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
+    for name in sorted({*definition.secrets} & {*definition.sources}):
+        yield "sources", f"{name} names a secret too, and both would set one variable."
+    if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):
+        yield "resources", "Two versions of one file cannot both be in the working folder."
     for pin in definition.resources:
         if split_pin(pin)[0] not in version.resources:
             yield "resources", f"There is no resource {pin!r}."

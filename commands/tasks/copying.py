@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from commands.access.authorization import project_of
 from commands.tasks import editing
-from commands.tasks.lookup import find_task, open_task, resolve, workflow_of
+from commands.tasks.lookup import address_of, find_task, links_of, open_task, workflow_of
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.names import checked_name
-from domain.tasks.addresses import WHOLE_WORKFLOW, Address
 from domain.tasks.task import MENTIONS, Task
 from domain.workflows.workflow import Workflow
 
@@ -21,12 +20,18 @@ def copy_chain(
     root = open_task(work, project_name, reference, Permission.EDIT)
     project, originals = project_of(work, root.project), _with_downstream(work, root)
     copies: dict[str, Task] = {}
-    for workflow_id in dict.fromkeys(task.workflow_id for task in originals):
-        group = [task for task in originals if task.workflow_id == workflow_id]
+    for place in dict.fromkeys((task.workflow_id, task.folder) for task in originals):
+        group = [task for task in originals if (task.workflow_id, task.folder) == place]
         names = [_free_name(work, task, suffix) for task in group]
-        made = editing.create_all(work, project, workflow_of(work, group[0]), names)
+        made = editing.create_all(
+            work, project, workflow_of(work, group[0]), names, folder=place[1]
+        )
         copies |= zip((task.id for task in group), made, strict=True)
-    inherited = {t.id: w.settings.params if (w := workflow_of(work, t)) else {} for t in originals}
+    inherited = {
+        task.id: project.params
+        | (flow.settings.params if (flow := workflow_of(work, task)) else {})
+        for task in originals
+    }
     return fill_copies(work, originals, copies, params, inherited)
 
 
@@ -41,16 +46,14 @@ def fill_copies(
     filled, used = [], set[str]()
     for original in originals:
         copy, definition = work.load(Task, copies[original.id].id), original.draft.definition
-        targets = {}
-        for target in definition.targets():
-            if upstream := resolve(work, original.address, target):
-                targets[target] = _address(copies.get(upstream.id, upstream)).seen_from(
-                    copy.address
-                )
+        targets = {
+            target: address_of(work, copies[id].id if id in copies else id).seen_from(copy.address)
+            for target, id in links_of(work, original.address, definition).items()
+        }
         definition = definition.retargeted(targets)
         declared = {*definition.params, *inherited.get(original.id, ())}
         if new := {name: value for name, value in params.items() if name in declared}:
-            definition = definition.replace(params=definition.params | new)
+            definition = definition.revised(params=definition.params | new)
             used |= new.keys()
         filled.append(editing.save(work, copy, definition))
     refuse_any(
@@ -78,9 +81,3 @@ def _free_name(reader: Reader, task: Task, suffix: str) -> str:
         return checked_name(task.address.name + suffix)
     except ValueError as error:
         raise Invalid(Problem(str(error), ("suffix",))) from None
-
-
-def _address(upstream: Task | Workflow) -> Address:
-    if isinstance(upstream, Task):
-        return upstream.address
-    return Address(upstream.project, upstream.name, WHOLE_WORKFLOW)

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
-from commands.access.authorization import authorize, project_of, require_member
+from commands.access.authorization import authorize, project_of, require_member, user_may
 from commands.releases.production import alters_production
 from commands.tasks.comparing import state_at
 from commands.tasks.lookup import find_task, for_each, links_of, open_task, workflow_named
 from commands.work import Work, policy
 from domain.access.actors import Permission
-from domain.access.users import User, UserDisabled
+from domain.access.users import User, UserDisabled, UserRolesChanged
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Invalid, Stale
 from domain.kernel.names import checked_name
@@ -25,17 +25,21 @@ from domain.workflows.workflow import Workflow
 def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: str | None) -> Task:
     """Create a task, or save over the version `base`."""
     project = authorize(work, project_name, Permission.EDIT)
-    if task := find_task(work, project.name, reference):
+    task = find_task(work, project.name, reference)
+    if task is None:
+        address = checked_address(project.name, reference)
+        workflow = (
+            workflow_named(work, project.name, address.workflow) if address.workflow else None
+        )
+        name = address._replace(workflow=workflow.name if workflow else None).local
+        task = find_task(work, project.name, name)  # it may be written another way
+    if task:
         decisions.require_editable(task, work.actor.name)
         decisions.require_base(task, base)
     elif base not in (None, decisions.ANY_VERSION):
         raise Stale(f"{reference} no longer exists. Leave out If-Match to create it again.")
     else:
-        address = Address.parse(reference.removeprefix(f"{project.name}:"))
-        workflow = (
-            workflow_named(work, project.name, address.workflow) if address.workflow else None
-        )
-        [task] = create_all(work, project, workflow, [_new_name(address)])
+        [task] = create_all(work, project, workflow, [address.name])
     save(work, task, entry.definition)
     if entry.owner:
         change_owners(work, [task], entry.owner)
@@ -43,7 +47,7 @@ def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: s
 
 
 def create_all(
-    work: Work, project: Project, workflow: Workflow | None, names: Sequence[str]
+    work: Work, project: Project, workflow: Workflow | None, names: Sequence[str], folder: str = ""
 ) -> list[Task]:
     tasks = []
     for name in names:
@@ -51,6 +55,7 @@ def create_all(
             task=f"{workflow.name}.{name}" if workflow else name,
             owner=work.actor.name,
             workflow_id=workflow.id if workflow else None,
+            folder=folder,
         )
         tasks.append(work.create(Task, work.new_id(Task), event, project.name))
     if workflow:
@@ -78,9 +83,10 @@ def describe_version(work: Work, project: str, reference: str, version: str, tex
     task = open_task(work, project, reference, Permission.EDIT)
     decisions.require_editable(task, work.actor.name)
     state_at(work, task, version)
-    if work.find(DESCRIPTIONS, (task.id, version)) == text:
+    if (old := work.find(DESCRIPTIONS, (task.id, version))) == text:
         return task
-    return work.record(task, [VersionDescribed(task=task.name, version=version, description=text)])
+    event = VersionDescribed(task=task.name, version=version, description=text, previous=old)
+    return work.record(task, [event])
 
 
 def lock(work: Work, project: str, reference: str, take_over: bool) -> Task:
@@ -115,28 +121,21 @@ def require_editable(work: Work, tasks: Sequence[Task]) -> None:
     for_each(tasks, lambda task: decisions.require_editable(task, work.actor.name))
 
 
-@policy(UserDisabled)
-def release_their_locks(work: Work, change: Change[User]) -> None:
-    _release_locks(work, change.after.name)
-
-
-@policy(MemberChanged)
-def release_locks_of_those_who_cannot_edit(work: Work, change: Change[Project]) -> None:
-    event = change.fact.event_as(MemberChanged)
-    if not Permission.EDIT.granted_by(event.roles):
-        _release_locks(work, event.user, change.after.name)
-
-
-def _release_locks(work: Work, user: str, project: str | None = None) -> None:
+@policy(UserDisabled, UserRolesChanged, MemberChanged)
+def release_locks_of_those_who_cannot_edit(work: Work, change: Change[User | Project]) -> None:
+    event = change.fact.event
+    user = event.user if isinstance(event, MemberChanged) else change.after.name
     for task in work.load_all(Task, work.scan(LOCKED_BY, user)):
-        if project in (None, task.project):
+        if not user_may(work, user, project_of(work, task.project), Permission.EDIT):
             work.record(task, decisions.unlock(task, user))
 
 
-def _new_name(address: Address) -> str:
-    if address.project:
+def checked_address(project: str, reference: str) -> Address:
+    """One that a task of this project may be given."""
+    address = Address.parse(reference)
+    if address.project not in (None, project):
         raise Invalid(f"{address} is an address in another project.")
     try:
-        return checked_name(address.name)
+        return address._replace(name=checked_name(address.name))
     except ValueError as error:
         raise Invalid(str(error)) from None

@@ -50,13 +50,19 @@ def open_workflow(reader: Reader, project: str, name: str, permission: Permissio
     return workflow_named(reader, authorize(reader, project, permission).name, name)
 
 
+def prefetch_tasks(reader: Reader, project: str, references: Sequence[str]) -> None:
+    keys = [(project, normalized(name)) for name in references if not is_id(name)]
+    reader.prefetch(TASK_NAMED, keys)
+    reader.load_all(Task, filter(None, [reader.find(TASK_NAMED, key) for key in keys]))
+
+
 def tasks_named(
     reader: Reader, project: str, references: Sequence[str], within: Workflow | None = None
 ) -> list[Task]:
     """Each task once. Within a workflow, its tasks go by their bare names too."""
     if within:
         references = [r if "." in r or is_id(r) else f"{within.name}.{r}" for r in references]
-    reader.prefetch(TASK_NAMED, ((project, normalized(name)) for name in references))
+    prefetch_tasks(reader, project, references)
     tasks = {task.id: task for task in (task_named(reader, project, r) for r in references)}
     if strangers := [t.name for t in tasks.values() if within and t.workflow_id != within.id]:
         raise NotFound(f"These are not in that workflow: {listed(strangers)}.")
@@ -69,10 +75,7 @@ def workflow_of(reader: Reader, task: Task) -> Workflow | None:
 
 def production_tasks(reader: Reader, workflow_id: str) -> list[Task]:
     """A task that was moved out stays until its own or the workflow's next version goes live."""
-    workflow = reader.load(Workflow, workflow_id)
-    tasks = reader.load_all(Task, reader.scan(LIVE_IN, workflow_id))
-    released = workflow.live.task_ids if workflow.live else ()
-    return [task for task in tasks if task.workflow_id == workflow_id or task.id in released]
+    return reader.load_all(Task, reader.scan(LIVE_IN, workflow_id))
 
 
 def dependants_of(reader: Reader, task: Task, workflow_id: str | None = None) -> list[Task]:
@@ -107,6 +110,14 @@ def links_of(reader: Reader, origin: Address, definition: TaskDefinition) -> dic
         for target, upstream in found
         if upstream and (upstream.project == origin.project or may_read(reader, upstream.project))
     }
+
+
+def address_of(reader: Reader, id: str) -> Address:
+    """That of a task, or of a whole workflow."""
+    if task := reader.get(Task, id):
+        return task.address
+    workflow = reader.load(Workflow, id)
+    return Address(workflow.project, workflow.name, WHOLE_WORKFLOW)
 
 
 def visible_name(reader: Reader, task: Task, project: str) -> str:

@@ -2,25 +2,32 @@
 
 from collections.abc import Sequence
 
-from commands.tasks.editing import require_editable
-from commands.tasks.lookup import find_task, open_task, resolve, workflow_named, workflow_of
+from commands.tasks.editing import checked_address, require_editable
+from commands.tasks.lookup import (
+    address_of,
+    find_task,
+    links_of,
+    open_task,
+    resolve,
+    workflow_named,
+    workflow_of,
+)
 from commands.work import Work, policy
 from domain.access.actors import Permission
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
 from domain.tasks import decisions
-from domain.tasks.addresses import WHOLE_WORKFLOW, Address
-from domain.tasks.events import TaskMoved, TaskRelinked
-from domain.tasks.task import MENTIONS, Task
+from domain.tasks.events import TaskCreated, TaskLinked, TaskMoved, TaskRelinked
+from domain.tasks.task import MENTIONS, UNLINKED, Task
 from domain.workflows import workflow as workflows
-from domain.workflows.workflow import Workflow, WorkflowRenamed
+from domain.workflows.workflow import Workflow, WorkflowCreated, WorkflowRenamed
 
 
 def move(work: Work, project: str, reference: str, to: str | None, folder: str | None) -> Task:
     """`to` is its new address: `workflow.name`, or a bare name to stand alone."""
     task = open_task(work, project, reference, Permission.EDIT)
     require_editable(work, [task])
-    address = Address.parse(to or task.name)
+    address = checked_address(task.project, to or task.name)
     workflow = workflow_named(work, task.project, address.workflow) if address.workflow else None
     if workflow and folder:
         raise Conflict(f"A task in a workflow has no folder of its own. Move {workflow.name}.")
@@ -81,14 +88,26 @@ def _relink(work: Work, task_id: str) -> None:
         for written, id in version.links.items() if version else ():
             meant = resolve(work, task.address, written)
             if meant is None or meant.id != id:
-                name = _address_of(work, id).seen_from(task.address)
+                name = address_of(work, id).seen_from(task.address)
                 names |= {id: name} if name != written else {}
     if names:
         work.record(task, [TaskRelinked(task=task.name, names=names)])
 
 
-def _address_of(work: Work, id: str) -> Address:
-    if task := work.get(Task, id):
-        return task.address
-    workflow = work.load(Workflow, id)
-    return Address(workflow.project, workflow.name, WHOLE_WORKFLOW)
+@policy(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)
+def link_drafts_that_named_it(work: Work, change: Change[Task | Workflow]) -> None:
+    """A draft may name an upstream before that exists, and must follow it from then on."""
+    work.afterwards(_link_drafts, change.after.project, last=True)
+
+
+def _link_drafts(work: Work, project: str) -> None:
+    for task in work.load_all(Task, work.scan(UNLINKED, project)):
+        found = links_of(work, task.address, task.draft.definition)
+        # Another project's tasks are linked only by an author who may read them.
+        links = {
+            name: found[name]
+            for name in task.draft.unlinked()
+            if name in found and address_of(work, found[name]).project == project
+        }
+        if links:
+            work.record(task, [TaskLinked(task=task.name, links=links)])

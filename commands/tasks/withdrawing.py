@@ -1,6 +1,7 @@
 """Taking tasks offline and deleting them, and what that does to those who depend on them."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from commands.access.authorization import project_of
 from commands.instances.ticks import stop_ticking
@@ -8,20 +9,21 @@ from commands.releases.production import alters_production
 from commands.tasks.editing import require_editable
 from commands.tasks.lookup import listed, open_task, production_tasks, visible_name
 from commands.tasks.moving import leave_workflows
-from commands.work import Work, policy
+from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict, Problem, refuse_any
 from domain.projects.project import Project
 from domain.tasks.events import (
     TaskDeleted,
+    TaskDetached,
     TaskMended,
     TaskOrphaned,
     TaskReleased,
     TaskTakenOffline,
 )
-from domain.tasks.task import DEPENDANTS, Task
-from domain.workflows.workflow import Workflow, WorkflowDeleted
+from domain.tasks.task import DEPENDANTS, LIVE_IN, Task
+from domain.workflows.workflow import Workflow, WorkflowDeleted, WorkflowReleased
 
 
 def withdraw(work: Work, project: str, reference: str, delete: bool, force: bool) -> Task:
@@ -43,22 +45,26 @@ def withdraw_all(
     that are `resubmitted` without them by the same command.
     """
     require_editable(work, tasks)
-    change = _withdraw if any(task.live for task in tasks) else _withdraw.at_once
-    change(
+    _withdraw(
         work,
         with_workflow or project,
-        tasks={task.id: task.name for task in tasks},
+        tasks=[task.id for task in tasks],
         delete=delete,
         force=force,
         despite=[task.id for task in resubmitted],
     )
 
 
-@alters_production("tasks.withdraw")
+def _live_tasks(reader: Reader, subject: Project | Workflow, change: dict[str, Any]) -> list[Task]:
+    moved_out = production_tasks(reader, subject.id) if isinstance(subject, Workflow) else []
+    return [task for task in (*reader.load_all(Task, change["tasks"]), *moved_out) if task.live]
+
+
+@alters_production("tasks.withdraw", affected=_live_tasks)
 def _withdraw(
     work: Work,
     subject: Project | Workflow,
-    tasks: dict[str, str],
+    tasks: list[str],
     delete: bool,
     force: bool,
     despite: list[str],
@@ -76,7 +82,7 @@ def _withdraw(
         leave_workflows(work, leaving)
         for task in leaving:
             work.record(task, [TaskDeleted(task=task.name)])
-        if isinstance(subject, Workflow) and not subject.deleted:
+        if isinstance(subject, Workflow):
             if work.load(Workflow, subject.id).task_ids:
                 raise Conflict(f"{subject.name} has gained tasks since. Ask to delete it again.")
             work.record(subject, [WorkflowDeleted(workflow=subject.name)])
@@ -85,9 +91,13 @@ def _withdraw(
 def _dependants_in_the_way(
     work: Work, gone: Sequence[Task], despite: set[str]
 ) -> Iterator[Problem]:
-    for task in gone:
-        dependants = [other for id in _lost_with(work, task) for other in _dependants(work, id)]
-        if dependants := [other for other in dependants if other.id not in despite]:
+    """Those who depend on a task, or on a workflow that has lost its last one."""
+    lost = {task.id: task for task in gone if task.live}
+    last_in = {id: task for task in gone if (id := task.live_workflow_id)}
+    lost |= {id: task for id, task in last_in.items() if not work.find(LIVE_IN, id)}
+    work.prefetch(DEPENDANTS, lost)
+    for id, task in lost.items():
+        if dependants := [other for other in _dependants(work, id) if other.id not in despite]:
             names = listed(visible_name(work, dependant, task.project) for dependant in dependants)
             yield Problem(
                 f"In production, {names} depends on it. Drop that edge and submit, "
@@ -98,35 +108,63 @@ def _dependants_in_the_way(
 
 @policy(TaskTakenOffline)
 def orphan_its_dependants(work: Work, change: Change[Task]) -> None:
+    _orphan(work, change.after.id)
+    if change.before and (workflow_id := change.before.live_workflow_id):
+        work.afterwards(_orphan_if_empty, workflow_id)
+
+
+def _orphan_if_empty(work: Work, workflow_id: str) -> None:
+    if not work.find(LIVE_IN, workflow_id):
+        _orphan(work, workflow_id)
+
+
+def _orphan(work: Work, upstream_id: str) -> None:
+    for task in _dependants(work, upstream_id):
+        if upstream_id not in task.lost_upstreams:
+            work.record(task, [TaskOrphaned(task=task.name, upstream_id=upstream_id)])
+
+
+@policy(WorkflowReleased, WorkflowDeleted)
+def detach_tasks_that_moved_out(work: Work, change: Change[Workflow]) -> None:
+    workflow = change.after
+    members = {*workflow.task_ids, *(workflow.live.task_ids if workflow.live else ())}
+    for task in work.load_all(
+        Task, [i for i in work.scan(LIVE_IN, workflow.id) if i not in members]
+    ):
+        work.record(task, [TaskDetached(task=task.name, workflow_id=workflow.id)])
+
+
+@policy(TaskReleased, TaskDetached)
+def follow_its_workflow_in_production(work: Work, change: Change[Task]) -> None:
     assert change.before
-    for id in _lost_with(work, change.before):
-        for task in _dependants(work, id):
-            if id not in task.lost_upstreams:
-                work.record(task, [TaskOrphaned(task=task.name, upstream_id=id)])
-
-
-@policy(TaskReleased)
-def mend_its_orphans(work: Work, change: Change[Task]) -> None:
-    live = change.after.live
-    if live and change.before and not change.before.live:
+    if not change.before.live:
         work.afterwards(_mend, change.after.id)
-        if live.inherited.workflow_id:
-            work.afterwards(_mend, live.inherited.workflow_id)
+    left, joined = change.before.live_workflow_id, change.after.live_workflow_id
+    if joined and joined != left:
+        work.afterwards(_mend, joined)
+    if left and joined != left:
+        work.afterwards(_refuse_if_empty, left)
+
+
+def _refuse_if_empty(work: Work, workflow_id: str) -> None:
+    if work.find(LIVE_IN, workflow_id):
+        return
+    workflow = work.load(Workflow, workflow_id)
+    if names := listed(
+        visible_name(work, task, workflow.project)
+        for task in _dependants(work, workflow_id)
+        if task.live and workflow_id in task.live.links.values()
+    ):
+        raise Conflict(
+            f"This leaves {workflow.name} with no task in production, where {names} depends on it. "
+            "Drop that edge and submit first."
+        )
 
 
 def _mend(work: Work, upstream_id: str) -> None:
     for task in _dependants(work, upstream_id):
         if upstream_id in task.lost_upstreams:
             work.record(task, [TaskMended(task=task.name, upstream_id=upstream_id)])
-
-
-def _lost_with(work: Work, was_live: Task) -> Iterator[str]:
-    """What leaves production with a task: itself, and its workflow if it was the last there."""
-    if was_live.live:
-        yield was_live.id
-        workflow = was_live.live.inherited.workflow_id
-        if workflow and work.find(DEPENDANTS, workflow) and not production_tasks(work, workflow):
-            yield workflow
 
 
 def _dependants(work: Work, id: str) -> list[Task]:

@@ -13,6 +13,7 @@ from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
 from domain.tasks import decisions
 from domain.tasks.task import TASK_NAMED, Task
+from domain.tasks.versions import Submission
 from domain.workflows import workflow as workflows
 from domain.workflows.definition import WorkflowFile
 from domain.workflows.workflow import Workflow
@@ -93,9 +94,34 @@ def _apply_tasks(
 def _check_edges(work: Work, project: Project, tasks: list[Task]) -> None:
     """A file may leave a task incomplete, but its edges must lead somewhere and not loop."""
     versions = {task.id: candidate(work, project, task, from_draft=True) for task in tasks}
-    refuse_any(
-        [
-            *(p for task in tasks for p in link_problems(work, task, versions[task.id])),
-            *ProductionGraph(work, versions).loop_problems(),
-        ]
-    )
+    unknown = [p for task in tasks for p in link_problems(work, task, versions[task.id])]
+    loops = [*ProductionGraph(work, versions).loop_problems()]
+    if not loops and (others := _drafts_that_lead_back(work, project, versions)):
+        loops += ProductionGraph(work, versions | others).loop_problems()
+    refuse_any([*unknown, *loops])
+
+
+def _drafts_that_lead_back(
+    work: Work, project: Project, ours: dict[str, Submission]
+) -> dict[str, Submission]:
+    """The project's other drafts that are both upstream and downstream of ours."""
+    drafts, reached = dict(ours), list(ours)
+    downstreams: dict[str, list[str]] = {}
+    for id in reached:
+        if id in drafts:
+            upstreams = [upstream for _, upstream in drafts[id].upstreams()]
+        else:
+            upstreams = list(work.load(Workflow, id).task_ids)
+        for upstream in upstreams:
+            if upstream not in drafts and upstream not in downstreams:
+                found = work.get(Task, upstream) or work.load(Workflow, upstream)
+                if found.project != project.name:
+                    continue
+                if isinstance(found, Task):
+                    drafts[upstream] = candidate(work, project, found, from_draft=True)
+                reached.append(upstream)
+            downstreams.setdefault(upstream, []).append(id)
+    back = list(ours)
+    for id in back:
+        back += downstreams.pop(id, ())
+    return {id: drafts[id] for id in back if id in drafts and id not in ours}

@@ -1,22 +1,33 @@
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from commands.access.authorization import authorize, project_of, require_member
 from commands.releases.production import alters_production
 from commands.tasks import editing as task_editing
 from commands.tasks.copying import fill_copies
-from commands.tasks.lookup import find_workflow, for_each, listed, open_workflow, tasks_named
+from commands.tasks.lookup import (
+    find_workflow,
+    for_each,
+    listed,
+    open_workflow,
+    production_tasks,
+    tasks_named,
+)
 from commands.tasks.moving import move_all
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Work
+from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
+from domain.kernel.aggregates import Change
 from domain.kernel.errors import BaseVersionRequired, Conflict, Stale
 from domain.projects.project import Project
 from domain.schedules.definition import Schedule
 from domain.tasks.decisions import ANY_VERSION
-from domain.tasks.task import Task
+from domain.tasks.task import LIVE_IN, Task
 from domain.workflows import workflow as workflows
-from domain.workflows.definition import WorkflowDefinition
-from domain.workflows.workflow import Workflow, WorkflowCreated
+from domain.workflows.definition import MAX_TASKS, WorkflowDefinition
+from domain.workflows.workflow import Workflow, WorkflowCreated, WorkflowTasksChanged
+
+CHANGE_OWNERS = "workflow.change_owners"
 
 
 def put(
@@ -25,6 +36,8 @@ def put(
     """Create a workflow, or save over the revision `base`. Its tasks stay as they are."""
     project = authorize(work, project_name, Permission.EDIT)
     if (workflow := find_workflow(work, project.name, name)) is None:
+        if base not in (None, ANY_VERSION):
+            raise Stale(f"{name} no longer exists. Leave out If-Match to create it again.")
         return create(work, project, name, definition, has_schedule=definition.schedule is not None)
     if base is None:
         raise BaseVersionRequired(
@@ -67,7 +80,12 @@ def change_owners(work: Work, project: str, name: str, owners: Sequence[str]) ->
     return workflow
 
 
-@alters_production("workflow.change_owners")
+def _if_any_of_it_is_live(reader: Reader, workflow: Workflow, _: dict[str, Any]) -> list[Workflow]:
+    """Its tasks may have been released without it."""
+    return [workflow] if workflow.live or reader.find(LIVE_IN, workflow.id) else []
+
+
+@alters_production(CHANGE_OWNERS, affected=_if_any_of_it_is_live)
 def _change_owners(work: Work, workflow: Workflow, owners: list[str]) -> None:
     for owner in set(owners) - set(workflow.owners):
         require_member(work, project_of(work, workflow.project), owner, "owners")
@@ -76,8 +94,8 @@ def _change_owners(work: Work, workflow: Workflow, owners: list[str]) -> None:
 
 def set_schedule(
     work: Work, project: str, name: str, schedule: Schedule, reset_tasks: bool
-) -> Workflow:
-    """Set the unified schedule. Tasks with one of their own are named, or lose it."""
+) -> tuple[Workflow, list[Task]]:
+    """Set the unified schedule. The tasks with one of their own are returned, and may lose it."""
     workflow = open_workflow(work, project, name, Permission.EDIT)
     workflows.require_type(workflow, "periodic")
     tasks = [t for t in work.load_all(Task, workflow.task_ids) if t.draft.definition.schedule]
@@ -88,9 +106,8 @@ def set_schedule(
     if tasks:
         fate = "lost" if reset_tasks else "keep"
         work.notes.append(f"These {fate} their own schedule: {listed(t.name for t in tasks)}.")
-    return work.record(
-        workflow, workflows.save(workflow, workflow.settings.replace(schedule=schedule))
-    )
+    settings = workflow.settings.replace(schedule=schedule)
+    return work.record(workflow, workflows.save(workflow, settings)), tasks
 
 
 def rename(work: Work, project: str, name: str, new_name: str) -> Workflow:
@@ -119,10 +136,11 @@ def remove_tasks(work: Work, project: str, name: str, references: Sequence[str])
 def copy(work: Work, project: str, name: str, new_name: str, params: Mapping[str, str]) -> Workflow:
     original = open_workflow(work, project, name, Permission.EDIT)
     home = project_of(work, original.project)
-    shared = {key: value for key, value in params.items() if key in original.settings.params}
+    inherited = home.params | original.settings.params
+    shared = {key: value for key, value in params.items() if key in inherited}
     definition = original.definition.replace(owners=None)
     if shared:
-        definition = definition.replace(params=definition.params | shared)
+        definition = definition.revised(params=definition.params | shared)
     workflow = create(work, home, new_name, definition, has_schedule=False)
     tasks = work.load_all(Task, original.task_ids)
     made = task_editing.create_all(work, home, workflow, [task.address.name for task in tasks])
@@ -137,8 +155,16 @@ def withdraw(work: Work, project: str, name: str, delete: bool, force: bool) -> 
     """Take all its tasks offline, or delete it with them."""
     workflow = open_workflow(work, project, name, Permission.EDIT)
     tasks = work.load_all(Task, workflow.task_ids)
+    if not delete:
+        tasks += [t for t in production_tasks(work, workflow.id) if t.workflow_id != workflow.id]
     withdraw_all(work, project_of(work, workflow.project), tasks, delete, force, workflow)
     return workflow
+
+
+@policy(WorkflowTasksChanged)
+def keep_it_small_enough_to_export(work: Work, change: Change[Workflow]) -> None:
+    if len(work.load(Workflow, change.after.id).task_ids) > MAX_TASKS:
+        raise Conflict(f"A workflow holds at most {MAX_TASKS:,} tasks. Split {change.after.name}.")
 
 
 def _require_free(work: Work, project: str, name: str) -> None:

@@ -42,7 +42,9 @@ def submit(
 def describe_version(work: Work, project: str, name: str, version: str, text: str) -> Workflow:
     workflow = open_workflow(work, project, name, Permission.EDIT)
     state_at(work, workflow, version)
-    if work.find(DESCRIPTIONS, (workflow.id, version)) == text:
+    if (old := work.find(DESCRIPTIONS, (workflow.id, version))) == text:
         return workflow
-    event = WorkflowVersionDescribed(workflow=workflow.name, version=version, description=text)
+    event = WorkflowVersionDescribed(
+        workflow=workflow.name, version=version, description=text, previous=old
+    )
     return work.record(workflow, [event])

@@ -1,4 +1,4 @@
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, Literal, Self
@@ -10,6 +10,8 @@ from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
 
 ReleaseState = Literal["pending", "approved", "rejected"]
+
+BYTES_IN_A_PART = 384 * 1024  # leaves room in an event for its envelope
 
 PROPOSED: Index = Index("proposed")  # a proposal's fingerprint → the pending release that has it
 
@@ -30,6 +32,7 @@ class Proposal(Model):
     action: str
     subject: str
     name: str
+    """What it would change, for people."""
     arguments: dict[str, Any]
 
     @property
@@ -37,12 +40,19 @@ class Proposal(Model):
         return sha256(self.model_dump_json().encode()).hexdigest()
 
 
-class ReleaseRequested(Event, name="release.requested"):
+class ReleasePart(Event):
     tasks: tuple[Bundled, ...] = ()
-    workflows: tuple[Bundled, ...] = ()
     proposals: tuple[Proposal, ...] = ()
+
+
+class ReleaseRequested(ReleasePart, name="release.requested"):
+    workflows: tuple[Bundled, ...] = ()
     authors: tuple[str, ...]
     description: str | None = None
+
+
+class ReleaseContinued(ReleasePart, name="release.continued"):
+    """What did not fit in the request's event. It follows that in the same commit."""
 
 
 class ReleaseApproved(Event, name="release.approved"):
@@ -78,6 +88,8 @@ class Release(InProject, stream="release"):
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
+            case ReleaseContinued(tasks=tasks, proposals=proposals):
+                return self.replace(tasks=self.tasks + tasks, proposals=self.proposals + proposals)
             case ReleaseApproved(token_from_author=flag):
                 return self.replace(state="approved", decided_by=fact.actor, token_from_author=flag)
             case ReleaseRejected():
@@ -104,6 +116,37 @@ class Release(InProject, stream="release"):
 
     def audited(self) -> dict[str, Any]:
         return {"state": self.state}
+
+
+def request(
+    items: Sequence[Bundled | Proposal],
+    authors: Sequence[str],
+    workflows: Sequence[Bundled] = (),
+    description: str | None = None,
+) -> list[Event]:
+    first, *rest = (
+        {
+            "tasks": [item for item in part if isinstance(item, Bundled)],
+            "proposals": [item for item in part if isinstance(item, Proposal)],
+        }
+        for part in _parts(items)
+    )
+    about = {"workflows": workflows, "authors": [*dict.fromkeys(authors)]}
+    return [
+        ReleaseRequested.model_validate({**first, **about, "description": description}),
+        *map(ReleaseContinued.model_validate, rest),
+    ]
+
+
+def _parts(items: Sequence[Bundled | Proposal]) -> Iterator[Sequence[Bundled | Proposal]]:
+    start = size = 0
+    for number, item in enumerate(items):
+        length = len(item.model_dump_json().encode())
+        if size and size + length > BYTES_IN_A_PART:
+            yield items[start:number]
+            start, size = number, 0
+        size += length
+    yield items[start:]
 
 
 def approve(release: Release, approver: str, token_issuers: Collection[str]) -> list[Event]:

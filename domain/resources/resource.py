@@ -7,8 +7,11 @@ from pydantic import AfterValidator
 
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
 from domain.kernel.names import checked_name
-from domain.kernel.versions import MakesVersion
+from domain.kernel.versions import MakesVersion, number_of
+
+FILES_IN: Index = Index("files_in")  # project → the ids of its resources and scripts
 
 ScriptType = Literal["shell", "python"]
 FileName = Annotated[str, AfterValidator(lambda text: checked_name(text, also="."))]
@@ -51,6 +54,8 @@ class VersionedFile(InProject):
     size: int
     folder: str
     description: str | None
+    last_saves: dict[str, str]
+    """Each author's latest version."""
     deleted: bool = False
 
     @classmethod
@@ -59,12 +64,14 @@ class VersionedFile(InProject):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, project=fact.project, **vars(fact.event))
+        event = fact.event_as(FileSaved)
+        saves = {fact.actor: event.version}
+        return cls(id=fact.subject, project=fact.project, last_saves=saves, **vars(event))
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
-            case FileSaved():
-                return self.begin(fact)
+            case FileSaved(version=version):
+                return self.begin(fact).replace(last_saves=self.last_saves | {fact.actor: version})
             case FileDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
@@ -73,8 +80,15 @@ class VersionedFile(InProject):
     def label(self) -> str:
         return self.name
 
+    def authors_since(self, version: str | None) -> list[str]:
+        since = number_of(version) if version else 0
+        return [author for author, last in self.last_saves.items() if number_of(last) > since]
+
+    def entries(self) -> list[Entry]:
+        return [] if self.deleted else [FILES_IN.entry(self.project, self.id, order=self.id)]
+
     def audited(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"id", "project", "name"})
+        return self.model_dump(exclude={"id", "project", "name", "last_saves"})
 
 
 class Resource(VersionedFile, stream="resource"):

@@ -42,7 +42,8 @@ def require_base(task: Task, base: str | None) -> None:
 
 
 def require_no_foreign_draft(task: Task, user: str) -> None:
-    if task.status != "submitted" and task.draft.author != user:
+    is_submitted = task.submitted and task.submitted.definition == task.draft.definition
+    if not is_submitted and task.draft.author != user:
         raise Conflict(
             f"{task.name} has an unsubmitted draft by {task.draft.author} ({task.draft.version}). "
             "Use force to overwrite it; it stays in the history."
@@ -95,6 +96,8 @@ def needs_submit(task: Task, candidate: Submission) -> bool:
     """Whether its own or inherited settings differ from what was last submitted."""
     last = task.submitted
     if last is None or task.status != "submitted" or task.lost_upstreams:
+        return True
+    if task.detached and last == task.live:  # it may be back in the workflow that it left
         return True
     # A link that only the last submitter may follow is no change; one that leads elsewhere is.
     relinked = any(last.links.get(name) != id for name, id in candidate.links.items())

@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    GetJsonSchemaHandler,
+    StringConstraints,
+)
 
 from domain.kernel.durations import Duration
 from domain.kernel.model import Written
@@ -29,7 +36,14 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
-OneOrMore = BeforeValidator(_as_list)
+class _OneOrMore(BeforeValidator):
+    def __get_pydantic_json_schema__(self, core: Any, build: GetJsonSchemaHandler) -> Any:
+        """Editors must accept the short form too."""
+        many = build(core)
+        return {"anyOf": [many, many["items"]]} if build.mode == "validation" else many
+
+
+OneOrMore = _OneOrMore(_as_list)
 Code = Annotated[str, AfterValidator(_checked_code)]
 Tags = Annotated[
     tuple[Annotated[str, StringConstraints(min_length=1, max_length=128)], ...],

@@ -82,7 +82,7 @@ class TicksSkipped(MovesCursor, name="task.ticks_skipped"):
 
 
 class VersionDescribed(TaskEvent, DescribesVersion, name="task.version_described"):
-    pass
+    previous: str | None = None
 
 
 class TaskLocked(TaskEvent, name="task.locked"):
@@ -119,6 +119,18 @@ class TaskRelinked(TaskEvent, name="task.relinked"):
     """It or its upstreams moved, so it now writes their names another way."""
 
     names: dict[str, str]
+
+
+class TaskLinked(TaskEvent, name="task.linked"):
+    """Upstreams that its draft named before they existed have come to exist."""
+
+    links: dict[str, str]
+
+
+class TaskDetached(TaskEvent, name="task.detached"):
+    """A version of its former workflow went live without it. It stays in production alone."""
+
+    workflow_id: str
 
 
 class TaskOrphaned(TaskEvent, name="task.orphaned"):

@@ -22,6 +22,7 @@ LIVE_IN: Index = Index("live_in")  # the workflow that its live version was subm
 LOCKED_BY: Index = Index("locked_by")  # user
 DEPENDANTS: Index = Index("dependants")  # the task or workflow that its live version depends on
 MENTIONS: Index = Index("mentions")  # the task or workflow that any current version names
+UNLINKED: Index = Index("unlinked")  # project, if its draft names an upstream that is not there
 USES: Index = Index("uses")  # (project, kind, name) of a setting that its live version needs
 
 Status = Literal["draft", "modified", "submitted"]
@@ -42,7 +43,12 @@ class Task(InProject, stream="task"):
     live: Submission | None = None
     withdrawn: bool = False
     """Taken offline since it was last submitted."""
+    detached: bool = False
+    """The workflow that its live version was submitted in has gone live without it."""
     authors: tuple[str, ...] = ()
+    """Since the live version."""
+    editors: tuple[str, ...] = ()
+    """Since the last submit."""
     eras: tuple[Era, ...] = ()
     """Its schedules since it last began to tick."""
     lost_upstreams: tuple[str, ...] = ()
@@ -73,6 +79,7 @@ class Task(InProject, stream="task"):
                     draft=self.draft.replace(links=event.links),
                     submitted=submitted,
                     authors=event.authors,
+                    editors=(),
                     withdrawn=False,
                 )
             case e.TaskReleased():
@@ -90,9 +97,15 @@ class Task(InProject, stream="task"):
             case e.TaskUnfrozen():
                 return self.replace(hold=None)
             case e.TaskMoved():
-                return self.replace(
+                # Another workflow means other inherited settings, so the mover is an author.
+                task = self if event.workflow_id == self.workflow_id else self._by(fact.actor)
+                return task.replace(
                     name=event.task, workflow_id=event.workflow_id, folder=event.folder
                 )
+            case e.TaskLinked():
+                return self.replace(draft=self.draft.replace(links=self.draft.links | event.links))
+            case e.TaskDetached():
+                return self.replace(detached=True)
             case e.TaskRelinked():
                 return self.replace(
                     draft=self.draft.relinked(event.names),
@@ -117,7 +130,13 @@ class Task(InProject, stream="task"):
         draft = Draft(
             version=event.version, definition=definition, links=event.links, author=author
         )
-        return self.replace(draft=draft, authors=tuple(dict.fromkeys([*self.authors, author])))
+        return self._by(author).replace(draft=draft)
+
+    def _by(self, author: str) -> Self:
+        if author in self.editors:
+            return self
+        authors = tuple(dict.fromkeys([*self.authors, author]))
+        return self.replace(authors=authors, editors=(*self.editors, author))
 
     def _released(self, event: e.TaskReleased) -> Self:
         live = event.submission or self.submitted
@@ -128,9 +147,11 @@ class Task(InProject, stream="task"):
             eras = tuple(era for era in self.eras if era.since <= event.ticks_after)
             if not eras or eras[-1].schedule != schedule:
                 eras += (Era(since=event.ticks_after, schedule=schedule),)
-        # Whoever wrote a draft that is not live yet is still an author of the next version.
-        authors = () if live.saved_as == self.draft.version else self.authors
-        return self.replace(live=live, eras=eras, authors=authors, lost_upstreams=())
+        # Whoever wrote something that is not live yet is still an author of the next version.
+        authors = self.authors if event.submission else self.editors
+        return self.replace(
+            live=live, eras=eras, authors=authors, lost_upstreams=(), detached=False
+        )
 
     @property
     def label(self) -> str:
@@ -149,7 +170,7 @@ class Task(InProject, stream="task"):
     @property
     def live_workflow_id(self) -> str | None:
         """The workflow that its production version belongs to, wherever it has moved since."""
-        return self.live.inherited.workflow_id if self.live else None
+        return self.live.inherited.workflow_id if self.live and not self.detached else None
 
     @property
     def in_production(self) -> bool:
@@ -170,9 +191,11 @@ class Task(InProject, stream="task"):
         for version in (self.draft, self.submitted, self.live):
             for upstream in version.links.values() if version else ():
                 yield MENTIONS.entry(upstream, id, order=id)
+        if self.draft.definition.after and self.draft.unlinked():
+            yield UNLINKED.entry(self.project, id, order=id)
         if live := self.live:
-            if live.inherited.workflow_id:
-                yield LIVE_IN.entry(live.inherited.workflow_id, id, order=id)
+            if workflow_id := self.live_workflow_id:
+                yield LIVE_IN.entry(workflow_id, id, order=id)
             for _, upstream in live.upstreams():
                 yield DEPENDANTS.entry(upstream, id, order=id)
             for kind, name in settings_used(live):

@@ -25,6 +25,9 @@ class Version(Model):
 class Draft(Version):
     author: str
 
+    def unlinked(self) -> list[str]:
+        return [edge.target for edge in self.definition.after if edge.target not in self.links]
+
 
 class Inherited(Model):
     """What a submit pins from the task's workflow and project."""

@@ -67,7 +67,7 @@ class WorkflowReleased(WorkflowEvent, name="workflow.released"):
 
 
 class WorkflowVersionDescribed(WorkflowEvent, DescribesVersion, name="workflow.version_described"):
-    pass
+    previous: str | None = None
 
 
 class WorkflowFrozen(WorkflowEvent, name="workflow.frozen"):
@@ -124,7 +124,7 @@ class Workflow(InProject, stream="workflow"):
                 kept = (id for id in self.task_ids if id not in removed)
                 return self.replace(task_ids=(*kept, *event.added), authors=authors)
             case WorkflowOwnersChanged():
-                return self.replace(owners=event.owners)
+                return self.replace(owners=event.owners, revision=revision)
             case WorkflowSubmitted(version=version):
                 submitted = WorkflowVersion(
                     version=version, settings=self.settings, task_ids=self.task_ids, authors=authors
@@ -166,7 +166,7 @@ class Workflow(InProject, stream="workflow"):
     @property
     def definition(self) -> WorkflowDefinition:
         described = {"folder": self.folder or None, "description": self.description}
-        given = {key: value for key, value in described.items() if value}
+        given = {key: value for key, value in described.items() if value is not None}
         return WorkflowDefinition(
             type=self.type, owners=self.owners, **given, **self.settings.as_written()
         )

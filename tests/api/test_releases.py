@@ -1,0 +1,199 @@
+"""Standard mode: nothing alters production without a second person."""
+
+import psycopg
+import pytest
+
+from domain.releases import release
+from tests.support.client import shell
+from tests.support.refusals import nothing_recorded
+
+
+@pytest.fixture
+def api(shared_server):
+    return shared_server.admin.new_project(mode="standard")
+
+
+@pytest.fixture
+def ana(api):
+    return api.new_user("developer", "operator")
+
+
+@pytest.fixture
+def ben(api):
+    return api.new_user("developer", "operator")
+
+
+def approve(approver, answer, **options):
+    return approver.post(f"releases/{answer['release']}/approve", **options)
+
+
+def ship(author, approver, **what):
+    return approve(approver, author.post("releases", what or {"workflow": "w"}))
+
+
+def live(api):
+    return {task["address"]: task["production_version"] for task in api.items("tasks")}
+
+
+def test_a_submit_waits_and_goes_live_whole(api, ana, ben):
+    ana.apply("w", {"a": shell("echo 1"), "b": shell(after=["a"])})
+    assert live(api) == {"w.a": None, "w.b": None}
+    ana.post("releases", {"tasks": ["w.b"]}, expect=422)
+    ana.post("releases", {}, expect=422)
+    asked = ana.post("releases", {"workflow": "w"})
+    assert "+echo 1" in ben.get(f"releases/{asked['id']}/diff")["tasks"]["w.a"]["code"]
+
+    approve(ana, asked, expect=403)
+    approved = approve(ben, asked)
+
+    assert (approved["decided_by"], approved["token_from_author"]) == (ben.name, False)
+    assert live(api) == {"w.a": "v1", "w.b": "v1"}
+
+
+def test_what_goes_live_is_what_was_bundled(api, ana, ben):
+    ana.apply("w", {"a": shell("echo shown")})
+    asked = ana.post("releases", {"workflow": "w"})
+    ana.apply("w", {"a": shell("echo slipped in")}, params={"p": "1"})
+
+    approve(ben, asked)
+
+    task = api.get("tasks/w.a", view="production")
+    assert (task["definition"]["code"], task["inherited"]["params"]) == ("echo shown", {})
+    assert api.get("workflows/w")["production_version"] == "v1"
+
+
+def test_a_rejected_or_outdated_release_changes_nothing(api, ana, ben):
+    ana.apply("w", {"a": shell(), "b": shell()})
+    rejected, outdated = (ana.post("releases", {"workflow": "w"}) for _ in range(2))
+    ben.post(f"releases/{rejected['id']}/reject")
+    ship(ana, ben, tasks=["w.b"])
+
+    with nothing_recorded(api):
+        approve(ben, rejected, expect=409)
+        assert "w.b" in approve(ben, outdated, expect=409)["detail"]
+
+
+@pytest.mark.parametrize(
+    "contribute",
+    [
+        lambda ben: ben.save("w.a", shell("echo overwritten later")),
+        lambda ben: ben.put("scripts/s", shell("echo by ben")),
+        lambda ben: ben.put("resources/r", b"by ben"),
+        lambda ben: ben.put("workflows/w", {"queue": "q"}, headers={"If-Match": "*"}),
+    ],
+    ids=["save", "script", "resource", "workflow"],
+)
+def test_whoever_had_a_hand_in_it_cannot_approve(ana, ben, contribute):
+    ana.put("scripts/s", shell())
+    ana.put("resources/r", b"")
+    ana.apply("w", {"a": shell()}, submit=False)
+    contribute(ben)
+    ana.save("w.a", {"type": "shell", "script": "s", "resources": ["r"]})
+    ana.post("tasks/w.a/submit")
+
+    approve(ben, ana.post("releases", {"tasks": ["w.a"]}), expect=403)
+
+
+def test_a_token_that_an_author_issued_is_flagged(api, ben):
+    api.apply("w", {"a": shell()})
+
+    assert ship(api, ben)["token_from_author"]
+
+
+def test_a_workflow_may_require_an_owner_and_an_admin_can_replace_them(api, ana, ben):
+    ana.apply("w", {"a": shell()}, owner_must_approve=True, owners=[ben.name])
+    other = api.new_user("operator")
+    asked = ana.post("releases", {"tasks": ["w.a"]})
+    approve(other, asked, expect=403)
+    approve(ben, asked)
+
+    proposed = ana.post("workflows/w/owners", {"owners": [other.name]})
+    approve(other, proposed, expect=403)
+    approve(api, proposed)
+
+    assert api.get("workflows/w")["owners"] == [ana.name, other.name]
+
+
+CHANGES = {
+    "owner": ("POST", "tasks/w.a/owner", {"owner": "admin"}),
+    "workflow owners": ("POST", "workflows/w/owners", {"owners": ["admin"]}),
+    "parameters": ("PATCH", "", {"params": {"p": "1"}}),
+    "mode": ("PATCH", "", {"mode": "simple"}),
+    "source": ("PUT", "sources/db", {"url": "sqlite:///a.db"}),
+    "secret in use": ("PUT", "secrets/KEY", {"value": "another"}),
+    "calendar": ("PUT", "calendars/c", {"skip": ["2027-10-01"]}),
+    "offline": ("POST", "tasks/w.a/offline", {}),
+    "workflow offline": ("POST", "workflows/w/offline", {}),
+    "delete": ("DELETE", "workflows/w", {}),
+    "batch": ("POST", "batches", {"operation": "delete", "tasks": ["w.a"]}),
+}
+
+
+def test_whatever_else_alters_production_takes_the_same_road(api, ana, ben):
+    api.put("secrets/KEY", {"value": "not in use yet"})
+    ana.apply("w", {"a": shell(secrets=["KEY"])})
+    ship(ana, ben, tasks=["w.a"])  # the workflow itself is not live
+
+    for name, request in CHANGES.items():
+        proposed = api.call(*request)
+        events = {e["type"].split(".")[1] for e in api.events(after=proposed["position"] - 2)[-1:]}
+        assert events <= {"release", "batch"} and proposed["release"], name
+        approve(api, proposed, expect=403)
+        assert len(approve(ben, proposed, dry_run=True)["plan"]) > 1, name
+
+    assert live(api) == {"w.a": "v1"}
+
+
+def test_names_apply_at_once_but_moves_and_copies_leave_production_alone(api, ana, ben):
+    ana.apply("w", {"a": shell(), "b": shell()})
+    ship(ana, ben, tasks=["w.a", "w.b"])
+
+    ana.post("tasks/w.a/move", {"to": "w.renamed"})
+    ana.post("tasks/w.renamed/copy")
+    ana.post("workflows/w/remove", {"tasks": ["b"]})
+    ana.post("workflows/w/submit", {"tasks": []})
+
+    assert live(api) == {"w.renamed": "v1", "w.renamed_copy": None, "b": "v1"}
+    assert ana.run("w")["counts"] == {"succeeded": 2}
+    ship(ana, ben)
+    assert ana.run("w")["counts"] == {"succeeded": 1}
+
+
+def test_a_proposal_names_its_tasks_and_lapses_if_they_are_deleted(api, ana, ben):
+    ana.apply("w", {"a": shell()})
+    ship(ana, ben)
+    owner, deletion = ana.post("tasks/w.a/owner", {"owner": ben.name}), ana.delete("tasks/w.a")
+    assert not ana.delete("tasks/w.a")["changed"]
+    assert "w.a" in api.get(f"releases/{deletion['release']}/diff")["names"].values()
+
+    assert approve(ben, deletion)["proposals"][0]["name"] == "w.a"
+    approve(ben, owner, expect=409)
+
+
+def test_a_rejected_value_is_destroyed(api, shared_server):
+    id = api.put("sources/db", {"url": "postgresql://u:pw@db/x"})["release"]
+    key = api.get(f"releases/{id}")["proposals"][0]["arguments"]["sealed"]
+
+    def kept():
+        with psycopg.connect(shared_server.settings.database_url) as connection:
+            query = "SELECT 1 FROM flowledger.attachments WHERE key = %s"
+            return connection.execute(query, [key]).fetchall()
+
+    assert kept()
+    api.post(f"releases/{id}/reject")
+    assert not kept()
+
+
+def test_a_release_may_hold_more_than_one_event_can(api, ana, ben, monkeypatch):
+    monkeypatch.setattr(release, "BYTES_IN_A_PART", 300)
+    names = [f"t{number}" for number in range(9)]
+    ana.apply("w", {name: shell() for name in names})
+    ship(ana, ben)
+    batch = {"operation": "owner", "owner": ben.name, "tasks": [f"w.{name}" for name in names]}
+
+    proposed = ana.post("batches", batch)
+    approve(ben, proposed)
+
+    assert len(api.events(type="release.continued")) > 4
+    assert {item["outcome"] for item in proposed["items"]} == {"proposed"}
+    assert {(t["owner"], t["production_version"]) for t in api.items("tasks")} == {(ben.name, "v1")}
