@@ -52,7 +52,7 @@ class Subject(click.Group):
     """A verb with verbs of its own, such as `task`."""
 
     def __init__(self, name: str, help: str) -> None:
-        super().__init__(name, help=help, params=list(CLIENT_OPTIONS))
+        super().__init__(name, help=help, short_help=_summary(help), params=list(CLIENT_OPTIONS))
 
     def local(self, function: Verb) -> None:
         self.add_command(local(function))
@@ -80,7 +80,13 @@ def _declared(function: Verb, shared: Sequence[click.Option] | None) -> click.Co
         callback=function if shared is None else with_session,
         params=own if shared is None else [*own, *shared, *CLIENT_OPTIONS],
         help=function.__doc__,
+        short_help=_summary(function.__doc__ or ""),
     )
+
+
+def _summary(help: str) -> str:
+    """Left to itself, click would cut this short rather than wrap it."""
+    return help.partition("\n")[0]
 
 
 def _parameter(declared: inspect.Parameter) -> click.Parameter:

@@ -14,6 +14,9 @@ from api.cli.tables import Column, cell, details, table
 
 PAGE_SIZE = 1000
 
+Message = str | Callable[[Document], str]
+"""A template for an answer's fields, which must hold no input, or a function of the answer."""
+
 
 def _shared(*flags: str, **settings: Any) -> click.Option:
     """It may stand before or after the verb. Either way it ends up in the context's `meta`."""
@@ -75,8 +78,9 @@ class Session:
         return Connection(*locate(self.url, self.token))
 
     def close(self) -> None:
-        if "connection" in vars(self):
-            self.connection.close()
+        """The next request looks for the server afresh."""
+        if connection := vars(self).pop("connection", None):
+            connection.close()
 
     def path(self, *parts: str) -> str:
         if parts and parts[0].startswith("/"):
@@ -154,24 +158,30 @@ class Session:
         if page.get("next") and not self.json:
             terminal.tell("There are more. Use --limit N or --all.")
 
-    def done(self, answer: Document, message: str, plan: bool = False) -> None:
-        """Report a command. `message` is a template for the answer's fields: put no input in it."""
+    def done(self, answer: Document, message: Message, plan: bool = False) -> None:
+        """Report a command, with `plan` also each thing that it changed."""
         self.show(answer, lambda answer: self._outcome(answer, message, plan))
-        if not self.json:
-            for note in answer["notes"]:
-                terminal.tell(f"Note: {note}")
+        self.notes(answer)
 
-    def _outcome(self, answer: Document, message: str, plan: bool) -> str:
+    def notes(self, answer: Document) -> None:
+        for note in () if self.json else answer["notes"]:
+            terminal.tell(f"Note: {note}")
+        if self.dry_run and not self.json:
+            terminal.tell("This was a dry run, so nothing changed.")
+
+    def _outcome(self, answer: Document, message: Message, plan: bool) -> str:
         if not answer["changed"]:
-            return "Nothing changed: it is that way already."
+            return "Nothing to change: it is that way already."
+        steps = table(answer.get("plan") or (), "kind", "name", "events", "fields")
         if self.dry_run:
-            message = "This was a dry run, so nothing changed."
-        elif answer.get("release") not in (None, answer.get("id")) and not plan:
-            message = "Requested in release {release}."
-        outcome = message.format_map({name: cell(value) for name, value in answer.items()})
-        if self.dry_run or plan:
-            return f"{table(answer['plan'], 'kind', 'name', 'events', 'fields')}\n{outcome}"
-        return outcome
+            return steps
+        if answer.get("release") not in (None, answer.get("id")) and not plan:
+            message = "Requested in {release}."
+        if callable(message):
+            outcome = message(answer)
+        else:
+            outcome = message.format_map({name: cell(value) for name, value in answer.items()})
+        return f"{steps}\n{outcome}" if plan else outcome
 
 
 def _named(values: Mapping[str, Any]) -> dict[str, Any]:

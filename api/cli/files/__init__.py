@@ -1,0 +1,1 @@
+"""Files that people write: workflows, code, and lists of dates."""

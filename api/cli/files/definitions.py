@@ -1,0 +1,67 @@
+"""Workflow and task files, from the disk to a request's body."""
+
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from api.cli.connection import Document
+from api.cli.failures import Failure
+from api.cli.files.documents import Map, line_at, read_json, read_yaml
+from api.cli.files.text import MAX_BYTES, bad_line, placing_errors, read_text
+
+
+@contextmanager
+def definition_in(file: Path) -> Iterator[Map]:
+    """With each `file:` read into `code`. A refusal from inside gains its lines in this file."""
+    read = read_json if file.suffix.lower() == ".json" else read_yaml
+    document = read(read_text(file), file)
+    if not isinstance(document, Map):
+        raise bad_line(file, 1, "Expected keys and values, such as `workflow: sales`.")
+    tasks = document.get("tasks")
+    tasks = tasks if isinstance(tasks, Map) else Map()
+    size = 0
+    for entry in [document] if "workflow" not in document and not tasks else tasks.values():
+        if isinstance(entry, Map) and "file" in entry:
+            size += len(_read_code(entry, file))
+            if size > MAX_BYTES:
+                message = f"Together, the files hold more than {MAX_BYTES // 2**20} MiB."
+                raise bad_line(file, entry.lines["code"], message)
+    addresses = {unicodedata.normalize("NFC", f"{document.get('workflow')}.{n}"): n for n in tasks}
+
+    def line_of(error: Document) -> int | None:
+        if error["task"] in addresses:
+            return line_at(document, ["tasks", addresses[error["task"]], *error["path"]])
+        if error["task"] and tasks:  # a task that the file lacks, or one of another workflow
+            return document.lines["tasks"]
+        return line_at(document, error["path"]) or (1 if error["path"] else None)
+
+    with placing_errors(file, line_of):
+        yield document
+
+
+def written(text: str, option: str) -> Any:
+    """An option's value: plain text, or a map written as in a file."""
+    return read_yaml(text, option) if text.lstrip().startswith("{") else text
+
+
+def schedule_from(text: str) -> Any:
+    schedule = written(text, "schedule")
+    return {"cron": text} if isinstance(schedule, str) else schedule
+
+
+def _read_code(entry: Map, file: Path) -> str:
+    name, line = entry.pop("file"), entry.lines.pop("file")
+    if "code" in entry:
+        raise bad_line(file, line, "Give either 'file' or 'code', not both.")
+    if not isinstance(name, str):
+        raise bad_line(file, line, "'file' takes one path, such as load.py.")
+    try:
+        if not (script := file.parent.absolute() / name).is_file():
+            raise Failure(f"There is no file {script}.")
+        code = read_text(script)
+    except (Failure, OSError) as error:
+        raise bad_line(file, line, str(error)) from None
+    entry["code"], entry.lines["code"] = code, line
+    return code

@@ -1,0 +1,53 @@
+"""Reading a user's file, and saying where in it something is wrong."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from io import BytesIO, TextIOWrapper
+from pathlib import Path
+
+from api.cli.connection import Document
+from api.cli.failures import Failure, Refused
+
+MAX_BYTES = 32 * 2**20
+STANDARD_INPUT = Path("-")
+
+
+def bad_line(file: object, line: int, message: str) -> Failure:
+    return Failure(f"{file}:{line}: {message}")
+
+
+def read_bytes(file: Path) -> bytes:
+    try:
+        with nullcontext(sys.stdin.buffer) if file == STANDARD_INPUT else file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Failure(f"Cannot read {file}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise Failure(f"{file} is larger than {MAX_BYTES // 2**20} MiB.")
+    return content
+
+
+def read_text(file: Path) -> str:
+    """Without a byte order mark, and with the same line ends wherever it was saved."""
+    try:
+        return TextIOWrapper(BytesIO(read_bytes(file)), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise bad_line(file, line, "This is not UTF-8. Save the file as UTF-8.") from None
+
+
+@contextmanager
+def placing_errors(file: object, line_of: Callable[[Document], int | None]) -> Iterator[None]:
+    """Give each of the server's errors the file and line that it is about."""
+    try:
+        yield
+    except Refused as refusal:
+        errors, lines = [], []
+        for error in refusal.problem["errors"]:
+            subject = ", ".join(filter(None, [error["task"], error["field"]]))
+            line = line_of(error)
+            place = f"{file}:{line}" if line else None
+            errors.append(error | ({"file": str(file), "line": line} if line else {}))
+            lines.append(": ".join(filter(None, [place, subject, error["message"]])))
+        raise Refused(refusal.problem | {"errors": errors, "detail": "\n".join(lines)}) from None

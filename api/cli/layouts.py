@@ -1,0 +1,94 @@
+"""How the things that several verbs show are laid out."""
+
+from datetime import datetime
+from typing import Any
+
+from api.cli.connection import Document
+from api.cli.tables import Column, Row, cell, table
+
+LONGEST_VALUE = 40
+MOST_CHANGES = 4
+
+
+def event_name(row: Row) -> str:
+    return str(row["type"]).removeprefix("flowledger.")
+
+
+def took(row: Row) -> str | None:
+    if not (row["started_at"] and row["ended_at"]):
+        return None
+    start, end = (datetime.fromisoformat(row[key]) for key in ("started_at", "ended_at"))
+    return f"{(end - start).total_seconds():.2f}s"
+
+
+def brief(value: Any) -> str:
+    text = cell(value) or "none"
+    return text if len(text) <= LONGEST_VALUE else f"{text[: LONGEST_VALUE - 1]}…"
+
+
+def _change(name: str, before: Any, after: Any) -> str:
+    if name == "code":
+        return name
+    was = "" if before is None else f"{brief(before)} → "
+    return f"{name}: {was}{brief(after)}"
+
+
+def _changes(operation: Row) -> str:
+    before, after = operation["before"], operation["after"]
+    changes = [_change(name, before.get(name), after.get(name)) for name in before | after]
+    if len(changes) > MOST_CHANGES:
+        changes[MOST_CHANGES:] = [f"{len(changes) - MOST_CHANGES} more"]
+    return "; ".join(changes)
+
+
+def _state(instance: Row) -> str:
+    cause = instance["waiting_for"] if instance["state"] == "waiting" else None
+    return f"{instance['state']} ({cause})" if cause else str(instance["state"])
+
+
+INSTANCES: tuple[Column, ...] = (
+    "id",
+    "task",
+    "scheduled_at",
+    ("state", _state),
+    "attempts",
+    ("took", took),
+    ("result", lambda instance: instance["message"] or instance["outputs"]),
+)
+OPERATIONS: tuple[Column, ...] = (
+    "position",
+    "time",
+    "actor",
+    ("event", event_name),
+    "name",
+    "reason",
+    ("change", _changes),
+)
+VERSIONS: tuple[Column, ...] = ("version", "time", "actor", "change", "status", "description")
+
+
+def difference(diff: Document) -> str:
+    rows = [{"setting": name, **change} for name, change in diff["properties"].items()]
+    parts = [diff["code"].rstrip("\n"), table(rows, "setting", "before", "after") if rows else ""]
+    return "\n\n".join(filter(None, parts)) or "They are the same."
+
+
+def graph(graph: Document) -> str:
+    upstreams: dict[str, list[str]] = {}
+    for edge in graph["edges"]:
+        window = "" if edge["window"] == "overlap" else f" ({cell(edge['window'])})"
+        upstreams.setdefault(edge["downstream"], []).append(edge["upstream"] + window)
+    nodes = sorted(graph["nodes"], key=lambda node: node["level"])
+    after = ("after", lambda node: upstreams.get(node["task"]))
+    lines = [table(nodes, "level", "task", "type", "owner", "frozen", after)]
+    if counts := graph["downstream_by_level"]:
+        lines.append(f"Downstream by level: {cell(counts)}")
+    lines += [f"{cell(name)}: {cell(tasks)}" for name, tasks in (graph["groups"] or {}).items()]
+    if graph["truncated"]:
+        lines.append("The graph is cut short. Ask for fewer levels.")
+    return "\n".join(lines)
+
+
+def explanation(explained: Document) -> str:
+    remedy = f"\nTo release it: {explained['command']}" if explained["command"] else ""
+    return f"{explained['summary']}{remedy}"

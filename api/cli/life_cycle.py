@@ -1,0 +1,105 @@
+"""The verbs that tasks and workflows have in common."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from api.cli import layouts
+from api.cli.connection import Document
+from api.cli.declaring import Subject
+from api.cli.failures import Failure, Refused
+from api.cli.following import started
+from api.cli.options import (
+    At,
+    Force,
+    GroupBy,
+    NewVersion,
+    OldVersion,
+    Order,
+    Overdue,
+    Params,
+    View,
+    Wait,
+)
+from api.cli.session import Session
+
+Base = Annotated[str | None, "What you started from: the `etag` that `show` gave."]
+Overwrite = Annotated[bool, "Save over whatever is there."]
+
+
+def saved(
+    cli: Session, *path: str, body: Mapping[str, Any], base: str | None, overwrite: bool
+) -> Document:
+    try:
+        return cli.send("PUT", *path, body=body, if_match="*" if overwrite else base)
+    except Refused as refusal:
+        if refusal.status != 428:
+            raise
+        raise Failure(f"{path[-1]} exists. Give --base with its etag, or --overwrite.") from None
+
+
+def add_life_cycle(subject: Subject, things: str, label: str) -> None:
+    """`things` is their part of a path, and `label` is the template of one's name."""
+
+    @subject.command
+    def freeze(cli: Session, name: str) -> None:
+        """Keep its unstarted and future instances from running."""
+        cli.done(cli.post(things, name, "freeze"), f"Froze {label}.")
+
+    @subject.command
+    def unfreeze(cli: Session, name: str, *, overdue: Overdue = False) -> None:
+        """Let it run again."""
+        cli.done(cli.post(things, name, "unfreeze", overdue=overdue), f"Unfroze {label}.")
+
+    @subject.command
+    def offline(cli: Session, name: str, *, force: Force = False) -> None:
+        """Take it out of production. Its draft stays."""
+        cli.done(cli.post(things, name, "offline", force=force), f"Took {label} offline.")
+
+    @subject.command
+    def delete(cli: Session, name: str, *, force: Force = False) -> None:
+        """Delete it. Its history stays."""
+        cli.done(cli.delete(things, name, force=force), f"Deleted {label}.")
+
+    @subject.command
+    def run(
+        cli: Session, name: str, *, at: At = None, params: Params = None, wait: Wait = False
+    ) -> None:
+        """Run it as it is in production."""
+        started(cli, cli.post(things, name, "run", at=at, params=params), wait)
+
+    @subject.command
+    def test(
+        cli: Session, name: str, *, at: At = None, params: Params = None, wait: Wait = False
+    ) -> None:
+        """Try production code for a chosen time. It writes real data."""
+        started(cli, cli.post(things, name, "test", at=at, params=params), wait)
+
+    @subject.command
+    def describe(cli: Session, name: str, version: str, description: str) -> None:
+        """Change a version's description. The old one stays in the history."""
+        answer = cli.patch(things, name, "versions", version, description=description)
+        cli.done(answer, f"Described that version of {label}.")
+
+    @subject.listing
+    def history(cli: Session, name: str, *, order: Order = "newest") -> None:
+        """Show who did what to it."""
+        cli.table(cli.page(things, name, "history", order=order), *layouts.OPERATIONS)
+
+    @subject.query
+    def diff(cli: Session, name: str, *, from_: OldVersion = None, to: NewVersion = None) -> None:
+        """Compare two of its versions."""
+        cli.show(cli.get(things, name, "diff", from_=from_, to=to), layouts.difference)
+
+    @subject.query
+    def graph(
+        cli: Session,
+        name: str,
+        *,
+        up: Annotated[int, "Levels upstream."] = 1,
+        down: Annotated[int, "Levels downstream."] = 1,
+        view: View = None,
+        group_by: GroupBy = None,
+    ) -> None:
+        """Show what it depends on, and what depends on it."""
+        found = cli.get(things, name, "graph", up=up, down=down, view=view, group_by=group_by)
+        cli.show(found, layouts.graph)

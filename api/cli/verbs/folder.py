@@ -1,0 +1,16 @@
+from api.cli.declaring import Subject
+from api.cli.session import Session
+
+folder = Subject("folder", "Make and delete empty folders. `tree` lists them.")
+
+
+@folder.command
+def create(cli: Session, path: str) -> None:
+    """Make a folder, such as finance/daily."""
+    cli.done(cli.put("folders", *path.strip("/").split("/")), "Made the folder.")
+
+
+@folder.command
+def delete(cli: Session, path: str) -> None:
+    """Delete an empty folder."""
+    cli.done(cli.delete("folders", *path.strip("/").split("/")), "Deleted the folder.")

@@ -1,0 +1,36 @@
+from typing import Annotated
+
+from api.cli import terminal
+from api.cli.declaring import query
+from api.cli.naming import Scheduled, instances_of, is_id
+from api.cli.session import Session
+
+
+@query
+def logs(
+    cli: Session,
+    target: str,
+    *,
+    follow: Annotated[bool, "-f", "Keep printing until the instance ends."] = False,
+    attempt: Annotated[int | None, "Default: the latest."] = None,
+    at: Scheduled = None,
+) -> None:
+    """Print what a task printed.
+
+    TARGET is an instance's id, or a task, which stands for its instance that started last. With
+    --follow, one that has yet to end goes first.
+    """
+    if not is_id(target, "instance"):
+        instances = instances_of(cli, target, at)
+        pending = [each for each in instances if follow and _is_under_way(each)]
+        target = max(pending or instances, key=lambda each: each["started_at"] or "")["id"]
+    chunks = cli.stream("instances", target, "log", follow=follow, attempt=attempt)
+    if cli.json:
+        terminal.say_json({"instance": target, "log": b"".join(chunks).decode(errors="replace")})
+    else:
+        terminal.pour(chunks)
+
+
+def _is_under_way(instance: dict[str, str]) -> bool:
+    """Tomorrow's instance may exist already, and is not what someone wants to watch."""
+    return instance["state"] in ("running", "waiting") and instance["waiting_for"] != "time"

@@ -1,0 +1,23 @@
+from api.cli.declaring import Subject
+from api.cli.options import AsOf
+from api.cli.session import Session
+
+member = Subject("member", "Say who is in a project, and in which roles.")
+
+
+@member.listing
+def list_(cli: Session, *, as_of: AsOf = None) -> None:
+    """List the members."""
+    cli.table(cli.page("members", as_of=as_of), "user", "roles")
+
+
+@member.command
+def set_(cli: Session, user: str, roles: list[str]) -> None:
+    """Set a user's roles: admin, developer, operator, sender, auditor."""
+    cli.done(cli.put("members", user, roles=roles), "{user} is now: {roles}.")
+
+
+@member.command
+def remove(cli: Session, user: str) -> None:
+    """Take a user out of the project."""
+    cli.done(cli.delete("members", user), "Removed {user}.")

@@ -1,0 +1,48 @@
+from typing import Annotated
+
+from api.cli.declaring import Subject
+from api.cli.session import Session
+
+user = Subject("user", "Manage the installation's accounts.")
+
+
+@user.command
+def create(
+    cli: Session,
+    name: str,
+    *,
+    roles: Annotated[list[str] | None, "--role", "admin or auditor, over all projects."] = None,
+) -> None:
+    """Create an account. `member set` then lets it into a project."""
+    cli.done(cli.post("/users", name=name, roles=roles), "Created the user {name}.")
+
+
+@user.listing
+def list_(cli: Session) -> None:
+    """List accounts."""
+    cli.table(cli.page("/users"), "name", "roles", "disabled")
+
+
+@user.query
+def show(cli: Session, name: str) -> None:
+    """Show an account."""
+    cli.show(cli.get("/users", name))
+
+
+@user.command
+def roles(cli: Session, name: str, roles: list[str]) -> None:
+    """Set its roles over all projects: admin, auditor, or none."""
+    answer = cli.put("/users", name, "roles", roles=[] if roles == ["none"] else roles)
+    cli.done(answer, "Set the roles of {name}.")
+
+
+@user.command
+def disable(cli: Session, name: str) -> None:
+    """Revoke its tokens and release its locks."""
+    cli.done(cli.post("/users", name, "disable"), "Disabled {name}.")
+
+
+@user.command
+def enable(cli: Session, name: str) -> None:
+    """Let it have tokens again."""
+    cli.done(cli.post("/users", name, "enable"), "Enabled {name}.")
