@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Annotated, Self
 
 from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
@@ -12,6 +13,7 @@ from domain.schedules.clocks import FIRST_DAY, LAST_DAY, day_number
 from domain.schedules.spelling import read_date, shown
 
 MAX_CALENDAR_ENTRIES = 2000
+ALWAYS_OPEN = (FIRST_DAY, LAST_DAY + 1)
 
 _RANGE_MARK = re.compile(r"\.\.| to ")
 
@@ -49,19 +51,18 @@ class Calendar(Written):
             raise ValueError("A calendar has either 'run_on' or 'skip'. Give exactly one.")
         return self
 
-    def open_days(self) -> tuple[int, ...]:
-        """Ascending day numbers, at which running is in turn switched on and off."""
-        switches: list[int] = []
-        for entry in sorted(self.run_on or self.skip or ()):
-            first, last = (day_number(date.fromisoformat(end)) for end in (entry[:10], entry[-10:]))
-            first, last = max(first, FIRST_DAY), min(last, LAST_DAY)
-            if first > last:
-                continue
-            if switches and first <= switches[-1]:
-                switches[-1] = max(switches[-1], last + 1)
-            else:
-                switches += [first, last + 1]
-        return tuple(switches if self.skip is None else sorted({*switches} ^ {*ALWAYS_OPEN}))
 
-
-ALWAYS_OPEN = (FIRST_DAY, LAST_DAY + 1)
+@lru_cache(maxsize=256)
+def open_days(calendar: Calendar) -> tuple[int, ...]:
+    """Ascending day numbers, at which running is in turn switched on and off."""
+    switches: list[int] = []
+    for entry in sorted(calendar.run_on or calendar.skip or ()):
+        first, last = (day_number(date.fromisoformat(end)) for end in (entry[:10], entry[-10:]))
+        first, last = max(first, FIRST_DAY), min(last, LAST_DAY)
+        if first > last:
+            continue
+        if switches and first <= switches[-1]:
+            switches[-1] = max(switches[-1], last + 1)
+        else:
+            switches += [first, last + 1]
+    return tuple(switches if calendar.skip is None else sorted({*switches} ^ {*ALWAYS_OPEN}))

@@ -1,5 +1,7 @@
 """The pattern that each cycle stands for."""
 
+from functools import lru_cache
+
 from domain.schedules.clocks import DAY, HOUR, MINUTE, to_date
 from domain.schedules.cron import read_cron
 from domain.schedules.definition import Schedule
@@ -12,7 +14,8 @@ def recurring(schedule: Schedule) -> Pattern:
     if schedule.cron is not None:
         return read_cron(schedule.cron)
     if schedule.cycle in ("minute", "hour"):
-        return _through_the_day(schedule)
+        unit = HOUR if schedule.cycle == "hour" else MINUTE
+        return _through_the_day(unit, schedule.every or 1, schedule.minute or 0, schedule.between)
     rule = _day_rule(schedule)
     days = Days(rule, tuple(sorted(schedule.months))) if schedule.months else Days(rule)
     return Pattern(days, Times.only(_second_of_day(schedule.at or "00:00")))
@@ -23,10 +26,12 @@ def only_at(wall: int) -> Pattern:
     return Pattern(Days(DayRule((day.day,)), (day.month,), (day.year,)), Times.only(wall % DAY))
 
 
-def _through_the_day(schedule: Schedule) -> Pattern:
-    unit, every = HOUR if schedule.cycle == "hour" else MINUTE, schedule.every or 1
-    first, last = map(_second_of_day, schedule.between or ("00:00", "23:59"))
-    origin = first - first % unit + (schedule.minute or 0) * MINUTE
+@lru_cache(maxsize=1024)
+def _through_the_day(
+    unit: int, every: int, minute: int, between: tuple[str, str] | None
+) -> Pattern:
+    first, last = map(_second_of_day, between or ("00:00", "23:59"))
+    origin = first - first % unit + minute * MINUTE
     minutes = tuple(t // MINUTE for t in range(origin, last + 1, every * unit) if t >= first)
     # With no time of day, a search would visit every day in vain.
     return Pattern(Days() if minutes else Days(years=()), Times(minutes), unit, every)

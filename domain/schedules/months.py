@@ -26,6 +26,8 @@ class DayRule(NamedTuple):
         return _picked(self, monthrange(year, month))
 
 
+EVERY_DAY = DayRule()
+
 SAMPLE_YEARS = range(2000, 2028)
 """Between them, these start each month on every weekday, in leap years and in others."""
 

@@ -12,7 +12,7 @@ from typing import Final, Literal, NamedTuple
 
 from domain.schedules.calendars import ALWAYS_OPEN
 from domain.schedules.clocks import DAY, HOUR, MINUTE, YEARS, day_number, to_date
-from domain.schedules.months import SAMPLE_YEARS, DayRule
+from domain.schedules.months import EVERY_DAY, SAMPLE_YEARS, DayRule
 
 Direction = Literal[1, -1]
 FORWARD: Final = 1
@@ -56,7 +56,7 @@ class Times(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Days:
-    rule: DayRule = DayRule()
+    rule: DayRule = EVERY_DAY
     months: tuple[int, ...] = tuple(range(1, 13))
     years: tuple[int, ...] = tuple(YEARS)
     open_days: tuple[int, ...] = ALWAYS_OPEN

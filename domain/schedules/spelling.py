@@ -42,10 +42,10 @@ def read_zone(name: str) -> str:
         return name
     typed = name.strip().replace(" ", "_").casefold()
     same = sorted(zone for zone in _zones() if f"/{zone}".casefold().endswith(f"/{typed}"))
-    if same:
-        hint = f" Did you mean {min(same, key=lambda zone: zone.casefold() != typed)!r}?"
-    elif re.match(r"(utc|gmt)?[+-]\d", typed):
+    if re.match(r"(utc|gmt)?[+-]\d", typed):
         hint = ""  # The closest names, such as Etc/GMT+8, have the opposite sign.
+    elif same:
+        hint = f" Did you mean {min(same, key=lambda zone: zone.casefold() != typed)!r}?"
     else:
         hint = did_you_mean(typed, sorted(_zones()))
     advice = hint or " Name a place, such as 'Asia/Shanghai', or write 'UTC'."

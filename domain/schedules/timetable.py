@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from domain.schedules.calendars import Calendar
+from domain.schedules.calendars import Calendar, open_days
 from domain.schedules.clocks import (
     DAY,
     FIRST_DAY,
@@ -53,7 +53,7 @@ class Timetable:
         else:
             pattern, clock = recurring(schedule), self.clock
         if calendar:
-            pattern = replace(pattern, days=replace(pattern.days, open_days=calendar.open_days()))
+            pattern = replace(pattern, days=replace(pattern.days, open_days=open_days(calendar)))
         self._pattern = pattern
         self._ticks = Ticks(pattern, clock)
 

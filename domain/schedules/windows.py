@@ -90,13 +90,16 @@ def _overlap(period: Period, upstream: ScheduleHistory) -> _Expected:
 
 
 def _previous(downstream: Timetable, at: datetime, upstream: ScheduleHistory) -> _Expected:
-    tick = downstream.previous_tick(downstream.period(at).start)
+    period = downstream.period(at)
+    tick = downstream.previous_tick(period.start)
     if tick is None:
         return _Expected([])
     expected = _overlap(downstream.period(tick), upstream)
     # A first run is free, also when the upstream's range starts with it.
     begins = upstream.at(at).starts_at
-    return _Expected([]) if expected.expired and begins and tick < begins <= at else expected
+    if expected.expired and begins and tick < begins < period.end:
+        return _Expected([])
+    return expected
 
 
 def _latest(at: datetime, upstream: ScheduleHistory) -> _Expected:
