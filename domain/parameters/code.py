@@ -7,12 +7,14 @@ is: its placeholder becomes a reference to the environment, in the way that each
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from domain.kernel.errors import Invalid
 from domain.parameters import python, shell
 from domain.parameters.dates import DateExpression, Moment, date_expression, date_problem
 from domain.parameters.misspellings import looks_like_date
 from domain.parameters.placeholders import NAME, Edit, Placeholder, edited
 
 MAX_PROBLEMS = 20
+MAX_PASTED_LENGTH = 4_000_000
 
 
 class Language(Protocol):
@@ -43,6 +45,11 @@ def render(
             edits.append(Edit(found.start, found.end, values[found.text]))
         elif expression := _date_in_code(found.text):
             edits.append(Edit(found.start, found.end, expression.evaluate(moment)))
+    if sum(len(edit.text) for edit in edits) > MAX_PASTED_LENGTH:
+        raise Invalid(
+            f"Parameters add more than {MAX_PASTED_LENGTH:,} characters to the code. "
+            "Read the long ones from the environment."
+        )
     # Pasted text can open a quote or name a parameter, so references are placed afterwards.
     pasted = edited(code, edits)
     return syntax.refer_to(pasted, data) if data else pasted

@@ -2,7 +2,7 @@
 
 import re
 
-_LOOSE_FIELD = r"(?:yyyy|yy|mm|dd|hh24|hh|mi|ss)"
+_LOOSE_FIELD = r"(?>yyyy|yy|mm|dd|hh24|hh|mi|ss)"
 _LOOSE_STEP = r"(?:[+-] *\d+ *[a-z]*+|(?:start|end) *: *[a-z]*+)"
 _DATE_LIKE = re.compile(
     rf"(?i: *(?:{_LOOSE_FIELD}[\W\d_]*+)*?yyyy.*"

@@ -30,8 +30,8 @@ def placeholders(code: str) -> Sequence[Placeholder]:
 
 
 def assigned_names(code: str) -> set[str]:
-    found = _ASSIGNMENT.findall(code)
-    return {name for groups in found for name in NAME.findall(" ".join(groups).partition("$")[0])}
+    targets = " ".join(target for groups in _ASSIGNMENT.findall(code) for target in groups)
+    return set(NAME.findall(re.sub(r"\$\{?[\w-]+", " ", targets)))
 
 
 def refer_to(code: str, outside: Mapping[str, str]) -> str:

@@ -1,0 +1,106 @@
+import pytest
+
+from domain.kernel.errors import Invalid
+from tests.domain.parameters.support import AWKWARD, run
+
+# Each prints <value>, and a newline.
+PLACES = [
+    "printf '<%s>\\n' ${v}",
+    'echo "<${v}>"',
+    "echo '<${v}>'",
+    "printf %s $'<${v}>\\n'",
+    "cat <<EOF\n<${v}>\nEOF",
+    "cat <<'EOF'\n<${v}>\nEOF",
+    'cat <<-"E F"\n\t<${v}>\n\tE F',
+    "cat <<\\EOF | cat\n<${v}>\nEOF",
+    "cat <<EOF\n$(printf '<%s>' '${v}')\nEOF",
+    'cat <<< "<${v}>"',
+    "echo \"$(printf '<%s>' ${v})\"",
+    "echo \"`printf '<%s>' ${v}`\"",
+    "echo \"$(case a in a) echo '<${v}>';; esac)\"",
+    "printf '<%s>\\n' ${absent:-${v}}",
+    'echo "<${absent:-${v}}>"',
+    '# it\'s a comment\nx=${v}; echo "<$x>" # ${v}',
+    ": \"it's\" \\' $# $((1 << 2)); echo '<${v}>'",
+    '[[ ${v} == "$v" && 2 -gt 1 ]] && echo "<${v}>"',
+    'a=(${v} x); (echo "<${a[0]}>")',
+    '(v=other; echo "<${v}>")',
+    "bash -c 'echo \"<$v>\"'",
+]
+
+
+@pytest.mark.parametrize("value", AWKWARD)
+@pytest.mark.parametrize("script", PLACES)
+def test_an_outside_value_is_literal_wherever_it_stands(script, value):
+    assert run("shell", script, v=value) == f"<{value}>\n"
+
+
+def test_each_construct_leaves_the_next_one_readable():
+    value = AWKWARD[1]
+    assert run("shell", "\n".join(PLACES), v=value) == f"<{value}>\n" * len(PLACES)
+
+
+def test_bash_keeps_its_own_syntax():
+    script = "x=1; echo ${x} ${d} ${d:0:4} $[x+1] '$[abc].id' \\${d}"
+    assert run("shell", script, {"d": "20240131"}) == "1 20240131 2024 2 $[abc].id ${d}\n"
+    assert run("shell", script, d="20240131") == "1 20240131 2024 2 $[abc].id ${d}\n"
+
+
+def test_declared_values_and_dates_are_pasted():
+    script = "printf '<%s>' ${flags} '${yyyy-MM-dd-1d}'"
+    assert run("shell", script, {"flags": "-a -b"}) == "<-a><-b><2021-08-09>"
+
+
+def test_an_outside_value_stays_data_through_a_declared_one():
+    assert run("shell", "echo ${path}", {"path": "'/in/${v}'"}, v="a'; b") == "/in/a'; b\n"
+
+
+def test_the_rest_of_a_quoted_here_document_stays_literal():
+    script = "#!/bin/bash\ncat <<'EOF'\n$HOME `x` ${other} \\${v} \\\nEOF\necho $LINENO"
+    assert run("shell", script, v="1") == "$HOME `x` ${other} \\1 \\\n5\n"
+
+
+ARITHMETIC = [
+    "echo $(( ${v} + 1 ))",
+    "echo $(( (v) + 1 ))",
+    "echo $[${v}+1]",
+    "(( x = $v + 1 )); echo $x",
+    'let "x = ${v} + 1"; echo $x',
+    "declare -i x=${v}+1; echo $x",
+    '[[ -n x && "${v}" -gt 1 ]] && echo 3',
+    "s=0133; echo ${s:${v}:1}",
+    "a=(0 1 3); echo ${a[${v}]}",
+    "a[${v}]=3; echo ${a[2]}",
+    "cat <<EOF\n$((${v} + 1))\nEOF",
+]
+
+
+@pytest.mark.parametrize("script", ARITHMETIC)
+def test_arithmetic_takes_whole_numbers_only(script):
+    assert run("shell", script, v="2") == "3\n"
+    for value in ["a[$(echo ran >&2)]", "PATH=0", "other"]:
+        with pytest.raises(Invalid, match="'v' is used in arithmetic"):
+            run("shell", script, v=value)
+
+
+def test_a_command_in_a_subscript_is_refused_only_where_it_could_run():
+    value = "a[$(echo ran >&2)]"
+    assert run("shell", "x=${v}; echo $x", v=value) == f"{value}\n"
+    for script in ["x=${v}; echo $((x))", 'read "$v"', "echo ${!v}"]:
+        with pytest.raises(Invalid, match="'v' holds a substitution in square brackets"):
+            run("shell", script, v=value)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'eval "echo ${v}"',
+        "if true; then /bin/sh -ec 'echo ${v}'; fi",
+        "bash <<'EOF'\necho ${v}\nEOF",
+        "trap 'echo ${v}' EXIT",
+    ],
+)
+def test_a_program_given_as_text_takes_plain_values_only(script):
+    assert run("shell", script, v="eu-west/2027-01-05") == "eu-west/2027-01-05\n"
+    with pytest.raises(Invalid, match="'v' is given to a command that reads its text as a program"):
+        run("shell", script, v="it's; echo second")
