@@ -1,26 +1,30 @@
 """What someone should know about the first run of a version that has just gone live."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import islice
 from shlex import quote
 
 from commands.access.authorization import may_read
-from commands.instances.needs import ticks_in_window, upstream_tasks
-from commands.instances.versions import timetable_of
+from commands.instances.needs import upstream_tasks
+from commands.instances.versions import history_of, timetable_of
+from commands.tasks.lookup import visible_name
 from commands.work import Reader
-from domain.instances.cursors import CURSORS
+from domain.instances.cursors import INSTANT, tick_after
 from domain.instances.instance import SLOTS, tick_slot
+from domain.instances.standings import deciding
+from domain.schedules.history import ScheduleHistory
+from domain.schedules.timetable import Timetable
+from domain.schedules.windows import Range, expected_ticks, upstream_expired
+from domain.tasks.edges import Edge
 from domain.tasks.task import Task
 
 MOST_NOTES = 20
 
 
 def first_run_notes(reader: Reader, tasks: Sequence[Task]) -> list[str]:
-    notes: list[str] = []
-    for task in tasks:
-        if len(notes) < MOST_NOTES and task.eras:
-            notes += _notes_on(reader, task)
-    return notes[:MOST_NOTES]
+    notes = (note for task in tasks if task.eras for note in _notes_on(reader, task))
+    return list(islice(notes, MOST_NOTES))
 
 
 def backfill_command(reader: Reader, task: Task, first: datetime, last: datetime) -> str:
@@ -31,28 +35,59 @@ def backfill_command(reader: Reader, task: Task, first: datetime, last: datetime
 
 def _notes_on(reader: Reader, task: Task) -> Iterator[str]:
     assert task.live
-    if (cursor := reader.find(CURSORS, task.id)) is None:
+    era, history = task.eras[-1], history_of(reader, task)
+    if era.since > reader.now:
+        yield (
+            f"The instances of {task.name} that were made ahead stand, so its new schedule begins "
+            f"at {era.since + INSTANT:%Y-%m-%dT%H:%M:%SZ}. A change that asks to regenerate "
+            "replaces them."
+        )
+    if (at := tick_after(history, max(reader.now, era.since))) is None:
         yield f"{task.name} is expired: its schedule has no tick left."
         return
-    at = cursor.next.tick
     for edge, id in task.live.upstreams():
-        if edge.window == "previous":
-            continue
-        for upstream in upstream_tasks(reader, edge, id):
+        for upstream in upstream_tasks(reader, edge, id) if edge.window != "previous" else ():
             if not upstream.eras or not may_read(reader, upstream.project):
                 continue
-            ticks = ticks_in_window(reader, edge, task.project, task.live, at, upstream)
-            if ticks and ticks[-1] > at:
-                yield (
-                    f"{task.name} will wait for ticks of {upstream.name} that are later than its "
-                    "own. For yesterday's, write `window: {unit: day, from: -1, to: -1}`."
-                )
-            early = [tick for tick in ticks if tick <= upstream.eras[0].since]
-            reader.prefetch(SLOTS, (tick_slot(upstream.id, tick) for tick in early))
-            missing = [t for t in early if reader.find(SLOTS, tick_slot(upstream.id, t)) is None]
-            if missing and edge.if_missing == "block":
-                command = backfill_command(reader, upstream, missing[0], missing[-1])
-                yield (
-                    f"The first run of {task.name} needs ticks of {upstream.name} from before that "
-                    f"went live. Fill them: `{command}`."
-                )
+            if isinstance(edge.window, Range) or upstream.eras[-1].schedule != era.schedule:
+                yield from _notes_on_edge(reader, task, history.current, at, edge, upstream)
+
+
+def _notes_on_edge(
+    reader: Reader, task: Task, own: Timetable, at: datetime, edge: Edge, upstream: Task
+) -> Iterator[str]:
+    name, history = visible_name(reader, upstream, task.project), history_of(reader, upstream)
+    if _looks_ahead(edge, own, at, history):
+        yield (
+            f"{task.name} will wait for ticks of {name} that are later than its own. "
+            "For yesterday's, write `window: {unit: day, from: -1, to: -1}`."
+        )
+    if edge.if_missing == "pass":
+        return
+    if upstream_expired(edge.window, own, at, history):
+        yield (
+            f"The first run of {task.name} will block, since {name} is expired then. Extend its "
+            "schedule's range, or set `if_missing: pass` on the edge."
+        )
+    past = [tick for tick in expected_ticks(edge.window, own, at, history) if tick < reader.now]
+    slots = {tick: tick_slot(upstream.id, tick) for tick in past}
+    reader.prefetch(SLOTS, slots.values())
+    if missing := [t for t in past if not deciding(reader.scan(SLOTS, slots[t]), "scheduled")]:
+        command = backfill_command(reader, upstream, missing[0], missing[-1])
+        yield (
+            f"The first run of {task.name} needs ticks of {name} that have no instance. "
+            f"Fill them: `{command}`."
+        )
+
+
+def _looks_ahead(edge: Edge, own: Timetable, first: datetime, upstream: ScheduleHistory) -> bool:
+    """Tried at its first tick, and at the earliest of each of its next days."""
+    at: datetime | None = first
+    for _ in range(2 if isinstance(edge.window, Range) else 8):
+        if at is None:
+            break
+        if (ticks := expected_ticks(edge.window, own, at, upstream)) and ticks[-1] > at:
+            return True
+        tomorrow = own.whole_day(at.astimezone(own.zone).date() + timedelta(days=1))
+        at = own.next_after(tomorrow.start - INSTANT)
+    return False

@@ -12,7 +12,7 @@ from commands.resources.files import store_blob
 from commands.tasks.candidates import declared_params
 from commands.work import Reader, Work
 from domain.instances.events import InstanceStarted
-from domain.instances.instance import Instance
+from domain.instances.instance import ON_TICKS, Instance
 from domain.kernel.errors import Invalid, Refusal
 from domain.parameters.values import Moment, built_ins, resolve
 from domain.projects.credentials import Secret, Source
@@ -53,7 +53,7 @@ def start(
     )
     try:
         declared = declared_params(project, version)
-        outside = _outside_values(work, instance, version, needs, declared)
+        outside = _outside_values(work, instance, version, declared)
         given = built_ins(
             moment,
             task_name=instance.task,
@@ -72,23 +72,21 @@ def start(
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
     attempts = {need.standing.instance: need.standing.attempt for need in needs if need.standing}
-    if len(attempts) <= MOST_UPSTREAMS_IN_AN_EVENT:
+    # Every member of this project reads the event, and may not know another's instances.
+    is_foreign = any(need.foreign_edge_to for need in needs)
+    if len(attempts) <= MOST_UPSTREAMS_IN_AN_EVENT and not is_foreign:
         return {"upstream": attempts}
     return {"upstream_digest": store_blob(work, json.dumps(attempts).encode())}
 
 
 def _outside_values(
-    reader: Reader,
-    instance: Instance,
-    version: Submission,
-    needs: Sequence[Need],
-    declared: dict[str, str],
+    reader: Reader, instance: Instance, version: Submission, declared: dict[str, str]
 ) -> dict[str, str]:
     inputs, for_run = version.definition.inputs, reader.load(Run, instance.run).params
     values = {name: value for name, value in for_run.items() if takes(version, declared, name)}
     for name in inputs.keys() - values.keys():
         target, output = split_input(inputs[name])
-        outputs = _outputs_of(reader, instance, version, needs, version.links.get(target))
+        outputs = _outputs_of(reader, instance, version, version.links.get(target))
         if output in outputs:
             values[name] = outputs[output]
         elif name not in declared:
@@ -105,14 +103,16 @@ def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
 
 
 def _outputs_of(
-    reader: Reader, instance: Instance, version: Submission, needs: Sequence[Need], id: str | None
+    reader: Reader, instance: Instance, version: Submission, id: str | None
 ) -> dict[str, str]:
-    """Those of the latest instance of that task in the window."""
-    found = [need for need in needs if need.upstream_id == id]
-    if not found and instance.kind not in ("scheduled", "backfill"):
-        edges = (edge for edge, upstream in version.upstreams() if upstream == id)
-        found = [need for e in edges for need in Needs(reader, instance).outside_run(e, str(id))]
-    standing = found[0].standing if found else None
+    """Those of that task's latest instance in the windows of the edges that name it."""
+    needs = Needs(reader, instance)
+    edges = [(edge, upstream) for edge, upstream in version.upstreams() if upstream == id]
+    found = [need for edge in edges for need in needs.of_edge(*edge)]
+    if not found and instance.kind not in ON_TICKS:
+        found = [need for edge in edges for need in needs.outside_run(*edge)]
+    latest = max(found, key=lambda need: need.tick or instance.scheduled_at, default=None)
+    standing = latest.standing if latest else None
     succeeded = standing and standing.outcome == "succeeded"
     return reader.load(Instance, standing.instance).outputs if standing and succeeded else {}
 

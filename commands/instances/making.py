@@ -1,3 +1,6 @@
+"""Bringing an instance into being, already placed."""
+
+import logging
 from datetime import datetime
 from typing import Any
 
@@ -5,11 +8,15 @@ from commands.access.authorization import project_of
 from commands.instances.needs import wait_of
 from commands.tasks.lookup import workflow_of
 from commands.work import Reader, Work
-from domain.instances.events import InstanceCreated
+from domain.instances.events import InstanceCreated, InstanceFailed
 from domain.instances.holds import Hold
-from domain.instances.instance import Instance
+from domain.instances.instance import ENDED, Instance
 from domain.runs.run import Run
 from domain.tasks.task import Task
+
+UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
+
+log = logging.getLogger(__name__)
 
 
 def hold_on(reader: Reader, task: Task) -> Hold | None:
@@ -38,6 +45,19 @@ def make_instance(work: Work, run: Run, task: Task, at: datetime, **details: Any
 def create_placed(work: Work, project: str, event: InstanceCreated) -> Instance:
     """The event says what it waits for, so that it is never queued by mistake."""
     id = work.new_id(Instance)
-    if not event.hold and (wait := wait_of(work, Instance.of(id, project, event, work.now, 0))):
-        event = event.replace(waits_for=wait)
-    return work.create(Instance, id, event, project)
+    try:
+        wait = None if event.hold else wait_of(work, Instance.of(id, project, event, work.now, 0))
+    except Exception:  # one task's fault must not hold up those that are made with it
+        log.exception("The instance %s of %s cannot be placed.", id, event.task)
+        return fail_for_a_fault(work, work.create(Instance, id, event, project), UNPLACEABLE)
+    return work.create(Instance, id, event.replace(waits_for=wait) if wait else event, project)
+
+
+def fail_for_a_fault(work: Work, instance: Instance, message: str) -> Instance:
+    """A failure is seen, alerts its owners, holds back its downstream, and can be rerun."""
+    if instance.state in ENDED:
+        return instance
+    failed = InstanceFailed(
+        **instance.about, failure="not_started", message=message, will_retry=False
+    )
+    return work.record(instance, [failed])

@@ -1,22 +1,24 @@
 """What an instance needs before it may start. Releasing, claiming and explaining all ask here."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import datetime
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from commands.instances.slots import Slots
 from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
 from commands.work import Reader
-from domain.instances.cursors import CURSORS, tick_before
+from domain.instances.cursors import tick_before
 from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
 from domain.instances.waits import Cause, Wait
 from domain.kernel.errors import Invalid
 from domain.runs.run import Run
-from domain.schedules.history import ScheduleHistory
 from domain.schedules.windows import expected_ticks, upstream_expired
 from domain.tasks.edges import Edge
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
+from domain.workflows.workflow import Workflow
 
 
 class Need(NamedTuple):
@@ -25,6 +27,15 @@ class Need(NamedTuple):
     """The instance that decides it, if there is one."""
     wait: Wait | None
     """None once it is met."""
+    tick: datetime | None = None
+    foreign_edge_to: str | None = None
+    """The task or workflow that its edge names, if that is in another project."""
+
+    @property
+    def recorded_wait(self) -> Wait | None:
+        """What an event may say, since every member of the instance's project reads it."""
+        edge_to = self.foreign_edge_to
+        return self.wait.veiled(edge_to) if self.wait and edge_to else self.wait
 
 
 def wait_of(reader: Reader, instance: Instance) -> Wait | None:
@@ -33,7 +44,8 @@ def wait_of(reader: Reader, instance: Instance) -> Wait | None:
     wait = instance.waits_for
     if wait and wait.cause == "retry" and wait.until and wait.until > reader.now:
         return wait
-    return next((need.wait for need in Needs(reader, instance) if need.wait), None)
+    need = Needs(reader, instance).one_unmet()
+    return need.recorded_wait if need else None
 
 
 def ticks_in_window(
@@ -47,6 +59,10 @@ def upstream_tasks(reader: Reader, edge: Edge, id: str) -> list[Task]:
     return [reader.load(Task, id)] if edge.task else production_tasks(reader, id)
 
 
+# For one commit: which task, if any, last held up a wait for a whole workflow.
+_HOLDOUTS: WeakKeyDictionary[Reader, dict[Hashable, str | None]] = WeakKeyDictionary()
+
+
 class Needs:
     """Iterates from the need that is likely to be met last, so that one wait usually suffices."""
 
@@ -55,37 +71,76 @@ class Needs:
         self._instance = instance
         self._version = version_of(reader, instance)
         self._run = run or reader.load(Run, instance.run)
+        self._slots = Slots(reader, self._run)
 
     def __iter__(self) -> Iterator[Need]:
-        if (
-            self._version.definition.self_dependency == "ordered"
-            and self._instance.kind in ON_TICKS
-        ):
-            yield from self._predecessor()
-        for edge, id in reversed(list(self._version.upstreams())):
+        yield from self._predecessor()
+        for edge, id in self._edges():
             yield from self.of_edge(edge, id)
+
+    def one_unmet(self) -> Need | None:
+        """It may miss one that came up within this commit, which the claim then finds."""
+        if need := _first_unmet(self._predecessor()):
+            return need
+        for edge, id in self._edges():
+            if edge.workflow and self._instance.kind in ON_TICKS:
+                need = self._holdout(edge, id)
+            else:
+                need = _first_unmet(self.of_edge(edge, id))
+            if need:
+                return need
+        return None
 
     def of_edge(self, edge: Edge, id: str) -> Iterator[Need]:
         if self._instance.kind == "debug":  # its peers are drafts, in production or not
-            peers = [id] if edge.task else []
-            yield from (self._peer(edge, peer) for peer in peers if self._is_peer(edge, peer))
+            if edge.task and self._is_peer(edge, id):
+                yield self._peer(edge, id)
             return
         upstreams = upstream_tasks(self._reader, edge, id)
         if not upstreams and id != self._version.inherited.workflow_id:
-            yield _unmet("orphaned", id)
+            yield self._placed(_unmet("orphaned", id), id, self._reader.load(Workflow, id).project)
         for upstream in reversed(upstreams):
-            if self._instance.kind not in ON_TICKS and self._is_peer(edge, upstream.id):
-                yield self._peer(edge, upstream.id)
-            elif upstream.live is None or (self._instance.kind in ON_TICKS and not upstream.eras):
-                yield _unmet("orphaned", upstream.id)
-            elif self._instance.kind in ON_TICKS:
-                yield from self._in_window(edge, upstream)
+            yield from self._of_task(edge, id, upstream)
 
     def outside_run(self, edge: Edge, id: str) -> Iterator[Need]:
         """For a manual run, which waits for no outsider but may read the outputs of one."""
         upstream = self._reader.load(Task, id)
         if upstream.eras and not self._is_peer(edge, id):
             yield from self._in_window(edge, upstream)
+
+    def _edges(self) -> Iterator[tuple[Edge, str]]:
+        return reversed(list(self._version.upstreams()))
+
+    def _holdout(self, edge: Edge, id: str) -> Need | None:
+        """All who wait alike for a whole workflow share one search through its tasks."""
+        instance, known = self._instance, _HOLDOUTS.setdefault(self._reader, {})
+        alike = (instance.project, self._version.inherited.schedule, instance.scheduled_at)
+        key = (edge, id, *alike, self._run.backfill and self._run.id)
+        if key in known:
+            if (task_id := known[key]) is None:
+                return None
+            task = self._reader.load(Task, task_id)
+            is_member = task.workflow_id == task.live_workflow_id == id
+            if is_member and (need := _first_unmet(self._of_task(edge, id, task))):
+                return need
+        need = _first_unmet(self.of_edge(edge, id))
+        if need is None or need.upstream_id != id:
+            known[key] = need.upstream_id if need else None
+        return need
+
+    def _of_task(self, edge: Edge, id: str, upstream: Task) -> Iterator[Need]:
+        on_ticks = self._instance.kind in ON_TICKS
+        if not on_ticks and self._is_peer(edge, upstream.id):
+            yield self._peer(edge, upstream.id)
+        elif upstream.live is None or (on_ticks and not upstream.eras):
+            yield self._placed(_unmet("orphaned", upstream.id), id, upstream.project)
+        elif on_ticks:
+            for need in self._in_window(edge, upstream):
+                yield self._placed(need, id, upstream.project)
+
+    def _placed(self, need: Need, edge_to: str, project: str) -> Need:
+        is_home = project == self._instance.project
+        return need if is_home else need._replace(foreign_edge_to=edge_to)
 
     def _is_peer(self, edge: Edge, task_id: str) -> bool:
         is_other = task_id != self._instance.task_id
@@ -96,19 +151,15 @@ class Needs:
         return _decided_by(self._reader.find(SLOTS, slot), edge, task_id, slot, None)
 
     def _in_window(self, edge: Edge, upstream: Task) -> Iterator[Need]:
-        reader, at = self._reader, self._instance.scheduled_at
-        own = timetable_of(reader, self._instance.project, self._version.inherited.schedule)
-        history = self._history(upstream)
+        reader, instance = self._reader, self._instance
+        own = timetable_of(reader, instance.project, self._version.inherited.schedule)
+        window = (edge.window, own, instance.scheduled_at, self._slots.history(upstream))
         try:
-            ticks = expected_ticks(edge.window, own, at, history)
+            ticks = expected_ticks(*window)
         except Invalid:  # the upstream has become more frequent since this was submitted
             yield _unmet("window_too_wide", upstream.id)
             return
-        if (
-            not ticks
-            and edge.if_missing == "block"
-            and upstream_expired(edge.window, own, at, history)
-        ):
+        if not ticks and edge.if_missing == "block" and upstream_expired(*window):
             yield _unmet("expired", upstream.id)
         if len(ticks) > 1:
             reader.prefetch(SLOTS, (tick_slot(upstream.id, tick) for tick in ticks))
@@ -116,63 +167,43 @@ class Needs:
             yield self._at_tick(edge, upstream, tick)
 
     def _at_tick(self, edge: Edge, upstream: Task, tick: datetime) -> Need:
-        slot = tick_slot(upstream.id, tick)
-        is_ours = self._backfills(upstream, tick)
-        if (standing := self._deciding(slot, is_ours)) or is_ours:
-            return _decided_by(standing, edge, upstream.id, slot, tick)
-        backfill, cursor = self._run.backfill, self._reader.find(CURSORS, upstream.id)
-        if backfill and backfill.ignore_missing:
-            return Need(upstream.id, None, None)
-        if cursor and tick >= cursor.next.tick:
-            return _unmet("upstream_tick", upstream.id, slot, tick)
-        if edge.if_missing == "pass" or (
-            edge.window == "previous" and self._predates(upstream, tick)
-        ):
-            return Need(upstream.id, None, None)
-        return _unmet("missing", upstream.id, slot, tick)
-
-    def _predates(self, upstream: Task, tick: datetime) -> bool:
-        return tick <= upstream.eras[0].since
+        if need := self._of_instance_at(edge, upstream, tick):
+            return need
+        if not (self._run.backfill and self._run.backfill.ignore_missing):
+            if self._slots.is_yet_to_come(upstream, tick):
+                return _unmet("upstream_tick", upstream.id, tick)
+            is_first_run = edge.window == "previous" and tick <= upstream.eras[0].since
+            if edge.if_missing == "block" and not is_first_run:
+                return _unmet("missing", upstream.id, tick)
+        return Need(upstream.id, None, None, tick)
 
     def _predecessor(self) -> Iterator[Need]:
-        """The instance before this one. Ticks that have none are passed over."""
-        task = self._reader.load(Task, self._instance.task_id)
-        if not task.eras:
+        """For `ordered`: the instance before this one. Skipped ticks are passed over."""
+        instance = self._instance
+        if self._version.definition.self_dependency != "ordered" or instance.kind not in ON_TICKS:
             return
-        at = self._instance.scheduled_at
-        on_schedule = tick_before(self._history(task), at)
-        for tick in dict.fromkeys(filter(None, (on_schedule, self._instance.previous_tick))):
-            slot, is_ours = tick_slot(task.id, tick), self._backfills(task, tick)
-            if (standing := self._deciding(slot, is_ours)) or is_ours:
-                yield _decided_by(standing, None, task.id, slot, tick)
+        if not (task := self._reader.load(Task, instance.task_id)).eras:
+            return
+        history = self._slots.history(task)
+        at: datetime | None = instance.scheduled_at
+        while at and (tick := tick_before(history, at)):
+            if need := self._of_instance_at(None, task, tick):
+                yield need
                 return
+            if instance.kind == "scheduled" and self._slots.is_yet_to_come(task, tick):
+                yield _unmet("upstream_tick", task.id, tick)
+                return
+            at = self._slots.skipped_since(task, tick)
 
-    def _history(self, upstream: Task) -> ScheduleHistory:
-        """A backfill makes its ticks by today's schedule, so it expects its own by that too."""
-        history = history_of(self._reader, upstream)
-        is_ours = self._run.backfill and upstream.id in self._run.members
-        return ScheduleHistory.always(history.current) if is_ours else history
+    def _of_instance_at(self, edge: Edge | None, task: Task, tick: datetime) -> Need | None:
+        standing = self._slots.deciding(task, tick)
+        if standing or self._slots.is_backfilled(task, tick):
+            return _decided_by(standing, edge, task.id, tick_slot(task.id, tick), tick)
+        return None
 
-    def _backfills(self, task: Task, tick: datetime) -> bool:
-        """Whether this instance's own backfill makes, or will make, that tick."""
-        if (backfill := self._run.backfill) is None or task.id not in self._run.members:
-            return False
-        zone = timetable_of(self._reader, task.project, task.eras[-1].schedule).zone
-        return backfill.first <= tick.astimezone(zone).date() <= backfill.last
 
-    def _deciding(self, slot: str, is_ours: bool) -> Standing | None:
-        if is_ours and not self._run.made:
-            return None
-        standings = [s for s in self._reader.scan(SLOTS, slot) if s.outcome != "skipped"]
-        if is_ours:
-            standings = [s for s in standings if s.run == self._run.id]
-        elif self._instance.kind == "backfill":  # all but backfills that ended without starting
-            standings = [
-                s for s in standings if s.counts_for_schedule or s.attempt or s.outcome != "failed"
-            ]
-        else:
-            standings = [s for s in standings if s.counts_for_schedule]
-        return standings[-1] if standings else None
+def _first_unmet(needs: Iterator[Need]) -> Need | None:
+    return next((need for need in needs if need.wait), None)
 
 
 def _decided_by(
@@ -181,10 +212,11 @@ def _decided_by(
     outcome = standing.outcome if standing else "pending"
     failed = outcome in ("failed", "skipped")
     if outcome == "succeeded" or (failed and edge and edge.if_failed == "pass"):
-        return Need(task_id, standing, None)
+        return Need(task_id, standing, None, tick)
     wait = Wait(cause="upstream", on=slot, upstream_id=task_id, upstream_tick=tick, failed=failed)
-    return Need(task_id, standing, wait)
+    return Need(task_id, standing, wait, tick)
 
 
-def _unmet(cause: Cause, id: str, slot: str | None = None, tick: datetime | None = None) -> Need:
-    return Need(id, None, Wait(cause=cause, on=slot, upstream_id=id, upstream_tick=tick))
+def _unmet(cause: Cause, id: str, tick: datetime | None = None) -> Need:
+    slot = tick_slot(id, tick) if tick else None
+    return Need(id, None, Wait(cause=cause, on=slot, upstream_id=id, upstream_tick=tick), tick)

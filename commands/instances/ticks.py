@@ -1,107 +1,133 @@
 """Turning the passing of time into instances: exactly one for each tick of each task."""
 
-from datetime import UTC, datetime, time, timedelta
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import islice, takewhile
-from zoneinfo import ZoneInfo
 
 from commands.access.authorization import project_of
-from commands.instances.making import hold_on, make_instance
+from commands.instances.making import fail_for_a_fault, hold_on, make_instance
 from commands.instances.needs import wait_of
-from commands.instances.versions import history_of, timetable_of
-from commands.instances.waking import place_again, unstarted
-from commands.work import Work, policy
-from domain.instances import decisions
-from domain.instances.cursors import CURSORS, DUE, Cursor, CursorMove, NextTick, tick_after
+from commands.instances.rescheduling import move_to_new_schedule, regenerate, stop_ticking
+from commands.instances.versions import history_of
+from commands.instances.waking import place_again
+from commands.instances.warming import warm_instances, warm_needs
+from commands.work import Work
+from domain.instances.catching_up import missed_ticks
+from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
 from domain.instances.events import InstanceRegenerated, InstanceRerun
 from domain.instances.instance import ALARMS, SLOTS, WAITERS, Instance, tick_slot
-from domain.kernel.aggregates import Change
 from domain.kernel.indexes import instant_key
-from domain.projects.calendars import CalendarSet, NamedCalendar
-from domain.projects.project import Project, ProjectConfigured
 from domain.runs.run import SCHEDULED_RUNS, Run, RunCreated
-from domain.schedules.history import ScheduleHistory
 from domain.tasks.events import TaskRescheduled, TicksSkipped
-from domain.tasks.task import TASKS_IN, USES, Task
-from domain.tasks.versions import Submission
+from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 
+__all__ = ["advance_clock", "move_to_new_schedule", "regenerate", "stop_ticking"]
+
 SLICE = 400  # instances a command, so that other commands never wait long
-MOST_SKIPPED_AN_EVENT = 5000
-LATE_AFTER = timedelta(seconds=60)  # for `catch_up: none`
+SKIPS_AN_INSTANCE = 20  # skipping this many ticks takes about as long as making one
+STOPPED = "Its schedule could not be followed. Take the task offline, and submit it, to resume."
+
+log = logging.getLogger(__name__)
 
 
 def advance_clock(work: Work) -> datetime | None:
     """Do one slice of what is due, and say when more will be."""
-    now, budget = instant_key(work.now), SLICE
-    while due := list(islice(takewhile(lambda c: c.due <= now, work.scan(DUE)), budget)):
-        budget -= len(due)
-        tasks = work.load_all(Task, (cursor.task_id for cursor in due))
-        for index in (SLOTS, WAITERS):
-            work.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
-        work.prefetch(
-            SCHEDULED_RUNS, ((_group(t), c.tick) for t, c in zip(tasks, due, strict=True))
-        )
-        for task, cursor in zip(tasks, due, strict=True):
-            _use_tick(work, task, cursor)
-    alarms = islice(takewhile(lambda alarm: alarm.at <= now, work.scan(ALARMS)), SLICE)
-    for instance in work.load_all(Instance, [alarm.instance for alarm in alarms]):
-        place_again(work, instance.id)
-    work.settle()
-    cursor_ahead, alarm_ahead = work.find(DUE), work.find(ALARMS)
-    times = [*filter(None, (cursor_ahead and cursor_ahead.due, alarm_ahead and alarm_ahead.at))]
+    try:
+        with _as_one(work):
+            _use_ticks(work)
+    except Exception:  # one task's fault must not stop the clock for the rest
+        for each in _due(work, SLICE):
+            _use_tick_alone(work, each)
+    _ring_alarms(work)
+    cursor, alarm = work.find(DUE), work.find(ALARMS)
+    times = [*filter(None, (cursor and cursor.due, alarm and alarm.at))]
     return datetime.fromisoformat(min(times)) if times else None
 
 
-def _use_tick(work: Work, task: Task, cursor: Cursor) -> None:
-    was, project = cursor.next, project_of(work, task.project)
-    history = history_of(work, task)
+@contextmanager
+def _as_one(work: Work) -> Iterator[None]:
+    with work.tentatively():
+        yield
+        work.settle()
 
-    def move_past(tick: datetime, made: bool) -> CursorMove:
-        following = NextTick.of(tick_after(history, tick), project)
-        return CursorMove(was=was, now=following, last_made=tick if made else cursor.last)
 
-    if missed := _missed_ticks(work, task, history, was.tick):
-        skipped = TicksSkipped(
-            task=task.name,
-            first=missed[0],
-            last=missed[-1],
-            count=len(missed),
-            cursor=move_past(missed[-1], made=False),
-        )
-        work.record(task, [skipped])
-    elif existing := _scheduled_instance(work, task, was.tick):  # regeneration came by again
-        work.record(task, [TaskRescheduled(task=task.name, cursor=move_past(was.tick, made=True))])
+def _due(work: Work, most: int) -> list[Cursor]:
+    now = instant_key(work.now)
+    return list(islice(takewhile(lambda cursor: cursor.due <= now, work.scan(DUE)), most))
+
+
+def _use_ticks(work: Work) -> None:
+    budget = SLICE
+    while budget > 0 and (due := _due(work, budget)):
+        for task, cursor in _warmed(work, due):
+            if budget > 0:
+                budget -= 1 + _use_tick(work, task, cursor) // SKIPS_AN_INSTANCE
+
+
+def _warmed(work: Work, due: list[Cursor]) -> list[tuple[Task, Cursor]]:
+    pairs = list(zip(work.load_all(Task, (cursor.task_id for cursor in due)), due, strict=True))
+    homes = {id for task, _ in pairs for id in (task.workflow_id, task.live_workflow_id) if id}
+    work.load_all(Workflow, homes)
+    for index in (SLOTS, WAITERS):
+        work.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
+    runs = {(id, cursor.tick) for task, cursor in pairs if (id := task.live_workflow_id)}
+    work.prefetch(SCHEDULED_RUNS, runs)
+    warm_needs(work, ((task, datetime.fromisoformat(cursor.tick)) for task, cursor in pairs))
+    return pairs
+
+
+def _use_tick_alone(work: Work, cursor: Cursor) -> None:
+    task = work.load(Task, cursor.task_id)
+    try:
+        with _as_one(work):
+            _use_tick(work, task, cursor)
+    except Exception:
+        log.exception("The schedule of %s cannot be followed, and stops here.", task.address)
+        stop = TaskRescheduled(task=task.name, cursor=stop_ticking(work, task))
+        with _as_one(work):
+            work.record(task, [stop])
+        with suppress(Exception), _as_one(work):  # it may be the very thing that cannot be done
+            tick = cursor.next.tick
+            instance = make_instance(work, _run_at(work, task, tick), task, tick)
+            fail_for_a_fault(work, instance, STOPPED)
+
+
+def _use_tick(work: Work, task: Task, cursor: Cursor) -> int:
+    """Move the cursor on, and say how many ticks it skipped."""
+    assert task.live
+    was, project, history = cursor.next, project_of(work, task.project), history_of(work, task)
+    giving_up = missed_ticks(task.live.definition.catch_up, history, was.tick, work.now)
+    missed = list(islice(giving_up, SLICE * SKIPS_AN_INSTANCE))
+    last = missed[-1] if missed else was.tick
+    move = CursorMove(was=was, now=NextTick.of(tick_after(history, last), project))
+    if missed:
+        move = move.replace(skipped_to=last)
+        span = {"first": was.tick, "last": last, "count": len(missed)}
+        work.record(task, [TicksSkipped(task=task.name, cursor=move, **span)])
+    elif existing := _scheduled_instance(work, task, was.tick):  # the cursor was set back
+        work.record(task, [TaskRescheduled(task=task.name, cursor=move)])
         _revive(work, task, existing)
     else:
-        run = _run_at(work, task, was.tick)
-        previous, move = cursor.last, move_past(was.tick, made=True)
-        make_instance(work, run, task, was.tick, previous_tick=previous, cursor=move)
+        make_instance(work, _run_at(work, task, was.tick), task, was.tick, cursor=move)
+    return len(missed)
 
 
-def _missed_ticks(
-    work: Work, task: Task, history: ScheduleHistory, first: datetime
-) -> list[datetime]:
-    """The ticks from `first` on that the task's `catch_up` gives up."""
-    assert task.live
-    catch_up = task.live.definition.catch_up
-    missed: list[datetime] = []
-    tick: datetime | None = first
-    while catch_up != "all" and tick and len(missed) < MOST_SKIPPED_AN_EVENT:
-        following = tick_after(history, tick)
-        overtaken = following is not None and following <= work.now
-        if not overtaken and (catch_up == "latest" or work.now - tick <= LATE_AFTER):
-            break
-        missed.append(tick)
-        tick = following
-    return missed
-
-
-def _group(task: Task) -> str:
-    return task.live_workflow_id or task.id
+def _ring_alarms(work: Work) -> None:
+    now = instant_key(work.now)
+    alarms = islice(takewhile(lambda alarm: alarm.at <= now, work.scan(ALARMS)), SLICE)
+    instances = work.load_all(Instance, [alarm.instance for alarm in alarms])
+    with suppress(Exception):  # placing each instance finds whose fault it is
+        warm_instances(work, instances)
+    for instance in instances:
+        place_again(work, instance.id)
+    work.settle()
 
 
 def _run_at(work: Work, task: Task, tick: datetime) -> Run:
-    workflow = work.get(Workflow, _group(task))
+    workflow = work.load(Workflow, task.live_workflow_id) if task.live_workflow_id else None
     if workflow and (id := work.find(SCHEDULED_RUNS, tick_slot(workflow.id, tick))):
         return work.load(Run, id)
     event = RunCreated(
@@ -119,79 +145,12 @@ def _scheduled_instance(work: Work, task: Task, tick: datetime) -> Instance | No
 
 
 def _revive(work: Work, task: Task, instance: Instance) -> None:
+    """It was made ahead and skipped, and now its tick is back."""
     if instance.state == "skipped" and task.live:
-        version, hold = task.live.version, hold_on(work, task)
+        about, version = instance.about, task.live.version
         wait = wait_of(work, instance.replace(version=version))
-        event = InstanceRerun(**instance.about, version=version, waits_for=wait, hold=hold)
-        work.record(instance, [event])
-
-
-def move_to_new_schedule(
-    work: Work, project: Project, task: Task, version: Submission, regenerating: bool
-) -> tuple[datetime, CursorMove | None]:
-    """When a version's schedule takes over, and where that leaves the task's cursor."""
-    if (schedule := version.inherited.schedule) is None:
-        return work.now, stop_ticking(work, task)
-    cursor, takes_over = work.find(CURSORS, task.id), work.now
-    if cursor and cursor.next.tick <= work.now:
-        return takes_over, None  # overdue ticks come first, by the schedule that they fell under
-    last = cursor.last if cursor else None
-    if last and last > work.now and not regenerating:  # made a day ahead: that day stands
-        zone = ZoneInfo(project.timezone)
-        midnight = datetime.combine(last.astimezone(zone).date() + timedelta(days=1), time(), zone)
-        takes_over = midnight.astimezone(UTC) - timedelta(microseconds=1)
-    tick = timetable_of(work, project.name, schedule).next_after(takes_over)
-    return takes_over, _move(cursor, NextTick.of(tick, project), last_made_by=takes_over)
-
-
-def stop_ticking(work: Work, task: Task) -> CursorMove | None:
-    cursor = work.find(CURSORS, task.id)
-    return CursorMove(was=cursor.next) if cursor else None
-
-
-def _move(cursor: Cursor | None, to: NextTick | None, last_made_by: datetime) -> CursorMove | None:
-    was, last = (cursor.next, cursor.last) if cursor else (None, None)
-    if was == to:
-        return None
-    return CursorMove(was=was, now=to, last_made=last if last and last <= last_made_by else None)
-
-
-def regenerate(work: Work, task: Task, take_new_version: bool = True) -> None:
-    """Bring the instances that were made ahead, and are not yet due, in line with production."""
-    assert task.live
-    history = history_of(work, task) if task.eras else None
-    for instance in unstarted(work, task):
-        at = instance.scheduled_at
-        if instance.kind != "scheduled" or at <= work.now:
-            continue
-        if history is None or tick_after(history, at - timedelta(microseconds=1)) != at:
-            work.record(instance, decisions.skip(instance, "The schedule no longer has this tick."))
-        elif take_new_version and instance.version != task.live.version:
-            new = {"version": task.live.version, "priority": task.live.definition.priority}
-            work.record(instance, [InstanceRegenerated(**instance.about, **new)])
-
-
-@policy(CalendarSet)
-def follow_the_calendar(work: Work, change: Change[NamedCalendar]) -> None:
-    calendar = change.after
-    for task in work.load_all(Task, work.scan(USES, (calendar.project, "calendar", calendar.name))):
-        cursor = work.find(CURSORS, task.id)
-        if cursor is None or cursor.next.tick > work.now:
-            _reschedule(work, task, cursor, tick_after(history_of(work, task), work.now))
-        regenerate(work, task, take_new_version=False)
-
-
-@policy(ProjectConfigured)
-def follow_the_generation_setting(work: Work, change: Change[Project]) -> None:
-    assert change.before
-    if change.before.generation != change.after.generation:
-        ids = list(work.scan(TASKS_IN, change.after.name))
-        work.prefetch(CURSORS, ids)
-        for cursor in filter(None, [work.find(CURSORS, id) for id in ids]):
-            _reschedule(work, work.load(Task, cursor.task_id), cursor, cursor.next.tick)
-
-
-def _reschedule(work: Work, task: Task, cursor: Cursor | None, tick: datetime | None) -> None:
-    to = NextTick.of(tick, project_of(work, task.project))
-    if move := _move(cursor, to, last_made_by=tick or work.now):
-        work.record(task, [TaskRescheduled(task=task.name, cursor=move)])
+        events = [
+            InstanceRegenerated(**about, version=version, priority=task.live.definition.priority),
+            InstanceRerun(**about, version=version, waits_for=wait, hold=hold_on(work, task)),
+        ]
+        work.record(instance, events)

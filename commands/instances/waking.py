@@ -1,16 +1,24 @@
 """Policies that look again at a waiting instance when what it waits on changes."""
 
+import logging
 from collections.abc import Iterable
 
+from commands.instances.making import UNPLACEABLE, fail_for_a_fault
 from commands.instances.needs import wait_of
+from commands.instances.versions import history_of, version_of
 from commands.work import Reader, Work, policy
 from domain.instances import decisions
+from domain.instances.catching_up import missed_ticks
 from domain.instances.events import InstanceRegenerated
 from domain.instances.instance import EXPECTANT, ON_TICKS, UNSTARTED, WAITERS, Instance
+from domain.instances.waits import OTHER_PROJECTS
 from domain.kernel.aggregates import Change
+from domain.kernel.events import Event
 from domain.tasks.events import MovesCursor, TaskReleased, TaskTakenOffline
 from domain.tasks.task import DEPENDANTS, Task
 from domain.workflows.workflow import Workflow, WorkflowReleased
+
+log = logging.getLogger(__name__)
 
 
 def unstarted(reader: Reader, task: Task) -> list[Instance]:
@@ -19,13 +27,55 @@ def unstarted(reader: Reader, task: Task) -> list[Instance]:
 
 def place_again(work: Work, instance_id: str) -> None:
     instance = work.load(Instance, instance_id)
-    if instance.state == "waiting":
-        work.record(instance, decisions.place(instance, wait_of(work, instance)))
+    if instance.state != "waiting":
+        return
+    try:
+        events = _given_up(work, instance) or decisions.place(instance, wait_of(work, instance))
+    except Exception:  # one task's fault must not undo the tick or the result that woke it
+        log.exception("The instance %s of %s cannot be placed.", instance.id, instance.task)
+        fail_for_a_fault(work, instance, UNPLACEABLE)
+    else:
+        work.record(instance, events)
+
+
+def _given_up(reader: Reader, instance: Instance) -> list[Event]:
+    """One that was made ahead follows `catch_up` too, if its time passed during an outage."""
+    if instance.waiting_for != "time":
+        return []
+    catch_up = version_of(reader, instance).definition.catch_up
+    if catch_up == "all" or not (task := reader.load(Task, instance.task_id)).eras:
+        return []
+    if any(missed_ticks(catch_up, history_of(reader, task), instance.scheduled_at, reader.now)):
+        return decisions.skip(instance, f"Its time was missed, and its catch_up is {catch_up}.")
+    return []
 
 
 def _wake(work: Work, instance_ids: Iterable[str]) -> None:
     for instance in work.load_all(Instance, instance_ids):
         work.afterwards(place_again, instance.id)
+
+
+def _names_of(task: Task) -> list[str]:
+    """The ids by which an edge can lead to it."""
+    return [*filter(None, (task.id, task.live_workflow_id))]
+
+
+def _wake_expectant(work: Work, upstream_id: str) -> None:
+    _wake(work, work.scan(EXPECTANT, upstream_id))
+
+
+def _wake_unstarted_dependants(work: Work, upstream_id: str) -> None:
+    ids = list(work.scan(DEPENDANTS, upstream_id))
+    work.prefetch(UNSTARTED, ids)
+    _wake(work, [instance for id in ids for instance in work.scan(UNSTARTED, id)])
+
+
+def review_waits_around(work: Work, task: Task) -> None:
+    """Its ticks have changed, and so may the windows that hold them, and its own previous one."""
+    _wake(work, work.scan(UNSTARTED, task.id))
+    for id in _names_of(task):
+        work.afterwards(_wake_expectant, id)
+        work.afterwards(_wake_unstarted_dependants, id)
 
 
 @policy(Instance)
@@ -38,20 +88,29 @@ def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
         changed = before.outcome != after.outcome or (
             after.kind == "backfill" and before.counts_for_schedule != after.counts_for_schedule
         )
-    if changed:
-        _wake(work, work.scan(WAITERS, after.slot))
+    if not changed:
+        return
+    _wake(work, work.scan(WAITERS, after.slot))
+    # A wait on another project names no slot, so it hears of all its upstream's instances.
+    if after.kind in ON_TICKS and work.find(WAITERS, OTHER_PROJECTS) is not None:
+        for id in _names_of(work.load(Task, after.task_id)):
+            work.afterwards(_wake_expectant, id)
 
 
 @policy(Task)
 def wake_those_who_expect_its_ticks(work: Work, change: Change[Task]) -> None:
-    if isinstance(change.fact.event, MovesCursor):
-        _wake(work, work.scan(EXPECTANT, change.after.id))
+    before, after = change.before, change.after
+    if before is None or not isinstance(change.fact.event, MovesCursor):
+        return
+    if before.live and (before.eras, _names_of(before)) != (after.eras, _names_of(after)):
+        review_waits_around(work, before)
+    for id in _names_of(after):
+        work.afterwards(_wake_expectant, id)
 
 
 @policy(WorkflowReleased)
 def wake_those_who_wait_for_all_of_it(work: Work, change: Change[Workflow]) -> None:
-    for task in work.load_all(Task, work.scan(DEPENDANTS, change.after.id)):
-        _wake(work, work.scan(UNSTARTED, task.id))
+    work.afterwards(_wake_unstarted_dependants, change.after.id)
 
 
 @policy(TaskReleased)

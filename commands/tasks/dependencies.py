@@ -9,6 +9,7 @@ from commands.instances.versions import history_of, timetable_of
 from commands.tasks.candidates import candidate
 from commands.tasks.lookup import dependants_of, production_tasks, visible_name
 from commands.work import Reader
+from domain.instances.cursors import tick_before
 from domain.kernel.errors import NotFound
 from domain.kernel.model import Model
 from domain.schedules.history import ScheduleHistory
@@ -56,10 +57,7 @@ def links_up(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
 
 def links_down(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
     if side == "production":
-        others, workflow_id = (
-            dependants_of(reader, task),
-            task.live_workflow_id,
-        )
+        others, workflow_id = dependants_of(reader, task), task.live_workflow_id
     else:
         workflow_id = task.workflow_id
         ids = (
@@ -74,18 +72,21 @@ def links_down(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
 
 
 def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> list[Upstream]:
-    """What its instance at that tick would wait for."""
-    version = version_on(reader, task, side)
+    """What its instance at that tick would wait for. With no schedule: its peers in a run."""
+    version, own_history = version_on(reader, task, side), _history(reader, task, side)
     own = timetable_of(reader, task.project, version.inherited.schedule)
     found: dict[tuple[str, datetime], None] = {}
     for edge, upstream, _ in links_up(reader, task, side):
         name = visible_name(reader, upstream, task.project)
-        if history := _history(reader, upstream, side):
+        if own_history is None:
+            is_sibling = task.workflow_id and upstream.workflow_id == task.workflow_id
+            if is_sibling and edge.binds_within_a_run:
+                found[name, at] = None
+        elif history := _history(reader, upstream, side):
             found |= {(name, tick): None for tick in expected_ticks(edge.window, own, at, history)}
-        elif edge.binds_within_a_run and upstream.workflow_id == task.workflow_id:
-            found[name, at] = None
-    if version.definition.self_dependency == "ordered" and version.inherited.schedule:
-        found |= {(task.name, tick): None for tick in filter(None, [own.previous_tick(at)])}
+    is_ordered = version.definition.self_dependency == "ordered"
+    if is_ordered and own_history and (before := tick_before(own_history, at)):
+        found[task.name, before] = None
     return [Upstream(task=name, scheduled_at=tick) for name, tick in found]
 
 

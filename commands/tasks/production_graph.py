@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from commands.tasks.lookup import dependants_of, listed, production_tasks, visible_name
+from commands.tasks.lookup import (
+    MOST_NAMED_IN_AN_ERROR,
+    dependants_of,
+    listed,
+    production_tasks,
+    visible_name,
+)
 from commands.work import Reader
-from domain.kernel.errors import Problem
+from domain.kernel.errors import Invalid, Problem
+from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import timetable
-from domain.schedules.windows import Range
+from domain.schedules.windows import Range, expected_ticks
 from domain.tasks.edges import Edge
 from domain.tasks.loops import Reach, forbidden_loops
 from domain.tasks.task import DEPENDANTS, Task
@@ -15,7 +22,7 @@ from domain.tasks.versions import Submission
 _FLAWS = {
     "no_previous": "Remove one of its edges, or give one `window: previous`.",
     "range": "A loop may hold no range window. Use `window: previous` for the edge that closes it.",
-    "periods": "The tasks of a loop must have the same periods.",
+    "periods": "A loop's tasks must have the same periods, and with a `latest` edge the same zone.",
 }
 
 
@@ -50,10 +57,10 @@ class ProductionGraph:
                 unvisited += (upstream for upstream, _ in graph[id])
         for loop in forbidden_loops(graph, self._have_same_periods):
             tasks = [task for id in loop.nodes if (task := self._reader.get(Task, id))]
-            ours = next((task for task in tasks if task.id in self._versions), None)
-            if ours:
+            if ours := next((task for task in tasks if task.id in self._versions), None):
                 names = [visible_name(self._reader, task, ours.project) for task in tasks]
-                circle = " → ".join(names) if len(names) <= 20 else listed(names)
+                is_short_path = loop.flaw != "periods" and len(names) <= MOST_NAMED_IN_AN_ERROR
+                circle = " → ".join(names) if is_short_path else listed(names)
                 message = f"These wait for each other in a loop: {circle}. {_FLAWS[loop.flaw]}"
                 yield Problem(message, ("after",), ours.name)
 
@@ -64,14 +71,23 @@ class ProductionGraph:
         if not upstream_ids:
             yield f"The workflow {edge.workflow} has no task in production. Submit it first."
         for upstream in self._reader.load_all(Task, upstream_ids):
-            name, theirs = (
-                visible_name(self._reader, upstream, task.project),
-                self._version(upstream),
-            )
+            name = visible_name(self._reader, upstream, task.project)
+            theirs = self._version(upstream)
             if theirs is None:
                 yield f"{name} is not in production. Submit it first, or together with this task."
             elif message := _mismatch(name, theirs, version, upstream.id == task.id):
                 yield message
+            elif isinstance(edge.window, Range):
+                yield from self._width_problems(edge.window, version, theirs)
+
+    def _width_problems(self, window: Range, ours: Submission, theirs: Submission) -> Iterator[str]:
+        own, other = ours.inherited.schedule, theirs.inherited.schedule
+        if own and other and (at := timetable(own, "UTC").next_after(self._reader.now)):
+            upstream = ScheduleHistory.always(timetable(other, "UTC"))
+            try:
+                expected_ticks(window, timetable(own, "UTC"), at, upstream)
+            except Invalid as refusal:
+                yield str(refusal)
 
     def _dependants_problems(self, task: Task, version: Submission) -> Iterator[Problem]:
         if version.inherited.schedule and version.definition.allow_reference:
@@ -105,9 +121,15 @@ class ProductionGraph:
         )
 
     def _have_same_periods(self, ids: Sequence[str]) -> bool:
-        versions = (self._version(task) for id in ids if (task := self._reader.get(Task, id)))
-        schedules = {version.inherited.schedule for version in versions if version}
+        tasks = (task for id in ids if (task := self._reader.get(Task, id)))
+        versions = [version for task in tasks if (version := self._version(task))]
+        schedules = {version.inherited.schedule for version in versions}
         tables = [timetable(schedule, "UTC") for schedule in schedules if schedule]
+        # `latest` goes by the instant, so across zones it can lead to the next day's period.
+        inside = set(ids)
+        windows = {edge.window for v in versions for edge, id in v.upstreams() if id in inside}
+        if "latest" in windows and len({table.zone.key for table in tables}) > 1:
+            return False
         return all(tables[0].has_same_periods_as(other) for other in tables[1:])
 
 

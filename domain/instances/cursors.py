@@ -14,6 +14,8 @@ from domain.projects.project import Project
 from domain.schedules.history import ScheduleHistory
 
 DAY_AHEAD_AT = time(23, 30)
+INSTANT = timedelta(microseconds=1)
+FOR_EVER = datetime.max.replace(tzinfo=UTC)
 
 
 class NextTick(Model):
@@ -36,7 +38,6 @@ class Cursor(NamedTuple):
     task_id: str
     due: str
     tick: str
-    last_made: str | None
 
     @property
     def next(self) -> NextTick:
@@ -44,35 +45,50 @@ class Cursor(NamedTuple):
             tick=datetime.fromisoformat(self.tick), due=datetime.fromisoformat(self.due)
         )
 
-    @property
-    def last(self) -> datetime | None:
-        return datetime.fromisoformat(self.last_made) if self.last_made else None
+    def is_yet_to_make(self, tick: datetime) -> bool:
+        return instant_key(tick) >= self.tick
+
+
+class Gap(NamedTuple):
+    """The ticks that one outage cost a task, both ends included."""
+
+    first: str
+    last: str
 
 
 CURSORS = Index("cursors", Cursor)  # task → its cursor
 DUE = Index("due", Cursor)  # every cursor, the soonest first
+GAPS = Index("gaps", Gap)  # task → its gaps, the latest first
 
 
 class CursorMove(Model):
     was: NextTick | None = None
     now: NextTick | None = None
-    last_made: datetime | None = None
-    """The latest tick that has an instance."""
+    skipped_to: datetime | None = None
+    """The last of the ticks that it passed without making them."""
+
+    @classmethod
+    def of(cls, cursor: Cursor | None, to: NextTick | None) -> Self | None:
+        was = cursor.next if cursor else None
+        return None if was == to else cls(was=was, now=to)
 
     def entries(self, task_id: str) -> list[Entry]:
         entries = [CURSORS.removal(task_id)]
         if self.was:
             entries.append(DUE.removal("", _place(self.was, task_id)))
         if self.now:
-            last = instant_key(self.last_made) if self.last_made else None
-            cursor = Cursor(task_id, instant_key(self.now.due), instant_key(self.now.tick), last)
+            cursor = Cursor(task_id, instant_key(self.now.due), instant_key(self.now.tick))
             entries[0] = CURSORS.entry(task_id, cursor)
             entries.append(DUE.entry("", cursor, _place(self.now, task_id)))
+        if self.was and self.skipped_to:
+            gap = Gap(instant_key(self.was.tick), instant_key(self.skipped_to))
+            time_left = (FOR_EVER - self.skipped_to) // INSTANT
+            entries.append(GAPS.entry(task_id, gap, f"{time_left:018}"))
         return entries
 
 
 def tick_after(history: ScheduleHistory, moment: datetime) -> datetime | None:
-    for era in history.during(moment, datetime.max.replace(tzinfo=UTC)):
+    for era in history.during(moment, FOR_EVER):
         if (tick := era.timetable.next_after(max(moment, era.after))) and tick <= era.until:
             return tick
     return None

@@ -18,8 +18,11 @@ Cause = Literal[
     "expired",  # an upstream whose effective range leaves out the window
     "orphaned",  # an upstream that has left production
     "window_too_wide",  # more upstream instances than one window may hold
+    "other_project",  # any of the last six, where this project's members may not know which
     "turn",  # a limit on how many run at once
 ]
+
+OTHER_PROJECTS = "other_projects"  # the key of every wait on one
 
 
 class Wait(Model):
@@ -31,3 +34,9 @@ class Wait(Model):
     upstream_tick: datetime | None = None
     failed: bool = False
     """What it waits for has failed, or waits for a failure itself, so only a person can help."""
+
+    def veiled(self, edge_to: str) -> "Wait":
+        """Only the task or workflow that the edge names, and whether waiting can help."""
+        return Wait(
+            cause="other_project", on=OTHER_PROJECTS, upstream_id=edge_to, failed=self.failed
+        )

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 Reach = Literal["same", "previous", "range"]
@@ -12,31 +10,45 @@ Graph = Mapping[str, Sequence[tuple[str, Reach]]]  # node → its upstreams
 
 class Loop(NamedTuple):
     nodes: list[str]
+    """A way round, from a node back to it. For `periods`, all that lie on loops together."""
     flaw: Literal["no_previous", "range", "periods"]
 
 
-def forbidden_loops(graph: Graph, same_periods: Callable[[Sequence[str]], bool]) -> Iterator[Loop]:
-    """A loop is sound only if each way round steps back a period, and that step is unambiguous."""
-    forward = {n: [up for up, reach in edges if reach != "previous"] for n, edges in graph.items()}
-    try:
-        TopologicalSorter(forward).prepare()
-    except CycleError as error:
-        circle: list[str] = error.args[1][::-1]
-        ranged = any((b, "range") in graph[a] for a, b in pairwise(circle))
-        yield Loop(circle, "range" if ranged else "no_previous")
-        return
-    if any(reach == "previous" for edges in graph.values() for _, reach in edges):
-        for nodes in _knots(graph):
-            inside = set(nodes)
-            reaches = {reach for n in nodes for up, reach in graph.get(n, ()) if up in inside}
-            if "range" in reaches:
-                yield Loop(nodes, "range")
-            elif reaches and not same_periods(nodes):
-                yield Loop(nodes, "periods")
+def forbidden_loops(graph: Graph, in_step: Callable[[Sequence[str]], bool]) -> Iterator[Loop]:
+    """A loop is sound only if each way round steps back a period, and that step is unambiguous.
+
+    `in_step` says whether nodes have the same periods. Loops that share a node are reported once.
+    """
+    for knot in _knots(graph):
+        inside = set(knot)
+        edges = {node: [edge for edge in graph[node] if edge[0] in inside] for node in knot}
+        forward = {node: [e for e in edges[node] if e[1] != "previous"] for node in knot}
+        if ranged := [(node, up) for node in knot for up, reach in edges[node] if reach == "range"]:
+            node, up = ranged[0]
+            yield Loop([node, *([up] if up == node else _path(edges, up, node))], "range")
+        elif stuck := next(_knots(forward), None):
+            yield Loop(_path(forward, stuck[0], stuck[0]), "no_previous")
+        elif not in_step(knot):
+            yield Loop(knot, "periods")
+
+
+def _path(graph: Graph, start: str, end: str) -> list[str]:
+    """A shortest one of at least one edge, where one is known to exist."""
+    came_from: dict[str, str] = {}
+    reached = [start]
+    for node in reached:
+        for up, _ in graph.get(node, ()):
+            if up not in came_from:
+                came_from[up] = node
+                reached.append(up)
+    path = [end, came_from[end]]
+    while path[-1] != start:
+        path.append(came_from[path[-1]])
+    return path[::-1]
 
 
 def _knots(graph: Graph) -> Iterator[list[str]]:
-    """The strongly connected components, by Kosaraju's two passes."""
+    """The strongly connected components that hold a loop, by Kosaraju's two passes."""
     upstreams = {node: [up for up, _ in edges] for node, edges in graph.items()}
     downstreams: dict[str, list[str]] = defaultdict(list)
     for node, ups in upstreams.items():
@@ -45,7 +57,8 @@ def _knots(graph: Graph) -> Iterator[list[str]]:
     finished = list(_postorder(upstreams, graph, set()))
     seen: set[str] = set()
     for node in reversed(finished):
-        if knot := list(_postorder(downstreams, [node], seen)):
+        knot = list(_postorder(downstreams, [node], seen))
+        if len(knot) > 1 or (knot and node in downstreams[node]):
             yield knot
 
 

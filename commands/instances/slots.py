@@ -1,0 +1,60 @@
+"""What stands at a task's ticks, as the instances of one run see it."""
+
+from datetime import datetime
+
+from commands.access.authorization import project_of
+from commands.instances.versions import history_of
+from commands.work import Reader
+from domain.instances.cursors import CURSORS, GAPS, INSTANT
+from domain.instances.instance import SLOTS, Standing, tick_slot
+from domain.instances.standings import as_backfilled, deciding
+from domain.kernel.indexes import instant_key
+from domain.runs.run import Run
+from domain.schedules.history import ScheduleHistory
+from domain.schedules.timetable import Timetable
+from domain.tasks.task import Task
+
+
+class Slots:
+    def __init__(self, reader: Reader, run: Run) -> None:
+        self._reader = reader
+        self._run = run
+
+    def history(self, task: Task) -> ScheduleHistory:
+        history = history_of(self._reader, task)
+        if (backfill := self._run.backfill) is None or task.id not in self._run.members:
+            return history
+        planned_by = self._planned_by(task, history)
+        return as_backfilled(history, planned_by, backfill.first, backfill.last)
+
+    def is_backfilled(self, task: Task, tick: datetime) -> bool:
+        """Whether this very run makes, or will make, that tick."""
+        if (backfill := self._run.backfill) is None or task.id not in self._run.members:
+            return False
+        zone = self._planned_by(task, history_of(self._reader, task)).zone
+        return backfill.first <= tick.astimezone(zone).date() <= backfill.last
+
+    def deciding(self, task: Task, tick: datetime) -> Standing | None:
+        slot, run = tick_slot(task.id, tick), self._run
+        if not self.is_backfilled(task, tick):
+            return deciding(self._reader.scan(SLOTS, slot), run.kind)
+        standings = self._reader.scan(SLOTS, slot) if run.made else ()
+        return next((s for s in standings if s.run == run.id and s.outcome != "skipped"), None)
+
+    def is_yet_to_come(self, task: Task, tick: datetime) -> bool:
+        cursor = self._reader.find(CURSORS, task.id)
+        return cursor is not None and cursor.is_yet_to_make(tick)
+
+    def skipped_since(self, task: Task, tick: datetime) -> datetime | None:
+        """If that tick was skipped, the first of those that were skipped along with it."""
+        if any(s.kind == "scheduled" for s in self._reader.scan(SLOTS, tick_slot(task.id, tick))):
+            return tick  # made ahead, and then skipped
+        key = instant_key(tick)
+        gap = next((gap for gap in self._reader.scan(GAPS, task.id) if gap.first <= key), None)
+        return datetime.fromisoformat(gap.first) if gap and key <= gap.last else None
+
+    def _planned_by(self, task: Task, history: ScheduleHistory) -> Timetable:
+        # A day ahead, a schedule can be live before it rules any tick, so its start tells nothing.
+        if not self._run.made or project_of(self._reader, task.project).generation != "at_tick":
+            return history.current
+        return history.at(self._run.created_at + INSTANT)
