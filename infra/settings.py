@@ -1,6 +1,7 @@
 """A server's settings. Each is an environment variable: `slots` is FLOWLEDGER_SLOTS."""
 
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import Field
@@ -18,6 +19,10 @@ class Settings(BaseSettings):
     celery_broker_url: str | None = Field(None, repr=False)
     lease_seconds: float = Field(30, ge=1, le=86_400)
     drain_seconds: float = Field(5, ge=0, le=86_400)
+    alert_interval: float = Field(30, ge=0, le=3600)
+    """The least seconds between two messages to one recipient. Alerts in between go together."""
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @property
     def has_other_machines(self) -> bool:

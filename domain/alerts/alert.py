@@ -25,7 +25,8 @@ AlertKind = Literal[
 ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
 
 # Waits that no running or coming instance will end.
-_STUCK = ("missing", "expired", "orphaned", "window_too_wide", "trigger")
+STUCK = ("missing", "expired", "orphaned", "window_too_wide", "trigger")
+_MAYBE_STUCK = (*STUCK, "other_project")
 
 
 def cause_of(*parts: object) -> str:
@@ -38,7 +39,7 @@ def blocking_cause(instance: Instance) -> str | None:
     wait = instance.waits_for
     if (
         wait
-        and wait.cause in _STUCK
+        and wait.cause in _MAYBE_STUCK
         and (instance.kind, instance.state) == ("scheduled", "waiting")
     ):
         return cause_of(instance.task_id, wait.cause, wait.upstream_id, wait.on)

@@ -1,4 +1,4 @@
-"""Where alerts go. The ledger says that a URL or a contact changed; the value is sealed elsewhere."""
+"""Where alerts go. The ledger says that a URL or a contact changed, and never what it is."""
 
 from typing import Any, Literal, Self
 

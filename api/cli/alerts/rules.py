@@ -1,0 +1,53 @@
+from typing import Annotated, Literal
+
+from api.cli.declaring import Subject
+from api.cli.session import Session
+
+Users = Annotated[list[str] | None, "--user", "Who is told. Repeat for more. Default: the owners."]
+Channels = Annotated[list[str] | None, "--channel", "Also on this channel. Repeat for more."]
+Zone = Annotated[str | None, "The zone of --by. Default: the project's."]
+
+rule = Subject("rule", "Alert on more than final failures.")
+
+
+@rule.command
+def set_(
+    cli: Session,
+    name: str,
+    *,
+    when: Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"],
+    by: Annotated[str | None, "For not_finished: a time of day, such as 08:00."] = None,
+    timezone: Zone = None,
+    tasks: Annotated[list[str] | None, "--task", "Repeat for more."] = None,
+    workflows: Annotated[list[str] | None, "--workflow", "Repeat for more."] = None,
+    kinds: Annotated[list[str] | None, "--kind", "Default: all but test and debug."] = None,
+    users: Users = None,
+    channels: Channels = None,
+) -> None:
+    """Create or replace a rule. With no task or workflow, it covers the whole project."""
+    answer = cli.put(
+        "alert-rules",
+        name,
+        when=when,
+        by=by,
+        timezone=timezone,
+        tasks=tasks,
+        workflows=workflows,
+        kinds=kinds,
+        users=users,
+        channels=channels,
+    )
+    cli.done(answer, "Set the rule {name}.")
+
+
+@rule.listing
+def list_(cli: Session) -> None:
+    """List the rules."""
+    columns = ("name", "when", "by", "tasks", "workflows", "users", "channels")
+    cli.table(cli.page("alert-rules"), *columns)
+
+
+@rule.command
+def delete(cli: Session, name: str) -> None:
+    """Delete a rule."""
+    cli.done(cli.delete("alert-rules", name), "Deleted the rule {name}.")

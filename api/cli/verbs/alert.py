@@ -1,0 +1,36 @@
+from collections import Counter
+from typing import Annotated
+
+from api.cli.alerts.channels import channel
+from api.cli.alerts.contacts import contact
+from api.cli.alerts.rules import rule
+from api.cli.declaring import Subject
+from api.cli.session import Session
+from api.cli.tables import Row
+
+alert = Subject("alert", "See alerts, and say what raises them and where they go.")
+for subject in (rule, channel, contact):
+    alert.add_command(subject)
+
+
+@alert.listing
+def list_(
+    cli: Session,
+    *,
+    kind: Annotated[str | None, "Such as failed, blocked or baseline_at_risk."] = None,
+    task: Annotated[str | None, "Only this task's."] = None,
+    run: Annotated[str | None, "Only this run's."] = None,
+) -> None:
+    """List alerts, the newest first."""
+    page = cli.page("alerts", kind=kind, task=task, run=run)
+    cli.table(page, "id", "raised_at", "title", "count", "users", ("deliveries", _deliveries))
+
+
+@alert.query
+def show(cli: Session, id: str) -> None:
+    """Show an alert, and where it went."""
+    cli.show(cli.get("alerts", id))
+
+
+def _deliveries(row: Row) -> Counter[str]:
+    return Counter(each["state"] for each in row["deliveries"])

@@ -1,0 +1,89 @@
+"""Setting and deleting rules, and all that baselines do in the same way."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, TypeVar
+
+from commands.access.authorization import authorize
+from commands.alerts.channels import channels_of
+from commands.alerts.raising import can_hear
+from commands.tasks.lookup import tasks_named, workflow_named
+from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.alerts.rules import Rule, RuleDefinition, RuleDeleted, RuleSet
+from domain.alerts.watches import Watch, WatchDefinition, WatchSet
+from domain.instances.cursors import DUE
+from domain.kernel.errors import NotFound, Problem, refuse_any
+from domain.kernel.model import did_you_mean
+from domain.kernel.names import normalized
+from domain.projects.project import Project
+
+W = TypeVar("W", bound=Watch)
+
+
+def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinition) -> Rule:
+    project = authorize(work, project_name, Permission.RUN)
+    workflows = [workflow_named(work, project.name, each) for each in definition.workflows]
+    event = RuleSet(
+        name=name,
+        when=definition.when,
+        by=definition.by,
+        kinds=definition.kinds,
+        workflows={workflow.id: workflow.name for workflow in workflows},
+        **checked_settings(work, project, definition),
+    )
+    return store(work, Rule, project, event)
+
+
+def delete_rule(work: Work, project: str, name: str) -> Rule:
+    rule = open_watch(work, Rule, project, name, Permission.RUN)
+    return work.record(rule, [RuleDeleted(name=rule.name)])
+
+
+def open_watch(
+    reader: Reader, kind: type[W], project_name: str, name: str, permission: Permission
+) -> W:
+    project = authorize(reader, project_name, permission)
+    watch = reader.get(kind, kind.id_of(project.name, normalized(name)))
+    if watch is None or watch.deleted:
+        raise NotFound(f"There is no {kind.noun} {name!r} in {project.name}.")
+    return watch
+
+
+def watches(reader: Reader, kind: type[W], project: str = "") -> list[W]:
+    return reader.load_all(kind, reader.scan(kind.index, project))
+
+
+def deadline_to_judge(reader: Reader, watch: Watch) -> datetime | None:
+    """Not before the clock has caught up with it, or instances yet to be made would go unseen."""
+    deadline, unmade = watch.unjudged_deadline(reader.now), reader.find(DUE)
+    return None if deadline and unmade and unmade.next.due < deadline else deadline
+
+
+def checked_settings(reader: Reader, project: Project, given: WatchDefinition) -> dict[str, Any]:
+    refuse_any(_audience_problems(reader, project.name, given))
+    return {
+        "tasks": {task.id: task.name for task in tasks_named(reader, project.name, given.tasks)},
+        "timezone": given.timezone or project.timezone,
+        "users": given.users,
+        "channels": given.channels,
+    }
+
+
+def store(work: Work, kind: type[W], project: Project, event: WatchSet) -> W:
+    id = kind.id_of(project.name, event.name)
+    old = work.get(kind, id)
+    if old and not old.deleted and vars(event).items() <= vars(old).items():
+        return old
+    return work.create_or_record(kind, id, event, project.name)
+
+
+def _audience_problems(reader: Reader, project: str, given: WatchDefinition) -> Iterator[Problem]:
+    for user in given.users:
+        if not can_hear(reader, project, user):
+            yield Problem(f"{user} may not read {project}. Add them first.", ("users",))
+    usable = [channel.name for channel in channels_of(reader, project)]
+    for name in given.channels:
+        if name not in usable:
+            hint = did_you_mean(name, usable) or " An installation admin can set it up."
+            yield Problem(f"There is no channel {name!r} for {project}.{hint}", ("channels",))

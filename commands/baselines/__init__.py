@@ -1,0 +1,1 @@
+"""Making promises, and predicting whether they will be kept."""

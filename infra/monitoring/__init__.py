@@ -1,0 +1,1 @@
+"""What operators watch: metrics, readiness and the server's own log."""
