@@ -2,18 +2,46 @@
 
 import selectors
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from statistics import median
 from typing import Any
 
 from benchmarks.client import Client
+from benchmarks.figures import Figure, median_of
+from benchmarks.installation import installation
 
 Tasks = dict[str, dict[str, Any]]
 
 DAILY = {"cycle": "day", "at": "00:00"}
 
 _names = count(1)
+
+
+def figures() -> Iterator[Figure]:
+    yield Figure("Start on an empty database", median_of(_seconds_to_start, 3), "s", 1.8)
+    with installation() as server:
+        yield Figure("Idle memory without PostgreSQL", server.memory_mb(), "MB", 135)
+        yield from figures_of(server.client)
+
+
+def figures_of(client: Client) -> Iterator[Figure]:
+    for name, measure, unit, target in [
+        ("Chain of 40, a hop", hop_ms, "ms", 5),
+        ("1 → 200 → 1", fan_rate, "tasks/s", 500),
+        ("Backfill of 30 days × 10 tasks", backfill_rate, "tasks/s", 500),
+        ("Write over HTTP, 16 clients", write_rate, "writes/s", 1500),
+        ("Write over HTTP, 1 client", write_ms, "ms", 1.6),
+        ("Read 50 instances", read_instances_ms, "ms", 2),
+        ("Read 50 audit entries", read_audit_ms, "ms", 2),
+    ]:
+        yield Figure(name, median_of(partial(measure, client)), unit, target)
+
+
+def _seconds_to_start() -> float:
+    with installation() as server:
+        return server.seconds_to_start
 
 
 def task(*after: str) -> dict[str, Any]:
