@@ -1,10 +1,15 @@
-"""Which task or workflow held a name at any moment."""
+"""Which task, workflow, calendar or credential held a name at any moment."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from domain.kernel.aggregates import Aggregate, Change
+from domain.projects.calendars import CalendarSet
+from domain.projects.credentials import SecretSet, SourceSet
+from domain.projects.project import ProjectCreated
 from domain.tasks.events import TaskCreated, TaskMoved
 from domain.workflows.workflow import WorkflowCreated, WorkflowRenamed
+from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
 
 NAMES = Projection(
@@ -12,10 +17,12 @@ NAMES = Projection(
     {"project": ID, "kind": ID, "name": ID, "position": "bigint", "id": ID},
     key=["project", "kind", "name", "position"],
     rows="append",
+    version=2,
 )
 
 
 @NAMES.follows(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)
+@NAMES.follows(ProjectCreated, CalendarSet, SourceSet, SecretSet)
 def naming(change: Change[Aggregate]) -> Iterator[Row]:
     state = change.after
     yield {
@@ -34,3 +41,17 @@ def last_named(
                AND position <= %s ORDER BY position DESC LIMIT 1"""
     row = connection.execute(query, [project, kind.stream_kind, name, position]).fetchone()
     return row["id"] if row else None
+
+
+def last_holders(
+    connection: Connection, project: str, kind: str | None, position: int, paging: Paging
+) -> Page[Any]:
+    """The `kind`, `name` and `id` of the last to take each name. It may have given it up since."""
+    keyset = Keyset(NAMES, "kind, name")
+    where = Where(project=project, kind=kind).add("position <= %s", position)
+    query = f"""
+        SELECT DISTINCT ON (kind, name) kind, name, id FROM names
+        WHERE {keyset.resume(where, paging.cursor)}
+        ORDER BY kind, name, position DESC LIMIT {paging.limit + 1:d}
+    """
+    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)

@@ -14,7 +14,7 @@ from domain.kernel.events import Event
 from domain.kernel.model import Model, Written
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
-from projections.paging import Page, Paging, Where, select_page
+from projections.paging import Keyset, Page, Paging, Where, select_page
 from projections.tables import ID, Connection, Projection, Row
 
 LONGEST_TEXT = 2000
@@ -129,6 +129,17 @@ def envelopes(connection: Connection, where: Where, after: int, limit: int) -> l
         ) found JOIN events ON notification_id = position ORDER BY position
     """
     return connection.execute(query, [*where.values, after, limit], binary=True).fetchall()
+
+
+def subjects_touched(connection: Connection, where: Where, paging: Paging) -> Page[Any]:
+    keyset = Keyset(OPERATIONS, "subject")
+    keyset.resume(where, paging.cursor)
+    # Materialized, or the planner may walk the whole ledger in the order of its subjects.
+    query = f"""
+        WITH touched AS MATERIALIZED (SELECT subject FROM operations WHERE {where})
+        SELECT DISTINCT subject FROM touched ORDER BY subject LIMIT {paging.limit + 1:d}
+    """
+    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
 
 
 def exact_lines(connection: Connection, after: int, last: int) -> bytes:

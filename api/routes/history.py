@@ -1,18 +1,20 @@
 """The operation log: of a thing, of a project, or of all that the viewer may see."""
 
-from datetime import timedelta
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import fastapi
 
-from api.http.calls import Query
-from api.http.finding import current, instant
+from api.http.calls import Call, Query
+from api.http.finding import current, period, subject_id
 from api.http.inputs import Order, by_position
+from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.events import EVENT_TYPES
 from domain.kernel.model import did_you_mean
-from projections.operations import OperationView, operations, position_at
+from domain.kernel.names import normalized
+from projections.operations import OperationView, operations
 from projections.paging import Page, Paging, Where
 from projections.tasks import TASKS
 from projections.workflows import WORKFLOWS
@@ -37,42 +39,73 @@ def of_types(where: Where, pattern: str | None) -> Where:
     )
 
 
-@routes.query(f"{PROJECT}/history", Page[OperationView])
-@routes.query("/history", Page[OperationView])
-def operation_log(
-    query: Query,
-    paging: Paging,
+class Filters(NamedTuple):
+    actor: str | None
+    type: str | None
+    batch: str | None
+    since: str | None
+    until: str | None
+    format: Format
+
+
+async def _filters(
     actor: str | None = None,
     type: str | None = None,
-    subject: str | None = None,
     batch: str | None = None,
-    since: Annotated[str | None, fastapi.Query(alias="from")] = None,
-    until: Annotated[str | None, fastapi.Query(alias="to")] = None,
-    order: Order = "newest",
-) -> Page[Any]:
-    where = of_types(
-        Where(project=query.project or None, actor=actor, subject=subject, batch=batch), type
-    )
-    if not query.project:
-        where.given("project = ANY(%s)", query.viewer.readable_projects)
-    if since:
-        just_before = instant(query, since, "from") - timedelta(microseconds=1)
-        where.add("position > %s", position_at(query.connection, just_before))
-    if until:
-        where.add("position <= %s", position_at(query.connection, instant(query, until, "to")))
-    return operations(query.connection, where, by_position(order), paging)
+    since: Since = None,
+    until: Until = None,
+    format: Format = "json",
+) -> Filters:
+    """A coroutine, since FastAPI would run anything else in a thread."""
+    return Filters(actor, type, batch, since, until, format)
+
+
+Filtered = Annotated[Filters, fastapi.Depends(_filters)]
+
+
+@routes.query(f"{PROJECT}/history", Page[OperationView])
+@routes.query("/history", Page[OperationView])
+async def operation_log(
+    call: Call, paging: Paging, filters: Filtered, subject: Subject = None, order: Order = "newest"
+) -> Any:
+    def scope(query: Query) -> Where:
+        where = Where(project=query.project or None, subject=subject_id(query, subject))
+        return where.given(
+            "project = ANY(%s)", None if query.project else query.viewer.readable_projects
+        )
+
+    return await _log(call, scope, filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/tasks/{{task}}/history", Page[OperationView])
-def task_history(query: Query, task: str, paging: Paging, order: Order = "oldest") -> Page[Any]:
-    where = Where(subject=current(query, TASKS, task, or_deleted=True)["id"])
-    return operations(query.connection, where, by_position(order), paging)
+async def task_history(
+    call: Call, task: str, paging: Paging, filters: Filtered, order: Order = "oldest"
+) -> Any:
+    def scope(query: Query) -> Where:
+        return Where(subject=current(query, TASKS, task, or_deleted=True)["id"])
+
+    return await _log(call, scope, filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/workflows/{{workflow}}/history", Page[OperationView])
-def workflow_history(
-    query: Query, workflow: str, paging: Paging, order: Order = "oldest"
-) -> Page[Any]:
+async def workflow_history(
+    call: Call, workflow: str, paging: Paging, filters: Filtered, order: Order = "oldest"
+) -> Any:
     """Its own, and that of its tasks."""
-    where = Where(workflow_id=current(query, WORKFLOWS, workflow, or_deleted=True)["id"])
-    return operations(query.connection, where, by_position(order), paging)
+
+    def scope(query: Query) -> Where:
+        return Where(workflow_id=current(query, WORKFLOWS, workflow, or_deleted=True)["id"])
+
+    return await _log(call, scope, filters, order, paging)
+
+
+async def _log(
+    call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
+) -> Any:
+    def read(query: Query, paging: Paging) -> Page[Any]:
+        where = of_types(scope(query), filters.type)
+        where.given("actor = %s", filters.actor and normalized(filters.actor))
+        period(query, filters.since, filters.until).narrow(where.given("batch = %s", filters.batch))
+        return operations(query.connection, where, by_position(order), paging)
+
+    return await report(call, filters.format, paging, OperationView, read)

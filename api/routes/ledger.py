@@ -1,53 +1,115 @@
-"""The whole ledger, for auditors."""
+"""The whole ledger: exporting it, checking it, and rebuilding from it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated
 
 import fastapi
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 
+from api.http.answers import to_json
 from api.http.calls import Call, Query
+from api.http.reports import JSON_LINES, download
 from api.http.routing import Routes
+from api.http.vouching import notary_of
 from domain.access.actors import require_installation_role
+from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
+from infra.audit.contents import contents_between, records
+from infra.audit.inspection import inspect
 from infra.ledger.rebuild import rebuild
+from infra.ledger.tree import leaf_hashes, tree_size
 from projections.operations import exact_lines
 
-routes = Routes("Ledger")
+routes = Routes("Ledger", "/ledger")
 
 EXPORT_CHUNK = 1000
 
-Position = Annotated[int, fastapi.Query(ge=0, le=2**62)]
+After = Annotated[int, fastapi.Query(ge=0, le=2**62)]
+Size = Annotated[
+    int | None, fastapi.Query(ge=0, description="Default: all, at the time of asking.")
+]
 
 
 class Rebuilt(Model):
     position: int
 
 
-@routes.query("/ledger/events", "application/x-ndjson")
-async def ledger_events(call: Call, after: Position = 0) -> Response:
-    """Each event's exact bytes, one a line, up to the head at the time of asking."""
-    reads = call.services.reads
-
-    def head(query: Query) -> int:
-        require_installation_role(query.viewer.actor, "admin", "auditor")
-        return reads.ledger.head()
-
-    async def lines(last: int) -> AsyncIterator[bytes]:
-        for start in range(after, last, EXPORT_CHUNK):
-            yield await reads.run(
-                partial(exact_lines, after=start, last=min(last, start + EXPORT_CHUNK))
-            )
-
-    return StreamingResponse(lines(await call.query(head)), media_type="application/x-ndjson")
+@routes.query("/events", JSON_LINES)
+async def ledger_events(call: Call, after: After = 0, size: Size = None) -> Response:
+    """Each event's exact bytes, one a line."""
+    return download(_read(call, exact_lines, await _chunks(call, after, size)))
 
 
-@routes.query("/ledger/rebuild", Rebuilt, method="POST")
+@routes.query("/leaves", "application/octet-stream")
+async def ledger_leaves(call: Call, after: After = 0, size: Size = None) -> Response:
+    """The 32 bytes of each event's leaf hash, as recorded with it."""
+    chunks = await _chunks(call, after, size)
+    return download(_read(call, leaf_hashes, chunks), "application/octet-stream")
+
+
+@routes.query("/contents", JSON_LINES)
+async def ledger_contents(call: Call, after: After = 0, size: Size = None) -> Response:
+    """The logs and files that the events refer to, in pieces, in the order of the events."""
+    reads, chunks = call.services.reads, await _chunks(call, after, size)
+
+    async def lines() -> AsyncIterator[bytes]:
+        for start, last in chunks:
+            contents = await reads.run(partial(contents_between, after=start, last=last))
+            async for piece in records(reads, contents):
+                yield piece
+
+    return download(lines())
+
+
+@routes.query("/verification", JSON_LINES)
+async def verification(call: Call, read_models: bool = True) -> Response:
+    """Check events, checkpoints, logs, files and read models. Lines of progress come first. The
+    last has `verified`, and without one the check was cut short.
+    """
+    await call.query(_require_auditor)
+    reports = inspect(call.services.reads.ledger, notary_of(call), read_models)
+
+    async def lines() -> AsyncIterator[bytes]:
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "inspector")
+        try:
+            while report := await loop.run_in_executor(thread, next, reports, None):
+                yield to_json(report) + b"\n"
+        finally:  # after the step in hand, if the caller has gone
+            thread.submit(reports.close)
+            thread.shutdown(wait=False)
+
+    return download(lines())
+
+
+@routes.query("/rebuild", Rebuilt, method="POST")
 async def rebuild_projections(call: Call) -> Rebuilt:
     """Make every projection anew, while serving. It starts no task and sends nothing."""
     ledger = call.services.reads.ledger
     await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
     return Rebuilt(position=await asyncio.to_thread(rebuild, ledger))
+
+
+def _require_auditor(query: Query) -> None:
+    require_installation_role(query.viewer.actor, "admin", "auditor")
+
+
+async def _chunks(call: Call, after: int, size: int | None) -> Iterator[tuple[int, int]]:
+    def end(query: Query) -> int:
+        _require_auditor(query)
+        if (head := tree_size(query.connection)) < (size or 0):
+            raise Invalid(Problem(f"The ledger has only {head} events.", ("size",)))
+        return head if size is None else size
+
+    last = await call.query(end)
+    starts = range(after, last, EXPORT_CHUNK)
+    return ((start, min(last, start + EXPORT_CHUNK)) for start in starts)
+
+
+async def _read(
+    call: Call, read: Callable[..., bytes], chunks: Iterator[tuple[int, int]]
+) -> AsyncIterator[bytes]:
+    for start, last in chunks:
+        yield await call.services.reads.run(partial(read, after=start, last=last))

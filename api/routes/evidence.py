@@ -1,0 +1,71 @@
+"""Evidence packs, which verify offline and give away nothing of other projects."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated
+
+import fastapi
+from fastapi import Response
+
+from api.http.calls import Call, Query
+from api.http.reports import JSON_LINES, download
+from api.http.routing import PROJECT, Routes
+from api.http.vouching import notary_of, unless_tampered
+from commands.instances.operating import instance_named
+from domain.audit.evidence import Packer
+from domain.audit.proofs import consistency_spans
+from domain.kernel.errors import Invalid, Problem
+from infra.audit.packing import packed_lines, subjects_behind
+from infra.ledger.tree import span_roots
+from projections.paging import Where
+
+routes = Routes("Ledger", PROJECT)
+
+Earlier = Annotated[
+    list[int],
+    fastapi.Query(max_length=100, description="The sizes of checkpoints that were kept earlier."),
+]
+
+
+@routes.query("/evidence", JSON_LINES)
+async def project_evidence(call: Call, against: Earlier = []) -> Response:
+    """All of a project's events, logs and files, with proofs."""
+    return await _pack(call, against, lambda q: (f"project {q.project}", Where(project=q.project)))
+
+
+@routes.query("/instances/{id}/evidence", JSON_LINES)
+async def instance_evidence(call: Call, id: str, against: Earlier = []) -> Response:
+    """The events of an instance, and of its run, task, releases, files and direct upstream."""
+
+    def selection(query: Query) -> tuple[str, Where]:
+        with query.reader() as reader:
+            instance = instance_named(reader, query.project, id)
+            subjects = subjects_behind(reader, query.connection, instance)
+        return f"instance {id}", Where(project=query.project).add("subject = ANY(%s)", subjects)
+
+    return await _pack(call, against, selection)
+
+
+async def _pack(
+    call: Call, against: list[int], select: Callable[[Query], tuple[str, Where]]
+) -> Response:
+    def begin(query: Query) -> tuple[Packer, bytes, Where]:
+        connection, notary = query.connection, notary_of(call)
+        notary.require_key(connection)
+        size, note, _ = notary.sign(connection)
+        if beyond := [earlier for earlier in against if not 0 <= earlier <= size]:
+            message = f"The ledger has {size} events, so it extends no checkpoint of {beyond[0]}."
+            raise Invalid(Problem(message, ("against",)))
+        about, where = select(query)
+        packer = Packer(notary.signer, about, note)
+        proofs = {old: span_roots(connection, consistency_spans(old, size)) for old in against}
+        return packer, packer.header(proofs), where.add("position <= %s", size)
+
+    packer, header, where = await unless_tampered(call, begin)
+
+    async def lines() -> AsyncIterator[bytes]:
+        yield header
+        async for some in packed_lines(call.services.reads, packer, where):
+            yield some
+        yield packer.seal()
+
+    return download(lines())

@@ -1,0 +1,148 @@
+"""A whole project's production at any moment, and the difference between two."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, get_args
+
+import fastapi
+
+from api.http.calls import Call, Query
+from api.http.finding import position_of, subject_id
+from api.http.inputs import AsOf
+from api.http.reports import Format, Subject, report
+from api.http.routing import PROJECT, Routes
+from commands.audit.comparing import compare
+from domain.audit.production import in_production, live_version
+from domain.kernel.events import EVENT_TYPES
+from domain.kernel.model import Model
+from domain.tasks.diffs import PropertyChange
+from infra.audit.past import states_at
+from infra.audit.reading import of_kinds
+from projections.names import last_holders
+from projections.operations import subjects_touched
+from projections.paging import Page, Paging, Where
+from projections.tables import Row
+
+routes = Routes("History", PROJECT)
+
+Kind = Literal["calendar", "project", "secret", "source", "task", "workflow"]
+
+
+class Part(Model):
+    kind: Kind
+    name: str
+    id: str
+    version: str | None
+    values: dict[str, Any]
+
+
+class PartChange(Model):
+    kind: Kind
+    name: str
+    id: str
+    change: Literal["added", "changed", "removed"]
+    previous_version: str | None
+    version: str | None
+    diff: str
+    properties: dict[str, PropertyChange]
+
+
+@routes.query("/production", Page[Part])
+async def production(
+    call: Call,
+    paging: Paging,
+    as_of: AsOf = None,
+    kind: Kind | None = None,
+    format: Format = "json",
+) -> Any:
+    """All that was in production: tasks, workflows, calendars, credentials and the project's own
+    settings and members.
+    """
+    position = await call.query(lambda query: _position(query, as_of, "as_of"))
+
+    def read(query: Query, paging: Paging) -> Page[Any]:
+        def parts(rows: list[Row]) -> list[Part]:
+            states = states_at(query.connection, [row["id"] for row in rows], position)
+            return [
+                Part(**row, version=live_version(state), values=values)
+                for row in rows
+                if (state := states[row["id"]]).label == row["name"]
+                and (values := in_production(state))
+            ]
+
+        def candidates(paging: Paging) -> Page[Any]:
+            return last_holders(query.connection, query.project, kind, position, paging)
+
+        return _sifted(candidates, parts, paging)
+
+    return await report(call, format, paging, Part, read)
+
+
+@routes.query("/difference", Page[PartChange])
+async def production_difference(
+    call: Call,
+    paging: Paging,
+    since: Annotated[str, fastapi.Query(alias="from", description="A time or a position.")],
+    until: Annotated[str | None, fastapi.Query(alias="to", description="Default: now.")] = None,
+    subject: Subject = None,
+    format: Format = "json",
+) -> Any:
+    """How production as of one moment differs from production as of another."""
+    ends = await call.query(lambda q: (_position(q, since, "from"), _position(q, until, "to")))
+    kinds = [e for e in EVENT_TYPES.values() if e.stream_kind in get_args(Kind)]
+
+    def read(query: Query, paging: Paging) -> Page[Any]:
+        def candidates(paging: Paging) -> Page[Any]:
+            where = Where(project=query.project, subject=subject_id(query, subject))
+            where.add("position > %s AND position <= %s", *sorted(ends))
+            return subjects_touched(query.connection, of_kinds(where, *kinds), paging)
+
+        return _sifted(candidates, lambda rows: _differences(query, rows, *ends), paging)
+
+    return await report(call, format, paging, PartChange, read)
+
+
+def _differences(query: Query, rows: list[Row], first: int, second: int) -> list[PartChange]:
+    ids = [row["subject"] for row in rows]
+    olds, news = (states_at(query.connection, ids, position) for position in (first, second))
+    found = []
+    with query.reader() as reader:
+        for id in ids:
+            old, new = olds.get(id), news.get(id)
+            before, after, state = in_production(old), in_production(new), new or olds[id]
+            if before == after and live_version(old) == live_version(new):
+                continue
+            labels = (f"{state.label} at {position}" for position in (first, second))
+            difference = compare(reader, before, after, *labels)
+            found.append(
+                PartChange(
+                    kind=state.stream_kind,
+                    name=state.label,
+                    id=id,
+                    change="changed" if before and after else "added" if after else "removed",
+                    previous_version=live_version(old),
+                    version=live_version(new),
+                    diff=difference.code,
+                    properties=difference.properties,
+                )
+            )
+    return found
+
+
+def _position(query: Query, moment: str | None, field: str) -> int:
+    return query.reads.ledger.head() if moment is None else position_of(query, moment, field)
+
+
+def _sifted(
+    candidates: Callable[[Paging], Page[Any]],
+    sift: Callable[[list[Row]], list[Any]],
+    paging: Paging,
+) -> Page[Any]:
+    """A full page, from candidates of which only some make an item."""
+    items: list[Any] = []
+    while True:
+        page = candidates(paging)
+        kept = sift(page.items)
+        items += kept
+        paging = Paging(paging.limit - len(kept), page.next)
+        if not (paging.limit and paging.cursor):
+            return page.replace(items=items)

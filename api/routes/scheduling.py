@@ -1,0 +1,34 @@
+"""Pausing a whole installation."""
+
+from api.http.calls import Query
+from api.http.inputs import Reason
+from api.http.routing import Routes
+from commands.installation.administering import is_paused, set_paused
+from commands.work import Work
+from domain.kernel.model import Model
+
+routes = Routes("Server", "/scheduling")
+
+
+class Scheduling(Model):
+    paused: bool
+
+
+@routes.query("", Scheduling)
+def scheduling(query: Query) -> Scheduling:
+    with query.reader() as reader:
+        return Scheduling(paused=is_paused(reader))
+
+
+@routes.command("POST", "/pause", None, Scheduling)
+def pause_scheduling(work: Work, body: Reason = Reason()) -> dict[str, bool]:
+    """No tick is made and no attempt starts. What is running goes on."""
+    set_paused(work, True)
+    return {"paused": True}
+
+
+@routes.command("POST", "/resume", None, Scheduling)
+def resume_scheduling(work: Work, body: Reason = Reason()) -> dict[str, bool]:
+    """The ticks that were missed follow each task's `catch_up`."""
+    set_paused(work, False)
+    return {"paused": False}

@@ -1,0 +1,1 @@
+"""Questions about history that need the rules as well as the data."""

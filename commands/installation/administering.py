@@ -1,0 +1,50 @@
+from commands.instances.dispatch import report
+from commands.work import Reader, Work
+from domain.access.actors import require_installation_role
+from domain.installation.installation import (
+    INSTALLATION,
+    Installation,
+    KeyChanged,
+    SchedulingPaused,
+    SchedulingResumed,
+)
+from domain.instances.decisions import Report
+from domain.instances.instance import RUNNING, Instance
+from domain.kernel.events import Event
+from domain.runs import run as runs
+from domain.runs.run import BUSY_RUNS, Run
+
+
+def set_paused(work: Work, paused: bool) -> None:
+    require_installation_role(work.actor, "admin")
+    if paused != is_paused(work):
+        _record(work, SchedulingPaused() if paused else SchedulingResumed())
+
+
+def is_paused(reader: Reader) -> bool:
+    installation = reader.get(Installation, INSTALLATION)
+    return installation is not None and installation.paused
+
+
+def change_key(work: Work, previous: str, key: str) -> None:
+    require_installation_role(work.actor, "admin")
+    if key != previous:
+        _record(work, KeyChanged(key=key, previous=previous))
+
+
+def give_up_work_in_hand(work: Work) -> None:
+    """After a restore: what the original was in the middle of cannot go on here."""
+    for instance in work.load_all(Instance, work.scan(RUNNING)):
+        message = "It was running when the export that this installation came from was made."
+        report(work, instance.id, Report(instance.attempts, "lost", message))
+        work.settle()
+    # The plan of a backfill that was still being made is no part of an export.
+    for run in work.load_all(Run, work.scan(BUSY_RUNS)):
+        work.record(run, runs.cancel(run))
+
+
+def _record(work: Work, event: Event) -> None:
+    if installation := work.get(Installation, INSTALLATION):
+        work.record(installation, [event])
+    else:
+        work.create(Installation, INSTALLATION, event)

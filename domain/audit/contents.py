@@ -1,0 +1,83 @@
+"""Logs and files lie outside the ledger, which holds their SHA-256.
+
+An event refers to a blob by a field whose name ends in `_digest`, or by `digest` if it saves a
+file. The event that ends an attempt refers to its log.
+"""
+
+from base64 import b64decode
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import orjson
+
+from domain.audit.checkpoints import in_base64
+from domain.audit.findings import Unverified
+
+_EMPTY = sha256().hexdigest()
+_SAVES_A_FILE = ("flowledger.resource.saved", "flowledger.script.saved")
+
+Record = dict[str, Any]
+
+
+class Content(NamedTuple):
+    position: int
+    digest: str
+    subject: str
+    attempt: int | None = None
+    """Whose log it is. A blob has none."""
+
+    @property
+    def is_empty_log(self) -> bool:
+        """Nothing is stored of one."""
+        return self.attempt is not None and self.digest == _EMPTY
+
+    def record(self, piece: bytes) -> bytes:
+        """One piece of it, as a line of an export or an evidence pack."""
+        record = {"position": self.position, "sha256": self.digest, "base64": in_base64(piece)}
+        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+
+    def require(self, pieces: Iterable[bytes]) -> None:
+        found, is_there = sha256(), self.is_empty_log
+        for piece in pieces:
+            found.update(piece)
+            is_there = True
+        if not is_there or found.hexdigest() != self.digest:
+            fault = "was changed" if is_there else "is missing"
+            what = f"log of attempt {self.attempt}" if self.attempt else f"file {self.digest[:12]}"
+            raise Unverified(
+                f"The {what} of {self.subject}, recorded at position {self.position}, {fault}.",
+                self.position,
+            )
+
+
+def contents_of(envelope: bytes) -> list[Content]:
+    """Most events refer to none, and are not even parsed."""
+    if b'digest":"' not in envelope and b'"log_hash":"' not in envelope:
+        return []
+    event = orjson.loads(envelope)
+    data, position, subject = event["data"], int(event["position"]), event["subject"]
+    blobs = {digest: None for name, digest in data.items() if name.endswith("_digest")}
+    if event["type"] in _SAVES_A_FILE:
+        blobs[data["digest"]] = None
+    found = [Content(position, digest, subject) for digest in blobs]
+    if "log_hash" in data:
+        found.append(Content(position, data["log_hash"], subject, data["attempt"]))
+    return found
+
+
+class Records:
+    """Lines of JSON with one to look ahead at. Pieces come in the order of their events."""
+
+    def __init__(self, lines: Iterable[bytes]) -> None:
+        self._records: Iterator[Record] = map(orjson.loads, lines)
+        self.ahead = next(self._records, None)
+
+    def take(self) -> Record:
+        taken, self.ahead = self.ahead, next(self._records, None)
+        return taken or {}
+
+    def pieces_of(self, content: Content) -> Iterator[bytes]:
+        key = (content.position, content.digest)
+        while (ahead := self.ahead) and (ahead.get("position"), ahead.get("sha256")) == key:
+            yield b64decode(self.take()["base64"], validate=True)

@@ -1,0 +1,83 @@
+"""Who held which role and token, from when to when, and who gave and took it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from domain.access.tokens import TokenIssued, TokenRevoked
+from domain.access.users import UserCreated, UserDisabled, UserEnabled, UserRolesChanged
+from domain.kernel.events import Fact
+from domain.kernel.model import Model
+from domain.projects.project import MemberChanged
+
+Kind = Literal["role", "token", "disabled"]
+
+OF_USERS = (UserCreated, UserRolesChanged, UserDisabled, UserEnabled, TokenIssued, TokenRevoked)
+
+
+class Holding(Model):
+    user: str
+    kind: Kind
+    """`disabled` is a time in which the user's roles gave them nothing."""
+    project: str | None = None
+    """None for what holds across the installation."""
+    role: str | None = None
+    token: str | None = None
+    granted_at: datetime
+    granted_by: str
+    reason: str | None
+    ended_at: datetime | None = None
+    ended_by: str | None = None
+    expires_at: datetime | None = None
+    position: int
+    ended_position: int | None = None
+
+    def held_within(self, after: int, last: int | None, starts: datetime) -> bool:
+        """In the period of the events after one position and up to another."""
+        return (
+            (last is None or self.position <= last)
+            and (self.ended_position is None or self.ended_position > after)
+            and (self.expires_at is None or self.expires_at > starts)
+        )
+
+
+def holdings(facts: Iterable[Fact]) -> list[Holding]:
+    """In the order in which they began."""
+    found: list[Holding] = []
+    held: dict[tuple[Kind, str, str | None], dict[str, int]] = {}  # → where each is in `found`
+    for fact in facts:
+        kind, user, names = _now_held(fact)
+        current = held.setdefault((kind, user, fact.subject), {})
+        for name in current.keys() - names:
+            place = current.pop(name)
+            found[place] = found[place].replace(
+                ended_at=fact.time, ended_by=fact.actor, ended_position=fact.position
+            )
+        for name in (name for name in names if name not in current):
+            current[name] = len(found)
+            found.append(
+                Holding(
+                    user=user,
+                    kind=kind,
+                    project=fact.project,
+                    role=name if kind == "role" else None,
+                    token=name if kind == "token" else None,
+                    granted_at=fact.time,
+                    granted_by=fact.actor,
+                    reason=fact.reason,
+                    expires_at=getattr(fact.event, "expires_at", None),
+                    position=fact.position,
+                )
+            )
+    return found
+
+
+def _now_held(fact: Fact) -> tuple[Kind, str, tuple[str, ...]]:
+    match event := fact.event:
+        case MemberChanged() | UserCreated() | UserRolesChanged():
+            return "role", event.user, event.roles
+        case TokenIssued() | TokenRevoked():
+            return "token", event.user, (fact.subject,) if isinstance(event, TokenIssued) else ()
+        case UserDisabled() | UserEnabled():
+            return "disabled", event.user, (event.user,) if isinstance(event, UserDisabled) else ()
+    raise TypeError(f"{event.event_type} grants nothing.")

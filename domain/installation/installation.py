@@ -1,0 +1,57 @@
+from typing import Any, Self
+
+from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.events import Event, Fact
+
+INSTALLATION = "installation"  # the id of its one stream
+
+
+class Restored(Event, name="installation.restored"):
+    """All events before this one came from an export. Its original may still be running, so
+    scheduling is paused.
+    """
+
+    checkpoint: str
+    key: str
+
+
+class SchedulingPaused(Event, name="installation.paused"):
+    pass
+
+
+class SchedulingResumed(Event, name="installation.resumed"):
+    pass
+
+
+class KeyChanged(Event, name="installation.key_changed"):
+    key: str
+    """It signs the checkpoints from here on."""
+    previous: str
+
+
+class Installation(Aggregate, stream="installation"):
+    paused: bool = False
+    key: str | None = None
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(id=fact.subject).evolve(fact)
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case SchedulingPaused():
+                return self.replace(paused=True)
+            case SchedulingResumed():
+                return self.replace(paused=False)
+            case KeyChanged(key=key):
+                return self.replace(key=key)
+            case Restored():
+                return self.replace(paused=True, key=None)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.id
+
+    def audited(self) -> dict[str, Any]:
+        return {"paused": self.paused, "key": self.key}

@@ -1,0 +1,1 @@
+"""Signing, checking, exporting and restoring the ledger."""

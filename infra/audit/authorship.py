@@ -1,0 +1,69 @@
+"""Who wrote each line of a task's code."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from commands.resources.files import blob, find_file
+from commands.work import Reader
+from domain.audit.blame import blame
+from domain.kernel.events import Fact
+from domain.kernel.model import Model
+from domain.kernel.versions import VERSIONS, MakesVersion
+from domain.resources.resource import Script, ScriptSaved
+from domain.tasks.definition import split_pin
+from domain.tasks.events import DraftReplaced, TaskRolledBack, TaskSaved
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission, Version
+from infra.audit.reading import newest_first
+from projections.tables import Connection
+
+
+class Line(Model):
+    line: int
+    text: str
+    version: str
+    """The save that brought it in; that of the script, if the task's code is one."""
+    actor: str
+    time: datetime
+    position: int
+    description: str | None
+
+
+def lines_of(reader: Reader, connection: Connection, task: Task, version: Version) -> list[Line]:
+    if pin := version.definition.script:
+        if isinstance(version, Submission) and version.script:
+            pin = f"{split_pin(pin)[0]}@{version.script.version}"
+        revisions = _of_script(reader, connection, task.project, pin)
+    else:
+        save = version.saved_as if isinstance(version, Submission) else version.version
+        revisions = _of_drafts(reader, connection, task, save)
+    return [
+        Line(
+            line=number,
+            text=text,
+            version=(event := fact.event_as(MakesVersion)).version,
+            actor=fact.actor,
+            time=fact.time,
+            position=fact.position,
+            description=event.description or fact.reason,
+        )
+        for number, (text, fact) in enumerate(blame(revisions), 1)
+    ]
+
+
+def _of_drafts(
+    reader: Reader, connection: Connection, task: Task, save: str
+) -> Iterator[tuple[str, Fact]]:
+    made_at = int(reader.find(VERSIONS, (task.id, save)) or 0)
+    for fact in newest_first(connection, task.id, (TaskSaved, TaskRolledBack), made_at):
+        if not (event := fact.event_as(DraftReplaced)).same_code:
+            yield event.definition.code or "", fact
+
+
+def _of_script(
+    reader: Reader, connection: Connection, project: str, pin: str
+) -> Iterator[tuple[str, Fact]]:
+    if script := find_file(reader, Script, project, pin):
+        made_at = int(reader.find(VERSIONS, (script.id, script.version)) or 0)
+        for fact in newest_first(connection, script.id, (ScriptSaved,), made_at):
+            yield blob(reader, fact.event_as(ScriptSaved).digest).decode(), fact

@@ -1,0 +1,104 @@
+"""Reading the logs and blobs that events refer to."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
+from itertools import chain
+
+import orjson
+
+from domain.audit.contents import Content, contents_of
+from domain.resources.resource import blob_key
+from infra.ledger.reading import Reads
+from projections.tables import Connection, Row
+
+BYTES_A_READ = 4 << 20
+
+Piece = tuple[int, int]  # the number of a content in a list, and where in it the piece starts
+
+_PIECES = """
+    json_to_recordset(%s::json) AS wanted(n int, subject text, attempt int, key text, start bigint),
+    LATERAL (
+        SELECT start, content FROM log_chunks
+        WHERE instance = wanted.subject AND attempt = wanted.attempt {}
+        UNION ALL SELECT 0::bigint, content FROM attachments WHERE key = wanted.key
+    ) piece ORDER BY n, piece.start
+"""
+
+
+def contents_between(connection: Connection, after: int, last: int) -> list[Content]:
+    query = """
+        SELECT state FROM events WHERE notification_id > %s AND notification_id <= %s
+        AND (position('digest":"' IN state) > 0 OR position('"log_hash":"' IN state) > 0)
+        ORDER BY notification_id
+    """
+    return referred_to(
+        row["state"] for row in connection.execute(query, [after, last], binary=True)
+    )
+
+
+def referred_to(envelopes: Iterable[bytes]) -> list[Content]:
+    return list(chain.from_iterable(map(contents_of, envelopes)))
+
+
+def portions(connection: Connection, contents: list[Content]) -> list[list[Piece]]:
+    """Their pieces in order, in groups that fit in memory however long a log is."""
+    query = f"SELECT n, piece.start, length(content) FROM {_PIECES.format('')}"
+    groups: list[list[Piece]] = []
+    room = 0
+    for row in connection.execute(
+        query, [_wanted(contents, ((n, 0) for n in range(len(contents))))]
+    ):
+        if row["length"] > room or not groups:
+            groups.append([])
+            room = BYTES_A_READ
+        groups[-1].append((row["n"], row["start"]))
+        room -= row["length"]
+    return groups
+
+
+def read_portion(
+    connection: Connection, contents: list[Content], portion: list[Piece]
+) -> list[Row]:
+    """The `n`, `start` and `content` of each piece."""
+    query = f"SELECT n, piece.* FROM {_PIECES.format('AND start = wanted.start')}"
+    return connection.execute(query, [_wanted(contents, portion)], binary=True).fetchall()
+
+
+async def records(reads: Reads, contents: list[Content]) -> AsyncIterator[bytes]:
+    """As the lines of an export or an evidence pack."""
+    if not (stored := [content for content in contents if not content.is_empty_log]):
+        return
+
+    def lines(connection: Connection, portion: list[Piece]) -> bytes:
+        rows = read_portion(connection, stored, portion)
+        return b"".join(stored[row["n"]].record(row["content"]) for row in rows)
+
+    for portion in await reads.run(partial(portions, contents=stored)):
+        yield await reads.run(partial(lines, portion=portion))
+
+
+def require_intact(connection: Connection, contents: list[Content]) -> None:
+    groups = portions(connection, contents)
+    rows = chain.from_iterable(read_portion(connection, contents, group) for group in groups)
+    ahead = next(rows, None)
+
+    def pieces(n: int) -> Iterator[bytes]:
+        nonlocal ahead
+        offset = 0
+        while ahead and ahead["n"] == n:
+            # A log is served by its offsets, so a piece that was moved is a change too.
+            yield ahead["content"] if ahead["start"] == offset else b"moved"
+            offset += len(ahead["content"])
+            ahead = next(rows, None)
+
+    for n, content in enumerate(contents):
+        content.require(pieces(n))
+
+
+def _wanted(contents: list[Content], pieces: Iterable[Piece]) -> str:
+    def place(content: Content) -> dict[str, object]:
+        if content.attempt:
+            return {"subject": content.subject, "attempt": content.attempt}
+        return {"key": blob_key(content.digest)}
+
+    return orjson.dumps([{"n": n, "start": at, **place(contents[n])} for n, at in pieces]).decode()

@@ -1,0 +1,163 @@
+"""Checking a live database against its own events, and those against what was signed."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import orjson
+import psycopg
+
+from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
+from domain.audit.findings import Unverified
+from domain.audit.walk import Walk
+from infra.audit.contents import referred_to, require_intact
+from infra.audit.notary import Notary, checkpoints_after
+from infra.ledger.application import Ledger
+from infra.ledger.rebuild import CHUNK, REBUILD_LOCK, SHADOW_SCHEMA, Replay
+from infra.ledger.schema import VIEWS_SCHEMA
+from infra.ledger.tree import tree_size
+from projections.tables import PROJECTIONS, Connection, Row, Table
+
+Report = dict[str, Any]
+
+# The columns by which events are found, and the attributes that they repeat.
+_INDEXED = {"originator_id": "subject", "originator_version": "streamversion", "topic": "type"}
+
+
+def inspect(ledger: Ledger, notary: Notary, read_models: bool) -> Generator[Report, None, None]:
+    """Reports of progress, then a verdict. It may be advanced from any thread."""
+    with ledger.datastore.connect() as connection:
+        steps = _inspect(ledger, connection, notary, read_models)
+        while True:
+            with ledger.datastore.bound_to(connection):
+                try:
+                    report = next(steps)
+                except Unverified as fault:
+                    report = {"verified": False, "problem": str(fault), "position": fault.position}
+            yield report
+            if "verified" in report:
+                return
+
+
+def _inspect(
+    ledger: Ledger, connection: Connection, notary: Notary, read_models: bool
+) -> Iterator[Report]:
+    # Checkpoints are read before the events that they cover, so those must all be there.
+    kept, walk, contents = notary.kept(), Walk(), 0
+    [newest] = connection.execute("SELECT coalesce(max(size), 0) AS size FROM checkpoints")
+    size, signed = tree_size(connection), _checkpoints(connection, newest["size"], kept)
+    due = next(signed, None)
+    while rows := _events(connection, walk.tree.size, size):
+        for row in rows:
+            _check_event(walk, row)
+            while due and due.size == walk.tree.size:
+                walk.reach(due)
+                due = next(signed, None)
+        require_intact(connection, referred := referred_to(row["state"] for row in rows))
+        contents += len(referred)
+        yield {"stage": "events", "done": walk.tree.size, "total": size}
+    if due:
+        walk.reach(due)
+    _require_no_strays(connection, size)
+    if read_models:
+        yield from _check_read_models(ledger, connection, size)
+    tables = len(PROJECTIONS) if read_models else 0
+    yield {"verified": True, "events": size, "contents": contents, "read_models": tables}
+
+
+def _checkpoints(
+    connection: Connection, last: int, kept: Checkpoint | None
+) -> Iterator[Checkpoint]:
+    size = -1
+    while size < last and (page := checkpoints_after(connection, size, CHUNK)):
+        for size, note, key in page:
+            if size > last:
+                break
+            try:
+                checkpoint = opened(note, [VerifierKey.parse(key)])
+            except Unverified as fault:
+                raise Unverified(f"The stored checkpoint of {size} events: {fault}") from None
+            if kept and kept.size <= size:
+                yield kept
+                kept = None
+            yield checkpoint
+    if kept:
+        yield kept
+
+
+def _events(connection: Connection, after: int, last: int) -> list[Row]:
+    query = """SELECT * FROM events WHERE notification_id > %s AND notification_id <= %s
+               ORDER BY notification_id LIMIT %s"""
+    return connection.execute(query, [after, last, CHUNK], binary=True).fetchall()
+
+
+def _check_event(walk: Walk, row: Row) -> None:
+    position = walk.tree.size + 1
+    if row["notification_id"] != position:
+        raise Unverified(f"The event at position {position} is missing.", position)
+    walk.step(row["state"], row["hashes"])
+    try:
+        event = orjson.loads(row["state"])
+    except orjson.JSONDecodeError:
+        raise Unverified(f"Position {position} does not hold an event.", position) from None
+    for column, attribute in _INDEXED.items():
+        if row[column] != event.get(attribute):
+            raise Unverified(
+                f"At position {position}, the column {column} says {row[column]!r}, but the event "
+                f"says {event.get(attribute)!r}.",
+                position,
+            )
+
+
+def _require_no_strays(connection: Connection, size: int) -> None:
+    query = "SELECT count(*) FROM events WHERE (notification_id > %s) IS NOT TRUE"
+    [row] = connection.execute(query, [size])
+    if strays := row["count"] - size:
+        raise Unverified(
+            f"{strays} rows were inserted among the events with no position of their own."
+        )
+
+
+def _check_read_models(ledger: Ledger, connection: Connection, size: int) -> Iterator[Report]:
+    """Rebuild them beside the live ones, then catch up and compare within one snapshot."""
+    connection.execute("SET lock_timeout = 0; SET enable_seqscan = off")
+    connection.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])
+    replay = Replay(ledger, connection, SHADOW_SCHEMA)
+    try:
+        while replay.advance() == CHUNK:
+            yield {"stage": "read models", "done": min(size, replay.position), "total": size}
+        with connection.transaction():
+            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            while replay.advance():
+                pass
+            connection.execute("SET LOCAL enable_seqscan = on")
+            faults = [fault for table in PROJECTIONS if (fault := _disagreement(connection, table))]
+    finally:
+        if not connection.closed:
+            connection.execute(f"DROP SCHEMA {SHADOW_SCHEMA} CASCADE")
+    if faults:
+        raise Unverified("\n".join([*faults, "`flowledger rebuild` makes the read models anew."]))
+
+
+def _disagreement(connection: Connection, table: Table) -> str | None:
+    key = ", ".join(table.key)
+    query = f"""
+        SELECT {key}, to_jsonb(live) AS live, to_jsonb(rebuilt) AS rebuilt
+        FROM {VIEWS_SCHEMA}.{table.name} live FULL JOIN {SHADOW_SCHEMA}.{table.name} rebuilt
+        USING ({key}) WHERE to_jsonb(live) IS DISTINCT FROM to_jsonb(rebuilt)
+        ORDER BY {key} LIMIT 1
+    """
+    try:
+        with connection.transaction():
+            row = connection.execute(query).fetchone()
+    except psycopg.ProgrammingError as error:
+        return f"The read model {table.name} cannot be read: {error.diag.message_primary}."
+    if row is None:
+        return None
+    live, rebuilt = row.pop("live"), row.pop("rebuilt")
+    if live and rebuilt:
+        columns = [column for column in live | rebuilt if live.get(column) != rebuilt.get(column)]
+        fault = f"disagrees with the events in {', '.join(columns)}"
+    else:
+        fault = "has no events behind it" if live else "is missing"
+    which = ", ".join(f"{column} = {value}" for column, value in row.items())
+    return f"In the read model {table.name}, the row with {which} {fault}."

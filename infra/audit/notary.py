@@ -1,0 +1,98 @@
+"""Signing checkpoints, and keeping them."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from domain.audit.checkpoints import SEED_BYTES, Checkpoint, Signer
+from domain.audit.findings import Unverified
+from domain.audit.proofs import Span, consistency_spans, is_consistent
+from domain.audit.walk import cut_short, rewritten
+from domain.installation.installation import INSTALLATION, Installation
+from infra.data_folder import DataFolder
+from infra.ledger.application import Ledger
+from infra.ledger.tree import span_roots, tree_size
+from projections.tables import Connection
+
+KEY_FILE = "checkpoints.key"
+SIGNING_LOCK = int.from_bytes(b"flowsign")
+
+
+class Signed(NamedTuple):
+    size: int
+    note: str
+    key: str
+
+
+class WrongKey(Unverified):
+    pass
+
+
+def checkpoints_after(connection: Connection, size: int, limit: int = 100) -> list[Signed]:
+    """Oldest first. They commit in order, so the size of the last one seen is a safe cursor."""
+    query = "SELECT size, note, key FROM checkpoints WHERE size > %s ORDER BY size LIMIT %s"
+    return [Signed(**row) for row in connection.execute(query, [size, limit])]
+
+
+def last_checkpoint(connection: Connection) -> Signed | None:
+    query = "SELECT size, note, key FROM checkpoints ORDER BY size DESC LIMIT 1"
+    row = connection.execute(query).fetchone()
+    return Signed(**row) if row else None
+
+
+class Notary:
+    """It signs only a committed head that extends all that it signed before. The last checkpoint
+    is kept in the data folder too, where whoever controls the database cannot take it back.
+    """
+
+    def __init__(self, ledger: Ledger, folder: DataFolder) -> None:
+        origin = f"flowledger/{ledger.installation_id}"
+        self.signer = Signer(origin, folder.key(KEY_FILE, SEED_BYTES))
+        self._ledger = ledger
+        self._folder = folder
+        self._kept = folder.path / f"checkpoint-{ledger.installation_id}"
+
+    def kept(self) -> Checkpoint | None:
+        with suppress(FileNotFoundError):
+            return Checkpoint.claimed_by(self._kept.read_bytes().decode())
+        return None
+
+    def key(self, connection: Connection) -> str:
+        """The installation's: the first that signed, unless an admin has changed it since."""
+        stream = self._ledger.streams([INSTALLATION])[INSTALLATION]
+        if stream and isinstance(stream.state, Installation) and stream.state.key:
+            return stream.state.key
+        last = last_checkpoint(connection)
+        return last.key if last else str(self.signer.key)
+
+    def sign(self, connection: Connection) -> Signed:
+        """A checkpoint of all that is committed."""
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [SIGNING_LOCK])
+            last, size = last_checkpoint(connection), tree_size(connection)
+            [root] = span_roots(connection, [Span(0, size)])
+            for earlier in {self.kept(), Checkpoint.claimed_by(last.note) if last else None}:
+                if earlier:
+                    _require_extension(connection, earlier, size, root)
+            if last and last.size == size:
+                return last
+            self.require_key(connection)
+            signed = Signed(size, self.signer.sign(size, root), str(self.signer.key))
+            connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s)", signed)
+            self._folder.write(self._kept, signed.note)
+        return signed
+
+    def require_key(self, connection: Connection) -> None:
+        if self.key(connection) != str(self.signer.key):
+            raise WrongKey(
+                f"This server's {KEY_FILE} is not the one that signs this ledger. Copy that file "
+                "from the other server's data folder or, if it is lost, run "
+                "`flowledger audit rekey`."
+            )
+
+
+def _require_extension(connection: Connection, earlier: Checkpoint, size: int, root: bytes) -> None:
+    if earlier.size > size:
+        raise cut_short(size, earlier)
+    proof = span_roots(connection, consistency_spans(earlier.size, size))
+    if not is_consistent(earlier.size, earlier.root, size, root, proof):
+        raise rewritten(1, earlier)

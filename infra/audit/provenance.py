@@ -1,0 +1,178 @@
+"""Where the result of an attempt came from. All of it is read from the events themselves."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from commands.access.authorization import may_read
+from commands.instances.versions import version_of
+from commands.resources.files import blob
+from commands.tasks.candidates import code_of
+from commands.tasks.lookup import visible_name
+from commands.work import Reader
+from domain.instances.events import AttemptEnded, InstanceBlocked, InstanceQueued, InstanceStarted
+from domain.instances.instance import Instance
+from domain.kernel.errors import NotFound
+from domain.kernel.events import Fact
+from domain.kernel.model import Model
+from domain.runs.run import Run
+from domain.tasks.events import TaskReleased, TaskSubmitted
+from domain.tasks.task import Task
+from domain.tasks.versions import PinnedFile
+from infra.audit.authorship import lines_of
+from infra.audit.reading import facts_where, of_kinds
+from projections.paging import Where
+from projections.tables import Connection
+
+
+class UpstreamAttempt(Model):
+    instance: str | None = None
+    """None, like the rest, if it is in a project that the viewer is not in."""
+    task: str
+    scheduled_at: datetime | None = None
+    attempt: int | None = None
+
+
+class Intervention(Model):
+    position: int
+    time: datetime
+    type: str
+    actor: str
+    reason: str | None
+
+
+class Provenance(Model):
+    instance: str
+    task: str
+    task_id: str
+    kind: str
+    scheduled_at: datetime
+    state: str
+    run: str
+    run_by: str
+    attempt: int | None = None
+    """None if it never started. Then the version is the one that it would run."""
+    worker: str | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    version: str
+    description: str | None = None
+    written_by: list[str]
+    """Whose lines are in the code, whenever they wrote them."""
+    authors: list[str]
+    """Who saved or submitted since the version that was live before."""
+    submitted_by: str | None = None
+    submitted_at: datetime | None = None
+    approver: str | None = None
+    approver_token_from_author: bool = False
+    release: str | None = None
+    code: str
+    code_hash: str | None = None
+    resources: dict[str, PinnedFile]
+    params: dict[str, str]
+    upstream: list[UpstreamAttempt]
+    triggers: list[dict[str, Any]]
+    exit_code: int | None = None
+    outputs: dict[str, str]
+    log_hash: str | None = None
+    marked_by_hand: bool = False
+    interventions: list[Intervention]
+    """All that people did to the instance."""
+
+
+def provenance(
+    reader: Reader, connection: Connection, instance: Instance, attempt: int | None
+) -> Provenance:
+    if attempt and attempt > instance.attempts:
+        raise NotFound(f"{instance.id} has had {instance.attempts} attempts, not {attempt}.")
+    facts = list(facts_where(connection, Where(subject=instance.id)))
+    ran = _attempt(reader, instance, facts, attempt or instance.attempts)
+    instance = instance.replace(version=ran.get("version", instance.version))
+    task, version = reader.load(Task, instance.task_id), version_of(reader, instance)
+    run = reader.load(Run, instance.run)
+    if instance.draft_digest:  # a debug run, of code that need never have been saved
+        people: dict[str, Any] = {"written_by": [run.created_by]}
+    else:
+        lines = lines_of(reader, connection, task, version)
+        people = _road_to_production(connection, task, version.version)
+        people["written_by"] = list(dict.fromkeys(line.actor for line in lines))
+    by_people = (fact for fact in facts[1:] if fact.token_id and _is_an_order(fact))
+    known = {
+        **vars(instance),
+        "instance": instance.id,
+        "worker": None,
+        "ended_at": None,
+        "outputs": {},
+        "params": {},
+        "upstream": [],
+        "triggers": [],
+        "run_by": run.created_by,
+        "authors": version.authors,
+        "code": code_of(reader, version),
+        "resources": version.resources,
+        "interventions": [{**_fields(fact), "type": fact.event.event_type} for fact in by_people],
+    }
+    return Provenance.model_validate(known | people | ran)
+
+
+def _attempt(reader: Reader, instance: Instance, facts: list[Fact], number: int) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    current = 0
+    for fact in facts:
+        if isinstance(event := fact.event, InstanceStarted):
+            current = event.attempt
+            if current == number:
+                upstream = _upstream(reader, instance, event)
+                found = vars(event) | {"started_at": fact.time, "upstream": upstream}
+        elif isinstance(event, AttemptEnded) and current == number:
+            if event.attempt:
+                found |= vars(event) | {"ended_at": fact.time}
+            found["marked_by_hand"] = getattr(event, "marked_by_hand", False)
+    return found
+
+
+def _upstream(reader: Reader, instance: Instance, event: InstanceStarted) -> list[UpstreamAttempt]:
+    digest = event.upstream_digest
+    attempts = json.loads(blob(reader, digest)) if digest else event.upstream
+    found = []
+    for other in reader.load_all(Instance, attempts):
+        name = visible_name(reader, reader.load(Task, other.task_id), instance.project)
+        shown = {
+            "instance": other.id,
+            "scheduled_at": other.scheduled_at,
+            "attempt": attempts[other.id],
+        }
+        found.append(UpstreamAttempt(task=name, **shown if may_read(reader, other.project) else {}))
+    return found
+
+
+def _road_to_production(connection: Connection, task: Task, version: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    where = of_kinds(Where(subject=task.id), TaskSubmitted, TaskReleased)
+    for fact in facts_where(connection, where):
+        if isinstance(event := fact.event, TaskSubmitted) and event.version == version:
+            description = event.description or fact.reason
+            found = {
+                "submitted_by": fact.actor,
+                "submitted_at": fact.time,
+                "description": description,
+            }
+        elif isinstance(event, TaskReleased) and event.version == version:
+            return found | event.model_dump(
+                include={"release", "approver", "approver_token_from_author"}
+            )
+    return found
+
+
+def _is_an_order(fact: Fact) -> bool:
+    """Being queued or blocked only follows from what someone did to another instance."""
+    return not isinstance(fact.event, InstanceBlocked | InstanceQueued)
+
+
+def _fields(fact: Fact) -> dict[str, Any]:
+    return {
+        "position": fact.position,
+        "time": fact.time,
+        "actor": fact.actor,
+        "reason": fact.reason,
+    }

@@ -1,0 +1,35 @@
+"""Reading events by what the operation log knows of them."""
+
+from collections.abc import Iterator, Sequence
+
+from domain.kernel.events import Event, Fact
+from infra.ledger import envelope
+from projections.operations import envelopes
+from projections.paging import Where
+from projections.tables import Connection
+
+EVENTS_A_READ = 1000
+VERSIONS_A_READ = 32
+
+
+def of_kinds(where: Where, *kinds: type[Event]) -> Where:
+    return where.add("type = ANY(%s)", [kind.event_type for kind in kinds])
+
+
+def facts_where(connection: Connection, where: Where) -> Iterator[Fact]:
+    after = 0
+    while rows := envelopes(connection, where, after, EVENTS_A_READ):
+        yield from (envelope.decode(row["state"]) for row in rows)
+        after = rows[-1]["position"]
+
+
+def newest_first(
+    connection: Connection, subject: str, kinds: Sequence[type[Event]], version: int
+) -> Iterator[Fact]:
+    """A stream's events of those kinds, from that stream version back."""
+    query = """SELECT state FROM events WHERE originator_id = %s AND originator_version <= %s
+               AND topic = ANY(%s) ORDER BY originator_version DESC LIMIT %s"""
+    types = [kind.event_type for kind in kinds]
+    while rows := connection.execute(query, [subject, version, types, VERSIONS_A_READ]).fetchall():
+        yield from (facts := [envelope.decode(row["state"]) for row in rows])
+        version = facts[-1].stream_version - 1

@@ -1,0 +1,109 @@
+"""The change report: each change to production, and the approval that it came with."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from domain.audit.production import differing, in_production, live_version
+from domain.kernel.aggregates import Aggregate, Change
+from domain.projects.calendars import NamedCalendar
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import ProjectConfigured
+from domain.releases.release import Release, ReleaseApproved
+from domain.tasks.events import TaskOwnerChanged, TaskReleased, TaskTakenOffline
+from domain.workflows.workflow import WorkflowDeleted, WorkflowOwnersChanged, WorkflowReleased
+from projections.paging import Keyset, Page, Paging, Where
+from projections.tables import ID, Connection, Projection, Row
+
+CHANGES = Projection(
+    "changes",
+    {
+        "project": ID,
+        "position": "bigint",
+        "time": "timestamptz",
+        "type": "text",
+        "kind": "text",
+        "subject": ID,
+        "name": "text",
+        "version": ID,
+        "previous_version": "text",
+        "actor": "text",
+        "authors": "json",
+        "reason": "text",
+        "batch": ID,
+        "before": "json",
+        "after": "json",
+    },
+    key=["position"],
+    indexes=["(project, position)", "(subject, position)"],
+    rows="append",
+)
+APPROVALS = Projection(
+    "approvals",
+    {
+        "batch": ID,
+        "release": "text",
+        "approver": "text",
+        "token_from_author": "boolean",
+        "release_authors": "json",
+        "release_description": "text",
+    },
+    key=["batch"],
+)
+
+FLAGGED = "approver IS NULL OR token_from_author"
+
+
+@CHANGES.follows(TaskReleased, TaskTakenOffline, TaskOwnerChanged, ProjectConfigured)
+@CHANGES.follows(WorkflowReleased, WorkflowOwnersChanged, WorkflowDeleted)
+@CHANGES.follows(NamedCalendar, Source, Secret)
+def production_change(change: Change[Aggregate]) -> Iterator[Row]:
+    fact, event, state = change.fact, change.fact.event, change.after
+    before, after = differing(in_production(change.before), in_production(state))
+    changed = {*before, *after}
+    if isinstance(event, WorkflowReleased):
+        # Its tasks come and go by changes of their own, which also show what they first inherit.
+        changed = changed - {"tasks"} if live_version(change.before) else set()
+    if changed - {"description"} or isinstance(event, TaskReleased):
+        yield {
+            "project": fact.project,
+            "position": fact.position,
+            "time": fact.time,
+            "type": event.event_type,
+            "kind": state.stream_kind,
+            "subject": fact.subject,
+            "name": state.label,
+            "version": live_version(state),
+            "previous_version": live_version(change.before),
+            "actor": fact.actor,
+            "authors": getattr(event, "authors", None),
+            "reason": fact.reason,
+            "batch": fact.correlation_id,
+            "before": before,
+            "after": after,
+        }
+
+
+@APPROVALS.follows(ReleaseApproved)
+def approval(change: Change[Release]) -> Iterator[Row]:
+    yield {
+        "batch": change.fact.correlation_id,
+        "release": change.after.id,
+        "approver": change.fact.actor,
+        "token_from_author": change.after.token_from_author,
+        "release_authors": change.after.authors,
+        "release_description": change.after.description,
+    }
+
+
+def changes(connection: Connection, where: Where, order: str, paging: Paging) -> Page[Any]:
+    """`submit` is the event that made the version: its description there cannot be edited."""
+    keyset = Keyset(CHANGES, order)
+    query = f"""
+        SELECT *, (
+            SELECT state FROM versions v JOIN events ON notification_id = v.position
+            WHERE v.subject = c.subject AND v.version = c.version AND c.type LIKE '%%.released'
+        ) AS submit
+        FROM changes c LEFT JOIN approvals USING (batch) WHERE {keyset.resume(where, paging.cursor)}
+        ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
+    """
+    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
