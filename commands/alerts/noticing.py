@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from shlex import quote
 from typing import Any
 
@@ -19,6 +19,8 @@ from domain.kernel.events import Fact
 from domain.runs.run import Run
 from domain.tasks.events import TaskOrphaned
 from domain.tasks.task import Task
+
+REMIND_AFTER = timedelta(hours=1)
 
 _HEADLINES: dict[AlertKind, str] = {
     "failed": "failed",
@@ -75,10 +77,14 @@ def _rules(reader: Reader, task: Task, position: int, *conditions: Condition) ->
 
 
 def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
-    positions = [fact.position for fact in facts]
-    if alert := last_alert(reader, cause):
+    alert = last_alert(reader, cause)
+    facts = [fact for fact in facts if alert is None or fact.position > alert.seen_to]
+    if not (positions := [fact.position for fact in facts]):
+        return
+    if alert and facts[0].time < alert.raised_at + REMIND_AFTER:
         yield Sighting(alert.project, alert, positions)
         return
+    outdated = alert.id if alert else None
     event, instance = facts[0].event_as(AttemptEnded), reader.load(Instance, facts[0].subject)
     kind, task = _kind(event), reader.load(Task, instance.task_id)
     failure = event if isinstance(event, InstanceFailed) else None
@@ -96,7 +102,7 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         f"{_HEADLINES[kind]}.",
         failure and f"Attempt {failure.attempt}: {failure.message[:1000]}",
         downstream and f"It holds up {listed(each.name for each in downstream)}.",
-        event.kind == "backfill" and "More of the same in this backfill are counted, not sent.",
+        event.kind == "backfill" and "For an hour, more of the same are counted and not sent.",
         failure and f"Its log: {how_to_see('logs', instance)}",
     ]
     notice = Notice(
@@ -108,10 +114,12 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         **about(instance),
         **audience(reader, [task, *downstream], rules, owners=by_default),
     )
-    # These go first: once the alert above is recorded, its cause is not looked into again.
+    # These go first: once the task's own alert is recorded, its cause is not looked into again.
     for project, tasks in affected.items():
-        yield Sighting(project, _failure_elsewhere(reader, cause_of(cause, project), tasks))
-    yield Sighting(task.project, notice, positions)
+        yield Sighting(
+            project, _failure_elsewhere(reader, cause_of(cause, outdated, project), tasks)
+        )
+    yield Sighting(task.project, notice, positions, outdated)
 
 
 def _failure_elsewhere(reader: Reader, cause: str, tasks: list[Task]) -> Notice:

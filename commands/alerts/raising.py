@@ -20,6 +20,8 @@ class Sighting(NamedTuple):
     notice: Notice
     positions: Sequence[int] = ()
     """Of the events that it stands for."""
+    outdated: str | None = None
+    """An alert of the same cause that is too old to add to."""
 
 
 def can_hear(reader: Reader, project: str, name: str) -> bool:
@@ -56,8 +58,8 @@ def last_alert(reader: Reader, cause: str) -> Alert | None:
 
 def raise_once(work: Work, sighting: Sighting) -> None:
     """Later sightings of a cause only add to its alert's count."""
-    project, notice, positions = sighting
-    if (alert := last_alert(work, notice.cause)) is None:
+    project, notice, positions, outdated = sighting
+    if (alert := last_alert(work, notice.cause)) is None or alert.id == outdated:
         raise_alert(work, project, notice, positions)
     elif new := [position for position in positions if position > alert.seen_to]:
         count = alert.count + len(new)

@@ -33,6 +33,7 @@ _OBSTACLES = {
     "expired": "waits for an expired task",
     "orphaned": "is orphaned",
     "window_too_wide": "has a window that is too wide",
+    "other_project": "is held up by another project",
 }
 _ALL_THAT_NEEDS_ASK: dict[str, Any] = {"id": "", "kind": "scheduled", "backfill": None}
 _ANY_SCHEDULED_RUN = Run.model_construct(**_ALL_THAT_NEEDS_ASK)
@@ -159,9 +160,12 @@ class _Graph:
         instance = made or self._imagined(task, tick.at)
         if instance.state != "waiting":
             return Job(now, obstacle=_OBSTACLES[instance.state])
-        waits = [n.wait for n in Needs(reader, instance, None if made else _ANY_SCHEDULED_RUN)]
-        if obstacles := [_OBSTACLES[w.cause] for w in waits if w and w.cause in _OBSTACLES]:
-            return Job(now, obstacle=obstacles[0])
+        waits = []
+        for need in Needs(reader, instance, None if made else _ANY_SCHEDULED_RUN):
+            if need.wait and need.wait.cause in _OBSTACLES:
+                cause = "other_project" if need.foreign_edge_to else need.wait.cause
+                return Job(now, obstacle=_OBSTACLES[cause])
+            waits.append(need.wait)
         self.after[tick] = [
             _Tick(w.upstream_id, w.upstream_tick)
             for w in waits

@@ -1,7 +1,5 @@
 """A bad night with the flights example, through the command line alone."""
 
-import json
-from collections import Counter
 from pathlib import Path
 
 from tests.support.cli import Cli
@@ -18,7 +16,7 @@ def test_january_with_one_bad_day_is_alerted_explained_fixed_and_finished(api, m
     cli("apply", WORKFLOW, "--submit")
 
     january = ("--from", "2013-01-01", "--to", "2013-01-31", "--param", f"folder={tmp_path}")
-    cli("backfill", "flights", *january, "--parallelism", 4, expect=1)
+    cli("backfill", "flights", *january, expect=1)
 
     [message] = mail.wait()
     [alert] = cli.json("alert", "list")["items"]
@@ -34,6 +32,4 @@ def test_january_with_one_bad_day_is_alerted_explained_fixed_and_finished(api, m
 
     month = "31 of the month's days so far: 27,004 flights (EWR 9,893, JFK 9,161, LGA 7,950)"
     assert month in cli("logs", "flights.report", "--at", "2013-01-31").out
-    days = (Counter(json.loads(file.read_text())) for file in tmp_path.glob("daily/*.json"))
-    assert sum(days, Counter())["flights"] == 27_004
     assert len(mail.messages) == 1

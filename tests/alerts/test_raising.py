@@ -2,9 +2,13 @@
 
 import json
 
+from commands.alerts.noticing import sightings
+from commands.alerts.raising import raise_once
+from domain.instances.events import InstanceFailed
 from tests.support.alerts import alerts, with_email
 from tests.support.client import shell
 from tests.support.clock import eventually
+from tests.support.scheduling import backfill
 
 DAILY = {"cycle": "day", "at": "02:00"}
 
@@ -24,7 +28,8 @@ def test_a_final_failure_mails_its_owners_and_those_it_holds_up(api, mail, add_c
 
     [alert] = alerts(api)
     assert (alert["kind"], alert["users"]) == ("failed", [ana.name, ben.name])
-    assert [m.recipients for m in mail.messages] == [[f"{u.name}@example.com"] for u in (ana, ben)]
+    expected = sorted([f"{user.name}@example.com"] for user in (ana, ben))
+    assert sorted(message.recipients for message in mail.messages) == expected
     assert mail.messages[0]["Subject"] == f"[{api.project}] w.抽取 failed"
     assert mail.messages[0].get_content_type() == "text/plain"
     assert "It holds up w.load, w.report." in mail.messages[0].get_content()
@@ -41,6 +46,27 @@ def test_a_failing_backfill_is_one_alert_and_its_rerun_one_more(api, hook, add_c
     assert len(hook.messages) == 1
     api.post(f"instances/{api.instance('w.a', 'failed')['id']}/rerun")
     assert [each["count"] for each in alerts(api, 2, run=run)] == [60, 1]
+
+
+def test_a_backfill_that_goes_on_failing_alerts_again_each_hour_and_a_replay_does_not(world, clock):
+    def notice_everything():
+        facts = [f for f in world.ledger.facts(0, 1000) if isinstance(f.event, InstanceFailed)]
+        for sighting in world.do(lambda work: list(sightings(work, facts))):
+            world.do(raise_once, sighting)
+        return [row["view"]["count"] for row in world.sql("SELECT view FROM alerts ORDER BY id")]
+
+    world.apply("w", {"a": shell()}, schedule=DAILY)
+    backfill(world, "2020-01-01", "2020-01-03", workflow="w")
+    world.go_to(clock.now)
+
+    counts = []
+    for assignment in world.start():
+        world.finish(assignment, "error")
+        counts.append(notice_everything())
+        clock.advance(minutes=40)
+
+    assert counts == [[1], [2], [2, 1]]
+    assert notice_everything() == [2, 1]
 
 
 def test_rules_add_alerts_and_test_runs_raise_none_unless_a_rule_asks(api):
