@@ -13,8 +13,10 @@ from projections.paging import Page, Paging, Where
 from projections.tables import Connection
 from projections.task_facets import matching, one_of, require
 
-# Up to this many tasks are each looked up. More are common enough to meet on a walk back in time.
-FEW_TASKS = 400
+# Up to so many tasks are each looked up. More are common enough to meet on a walk back in time,
+# which checks each instance against a set of their ids, or if that is too big, against the table.
+FEW_TASKS = 300
+MOST_TASKS_IN_A_SET = 12_000
 
 
 def instances(
@@ -61,10 +63,16 @@ def _narrow_to_tasks(
     connection: Connection, project: str, facets: Where, among: dict[str, set[str]], where: Where
 ) -> None:
     if not among.keys() & {"task_id", "run"}:
-        query = f"SELECT id FROM task_facets WHERE {facets} LIMIT {FEW_TASKS + 1}"
-        ids = {row["id"] for row in connection.execute(query, facets.values, prepare=False)}
-        if len(ids) <= FEW_TASKS:
-            among |= _in_use(connection, project, among) | {"task_id": ids}
+        query = f"""SELECT count(*), string_agg(id, ' ') AS ids FROM (
+            SELECT id FROM task_facets WHERE {facets} LIMIT {MOST_TASKS_IN_A_SET + 1}
+        ) found"""
+        [found] = connection.execute(query, facets.values, prepare=False)
+        if found["count"] <= FEW_TASKS:
+            among |= _in_use(connection, project, among)
+            among["task_id"] = set((found["ids"] or "").split())
+            return
+        if found["count"] <= MOST_TASKS_IN_A_SET:  # IS TRUE makes it a hash, and not a join
+            where.add("(task_id IN (SELECT string_to_table(%s, ' '))) IS TRUE", found["ids"])
             return
     where.add(f"task_id IN (SELECT id FROM task_facets WHERE {facets})", *facets.values)
 

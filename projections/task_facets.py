@@ -13,14 +13,14 @@ from domain.schedules.definition import Schedule
 from domain.schedules.timetable import timetable
 from domain.search.terms import SORTS, Search, Sort, Term
 from domain.tasks.task import DEPENDANTS, Task
-from projections.paging import Page, Paging, Where, containing, select_page
+from projections.paging import Keyset, Page, Paging, Where, containing
 from projections.tables import ID, Connection, Projection, Row
 
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def _order(by: str) -> str:
-    return "name" if by == "name" else f"{by}, name"
+    return "name, id" if by == "name" else f"{by}, name"
 
 
 TASK_FACETS = Projection(
@@ -100,9 +100,15 @@ def tasks(
 ) -> Page[Any]:
     sort = search.sort or Sort(by="name")
     where = matching(project, search.terms, now).add("NOT deleted")
-    view = "(SELECT view FROM tasks WHERE id = task_facets.id) AS view"
-    order = _order(sort.by) + " DESC" * sort.descending
-    return select_page(connection, TASK_FACETS, view, where, order, paging)
+    keyset = Keyset(TASK_FACETS, _order(sort.by) + " DESC" * sort.descending)
+    keyset.resume(where, paging.cursor)
+    query = f"""
+        SELECT {", ".join(keyset.columns)}, (SELECT view FROM tasks WHERE id = task_facets.id)
+        FROM task_facets WHERE {where} ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
+    """
+    # Not prepared: the best plan depends on how common the values are.
+    rows = connection.execute(query, where.values, prepare=False).fetchall()
+    return keyset.page(rows, paging.limit)
 
 
 def matching(project: str, terms: Iterable[Term], now: datetime) -> Where:
@@ -145,7 +151,7 @@ def _condition(project: str, term: Term, now: datetime) -> tuple[Any, ...]:
         case "engine":
             of_engine = """SELECT name COLLATE "default" FROM sources
                            WHERE project = %s AND NOT deleted AND view ->> 'engine' = ANY(%s)"""
-            return f"sources && ARRAY({of_engine})", project, values
+            return f"sources IS NOT NULL AND sources && ARRAY({of_engine})", project, values
         case "expired":
             return "ends_at < %s OR starts_at > %s", now, now
         case "expiring":

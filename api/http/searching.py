@@ -12,6 +12,7 @@ from domain.kernel.errors import Invalid, Problem
 from domain.search.line import parse
 from domain.search.reading import Reading, reading_of
 from domain.search.terms import Search, Subject, Term, sort_by, term
+from projections.baselines import BASELINES
 from projections.paging import Page, Paging
 from projections.runs import RUNS
 from projections.saved_views import SAVED_VIEWS
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 Lister = Callable[[Connection, str, Search, datetime, Paging], Page[Any]]
 AnyOf = Annotated[list[str], fastapi.Query(description="Repeat it for any of several.")]
+
+_NAMED_IN = {"workflow": WORKFLOWS, "task": TASKS, "run": RUNS}
 
 
 class Found(Page[T], Generic[T]):
@@ -84,8 +87,10 @@ def _search(
 
 def _resolved(query: Query, term: Term) -> Term:
     """With ids for names, and instants for local times. An unknown name is refused."""
-    if listing := {"workflow": WORKFLOWS, "task": TASKS, "run": RUNS}.get(term.field):
+    if listing := _NAMED_IN.get(term.field):
         values = (current(query, listing, name, or_deleted=True)["id"] for name in term.values)
+    elif term.field == "baseline":
+        values = (current(query, BASELINES, name)["name"] for name in term.values)
     elif term.field in ("from", "to"):
         values = (instant(query, text, term.field).isoformat() for text in term.values)
     else:

@@ -1,25 +1,12 @@
-from typing import Annotated, Literal
-
-from api.cli import terminal
 from api.cli.declaring import Subject
 from api.cli.session import Session
+from api.cli.verbs.search import Of, show_found
 
 view = Subject("view", "Keep searches of tasks and instances under a name.")
 
-_COLUMNS = {
-    "tasks": ("address", "owner", "status", "production_version", "frozen", "orphaned"),
-    "instances": ("id", "task", "kind", "state", "waiting_for", "scheduled_at", "message"),
-}
-
 
 @view.command
-def save(
-    cli: Session,
-    name: str,
-    search: str,
-    *,
-    of: Annotated[Literal["tasks", "instances"], "The list that it searches."] = "tasks",
-) -> None:
+def save(cli: Session, name: str, search: str, *, of: Of = "tasks") -> None:
     """Save a search line, such as 'owner:ana frozen', for the whole project."""
     cli.done(cli.put("views", name, list=of, q=search), "Saved the view {name}.")
 
@@ -33,11 +20,7 @@ def list_(cli: Session) -> None:
 @view.listing
 def show(cli: Session, name: str, search: str | None = None) -> None:
     """Show what a view finds now, narrowed by a search line if one is given."""
-    subject = cli.get("views", name)["list"]
-    page = cli.page(subject, view=name, q=search)
-    if not cli.json:
-        terminal.tell(f"Read as: {page['read_as']['text']}.")
-    cli.table(page, *_COLUMNS[subject])
+    show_found(cli, cli.get("views", name)["list"], view=name, q=search)
 
 
 @view.command
