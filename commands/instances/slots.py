@@ -49,6 +49,8 @@ class Slots:
         """If that tick was skipped, the first of those that were skipped along with it."""
         if any(s.kind == "scheduled" for s in self._reader.scan(SLOTS, tick_slot(task.id, tick))):
             return tick  # made ahead, and then skipped
+        if tick <= task.eras[0].since:
+            return None
         key = instant_key(tick)
         gap = next((gap for gap in self._reader.scan(GAPS, task.id) if gap.first <= key), None)
         return datetime.fromisoformat(gap.first) if gap and key <= gap.last else None

@@ -16,8 +16,8 @@ from commands.instances.warming import warm_instances, warm_needs
 from commands.work import Work
 from domain.instances.catching_up import missed_ticks
 from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
-from domain.instances.events import InstanceRegenerated, InstanceRerun
-from domain.instances.instance import ALARMS, SLOTS, WAITERS, Instance, tick_slot
+from domain.instances.events import InstanceRerun
+from domain.instances.instance import ALARMS, EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
 from domain.kernel.indexes import instant_key
 from domain.runs.run import SCHEDULED_RUNS, Run, RunCreated
 from domain.tasks.events import TaskRescheduled, TicksSkipped
@@ -75,6 +75,8 @@ def _warmed(work: Work, due: list[Cursor]) -> list[tuple[Task, Cursor]]:
         work.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
     runs = {(id, cursor.tick) for task, cursor in pairs if (id := task.live_workflow_id)}
     work.prefetch(SCHEDULED_RUNS, runs)
+    may_skip = (t.id for t, _ in pairs if t.live and t.live.definition.catch_up != "all")
+    work.prefetch(EXPECTANT, may_skip)
     warm_needs(work, ((task, datetime.fromisoformat(cursor.tick)) for task, cursor in pairs))
     return pairs
 
@@ -147,10 +149,6 @@ def _scheduled_instance(work: Work, task: Task, tick: datetime) -> Instance | No
 def _revive(work: Work, task: Task, instance: Instance) -> None:
     """It was made ahead and skipped, and now its tick is back."""
     if instance.state == "skipped" and task.live:
-        about, version = instance.about, task.live.version
-        wait = wait_of(work, instance.replace(version=version))
-        events = [
-            InstanceRegenerated(**about, version=version, priority=task.live.definition.priority),
-            InstanceRerun(**about, version=version, waits_for=wait, hold=hold_on(work, task)),
-        ]
-        work.record(instance, events)
+        new = {"version": task.live.version, "priority": task.live.definition.priority}
+        wait, hold = wait_of(work, instance.replace(**new)), hold_on(work, task)
+        work.record(instance, [InstanceRerun(**instance.about, **new, waits_for=wait, hold=hold)])

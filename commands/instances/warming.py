@@ -6,7 +6,7 @@ from datetime import datetime
 from commands.instances.needs import ticks_in_window
 from commands.instances.versions import history_of
 from commands.work import Reader
-from domain.instances.cursors import CURSORS, tick_before
+from domain.instances.cursors import CURSORS, GAPS, tick_before
 from domain.instances.instance import SLOTS, Instance, tick_slot
 from domain.runs.run import Run
 from domain.schedules.windows import Range
@@ -30,11 +30,11 @@ def warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
         if edge.task
     ]
     upstreams = {task.id: task for task in reader.load_all(Task, {id for *_, id in edges})}
+    ordered = [each for each in due if each[1].definition.self_dependency == "ordered"]
     slots = [
         tick_slot(task.id, tick)
-        for task, live, at in due
-        if live.definition.self_dependency == "ordered" and task.eras
-        if (tick := tick_before(history_of(reader, task), at))
+        for task, _, at in ordered
+        if task.eras and (tick := tick_before(history_of(reader, task), at))
     ]
     for project, live, at, edge, id in edges:
         if (upstream := upstreams[id]).eras and not isinstance(edge.window, Range):
@@ -43,4 +43,5 @@ def warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
             window = [at] if in_step else ticks_in_window(reader, edge, project, live, at, upstream)
             slots += (tick_slot(id, tick) for tick in window[-1:])
     reader.prefetch(SLOTS, slots)
-    reader.prefetch(CURSORS, upstreams)
+    reader.prefetch(CURSORS, [*upstreams, *(task.id for task, _, _ in ordered)])
+    reader.prefetch(GAPS, (t.id for t, live, _ in ordered if live.definition.catch_up != "all"))

@@ -123,3 +123,20 @@ def test_a_schedule_that_can_never_fire_says_so(api):
 
     assert "never fire" in api.send("POST", "preview/schedule", {"schedule": never}).text
     assert "never fire" in api.apply("w", {"a": shell()}, schedule=never, expect=422)["detail"]
+
+
+def test_a_projects_events_hold_nothing_of_the_project_that_it_waits_for(start_server, clock):
+    api = start_server(clock).admin
+    other = api.new_project()
+    other.apply("up", {"secret": {"type": "virtual"}}, schedule=daily("03:17"))
+    join = {"type": "virtual", "after": [{"workflow": f"{other.project}:up"}]}
+    api.apply("down", {"b": join}, schedule=daily("01:00"))
+    clock.set("2027-01-04T01:00:00Z")
+    assert api.instance("down.b")["waiting_for"] == "other_project"
+
+    clock.set("2027-01-04T04:00:00Z")
+
+    api.instance("down.b", "succeeded")
+    theirs, ours = other.instance("up.secret"), str(api.events())
+    for detail in ("03:17", "secret", theirs["id"], theirs["task_id"], theirs["run"]):
+        assert detail not in ours
