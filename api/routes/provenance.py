@@ -29,9 +29,9 @@ def task_blame(
     limit: Annotated[int, fastapi.Query(ge=1, le=1000)] = 1000,
     cursor: str | None = None,
 ) -> Page[Any]:
-    """Who wrote each line of its code, and when."""
+    """Who wrote each line of its code, and when. For a deleted task, give `as_of`."""
     if as_of is None:
-        id = finding.current(query, TASKS, task, or_deleted=True)["id"]
+        id = finding.current(query, TASKS, task)["id"]
     else:
         id = finding.as_of(query, Task, task, as_of).id
     with finding.reader_at(query, as_of) as reader:

@@ -53,7 +53,7 @@ def _inspect(
                 walk.reach(due)
                 due = next(signed, None)
         require_intact(connection, referred := referred_to(row["state"] for row in rows))
-        contents += len(referred)
+        contents += sum(not content.is_empty_log for content in referred)
         yield {"stage": "events", "done": walk.tree.size, "total": size}
     if due:
         walk.reach(due)

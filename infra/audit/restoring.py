@@ -99,9 +99,9 @@ class Loader:
 
 
 @contextmanager
-def restoring(ledger: Ledger, event: Restored, progress: Progress) -> Iterator[Loader]:
+def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
     """The event that pauses scheduling commits with the rest, so no interruption leaves a ledger
-    that would run. `progress` is that of making the read models, afterwards.
+    that would run.
     """
     with ledger.datastore.connect() as connection, connection.transaction():
         take_lock(connection)
@@ -115,6 +115,9 @@ def restoring(ledger: Ledger, event: Restored, progress: Progress) -> Iterator[L
         loader.event(ledger.mapper.to_stored_event(loader.closing_fact(event)).state)  # type: ignore[arg-type]
         loader.flush()
         connection.execute("UPDATE installation SET views_version = ''")
+
+
+def bring_up(ledger: Ledger, progress: Progress) -> None:
     rebuild(ledger, progress)
     with closing(Writer(ledger)) as writer:
         [outcome] = writer.commit([Command(SYSTEM, give_up_work_in_hand)]).outcomes

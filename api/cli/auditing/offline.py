@@ -1,0 +1,153 @@
+"""Verifying an export or an evidence pack, with no server, in constant memory."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from api.cli.auditing.trust import (
+    CHECKPOINT,
+    CONTENTS,
+    EVENTS,
+    FILES,
+    KEY,
+    LEAVES,
+    Trust,
+    blaming,
+    blocks_of,
+    text_of,
+)
+from api.cli.connection import Document
+from api.cli.terminal import Advance
+from domain.audit import evidence
+from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
+from domain.audit.contents import Content, Records, contents_of
+from domain.audit.findings import Unverified
+from domain.audit.merkle import HASH_SIZE
+from domain.audit.walk import Walk
+
+EVENTS_A_STEP = 10_000
+LONGEST_LINE = 1 << 27
+
+
+class Sink(Protocol):
+    """Sees all that is read, before it is known to be good."""
+
+    def event(self, envelope: bytes) -> None: ...
+
+    def content(self, content: Content, pieces: Iterable[bytes]) -> Iterator[bytes]: ...
+
+
+class Export:
+    def __init__(self, folder: Path, trust: Trust) -> None:
+        if missing := [name for name in FILES if not (folder / name).is_file()]:
+            raise Unverified(f"{folder} is not a whole export: it lacks {', '.join(missing)}.")
+        self.folder, self.note = folder, text_of(folder / CHECKPOINT)
+        keys = trust.keys(text_of(folder / KEY))
+        with blaming(str(folder / CHECKPOINT)):
+            self.checkpoint = opened(self.note, keys)
+        self.key = signer_of(self.note, keys)
+        self._earlier = trust.earlier(keys)
+        self._walk, self._contents = Walk(), 0
+
+    def verify(self, advance: Advance, sink: Sink | None = None) -> Document:
+        walk, size = self._walk, self.checkpoint.size
+        with (
+            (self.folder / EVENTS).open("rb") as events,
+            (self.folder / LEAVES).open("rb") as leaves,
+            (self.folder / CONTENTS).open("rb") as contents,
+            _damage_to(self.folder / CONTENTS),
+        ):
+            lines, records = _lines(events), Records(_lines(contents))
+
+            def read_up_to(end: int) -> None:
+                while (wanted := min(EVENTS_A_STEP, end - walk.tree.size)) > 0:
+                    before = walk.tree.size
+                    self._read(islice(lines, wanted), leaves, records, sink)
+                    advance(walk.tree.size, size)
+                    if walk.tree.size == before:
+                        return
+
+            for earlier in self._earlier:
+                read_up_to(min(size, earlier.checkpoint.size))
+                with earlier.compared_with(partial(blocks_of, self.folder / LEAVES)):
+                    walk.reach(earlier.checkpoint)
+            read_up_to(size)
+            walk.reach(self.checkpoint)
+            rests = {
+                EVENTS: events.read(1),
+                LEAVES: leaves.read(1),
+                CONTENTS: records.ahead is not None,
+            }
+            if name := next((name for name, rest in rests.items() if rest), None):
+                message = f"{name} goes on past position {size}, where the checkpoint ends."
+                raise Unverified(message, size + 1)
+        return verdict(self.checkpoint, self.key, len(self._earlier), contents=self._contents)
+
+    def _read(
+        self, lines: Iterable[bytes], leaves: BinaryIO, records: Records, sink: Sink | None
+    ) -> None:
+        for line in lines:
+            envelope = line.removesuffix(b"\n")
+            self._walk.step(envelope, leaves.read(HASH_SIZE), HASH_SIZE)
+            if sink:
+                sink.event(envelope)
+            for content in contents_of(envelope):
+                pieces = records.pieces_of(content)
+                content.require(sink.content(content, pieces) if sink else pieces)
+                self._contents += not content.is_empty_log
+
+
+def verify_pack(path: Path, trust: Trust, advance: Advance) -> Document:
+    size = path.stat().st_size
+
+    def lines(file: BinaryIO) -> Iterator[bytes]:
+        for number, line in enumerate(_lines(file), 1):
+            if number % 1000 == 0:
+                advance(file.tell(), size)
+            yield line
+
+    with path.open("rb") as file, _damage_to(path):
+        records = Records(lines(file))
+        if "evidence" not in (header := records.take()):
+            raise Unverified(f"{path} is not an evidence pack. For an export, name its folder.")
+        keys = trust.keys(header["key"])
+        with blaming(f"The checkpoint in {path}"):
+            checkpoint = opened(header["checkpoint"], keys)
+        for earlier in trust.earlier(keys):
+            with blaming(f"Against {earlier.path}"):
+                evidence.check_extension(header, earlier.checkpoint, checkpoint)
+        events = evidence.check_events(header, records, checkpoint, keys)
+    key = signer_of(header["checkpoint"], keys)
+    return verdict(checkpoint, key, len(trust.against), events=events, about=header["evidence"])
+
+
+def signer_of(note: str, keys: list[VerifierKey]) -> VerifierKey:
+    return next(key for key in keys if key.signed(note))
+
+
+def verdict(checkpoint: Checkpoint, key: VerifierKey, earlier: int, **more: object) -> Document:
+    return {
+        "verified": True,
+        "events": checkpoint.size,
+        "size": checkpoint.size,
+        "root": in_base64(checkpoint.root),
+        "key": str(key),
+        "earlier_checkpoints": earlier,
+        **more,
+    }
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(file.readline, LONGEST_LINE), b"")
+
+
+@contextmanager
+def _damage_to(path: Path) -> Iterator[None]:
+    """A line may hold anything at all."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise Unverified(f"{path} is damaged, or was not written by Flowledger: {error}") from None

@@ -1,0 +1,184 @@
+"""The verbs that prove: keys, checkpoints, exports, evidence, and their verification."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from api.cli import terminal
+from api.cli.auditing.offline import Export, verify_pack
+from api.cli.auditing.online import fetch_text, verify_server
+from api.cli.auditing.trust import (
+    CHECKPOINT,
+    CONTENTS,
+    EVENTS,
+    KEY,
+    LEAVES,
+    Trust,
+    blaming,
+    note_at,
+)
+from api.cli.connection import Document
+from api.cli.failures import Failure
+from api.cli.session import Session
+from domain.audit.checkpoints import Checkpoint
+from domain.audit.findings import Unverified
+
+Keys = Annotated[list[str] | None, "A verifier key that you trust, or a file that holds it."]
+Against = Annotated[list[Path] | None, "A checkpoint or export that you kept. Repeat for more."]
+
+
+def key(cli: Session) -> None:
+    """Print the public key of checkpoints. Keep it where the operators cannot change it."""
+    text = fetch_text(cli, "/ledger/key")
+    cli.show({"key": text}, "{key}".format_map)
+
+
+def checkpoint(cli: Session) -> None:
+    """Print a signed checkpoint of all events so far. Keep it, to verify against later."""
+    note = fetch_text(cli, "/ledger/checkpoint")
+    if cli.json:
+        cli.show({"note": note})
+    else:
+        terminal.pour([note.encode()])
+
+
+def rekey(cli: Session) -> None:
+    """Sign with this server's key from now on, since the old one is lost or was given away."""
+    cli.done(cli.post("/ledger/key"), "The key is now {key}. Give it to your auditors.")
+
+
+def export(cli: Session, folder: Path) -> None:
+    """Write all events, logs and files, and a checkpoint, to a new folder. It holds no secret."""
+    if folder.exists() and any(folder.iterdir()):
+        raise Failure(f"{folder} is not empty. Name a new folder.")
+    note = fetch_text(cli, "/ledger/checkpoint")
+    size = Checkpoint.claimed_by(note).size
+    with terminal.progress("Exporting events") as advance:
+        _save(folder / EVENTS, _counted(cli.stream("/ledger/events", size=size), advance, size))
+    _save(folder / LEAVES, cli.stream("/ledger/leaves", size=size))
+    with terminal.progress("Exporting logs and files") as advance:
+        _save(folder / CONTENTS, _counted(cli.stream("/ledger/contents", size=size), advance, None))
+    _save(folder / KEY, [fetch_text(cli, "/ledger/key").encode(), b"\n"])
+    _save(folder / CHECKPOINT, [note.encode()])  # last, so that half an export is seen to be one
+    message = "Exported {events:,} events. To check them: flowledger audit verify {folder}"
+    cli.show({"events": size, "folder": str(folder)}, message.format_map)
+
+
+def evidence(
+    cli: Session,
+    file: Path,
+    *,
+    instance: Annotated[str | None, "An instance's id. Default: the whole project."] = None,
+    against: Against = None,
+) -> None:
+    """Write an evidence pack: the events of one instance or project, each with its proof."""
+    if file.exists():
+        raise Failure(f"{file} exists already. Name a new file.")
+    sizes = []
+    for path in against or ():
+        with verifying(cli), blaming(str(path)):
+            sizes.append(Checkpoint.claimed_by(note_at(path)).size)
+    chunks = cli.stream(*["instances", instance] if instance else [], "evidence", against=sizes)
+    with terminal.progress("Packing") as advance:
+        _save(file, _counted(chunks, advance, None))
+    message = "Wrote the evidence. To check it: flowledger audit verify {file}"
+    cli.show({"file": str(file)}, message.format_map)
+
+
+def verify(
+    cli: Session,
+    path: Path | None = None,
+    *,
+    key: Keys = None,
+    against: Against = None,
+    read_models: Annotated[bool, "On a server, also rebuild and compare the read models."] = True,
+) -> None:
+    """Check that history is whole and unchanged.
+
+    PATH is an export or an evidence pack, and needs no server. Without it, the running
+    installation is checked.
+    """
+    with verifying(cli):
+        trust = Trust.of(key, against)
+        if path is None:
+            found = verify_server(cli, trust, read_models)
+        else:
+            with terminal.progress("Verifying") as advance:
+                is_export = path.is_dir()
+                found = (
+                    Export(path, trust).verify(advance)
+                    if is_export
+                    else verify_pack(path, trust, advance)
+                )
+    cli.show(found, _summary)
+    if not key and not against:
+        terminal.tell("Note: the key came with what was checked. Give one that you kept: --key.")
+    if not against:
+        terminal.tell("Note: only --against shows that the key's holder has not rewritten history.")
+
+
+def restore(
+    cli: Session,
+    folder: Path,
+    *,
+    data_dir: Annotated[Path | None, "The new installation's folder."] = None,
+    key: Keys = None,
+    against: Against = None,
+) -> None:
+    """Fill an empty installation from an export, verifying it on the way.
+
+    Do it before the first `serve`. It gets a new origin and key, and its scheduling is paused.
+    """
+    from api.cli.auditing.restoring import restore_export
+
+    with verifying(cli):
+        found = restore_export(Export(folder, Trust.of(key, against)), data_dir)
+    message = (
+        "Restored {events:,} events. Start the server, set secrets and sources again, and "
+        "then run `flowledger scheduling resume`."
+    )
+    cli.show(found, message.format_map)
+
+
+@contextmanager
+def verifying(cli: Session) -> Iterator[None]:
+    try:
+        yield
+    except Unverified as fault:
+        if cli.json:
+            cli.show({"verified": False, "problem": str(fault), "position": fault.position})
+        raise Failure(f"Not verified. {fault}") from None
+
+
+def _summary(found: Document) -> str:
+    about = f" of {found['about']}, from a ledger of {found['size']:,}" if "about" in found else ""
+    counts = {
+        "Logs and files": found.get("contents"),
+        "Read models": found.get("read_models"),
+        "Earlier checkpoints": found["earlier_checkpoints"],
+    }
+    lines = [f"Verified {found['events']:,} events{about}."]
+    lines += [f"{what} that agree: {count:,}" for what, count in counts.items() if count]
+    return "\n".join([*lines, f"Root: {found['root']}", f"Key: {found['key']}"])
+
+
+def _counted(
+    chunks: Iterable[bytes], advance: terminal.Advance, total: int | None
+) -> Iterator[bytes]:
+    lines = 0
+    for chunk in chunks:
+        advance(lines := lines + chunk.count(b"\n"), total)
+        yield chunk
+
+
+def _save(path: Path, chunks: Iterable[bytes]) -> None:
+    """A file that could not be finished is removed."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(0o600, exist_ok=False)
+    try:
+        with path.open("wb") as file:
+            file.writelines(chunks)
+    except BaseException:
+        path.unlink()
+        raise

@@ -1,0 +1,163 @@
+"""A database superuser at work, on the test's own copy of a ledger."""
+
+import shutil
+
+import psycopg
+import pytest
+
+from domain.audit.merkle import Frontier
+from tests.support.cli import Cli
+from tests.support.servers import ServerThread
+
+EDIT = """UPDATE events SET state = convert_to(replace(convert_from(state, 'UTF8'),
+          '"actor":"admin"', '"actor":"nobod"'), 'UTF8') WHERE notification_id = 9"""
+
+
+@pytest.fixture(scope="module")
+def installation(recorded, databases, tmp_path_factory):
+    url, folder = databases(recorded.database), tmp_path_factory.mktemp("tampered") / "data"
+    shutil.copytree(recorded.folder / "data", folder)
+    with (
+        ServerThread(data_dir=folder, database_url=url) as server,
+        psycopg.connect(url, autocommit=True) as database,
+    ):
+        database.execute("SET session_replication_role = replica")  # switches the triggers off
+        database.execute("SET search_path = flowledger, flowledger_views")
+        yield server, database
+
+
+@pytest.fixture
+def database(installation):
+    """All is put back afterwards."""
+    server, database = installation
+    tables = [
+        "events",
+        "checkpoints",
+        "log_chunks",
+        "attachments",
+        "operations",
+        "tasks",
+        "members",
+    ]
+    [kept] = server.settings.data_dir.glob("checkpoint-*")
+    note = kept.read_bytes()
+    database.execute(";".join(f"CREATE TEMP TABLE old_{t} AS TABLE {t}" for t in tables))
+    yield database
+    undo = "DELETE FROM {0}; INSERT INTO {0} TABLE old_{0}; DROP TABLE old_{0}"
+    database.execute(";".join(map(undo.format, tables)))
+    kept.write_bytes(note)
+
+
+@pytest.fixture
+def cli(installation):
+    return Cli(installation[0].admin)
+
+
+def rehash(database):
+    tree = Frontier()
+    for position, state in database.execute(
+        "SELECT notification_id, state FROM events ORDER BY 1"
+    ).fetchall():
+        statement = "UPDATE events SET hashes = %s WHERE notification_id = %s"
+        database.execute(statement, [tree.append(state), position])
+
+
+def test_an_untouched_installation_verifies(cli, recorded):
+    kept = recorded.folder
+    found = cli.json("audit", "verify", "--key", kept / "export/key", "--against", kept / "early")
+
+    assert (found["events"], found["contents"]) == (recorded.size, 2)
+    assert found["read_models"] > 10
+
+
+@pytest.mark.parametrize(
+    ("statement", "position"),
+    [
+        (EDIT, 9),
+        ("UPDATE events SET topic = 'x' WHERE notification_id = 9", 9),
+        ("UPDATE events SET originator_id = 'x' WHERE notification_id = 9", 9),
+        ("UPDATE events SET originator_version = 999 WHERE notification_id = 9", 9),
+        ("UPDATE events SET hashes = substr(hashes, 1, 32) WHERE notification_id = 8", 8),
+        ("DELETE FROM events WHERE notification_id = 9", 9),
+        ("DELETE FROM events WHERE notification_id > 30", 31),
+        ("DELETE FROM events WHERE notification_id > 30; DELETE FROM checkpoints", 31),
+        (
+            """UPDATE events SET notification_id = notification_id + 1000
+               WHERE notification_id IN (9, 10);
+               UPDATE events SET notification_id = 1019 - notification_id
+               WHERE notification_id > 1000""",
+            9,
+        ),
+        (
+            """UPDATE events SET notification_id = notification_id + 1000 WHERE notification_id > 8;
+               UPDATE events SET notification_id = notification_id - 999 WHERE notification_id > 8;
+               INSERT INTO events SELECT 'x', 1, topic, state, 9, hashes FROM events LIMIT 1""",
+            9,
+        ),
+    ],
+    ids=[
+        "byte",
+        "type",
+        "subject",
+        "version",
+        "hashes",
+        "removed",
+        "cut",
+        "cut-unsigned",
+        "swapped",
+        "inserted",
+    ],
+)
+def test_the_first_bad_position_is_named(cli, database, statement, position):
+    database.execute(statement)
+
+    found = cli.json("audit", "verify", expect=1)
+
+    assert (found["verified"], found["position"]) == (False, position)
+    assert f"osition {position}" in found["problem"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("UPDATE operations SET actor = 'x' WHERE position = 9", "position = 9 disagrees"),
+        ("DELETE FROM operations WHERE position = 9", "position = 9 is missing"),
+        ("UPDATE tasks SET owner = 'x'", "read model tasks"),
+        ("INSERT INTO members VALUES ('eve', 'default', '[]')", "name = eve"),
+        ("UPDATE attachments SET content = 'x' WHERE key LIKE 'blob/%'", "rates.csv"),
+        ("DELETE FROM attachments", "is missing"),
+        ("UPDATE log_chunks SET content = 'x'", "log of attempt 1"),
+        ("UPDATE log_chunks SET start = 5", "log of attempt 1"),
+        ("DELETE FROM log_chunks", "is missing"),
+        ("INSERT INTO log_chunks SELECT id, 1, 0, 'x' FROM instances WHERE name = 'w.b'", "log of"),
+        ("UPDATE checkpoints SET note = 'x' || note", "stored checkpoint"),
+    ],
+)
+def test_what_lies_beside_the_events_is_checked_too(cli, database, statement, cause):
+    database.execute(statement)
+
+    assert cause in cli("audit", "verify", expect=1).err
+
+
+def test_a_rewrite_with_new_hashes_is_neither_verified_nor_signed(cli, database, installation):
+    database.execute(f"{EDIT}; DELETE FROM checkpoints")
+    rehash(database)
+
+    assert "rewritten" in cli("audit", "verify", expect=1).err
+    assert "rewritten" in installation[0].admin.get("/ledger/checkpoint", expect=409)["detail"]
+
+
+def test_a_rewrite_by_the_keys_holder_fails_against_what_was_kept(
+    cli, database, installation, recorded, tmp_path
+):
+    database.execute(f"{EDIT}; DELETE FROM checkpoints")
+    rehash(database)
+    next(installation[0].settings.data_dir.glob("checkpoint-*")).unlink()
+    cli("audit", "export", tmp_path / "forged")
+    kept = recorded.folder / "export"
+
+    for what in (["--no-read-models"], [tmp_path / "forged"]):
+        assert cli.json("audit", "verify", *what)["verified"]
+        against = ("audit", "verify", *what, "--against")
+        assert "rewritten" in cli(*against, kept / "checkpoint", expect=1).err
+        assert cli.json(*against, kept, expect=1)["position"] == 9
