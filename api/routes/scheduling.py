@@ -3,7 +3,8 @@
 from api.http.calls import Query
 from api.http.inputs import Reason
 from api.http.routing import Routes
-from commands.installation.administering import is_paused, set_paused
+from commands.installation.administering import set_paused
+from commands.installation.pausing import is_paused
 from commands.work import Work
 from domain.kernel.model import Model
 

@@ -1,5 +1,6 @@
+from commands.installation.pausing import is_paused
 from commands.instances.dispatch import report
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import require_installation_role
 from domain.installation.installation import (
     INSTALLATION,
@@ -19,11 +20,6 @@ def set_paused(work: Work, paused: bool) -> None:
     require_installation_role(work.actor, "admin")
     if paused != is_paused(work):
         _record(work, SchedulingPaused() if paused else SchedulingResumed())
-
-
-def is_paused(reader: Reader) -> bool:
-    installation = reader.get(Installation, INSTALLATION)
-    return installation is not None and installation.paused
 
 
 def change_key(work: Work, previous: str, key: str) -> None:
