@@ -18,11 +18,11 @@ USERS = READERS | {"sender", "outsider"}
 # A line is methods, a path, and endings of it: `GET /a . /b` is GET /a and GET /a/b.
 # P is a project's path, and * a parameter.
 ROUTES = [
-    (USERS | {"no token"}, "GET /healthz\n GET /readyz\n GET /schemas/workflow.json"),
+    (USERS | {"no token"}, "GET / healthz readyz asyncapi.json schemas/workflow.json"),
     (
         USERS,
         """
-        GET / me asyncapi.json projects history changes scheduling
+        GET / me set-aside projects history changes scheduling
         GET /events . /stream /types /types/*
         GET /ledger /key /checkpoint /checkpoints /proof/inclusion /proof/consistency
         """,
@@ -31,8 +31,9 @@ ROUTES = [
         OVERSEERS,
         """
         GET /users . /* /*/tokens
+        GET /kafka
         GET /ledger /events /contents /leaves /verification
-        GET / alert-channels contacts access metrics set-aside webhooks webhooks/*
+        GET / alert-channels contacts access metrics webhooks webhooks/*
         """,
     ),
     (
@@ -61,7 +62,7 @@ ROUTES = [
         GET P/releases . /* /*/diff
         GET P/resources . /* /*/content /*/versions
         GET P/scripts . /* /*/content /*/versions
-        GET P /topics /set-aside /triggers /triggers/* /triggers/*/occurrences
+        GET P /evidence /topics /set-aside /triggers /triggers/* /triggers/*/occurrences
         GET P/baselines . /* /*/forecast
         GET P /runs /runs/* /batches /batches/* /views /views/* /calendars /calendars/*
         GET P /secrets /secrets/* /sources /sources/* /alerts /alerts/* /alert-rules /alert-rules/*
@@ -97,7 +98,7 @@ ROUTES = [
         PUT,DELETE P /views/* /alert-rules/* /baselines/*
         """,
     ),
-    (OVERSEERS | {"admin", "auditor"}, "GET P /access /evidence"),
+    (OVERSEERS | {"admin", "auditor"}, "GET P/access"),
     (ADMINS | {"sender"}, "POST P/triggers/*/send"),
     (ADMINS, "PATCH P\n PUT,DELETE P /members/* /secrets/* /sources/* /resource-groups/*"),
 ]
