@@ -3,7 +3,7 @@
 It has a row for every event, so it is also the index by which the feed is filtered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ from domain.kernel.events import Event
 from domain.kernel.model import Model, Written
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
-from projections.paging import Keyset, Page, Paging, Where, select_page
+from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
 
 LONGEST_TEXT = 2000
@@ -115,9 +115,22 @@ def _shown(value: object) -> object:
     return to_jsonable_python(value)
 
 
-def operations(connection: Connection, where: Where, order: str, paging: Paging) -> Page[Any]:
-    columns = ", ".join(OperationView.model_fields)
-    return select_page(connection, OPERATIONS, columns, where, order, paging)
+def operations(
+    connection: Connection, where: Where, order: str, paging: Paging, types: Sequence[str] = ()
+) -> Page[Any]:
+    """Merges one short scan for each type, so a page costs the same however rare they are."""
+    keyset = Keyset(OPERATIONS, order)
+    keyset.resume(where, paging.cursor)
+    first = f"ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}"
+    query = f"SELECT {', '.join(OperationView.model_fields)} FROM operations WHERE {where}"
+    values = where.values
+    if types:
+        query = " UNION ALL ".join([f"({query} AND type = %s {first})"] * len(types))
+        query = f"SELECT * FROM ({query}) found"
+        values = [value for type in types for value in (*where.values, type)]
+    # With several conditions, which index is best depends on their values.
+    rows = connection.execute(f"{query} {first}", values, prepare=False if values[1:] else None)
+    return keyset.page(rows.fetchall(), paging.limit)
 
 
 def envelopes(connection: Connection, where: Where, after: int, limit: int) -> list[Row]:

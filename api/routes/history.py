@@ -22,7 +22,7 @@ from projections.workflows import WORKFLOWS
 routes = Routes("History")
 
 
-def of_types(where: Where, pattern: str | None) -> Where:
+def types_in(pattern: str | None) -> list[str]:
     """A type, with or without `flowledger.`; a family such as `task.*`; or several with commas."""
     types: list[str] = []
     for part in pattern.split(",") if pattern else ():
@@ -32,6 +32,11 @@ def of_types(where: Where, pattern: str | None) -> Where:
             message = f"There is no event type {part!r}.{did_you_mean(name, EVENT_TYPES)}"
             raise Invalid(Problem(message, ("type",)))
         types += matching
+    return list(dict.fromkeys(types))
+
+
+def of_types(where: Where, pattern: str | None) -> Where:
+    types = types_in(pattern)
     return (
         where.add("type = %s", *types)
         if len(types) == 1
@@ -103,9 +108,9 @@ async def _log(
     call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
 ) -> Any:
     def read(query: Query, paging: Paging) -> Page[Any]:
-        where = of_types(scope(query), filters.type)
+        where, types = scope(query), types_in(filters.type)
         where.given("actor = %s", filters.actor and normalized(filters.actor))
         period(query, filters.since, filters.until).narrow(where.given("batch = %s", filters.batch))
-        return operations(query.connection, where, by_position(order), paging)
+        return operations(query.connection, where, by_position(order), paging, types)
 
     return await report(call, filters.format, paging, OperationView, read)

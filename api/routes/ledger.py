@@ -25,7 +25,8 @@ from projections.operations import exact_lines
 
 routes = Routes("Ledger", "/ledger")
 
-EXPORT_CHUNK = 1000
+EVENTS_A_READ = 1000
+LEAVES_A_READ = 20_000
 
 After = Annotated[int, fastapi.Query(ge=0, le=2**62)]
 Size = Annotated[
@@ -46,7 +47,7 @@ async def ledger_events(call: Call, after: After = 0, size: Size = None) -> Resp
 @routes.query("/leaves", "application/octet-stream")
 async def ledger_leaves(call: Call, after: After = 0, size: Size = None) -> Response:
     """The 32 bytes of each event's leaf hash, as recorded with it."""
-    chunks = await _chunks(call, after, size)
+    chunks = await _chunks(call, after, size, LEAVES_A_READ)
     return download(_read(call, leaf_hashes, chunks), "application/octet-stream")
 
 
@@ -96,7 +97,9 @@ def _require_auditor(query: Query) -> None:
     require_installation_role(query.viewer.actor, "admin", "auditor")
 
 
-async def _chunks(call: Call, after: int, size: int | None) -> Iterator[tuple[int, int]]:
+async def _chunks(
+    call: Call, after: int, size: int | None, step: int = EVENTS_A_READ
+) -> Iterator[tuple[int, int]]:
     def end(query: Query) -> int:
         _require_auditor(query)
         if (head := tree_size(query.connection)) < (size or 0):
@@ -104,8 +107,8 @@ async def _chunks(call: Call, after: int, size: int | None) -> Iterator[tuple[in
         return head if size is None else size
 
     last = await call.query(end)
-    starts = range(after, last, EXPORT_CHUNK)
-    return ((start, min(last, start + EXPORT_CHUNK)) for start in starts)
+    starts = range(after, last, step)
+    return ((start, min(last, start + step)) for start in starts)
 
 
 async def _read(
