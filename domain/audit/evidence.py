@@ -13,7 +13,7 @@ import orjson
 
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
 from domain.audit.contents import Record, Records, contents_of
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
 from domain.audit.walk import cut_short, rewritten
@@ -77,7 +77,8 @@ def check_events(
             content.require(records.pieces_of(content))
     if "seal" not in record or records.ahead is not None:
         raise Unverified("The pack does not end in its seal: lines were removed or added.")
-    seal = opened(record["seal"], keys, _purpose(header["evidence"], checkpoint))
+    with blaming("The pack's seal"):
+        seal = opened(record["seal"], keys, _purpose(header["evidence"], checkpoint))
     if (seal.size, seal.root) != (packed.size, packed.root()):
         raise Unverified(
             f"The pack was sealed with {seal.size} events, and its {packed.size} are not those."

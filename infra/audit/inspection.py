@@ -7,7 +7,7 @@ import orjson
 import psycopg
 
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 from domain.audit.walk import Walk
 from infra.audit.contents import referred_to, require_intact
 from infra.audit.notary import Notary, checkpoints_after
@@ -72,10 +72,8 @@ def _checkpoints(
         for size, note, key in page:
             if size > last:
                 break
-            try:
+            with blaming(f"The stored checkpoint of {size} events"):
                 checkpoint = opened(note, [VerifierKey.parse(key)])
-            except Unverified as fault:
-                raise Unverified(f"The stored checkpoint of {size} events: {fault}") from None
             if kept and kept.size <= size:
                 yield kept
                 kept = None

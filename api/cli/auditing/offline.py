@@ -15,7 +15,6 @@ from api.cli.auditing.trust import (
     KEY,
     LEAVES,
     Trust,
-    blaming,
     blocks_of,
     text_of,
 )
@@ -24,7 +23,7 @@ from api.cli.terminal import Advance
 from domain.audit import evidence
 from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
 from domain.audit.contents import Content, Records, contents_of
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
 from domain.audit.walk import Walk
 

@@ -9,13 +9,13 @@ from functools import partial
 
 from api.cli import terminal
 from api.cli.auditing.offline import signer_of, verdict
-from api.cli.auditing.trust import Trust, blaming
+from api.cli.auditing.trust import Trust
 from api.cli.connection import Document
 from api.cli.failures import Refused
 from api.cli.session import Session
 from domain.audit.checkpoints import opened
 from domain.audit.evidence import require_extension
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 
 
 def fetch_text(cli: Session, path: str) -> str:

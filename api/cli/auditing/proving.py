@@ -15,14 +15,13 @@ from api.cli.auditing.trust import (
     KEY,
     LEAVES,
     Trust,
-    blaming,
     note_at,
 )
 from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.session import Session
 from domain.audit.checkpoints import Checkpoint
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 
 Keys = Annotated[list[str] | None, "A verifier key that you trust, or a file that holds it."]
 Against = Annotated[list[Path] | None, "A checkpoint or export that you kept. Repeat for more."]

@@ -38,7 +38,13 @@ def log(
 
     SUBJECT is the name of a task or a workflow, or any id.
     """
-    query = {"subject": subject, "actor": actor, "type": type, "batch": batch, "order": order}
+    query: dict[str, Any] = {
+        "subject": subject,
+        "actor": actor,
+        "type": type,
+        "batch": batch,
+        "order": order,
+    }
     path = "/history" if everywhere else "history"
     _report(cli, path, format, layouts.OPERATIONS, from_=from_, to=to, **query)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
-from domain.audit.findings import Unverified
+from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
 
 CHECKPOINT, KEY, EVENTS, LEAVES, CONTENTS = FILES = (
@@ -64,21 +64,14 @@ class Trust(NamedTuple):
         return sorted(found, key=lambda each: each.checkpoint.size)
 
 
-@contextmanager
-def blaming(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Unverified as fault:
-        raise Unverified(f"{what}: {fault}", fault.position) from None
-
-
 def note_at(path: Path) -> str:
     return text_of(path / CHECKPOINT if path.is_dir() else path)
 
 
 def text_of(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(LONGEST_NOTE).lstrip()
+        lines = file.read(LONGEST_NOTE).strip().split("\n")
+    return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
 def blocks_of(path: Path) -> Iterator[bytes]:
