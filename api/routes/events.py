@@ -1,42 +1,56 @@
-"""The feed of events for subscribers."""
+"""The feed of events for subscribers, and the catalogue of their types."""
 
+import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 import fastapi
 import orjson
+from fastapi import Response
+from fastapi.responses import StreamingResponse
 
+from api.http import event_catalogue
 from api.http.calls import Call, Query
+from api.http.event_catalogue import Envelope, summary_of
+from api.http.event_stream import event_stream
 from api.http.inputs import Wait
-from api.http.routing import Routes
+from api.http.routing import API_ROOT, Routes
 from api.http.waiting import poll
-from api.routes.history import of_types
 from domain.access.actors import Permission, require
-from domain.kernel.model import Model
+from domain.kernel.errors import NotFound
+from domain.kernel.events import EVENT_TYPES
+from domain.kernel.model import Model, did_you_mean
+from domain.kernel.names import normalized
+from domain.subscribers.selection import Selection, types_matching
 from infra.ledger.signals import ANY_EVENT
+from infra.subscribers.broadcast import Broadcast
+from projections.feed import matching
 from projections.operations import envelopes
-from projections.paging import Page, Where
+from projections.paging import Page, Paging
 
 routes = Routes("Events")
+documents = Routes("Events", at_root=True)
 
 Position = Annotated[int, fastapi.Query(ge=0, le=2**62)]
 
 
-class Envelope(Model):
-    """CloudEvents 1.0."""
-
-    specversion: str
-    id: str
-    source: str
+class EventType(Model):
     type: str
-    subject: str
-    time: str
-    position: str
-    streamversion: int
-    project: str | None = None
-    actor: str
-    tokenid: str | None = None
-    correlationid: str
-    data: dict[str, Any]
+    summary: str
+    dataschema: str
+    """The path of its JSON Schema."""
+
+
+def _selection(query: Query, project: str | None, type: str | None, actor: str | None) -> Selection:
+    viewer, projects = query.viewer, query.viewer.readable_projects
+    if project := project and normalized(project):
+        require(viewer.actor, Permission.READ, project, viewer.memberships.get(project, ()))
+        projects = [project]
+    return Selection(
+        None if projects is None else frozenset(projects),
+        types_matching(type),
+        normalized(actor) if actor else None,
+    )
 
 
 @routes.query("/events", Page[Envelope])
@@ -55,10 +69,7 @@ async def event_feed(
     """
 
     def look(query: Query, is_last: bool) -> Page[Any] | None:
-        viewer, where = query.viewer, of_types(Where(project=project, actor=actor), type)
-        if project:
-            require(viewer.actor, Permission.READ, project, viewer.memberships.get(project, ()))
-        where.given("project = ANY(%s)", viewer.readable_projects)
+        where = matching(_selection(query, project, type, actor))
         rows = envelopes(query.connection, where, max(after, cursor or 0), limit + 1)
         if not rows and not is_last:
             return None
@@ -67,3 +78,51 @@ async def event_feed(
         return Page.model_construct(items=items, next=more)
 
     return await poll(call, ANY_EVENT, wait, look)
+
+
+@routes.query("/events/stream", "text/event-stream")
+async def stream_events(
+    call: Call,
+    after: Position = 0,
+    from_now: Annotated[bool, fastapi.Query(description="Leave out all that has been.")] = False,
+    last_event_id: Annotated[int | None, fastapi.Header(ge=0, le=2**62)] = None,
+    project: str | None = None,
+    type: str | None = None,
+    actor: str | None = None,
+) -> Response:
+    """The feed as server-sent events. Each id is a position, and `Last-Event-ID` resumes."""
+    select = partial(_selection, project=project, type=type, actor=actor)
+    _, head = await call.query(lambda query: (select(query), query.reads.ledger.head()))
+    Broadcast.of(call.services).require_room()
+    start = last_event_id if last_event_id is not None else head if from_now else after
+    return StreamingResponse(
+        event_stream(call, select, start, head),
+        media_type="text/event-stream",
+        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
+    )
+
+
+@routes.query("/events/types", Page[EventType])
+def list_event_types(
+    query: Query, limit: Annotated[int, fastapi.Query(ge=1, le=1000)] = 1000, cursor: str = ""
+) -> Page[Any]:
+    types = [
+        EventType(type=name, summary=summary_of(kind), dataschema=f"{API_ROOT}/events/types/{name}")
+        for name, kind in sorted(EVENT_TYPES.items())
+    ]
+    return Paging(limit, cursor).of_list(types)
+
+
+@routes.query("/events/types/{type}", dict[str, Any])
+def event_schema(query: Query, type: str) -> dict[str, Any]:
+    """The JSON Schema of a whole event of this type."""
+    name = "flowledger." + type.removeprefix("flowledger.")
+    if name not in EVENT_TYPES:
+        raise NotFound(f"There is no event type {type!r}.{did_you_mean(name, EVENT_TYPES)}")
+    return event_catalogue.event_schema(name)
+
+
+@documents.public("/asyncapi.json", dict[str, Any])
+async def asyncapi_document(call: Call) -> dict[str, Any]:
+    """The Kafka topics and their messages, in AsyncAPI 3. It needs no token."""
+    return await asyncio.to_thread(event_catalogue.asyncapi)

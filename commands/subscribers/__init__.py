@@ -1,0 +1,1 @@
+"""Saying where events go. Only installation admins do."""

@@ -1,0 +1,1 @@
+"""Defining and sending triggers, and what an occurrence releases or starts."""

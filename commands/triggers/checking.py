@@ -1,0 +1,42 @@
+"""What can be wrong with a task's triggers, and whom they tie it to."""
+
+from collections.abc import Iterator
+
+from commands.instances.versions import timetable_of
+from commands.triggers.awaiting import periods_in_window
+from commands.triggers.defining import find_trigger
+from commands.work import Reader
+from domain.tasks.versions import Submission
+from domain.triggers.listening import MOST_PERIODS_AWAITED
+from domain.workflows.workflow import Workflow
+
+
+def missing_triggers(
+    reader: Reader, project: str, version: Submission
+) -> Iterator[tuple[str, str]]:
+    awaited = [listen.trigger for listen in version.definition.listens]
+    named = {"listens": [*awaited, *version.inherited.listens], "emits": version.definition.emits}
+    for field, names in named.items():
+        for name in dict.fromkeys(names):
+            if find_trigger(reader, project, name) is None:
+                yield field, f"There is no trigger {name!r}. See `flowledger trigger define`."
+
+
+def listening_problems(
+    reader: Reader, project: str, workflow: Workflow | None, version: Submission
+) -> Iterator[tuple[str, str]]:
+    schedule, listens = version.inherited.schedule, version.definition.listens
+    if workflow and workflow.type == "triggered" and not version.inherited.listens:
+        yield "listens", f"{workflow.name} is triggered. Name a trigger in its `listens`."
+    elif workflow and workflow.type != "triggered" and version.inherited.listens:
+        yield "listens", f"{workflow.name} is {workflow.type}, so only its tasks can listen."
+    if listens and not schedule:
+        remedy = "To start a run for each occurrence, put `listens` on a triggered workflow."
+        yield "listens", f"Only a task with a schedule can wait for a trigger. {remedy}"
+    elif listens:
+        at = timetable_of(reader, project, schedule).next_after(reader.now) or reader.now
+        for listen in listens:
+            trigger = find_trigger(reader, project, listen.trigger)
+            if trigger and periods_in_window(reader, listen, trigger, version, at) is None:
+                many = f"more than {MOST_PERIODS_AWAITED:,} periods of {trigger.name}"
+                yield "listens", f"Its window holds {many}. Narrow it."

@@ -1,0 +1,131 @@
+"""Recording an occurrence, and in the same commit releasing and starting what listens for it."""
+
+from datetime import datetime
+from typing import Any
+
+from commands.access.authorization import authorize, project_of
+from commands.instances.making import make_instance
+from commands.instances.versions import timetable_of, version_of
+from commands.instances.waking import place_again
+from commands.tasks.lookup import production_tasks
+from commands.triggers.defining import find_trigger, trigger_named
+from commands.work import Reader, Work, policy
+from domain.access.actors import Permission
+from domain.instances.events import InstanceSucceeded
+from domain.instances.instance import EXPECTANT, WAITERS, Instance
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import Invalid, Problem
+from domain.runs.run import Run, RunCreated
+from domain.schedules.spelling import local_instant
+from domain.tasks.task import USES, Task
+from domain.triggers.listening import STARTING
+from domain.triggers.messages import Sending
+from domain.triggers.occurrence import (
+    SENT_AS,
+    Occurrence,
+    OccurrenceSent,
+    Place,
+    StartedRun,
+    consume,
+    period_key,
+    require_same,
+)
+from domain.triggers.trigger import Trigger, TriggerDefined
+from domain.workflows.workflow import Workflow
+
+
+def send(
+    work: Work, project_name: str, name: str, sending: Sending, kafka: Place | None = None
+) -> Occurrence:
+    project = authorize(work, project_name, Permission.SEND)
+    trigger = trigger_named(work, project.name, name)
+    try:
+        at = None if sending.period is None else local_instant(sending.period, project.timezone)
+    except ValueError as error:
+        raise Invalid(Problem(str(error), ("period",))) from None
+    event = _sent(work, trigger, at, sent_as=sending.id, payload=sending.payload or {}, kafka=kafka)
+    if earlier := work.find(SENT_AS, (trigger.id, sending.id)):
+        first = work.load(Occurrence, earlier)
+        require_same(first, event)
+        return first
+    return _occur(work, trigger, event)
+
+
+def send_what_it_emits(work: Work, change: Change[Instance]) -> None:
+    instance = change.after
+    if instance.kind in ("test", "debug"):
+        return
+    version = version_of(work, instance)
+    for name in version.definition.emits:
+        if (trigger := find_trigger(work, instance.project, name)) is None:
+            continue  # only a version that has left production can name a deleted one
+        at = instance.scheduled_at
+        day = timetable_of(work, instance.project, version.inherited.schedule).period(at).day
+        periods = trigger.periods(project_of(work, instance.project).timezone)
+        if day and periods.period(at).day not in (None, day):  # days compare by date
+            at = periods.whole_day(day).start
+        id = f"{instance.id}.{change.fact.stream_version}"
+        event = _sent(work, trigger, at, sent_as=id, payload=instance.outputs)
+        _occur(work, trigger, event.replace(emitted_by=instance.id))
+
+
+@policy(TriggerDefined)
+def review_waits_for_it(work: Work, change: Change[Trigger]) -> None:
+    for id in work.scan(EXPECTANT, change.after.id):
+        work.afterwards(place_again, id)
+
+
+def _sent(reader: Reader, trigger: Trigger, at: datetime | None, **content: Any) -> OccurrenceSent:
+    return OccurrenceSent(
+        trigger=trigger.name,
+        period=trigger.period_at(at or reader.now, project_of(reader, trigger.project).timezone),
+        at=at,
+        expires_at=reader.now + trigger.ttl if trigger.ttl else None,
+        single=trigger.consumption == "single",
+        **content,
+    )
+
+
+def _occur(work: Work, trigger: Trigger, event: OccurrenceSent) -> Occurrence:
+    waiters = work.load_all(Instance, work.scan(WAITERS, period_key(trigger.id, event.period)))
+    starting = _started_by(work, trigger)
+    if event.single:  # a task that waits already goes before any workflow
+        starting = [] if waiters else starting[:1]
+    runs = tuple(StartedRun(id=work.new_id(Run), workflow=each.name) for each, _ in starting)
+    id = work.new_id(Occurrence)
+    occurrence = work.create(Occurrence, id, event.replace(runs=runs), trigger.project)
+    if waiters:
+        work.record(occurrence, consume(occurrence, waiters[0].task, waiters[0].task_id))
+    for waiter in waiters:
+        work.afterwards(place_again, waiter.id)
+    for run, (workflow, tasks) in zip(runs, starting, strict=True):
+        work.record(occurrence, consume(occurrence, workflow.name, workflow.id))
+        _start(work, run.id, workflow, tasks, occurrence)
+    return work.load(Occurrence, id)
+
+
+def _started_by(reader: Reader, trigger: Trigger) -> list[tuple[Workflow, list[Task]]]:
+    """A task pins its workflow's `listens` when it is submitted, as it does the schedule."""
+    ids = list(reader.scan(USES, (trigger.project, STARTING, trigger.name)))
+    workflow_ids = {str(task.live_workflow_id) for task in reader.load_all(Task, ids)}
+    listening = set(ids)
+    return [
+        (workflow, tasks)
+        for workflow in reader.load_all(Workflow, sorted(workflow_ids))
+        if (tasks := [t for t in production_tasks(reader, workflow.id) if t.id in listening])
+    ]
+
+
+def _start(work: Work, id: str, workflow: Workflow, tasks: list[Task], cause: Occurrence) -> None:
+    at = cause.at or work.now
+    event = RunCreated(
+        kind="triggered",
+        workflow=workflow.name,
+        workflow_id=workflow.id,
+        scheduled_at=at,
+        task_ids=tuple(task.id for task in tasks),
+        occurrence=cause.id,
+    )
+    run = work.create(Run, id, event, workflow.project)
+    for task in tasks:
+        make_instance(work, run, task, at)

@@ -1,0 +1,1 @@
+"""Events from outside that tasks wait for and workflows start on."""

@@ -1,0 +1,164 @@
+"""One sending of a trigger. Each is a stream of its own, so no stream grows with traffic."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.errors import Conflict
+from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model
+from domain.triggers.trigger import trigger_id
+
+_FAR = 10**15
+
+
+class Offer(NamedTuple):
+    """What a listener needs to know of an occurrence."""
+
+    occurrence: str
+    expires: float | None
+    is_for_one: bool
+
+    def stands_at(self, moment: datetime) -> bool:
+        return self.expires is None or moment.timestamp() < self.expires
+
+
+SENT_AS: Index = Index("sent_as")  # (trigger, the sender's id) → occurrence
+# `offers_key` → the longest-lived first, and of those the newest. So the first one decides.
+OFFERS = Index("offers", Offer)
+
+
+def period_key(trigger: str, period: str) -> str:
+    return f"{trigger}/{period}"
+
+
+def offers_key(trigger: str, period: str, consumer: str | None = None) -> str:
+    return f"{period_key(trigger, period)}/{consumer or ''}"
+
+
+class Place(Model):
+    """Where a message stands in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class StartedRun(Model):
+    id: str
+    workflow: str
+
+
+class OccurrenceSent(Event, name="occurrence.sent"):
+    """A program or a task sent a trigger."""
+
+    trigger: str
+    sent_as: str
+    """The id that its sender gave it."""
+    period: str
+    at: datetime | None = None
+    """The time that its sender named, if any."""
+    payload: dict[str, Any] = {}
+    expires_at: datetime | None = None
+    single: bool = False
+    runs: tuple[StartedRun, ...] = ()
+    kafka: Place | None = None
+    emitted_by: str | None = None
+    """An instance."""
+
+
+class OccurrenceConsumed(Event, name="occurrence.consumed"):
+    """An occurrence of a `single` trigger went to one task or workflow."""
+
+    trigger: str
+    consumer: str
+    consumer_id: str
+
+
+class Occurrence(InProject, stream="occurrence"):
+    trigger: str
+    sent_as: str
+    period: str
+    at: datetime | None
+    payload: dict[str, Any]
+    expires_at: datetime | None
+    single: bool
+    runs: tuple[StartedRun, ...]
+    kafka: Place | None
+    emitted_by: str | None
+    sent_by: str
+    sent_at: datetime
+    sent_position: int
+    consumer: str | None = None
+    consumer_id: str | None = None
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        return cls(
+            id=fact.subject,
+            project=fact.project,
+            sent_by=fact.actor,
+            sent_at=fact.time,
+            sent_position=fact.position,
+            **vars(fact.event),
+        )
+
+    def evolve(self, fact: Fact) -> Self:
+        if isinstance(event := fact.event, OccurrenceConsumed):
+            return self.replace(consumer=event.consumer, consumer_id=event.consumer_id)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.trigger
+
+    @property
+    def weight(self) -> int:
+        return 1 + len(orjson.dumps(self.payload)) // 500
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Its payload as parameters: text as it is, and anything else as JSON."""
+        return {
+            name: value if isinstance(value, str) else orjson.dumps(value).decode()
+            for name, value in self.payload.items()
+            if value is not None
+        }
+
+    def entries(self) -> Iterator[Entry]:
+        trigger = trigger_id(self.project, self.trigger)
+        yield SENT_AS.entry((trigger, self.sent_as), self.id)
+        expires = self.expires_at.timestamp() if self.expires_at else None
+        life = _FAR - int(expires * 1000) if expires else 0
+        yield OFFERS.entry(
+            offers_key(trigger, self.period, self.consumer_id),
+            Offer(self.id, expires, self.single),
+            order=f"{life:015} {_FAR - self.sent_position:015}",
+        )
+
+    def audited(self) -> dict[str, Any]:
+        return {"id": self.sent_as, "period": self.period, "consumer": self.consumer}
+
+
+def require_same(first: Occurrence, again: OccurrenceSent) -> None:
+    """A repeat that names no period is the same however late it comes."""
+    # Compared as JSON, since to Python 1 is True.
+    a, b = (orjson.dumps(each.payload, option=orjson.OPT_SORT_KEYS) for each in (first, again))
+    same_period = first.period == again.period or not (first.at or again.at)
+    if a != b or not same_period:
+        raise Conflict(
+            f"{first.trigger} was sent as {first.sent_as!r} before, with another "
+            f"{'payload' if same_period else 'period'}. Give a new occurrence a new id."
+        )
+
+
+def consume(occurrence: Occurrence, consumer: str, consumer_id: str) -> list[Event]:
+    if not occurrence.single or occurrence.consumer_id:
+        return []
+    return [
+        OccurrenceConsumed(trigger=occurrence.trigger, consumer=consumer, consumer_id=consumer_id)
+    ]

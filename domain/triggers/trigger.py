@@ -1,0 +1,89 @@
+"""A trigger's definition, and the periods that it divides time into."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator
+
+from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.durations import Duration
+from domain.kernel.events import Event, Fact
+from domain.schedules.definition import Schedule
+from domain.schedules.timetable import Timetable, timetable
+
+Cycle = Literal["minute", "hour", "day"]
+Consumption = Literal["broadcast", "single"]
+
+
+def _not_zero(length: timedelta) -> timedelta:
+    if not length:
+        raise ValueError("It cannot be zero. Leave it out to have no limit.")
+    return length
+
+
+Limit = Annotated[Duration, AfterValidator(_not_zero)]
+
+_SCHEDULES = {
+    "minute": Schedule.model_construct(cycle="minute", every=1),
+    "hour": Schedule.model_construct(cycle="hour", every=1),
+    "day": Schedule.model_construct(cycle="day"),
+}
+
+
+class TriggerDefined(Event, name="trigger.defined"):
+    """A trigger was made, or its definition was replaced."""
+
+    trigger: str
+    cycle: Cycle
+    ttl: Duration | None = None
+    consumption: Consumption = "broadcast"
+    description: str | None = None
+
+
+class TriggerDeleted(Event, name="trigger.deleted"):
+    trigger: str
+
+
+def trigger_id(project: str, name: str) -> str:
+    return f"trigger:{project}:{name}"
+
+
+class Trigger(InProject, stream="trigger"):
+    name: str
+    cycle: Cycle
+    ttl: Duration | None
+    consumption: Consumption
+    description: str | None
+    deleted: bool = False
+
+    @classmethod
+    def begin(cls, fact: Fact) -> Self:
+        event = fact.event_as(TriggerDefined)
+        return cls(id=fact.subject, project=fact.project, name=event.trigger, **vars(event))
+
+    def evolve(self, fact: Fact) -> Self:
+        match fact.event:
+            case TriggerDefined():
+                return self.begin(fact)
+            case TriggerDeleted():
+                return self.replace(deleted=True)
+        raise unexpected(fact)
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    @property
+    def definition(self) -> TriggerDefined:
+        return TriggerDefined(trigger=self.name, **vars(self))
+
+    def periods(self, zone: str) -> Timetable:
+        return timetable(_SCHEDULES[self.cycle], zone)
+
+    def period_at(self, moment: datetime, zone: str) -> str:
+        """A day goes by its local date, and a shorter period by the instant that it starts."""
+        period = self.periods(zone).period(moment)
+        return str(period.day or f"{period.start:%Y-%m-%dT%H:%M:%SZ}")
+
+    def audited(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"id", "project", "name"})

@@ -1,0 +1,110 @@
+"""Taking triggers in from Kafka. The lease only saves work: the stored offsets keep it exact."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from commands.triggers.intake import (
+    Incoming,
+    Overtaken,
+    Partition,
+    stored_offsets,
+    take_in,
+    trigger_topics,
+)
+from domain.access.actors import Actor
+from domain.kernel.errors import Unavailable
+from domain.triggers.messages import Flaw
+from infra.background.service import Service
+from infra.kafka.consumer import Consumer
+from infra.kafka.settings import KafkaSettings
+from infra.kafka.status import INTAKE, has_kafka, status_of
+from infra.leases import RENEW_EVERY, Lease
+from infra.ledger.batch import Command
+from infra.services import Services
+from infra.subscribers.threads import ClientThread
+
+log = logging.getLogger(__name__)
+
+KAFKA = Actor("system:kafka", ("admin",))
+
+SURVEY_EVERY = 2.0
+
+
+class KafkaIntake(Service):
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        self._lease = Lease(services.reads, INTAKE, services.seat)
+        self._consumer, self._thread = Consumer(KafkaSettings()), ClientThread("kafka-intake")
+        self._status = status_of(services, INTAKE)
+        self._offsets: dict[Partition, int | None] = {}
+        self._survey_at = 0.0
+
+    @property
+    def is_wanted(self) -> bool:
+        return has_kafka(self.services)
+
+    async def run_once(self) -> float:
+        try:
+            if await self._lease.hold() is None:
+                await self._let_go()
+                self._status.lag = {}
+                self._status.worked()
+                return RENEW_EVERY
+            if time.monotonic() >= self._survey_at:
+                await self._survey()
+            if not self._offsets:
+                return SURVEY_EVERY / 4
+            if messages := await self._thread.run(self._consumer.poll):
+                await self._take(messages)
+        except Exception as error:
+            await self._let_go()
+            return 0 if isinstance(error, Overtaken) else self._status.failed(error)
+        return 0
+
+    async def stop(self) -> None:
+        self._thread.end_with(self._consumer.close)
+        await asyncio.gather(self._lease.release(), return_exceptions=True)
+
+    async def _survey(self) -> None:
+        """Notice new topics and partitions, and measure the lag."""
+        reads, consumer = self.services.reads, self._consumer
+        topics = await reads.with_reader(KAFKA, trigger_topics)
+        found = await self._thread.run(partial(consumer.partitions, topics))
+        if found != self._offsets.keys():
+            self._offsets = await reads.with_reader(
+                KAFKA, partial(stored_offsets, partitions=found)
+            )
+            await self._thread.run(partial(consumer.start_at, self._offsets))
+        self._status.lag = await self._thread.run(consumer.lag)
+        self._status.worked()
+        # Its cursor is the offsets, so this one only says that it is behind on no event.
+        await self._lease.advance(self.services.signals.head)
+        self._survey_at = time.monotonic() + SURVEY_EVERY
+
+    async def _take(self, messages: Sequence[Incoming]) -> None:
+        """A message that makes the server itself fail is found by halving, and set aside too."""
+        try:
+            await self._commit(messages)
+        except (Unavailable, Overtaken):
+            raise
+        except Exception:
+            if half := len(messages) // 2:
+                await self._take(messages[:half])
+                await self._take(messages[half:])
+                return
+            [message] = messages
+            log.exception("The message at %s cannot be taken in.", message.place)
+            problem = "It could not be recorded. The server's log says why."
+            await self._commit([message._replace(read=Flaw("refused", problem))])
+
+    async def _commit(self, messages: Sequence[Incoming]) -> None:
+        handle = partial(take_in, messages=messages, since=self._offsets)
+        self._offsets |= (await self.services.bus.submit(Command(KAFKA, handle))).value
+
+    async def _let_go(self) -> None:
+        """The next pass starts afresh from what is stored."""
+        self._offsets, self._survey_at = {}, 0
+        await self._thread.run(self._consumer.close)

@@ -1,0 +1,1 @@
+"""Kafka clients. The library is imported only once a broker is configured."""

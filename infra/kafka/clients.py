@@ -1,0 +1,40 @@
+"""Making kafka-python's clients from the settings."""
+
+import logging
+from typing import Any, Literal
+
+from domain.kernel.model import did_you_mean
+from infra.kafka.settings import KafkaSettings as Settings
+
+PATIENCE = 5  # seconds, and whole: the protocol encodes time-outs as integers
+
+_DEFAULTS = {
+    "client_id": "flowledger",
+    "metrics_enabled": False,
+    "bootstrap_timeout_ms": PATIENCE * 1000,
+    "max_block_ms": PATIENCE * 1000,
+    "reconnect_backoff_max_ms": 1000,
+    "metadata_max_age_ms": 10_000,  # so new partitions are noticed
+}
+
+
+def new_client(
+    role: Literal["KafkaProducer", "KafkaConsumer"], settings: Settings, **fixed: Any
+) -> Any:
+    """One set of options serves both clients. `fixed` is what our guarantees rest on."""
+    import kafka  # type: ignore[import-untyped]
+
+    # It logs several errors for each attempt to connect. We log an outage once.
+    is_debugging = logging.getLogger(__name__).isEnabledFor(logging.DEBUG)
+    logging.getLogger("kafka").setLevel(logging.INFO if is_debugging else logging.CRITICAL)
+    known = kafka.KafkaProducer.DEFAULT_CONFIG.keys() | kafka.KafkaConsumer.DEFAULT_CONFIG.keys()
+    for name in settings.kafka_options.keys() - known:
+        hint = did_you_mean(name, known)
+        raise ValueError(f"FLOWLEDGER_KAFKA_OPTIONS has an unknown option, {name!r}.{hint}")
+    servers = [server.strip() for server in str(settings.kafka_bootstrap_servers).split(",")]
+    options = _DEFAULTS | settings.kafka_options | fixed | {"bootstrap_servers": servers}
+    if isinstance(version := options.get("api_version"), list | str):
+        parts = version.split(".") if isinstance(version, str) else version
+        options["api_version"] = tuple(map(int, parts))
+    kind = getattr(kafka, role)
+    return kind(**{name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG})

@@ -1,0 +1,72 @@
+"""Reading trigger topics from offsets that the ledger keeps. There is no consumer group."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from commands.triggers.intake import Incoming, Offsets, Partition
+from domain.triggers.messages import read_message
+from domain.triggers.occurrence import Place
+from infra.kafka.clients import PATIENCE, new_client
+from infra.kafka.settings import KafkaSettings as Settings
+
+MOST_MESSAGES_A_COMMIT = 200
+POLL_MS = 250
+
+_FIXED = {
+    "group_id": None,
+    "enable_auto_commit": False,
+    "auto_offset_reset": "earliest",
+    "isolation_level": "read_committed",
+    "fetch_max_bytes": 4 * 1024 * 1024,
+}
+
+
+class Consumer:
+    """Its calls block."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._client: Any = None
+
+    def partitions(self, topics: Iterable[str]) -> set[Partition]:
+        """A topic that does not exist yet has none."""
+        self._client = self._client or new_client("KafkaConsumer", self._settings, **_FIXED)
+        self._client.bootstrap(PATIENCE * 1000)
+        return {(topic, n) for topic in topics for n in self._client.partitions_for_topic(topic)}
+
+    def start_at(self, offsets: Offsets) -> None:
+        from kafka import TopicPartition  # type: ignore[import-untyped]
+
+        starts = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        self._client.assign(list(starts))
+        for partition, offset in starts.items():
+            if offset is None:
+                self._client.seek_to_beginning(partition)
+            else:
+                self._client.seek(partition, offset)
+
+    def poll(self) -> list[Incoming]:
+        """They are parsed here, where no lock is held."""
+        found = self._client.poll(POLL_MS, MOST_MESSAGES_A_COMMIT)
+        return [_incoming(record) for records in found.values() for record in records]
+
+    def lag(self) -> dict[Partition, int]:
+        """It asks the brokers, so it also finds out if they are gone, which a poll does not."""
+        client, patience = self._client, PATIENCE * 1000
+        ends = (
+            client.end_offsets(list(client.assignment()), patience) if client.assignment() else {}
+        )
+        return {p: max(0, end - (client.position(p, patience) or 0)) for p, end in ends.items()}
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            with suppress(Exception):
+                client.close(autocommit=False, timeout_ms=0)
+
+
+def _incoming(record: Any) -> Incoming:
+    place = Place(topic=record.topic, partition=record.partition, offset=record.offset)
+    value, cloud_event_id = record.value or b"", dict(record.headers).get("ce_id") or b""
+    return Incoming(place, value, read_message(value, cloud_event_id.decode(errors="replace")))

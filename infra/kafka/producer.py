@@ -1,0 +1,69 @@
+"""Publishing a page of records, so that none is first delivered after a later one of its key.
+
+The library can fail one batch and then deliver the next. So each partition's share of a page goes
+as a single batch, which lands whole or not at all, and the next page waits for the answer.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from infra.kafka.clients import PATIENCE, new_client
+from infra.kafka.settings import KafkaSettings as Settings
+
+MOST_BYTES_A_PAGE = 512 * 1024
+
+_DELIVERY_SECONDS = 25
+_FIXED = {
+    "acks": -1,
+    "batch_size": 1_000_000,  # a page with its keys and headers, and under a broker's default limit
+    "linger_ms": 10_000,  # nothing leaves before the flush
+    "request_timeout_ms": 2 * PATIENCE * 1000,
+    "delivery_timeout_ms": _DELIVERY_SECONDS * 1000,
+    "transactional_id": None,
+}
+
+
+class Record(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    content_type: bytes
+
+
+class Producer:
+    """Its calls block."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._client: Any = None
+
+    def publish(self, records: Sequence[Record]) -> None:
+        """If it raises, some may have been delivered all the same."""
+        try:
+            self._client = self._client or new_client("KafkaProducer", self._settings, **_FIXED)
+            for topic in {record.topic for record in records}:
+                self._look_up(topic)
+            futures = [
+                self._client.send(topic, value, key, [("content-type", content_type)])
+                for topic, key, value, content_type in records
+            ]
+            self._client.flush(_DELIVERY_SECONDS + PATIENCE)
+            for future in futures:  # a flush returns normally after failures
+                future.get(PATIENCE)
+        except Exception:
+            self.close()  # one error that it cannot retry breaks a producer for good
+            raise
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            with suppress(Exception):
+                client.close(timeout=0)
+            client._sender.force_close()  # `close` leaves it running if anything was unanswered
+
+    def _look_up(self, topic: str) -> None:
+        try:
+            self._client.partitions_for(topic)
+        except Exception as error:
+            raise ConnectionError(f"The topic {topic} cannot be reached: {error}") from error

@@ -1,0 +1,1 @@
+"""Bringing events to subscribers over HTTP."""

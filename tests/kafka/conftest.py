@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.kafka import new_cluster
+
+
+@pytest.fixture
+def cluster(cleanup):
+    return cleanup.enter_context(new_cluster())
+
+
+@pytest.fixture
+def start_with_kafka(cluster, start_server, monkeypatch):
+    for name, value in cluster.environment.items():
+        monkeypatch.setenv(name, value)
+    return start_server
