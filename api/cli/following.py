@@ -44,7 +44,8 @@ def obstacles(cli: Session, run: str) -> list[Document]:
     """An explanation for each cause that holds the run up."""
     stuck = cli.get("instances", run=run, state=["failed", "killed", "frozen"], limit=10)["items"]
     stuck = stuck or cli.get("instances", run=run, state="waiting", limit=1)["items"]
-    return [cli.get("instances", instance["id"], "explain") for instance in stuck]
+    explained = (cli.get("instances", instance["id"], "explain") for instance in stuck)
+    return list({each["command"]: each for each in explained}.values())
 
 
 def _until_it_ends(cli: Session, id: str) -> Document:

@@ -158,6 +158,13 @@ class Session:
         if page.get("next") and not self.json:
             terminal.tell("There are more. Use --limit N or --all.")
 
+    def search(self, things: str, line: list[str] | None, **filters: Any) -> Document:
+        """A page of a list that takes a search line. It says how the line was read."""
+        page = self.page(things, q=" ".join(line or ()) or None, **filters)
+        if line and not self.json:
+            terminal.tell(f"Read as: {page['read_as']['text']}.")
+        return page
+
     def done(self, answer: Document, message: Message, plan: bool = False) -> None:
         """Report a command, with `plan` also each thing that it changed."""
         self.show(answer, lambda answer: self._outcome(answer, message, plan))
@@ -171,7 +178,7 @@ class Session:
 
     def _outcome(self, answer: Document, message: Message, plan: bool) -> str:
         if not answer["changed"]:
-            return "Nothing to change: it is that way already."
+            return "Nothing to change."
         steps = table(answer.get("plan") or (), "kind", "name", "events", "fields")
         if self.dry_run:
             return steps

@@ -26,7 +26,7 @@ def say(text: object) -> None:
 
 def tell(text: object) -> None:
     """A note or an error, on standard error."""
-    click.echo(inert(str(text)), err=True)
+    print(inert(str(text)), file=sys.stderr)  # which a progress bar redirects to above itself
 
 
 def say_json(document: object, indent: int | None = 2) -> None:
@@ -61,7 +61,8 @@ def progress(label: str) -> Iterator[Advance]:
         bars.MofNCompleteColumn(),
         bars.TimeElapsedColumn(),
     )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    console = Console(stderr=True, soft_wrap=True)
+    with bars.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task(inert(label), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 

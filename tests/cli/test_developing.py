@@ -155,3 +155,14 @@ def test_resources_and_scripts(cli, write):
         assert "v1" in cli(kind, "versions", name).out
         cli(kind, "delete", name)
         cli(kind, "show", name, expect=1)
+
+
+def test_lists_take_a_search_line(cli, api):
+    cli("task", "freeze", "sales.load")
+    found = cli("task", "list", "type:shell", "frozen")
+    assert [line.split()[0] for line in found.out.splitlines()] == ["TASK", "sales.load"]
+    assert found.err.startswith("Read as: ")
+    by_name = cli.json("task", "list", "--sort", "-name")["items"]
+    assert [task["name"] for task in by_name] == ["load", "extract"]
+    api.post("workflows/sales/run")
+    assert [i["task"] for i in cli.json("instance", "list", "frozen")["items"]] == ["sales.load"]

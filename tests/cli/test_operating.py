@@ -100,6 +100,7 @@ def test_instances_are_operated_singly_and_together(cli, api):
     assert cli("instance", "freeze", *ids[:2]).out.count("frozen") == 2
     assert len(cli.json("instance", "list", "--state", "frozen")["items"]) == 2
     assert "frozen" not in cli("instance", "unfreeze", ids[0]).out
+    assert ids[1] in cli("instance", "rerun", ids[1], "--partial").err
     assert "--reason" in cli("instance", "succeed", ids[1], expect=2).err
     assert "killed" in cli("instance", "kill", ids[1]).out
     cli("runs", "cancel", run)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.options import Description, Force, Overdue, Params
+from api.cli.options import Description, Force, Overdue, Params, Partial
 from api.cli.session import Session, given
 from api.cli.tables import table
 
@@ -15,7 +15,6 @@ batch = Subject(
     """,
 )
 
-Partial = Annotated[bool, "Leave out the tasks that are refused, and do the rest."]
 Add = Annotated[list[str] | None, "One to add. Repeat for more."]
 Remove = Annotated[list[str] | None, "One to remove. Repeat for more."]
 

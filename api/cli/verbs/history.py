@@ -23,15 +23,11 @@ def history(
     """Show who did what, when and why.
 
     NAME is a workflow, a task or any id. Without it, this is the whole project's history. A
-    workflow's history includes its tasks', unless it is filtered.
+    workflow's history includes its tasks'.
     """
-    filters = given(actor=actor, type=type, from_=from_, to=to, batch=batch)
-    log = "/history" if everywhere else "history"
+    filters = given(actor=actor, type=type, from_=from_, to=to, batch=batch, order=order)
     if name is None or is_id(name, "(?!workflow)[a-z]+"):
-        page = cli.page(log, subject=name, order=order, **filters)
-    elif filters:
-        subject = workflow_or_task(name, lambda things: cli.get(things, name))["id"]
-        page = cli.page(log, subject=subject, order=order, **filters)
+        page = cli.page("/history" if everywhere else "history", subject=name, **filters)
     else:
-        page = workflow_or_task(name, lambda things: cli.page(things, name, "history", order=order))
+        page = workflow_or_task(name, lambda things: cli.page(things, name, "history", **filters))
     cli.table(page, *layouts.OPERATIONS)

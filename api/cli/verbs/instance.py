@@ -5,7 +5,8 @@ import click
 from api.cli import layouts
 from api.cli.connection import Document
 from api.cli.declaring import Subject
-from api.cli.options import AsOf, Since
+from api.cli.following import follow
+from api.cli.options import AsOf, Partial, Since, Sort
 from api.cli.session import Session
 from api.cli.tables import table
 from api.cli.verbs.explain import explain
@@ -19,16 +20,23 @@ instance.add_command(logs)
 @instance.listing
 def list_(
     cli: Session,
+    search: list[str] | None = None,
     *,
+    workflow: Annotated[str | None, "Only this workflow's."] = None,
     task: Annotated[str | None, "Only this task's."] = None,
     run: Annotated[str | None, "Only this run's."] = None,
     state: Annotated[list[str] | None, "Such as failed or waiting. Repeat for more."] = None,
     kind: Annotated[list[str] | None, "Such as scheduled or backfill. Repeat for more."] = None,
     from_: Since = None,
     to: Annotated[str | None, "Before this date or time."] = None,
+    sort: Sort = None,
 ) -> None:
-    """List instances, the latest scheduled first."""
-    page = cli.page("instances", task=task, run=run, state=state, kind=kind, from_=from_, to=to)
+    """List instances, the latest scheduled first.
+
+    SEARCH is a search line, which has every filter: failed owner:ana tag:gold.
+    """
+    filters = {"workflow": workflow, "task": task, "run": run, "state": state, "kind": kind}
+    page = cli.search("instances", search, from_=from_, to=to, sort=sort, **filters)
     cli.table(page, *layouts.INSTANCES[:2], "kind", *layouts.INSTANCES[2:])
 
 
@@ -56,13 +64,13 @@ def rerun(
         Literal["original", "latest"] | None, "Needed when production has a newer one."
     ] = None,
     downstream: Annotated[bool, "Also all that depends on them."] = False,
+    partial: Partial = False,
     wait: Annotated[bool, "Stay until their runs end, and fail if one does."] = False,
 ) -> None:
     """Run instances again. Earlier attempts stay."""
-    from api.cli.following import follow
-
-    answer = _operate(cli, "rerun", ids, version=version, downstream=downstream)
+    answer = _operate(cli, "rerun", ids, partial, version=version, downstream=downstream)
     if wait and not cli.dry_run:
+        cli.notes(answer)
         for run in dict.fromkeys(each["run"] for each in answer.get("items", [answer])):
             follow(cli, run)
     else:
@@ -70,35 +78,37 @@ def rerun(
 
 
 @instance.command
-def kill(cli: Session, ids: list[str]) -> None:
+def kill(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
     """End instances, with all their processes."""
-    _report(cli, _operate(cli, "kill", ids))
+    _report(cli, _operate(cli, "kill", ids, partial))
 
 
 @instance.command
-def succeed(cli: Session, ids: list[str]) -> None:
+def succeed(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
     """Mark instances as succeeded. It needs --reason."""
     if not cli.reason:
         raise click.UsageError("Say why with --reason.")
-    _report(cli, _operate(cli, "succeed", ids))
+    _report(cli, _operate(cli, "succeed", ids, partial))
 
 
 @instance.command
-def freeze(cli: Session, ids: list[str]) -> None:
+def freeze(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
     """Keep instances from running."""
-    _report(cli, _operate(cli, "freeze", ids))
+    _report(cli, _operate(cli, "freeze", ids, partial))
 
 
 @instance.command
-def unfreeze(cli: Session, ids: list[str]) -> None:
+def unfreeze(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
     """Let instances run, even if their task is frozen."""
-    _report(cli, _operate(cli, "unfreeze", ids))
+    _report(cli, _operate(cli, "unfreeze", ids, partial))
 
 
-def _operate(cli: Session, operation: str, ids: list[str], **options: Any) -> Document:
-    if len(ids) == 1:
+def _operate(
+    cli: Session, operation: str, ids: list[str], partial: bool, **options: Any
+) -> Document:
+    if len(ids) == 1 and not partial:
         return cli.post("instances", ids[0], operation, **options)
-    return cli.post("instances", operation, instances=ids, **options)
+    return cli.post("instances", operation, instances=ids, partial=partial, **options)
 
 
 def _report(cli: Session, answer: Document) -> None:

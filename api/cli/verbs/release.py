@@ -92,4 +92,5 @@ def _differences(diff: Document) -> str:
     ]
     if diff["proposals"]:
         sections.append(table(diff["proposals"], "action", "name", "arguments"))
+        sections += [f"{id} is {cell(name)}" for id, name in diff["names"].items()]
     return "\n\n".join(sections)

@@ -12,8 +12,8 @@ def list_(
     cli: Session,
     *,
     workflow: Annotated[str | None, "Only this workflow's."] = None,
-    kind: Annotated[str | None, "Such as scheduled, manual or backfill."] = None,
-    state: Annotated[str | None, "running, succeeded, failed or killed."] = None,
+    kind: Annotated[list[str] | None, "Such as scheduled, manual or backfill."] = None,
+    state: Annotated[list[str] | None, "running, succeeded, failed or killed."] = None,
 ) -> None:
     """List runs, the newest first."""
     page = cli.page("runs", workflow=workflow, kind=kind, state=state)

@@ -6,7 +6,18 @@ from api.cli.declaring import Subject
 from api.cli.files.text import read_text
 from api.cli.following import started
 from api.cli.life_cycle import Base, Overwrite, add_life_cycle, saved
-from api.cli.options import AsOf, At, Description, Folder, Order, Params, Regenerate, View, Wait
+from api.cli.options import (
+    AsOf,
+    At,
+    Description,
+    Folder,
+    Order,
+    Params,
+    Regenerate,
+    Sort,
+    View,
+    Wait,
+)
 from api.cli.session import Session
 from api.cli.tables import table
 
@@ -24,6 +35,7 @@ TakeOver = Annotated[bool, "Though someone else holds the lock."]
 @task.listing
 def list_(
     cli: Session,
+    search: list[str] | None = None,
     *,
     workflow: Annotated[str | None, "Only this workflow's."] = None,
     name: Annotated[str | None, "With this in their name."] = None,
@@ -32,11 +44,15 @@ def list_(
     status: Annotated[str | None, "Such as draft, submitted or modified."] = None,
     frozen: Annotated[bool | None, "Only those that are, or are not."] = None,
     orphaned: Annotated[bool | None, "Only those that lost an upstream, or did not."] = None,
+    sort: Sort = None,
 ) -> None:
-    """List tasks."""
+    """List tasks.
+
+    SEARCH is a search line, which has every filter: type:shell tag:gold cycle:day expired.
+    """
     filters = {"workflow": workflow, "name": name, "owner": owner, "type": type, "status": status}
     cli.table(
-        cli.page("tasks", frozen=frozen, orphaned=orphaned, **filters),
+        cli.search("tasks", search, frozen=frozen, orphaned=orphaned, sort=sort, **filters),
         ("task", lambda task: task["address"]),
         ("type", lambda task: task["definition"].get("type")),
         ("live", lambda task: task["production_version"]),
