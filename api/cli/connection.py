@@ -53,8 +53,9 @@ class Connection:
     def ask(
         self, method: str, path: str, query: Mapping[str, Any], body: Body = None, **headers: str
     ) -> Document:
-        with self._reaching():
-            content = self._open(method, path, query, body, headers).read()
+        # Left to its finalizer, closing a response would swallow a Ctrl-C that came meanwhile.
+        with self._reaching(), self._open(method, path, query, body, headers) as response:
+            content = response.read()
         try:
             return dict(json.loads(content))
         except (ValueError, TypeError):
@@ -70,13 +71,11 @@ class Connection:
         return self.ask(method, path, query, body, **headers)
 
     def stream(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
-        with self._reaching():
-            response = self._open("GET", path, query, None, {})
+        with self._reaching(), self._open("GET", path, query, None, {}) as response:
             while chunk := response.read1(1 << 16):
                 yield chunk
             if response.length:
                 raise http.client.IncompleteRead(b"", response.length)
-            response.close()
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

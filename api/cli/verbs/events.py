@@ -9,7 +9,7 @@ from api.cli.options import Actor, EventType, Everywhere
 from api.cli.session import PAGE_SIZE, Session
 from api.cli.tables import Row, cell
 
-POLL_SECONDS = 30
+POLL_SECONDS = 10
 RECONNECT_SECONDS = 1
 
 
