@@ -1,7 +1,7 @@
 """A server's settings. Each is an environment variable: `slots` is FLOWLEDGER_SLOTS."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from platformdirs import user_data_path
 from pydantic import Field
@@ -17,6 +17,9 @@ class Settings(BaseSettings):
     port: int = Field(8470, ge=0, le=65535)
     slots: int = Field(16, ge=0, le=4096)
     celery_broker_url: str | None = Field(None, repr=False)
+    kafka_bootstrap_servers: str | None = None
+    kafka_options: dict[str, Any] = Field({}, repr=False)
+    """For kafka-python, as JSON: TLS, SASL and the like."""
     lease_seconds: float = Field(30, ge=1, le=86_400)
     drain_seconds: float = Field(5, ge=0, le=86_400)
     alert_interval: float = Field(30, ge=0, le=3600)

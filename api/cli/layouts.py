@@ -81,6 +81,8 @@ def graph(graph: Document) -> str:
     nodes = sorted(graph["nodes"], key=lambda node: node["level"])
     after = ("after", lambda node: upstreams.get(node["task"]))
     lines = [table(nodes, "level", "task", "type", "owner", "frozen", after)]
+    if graph["triggers"]:
+        lines.append(table(graph["triggers"], "trigger", "relation", "task", "window"))
     if counts := graph["downstream_by_level"]:
         lines.append(f"Downstream by level: {cell(counts)}")
     lines += [f"{cell(name)}: {cell(tasks)}" for name, tasks in (graph["groups"] or {}).items()]

@@ -10,6 +10,7 @@ from commands.instances.versions import timetable_of
 from commands.projects.credentials import credential
 from commands.resources.files import store_blob
 from commands.tasks.candidates import declared_params
+from commands.triggers.awaiting import take_occurrences
 from commands.work import Reader, Work
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import ON_TICKS, Instance
@@ -32,6 +33,7 @@ class Assignment(NamedTuple):
     """The parameters whose values came from outside the definition, and must stay data."""
     moment: Moment
     sealed: dict[str, bytes]
+    declared: dict[str, str]
 
 
 def start(
@@ -42,6 +44,7 @@ def start(
     ticks = timetable_of(work, project.name, version.inherited.schedule)
     moment = Moment(ticks, instance.scheduled_at)
     code = (version.definition.code or "").encode()
+    occurrences, payload = take_occurrences(work, instance, version)
     event = InstanceStarted(
         **instance.about,
         attempt=attempt,
@@ -49,11 +52,12 @@ def start(
         code_hash=version.script.digest if version.script else content_digest(code),
         params={},
         worker=worker,
+        occurrences=occurrences or None,
         **_upstream_attempts(work, needs),
     )
     try:
         declared = declared_params(project, version)
-        outside = _outside_values(work, instance, version, declared)
+        outside = _outside_values(work, instance, version, declared, payload)
         given = built_ins(
             moment,
             task_name=instance.task,
@@ -67,7 +71,7 @@ def start(
     except Refusal as refusal:
         work.record(instance, [event])
         return refusal
-    return Assignment(started, version, params, frozenset(outside), moment, sealed)
+    return Assignment(started, version, params, frozenset(outside), moment, sealed, declared)
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
@@ -80,10 +84,15 @@ def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
 
 
 def _outside_values(
-    reader: Reader, instance: Instance, version: Submission, declared: dict[str, str]
+    reader: Reader,
+    instance: Instance,
+    version: Submission,
+    declared: dict[str, str],
+    payload: dict[str, str],
 ) -> dict[str, str]:
     inputs, for_run = version.definition.inputs, reader.load(Run, instance.run).params
-    values = {name: value for name, value in for_run.items() if takes(version, declared, name)}
+    values = {name: value for name, value in payload.items() if name in declared or name in inputs}
+    values |= {name: value for name, value in for_run.items() if takes(version, declared, name)}
     for name in inputs.keys() - values.keys():
         target, output = split_input(inputs[name])
         outputs = _outputs_of(reader, instance, version, version.links.get(target))
@@ -118,13 +127,13 @@ def _outputs_of(
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:
-    sealed = {}
-    for kind, names in ((Secret, version.definition.secrets), (Source, version.definition.sources)):
+    sealed, definition = {}, version.definition
+    for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for name in names:
             found = credential(reader, kind, instance.project, name)
             if not (found and (value := reader.attachment(found.sealed))):
                 raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
-            if instance.kind == "debug" and not found.development:
+            if instance.kind == "debug" and not (found.development or definition.settings.internal):
                 raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
             sealed[name] = value
     return sealed

@@ -10,6 +10,7 @@ from commands.instances.needs import Need, Needs
 from commands.instances.turns import holders_of
 from commands.instances.versions import timetable_of, version_of
 from commands.tasks.lookup import listed, visible_name, workflow_of
+from commands.triggers.awaiting import awaited
 from commands.work import Reader
 from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
@@ -75,7 +76,7 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
         return _frozen(reader, instance, instance.hold)
     if instance.state != "waiting":
         return _at_rest(reader, instance)
-    if wait and wait.until:
+    if wait and wait.until and wait.cause != "trigger":
         what = "its next attempt" if wait.cause == "retry" else "its time"
         why = f" The last attempt: {instance.message}" if wait.cause == "retry" else ""
         return Root(f"waits for {what}, at {_local(reader, instance, wait.until)}.{why}")
@@ -87,6 +88,8 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
     worst = min(
         unmet, key=lambda n: _urgency(n, blockers[n.standing.instance] if n.standing else None)
     )
+    if worst.wait and worst.wait.cause == "trigger":
+        return _unsent(reader, instance)
     upstream = reader.get(Task, worst.upstream_id) or reader.get(Workflow, worst.upstream_id)
     if upstream and not may_read(reader, upstream.project):
         return Root("waits for a task in another project.")
@@ -187,6 +190,19 @@ def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need]) -
         case "window_too_wide":
             return Root(f"has a window with too many instances of {name}. Narrow it.", edit)
     return Root(f"waits for {name}{when}, which is yet to be made.")
+
+
+def _unsent(reader: Reader, instance: Instance) -> Root:
+    missing = [a for a in awaited(reader, instance, version_of(reader, instance)) if not a.offer]
+    name, period, wait = missing[0].trigger.name, missing[0].period, instance.waits_for
+    if period is None:
+        return Root(f"has a window with too many periods of the trigger {name}. Narrow it.")
+    more = f", and for {len(missing) - 1} more occurrences" if missing[1:] else ""
+    limit = f" It fails at {_local(reader, instance, wait.until)}." if wait and wait.until else ""
+    return Root(
+        f"waits for the trigger {name}, for {period}{more}.{limit}",
+        _command(f"trigger send {quote(name)} --period {period}", instance),
+    )
 
 
 def _command(words: str, instance: Instance) -> str:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from commands.instances.slots import Slots
 from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
+from commands.triggers.awaiting import trigger_waits
 from commands.work import Reader
 from domain.instances.cursors import tick_before
 from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
@@ -77,6 +78,7 @@ class Needs:
         yield from self._predecessor()
         for edge, id in self._edges():
             yield from self.of_edge(edge, id)
+        yield from self._triggers()
 
     def one_unmet(self) -> Need | None:
         """It may miss one that came up within this commit, which the claim then finds."""
@@ -89,7 +91,7 @@ class Needs:
                 need = _first_unmet(self.of_edge(edge, id))
             if need:
                 return need
-        return None
+        return _first_unmet(self._triggers())
 
     def of_edge(self, edge: Edge, id: str) -> Iterator[Need]:
         if self._instance.kind == "debug":  # its peers are drafts, in production or not
@@ -107,6 +109,12 @@ class Needs:
         upstream = self._reader.load(Task, id)
         if upstream.eras and not self._is_peer(edge, id):
             yield from self._in_window(edge, upstream)
+
+    def _triggers(self) -> Iterator[Need]:
+        """They come last, so that an upstream's failure is seen even if no trigger ever comes."""
+        if self._version.definition.listens:
+            for wait in trigger_waits(self._reader, self._instance, self._version, self._run):
+                yield Need(str(wait.upstream_id), None, wait)
 
     def _edges(self) -> Iterator[tuple[Edge, str]]:
         return reversed(list(self._version.upstreams()))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from commands.instances.making import UNPLACEABLE, fail_for_a_fault
 from commands.instances.needs import wait_of
 from commands.instances.versions import history_of, version_of
+from commands.triggers.awaiting import past_its_limit
 from commands.work import Reader, Work, policy
 from domain.instances import decisions
 from domain.instances.catching_up import missed_ticks
@@ -30,12 +31,17 @@ def place_again(work: Work, instance_id: str) -> None:
     if instance.state != "waiting":
         return
     try:
-        events = _given_up(work, instance) or decisions.place(instance, wait_of(work, instance))
+        events = _given_up(work, instance) or _placed(work, instance)
     except Exception:  # one task's fault must not undo the tick or the result that woke it
         log.exception("The instance %s of %s cannot be placed.", instance.id, instance.task)
         fail_for_a_fault(work, instance, UNPLACEABLE)
     else:
         work.record(instance, events)
+
+
+def _placed(reader: Reader, instance: Instance) -> list[Event]:
+    wait = wait_of(reader, instance)
+    return past_its_limit(reader, instance, wait) or decisions.place(instance, wait)
 
 
 def _given_up(reader: Reader, instance: Instance) -> list[Event]:

@@ -208,5 +208,5 @@ def _gaps(reader: Reader, run: Run, item: Planned) -> Iterator[Wait]:
             version=item.task.live.version,
         )
         for need in Needs(reader, Instance.of("", run.project, event, reader.now, 0), run):
-            if need.wait and need.wait.cause not in ("upstream", "upstream_tick"):
+            if need.wait and need.wait.cause not in ("upstream", "upstream_tick", "trigger"):
                 yield need.wait

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from commands.instances.making import hold_on
 from commands.tasks.dependencies import Link, Side, links_down, links_up
 from commands.tasks.lookup import visible_name
+from commands.triggers.ties import TriggerTie, ties_of
 from commands.work import Reader
 from domain.kernel.model import Model
 from domain.tasks.task import Task
@@ -41,6 +42,7 @@ class Arrow(Model):
 class Graph(Model):
     nodes: list[Node]
     edges: list[Arrow]
+    triggers: list[TriggerTie]
     downstream_by_level: dict[int, int]
     groups: dict[str, list[str]] | None
     truncated: bool
@@ -71,6 +73,11 @@ def graph_around(
             Arrow(upstream=nodes[a].task, downstream=nodes[b].task, window=_window(link))
             for (a, b, _), link in arrows.items()
             if a in nodes and b in nodes
+        ],
+        triggers=[
+            tie
+            for id, node in nodes.items()
+            for tie in ties_of(reader, found[id][0], node.task, side == "production")
         ],
         downstream_by_level=Counter(level for _, level in found.values() if level > 0),
         groups=_groups(nodes.values(), group_by, home) if group_by else None,

@@ -9,15 +9,17 @@ from commands.tasks.lookup import (
     production_tasks,
     visible_name,
 )
+from commands.triggers.ties import emitters, triggers_before
 from commands.work import Reader
 from domain.kernel.errors import Invalid, Problem
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import timetable
-from domain.schedules.windows import Range, expected_ticks
+from domain.schedules.windows import Range, Window, expected_ticks
 from domain.tasks.edges import Edge
 from domain.tasks.loops import Reach, forbidden_loops
 from domain.tasks.task import DEPENDANTS, Task
 from domain.tasks.versions import Submission
+from domain.triggers.trigger import Trigger
 
 _FLAWS = {
     "no_previous": "Remove one of its edges, or give one `window: previous`.",
@@ -114,11 +116,18 @@ class ProductionGraph:
 
     def _upstreams(self, id: str) -> list[tuple[str, Reach]]:
         if (task := self._reader.get(Task, id)) is None:
-            return [(member, "same") for member in self._members_of(id)]
-        version = self._version(task)
-        return (
-            [(upstream, _reach(edge)) for edge, upstream in version.upstreams()] if version else []
-        )
+            return [(member, "same") for member in self._tasks_behind(id)]
+        if (version := self._version(task)) is None:
+            return []
+        edges = ((upstream, edge.window) for edge, upstream in version.upstreams())
+        return [(up, _reach(w)) for up, w in (*edges, *triggers_before(task.project, version))]
+
+    def _tasks_behind(self, id: str) -> list[str]:
+        """A workflow's tasks, or those that emit a trigger."""
+        if not id.startswith(f"{Trigger.stream_kind}:"):
+            return self._members_of(id)
+        trigger = self._reader.get(Trigger, id)
+        return emitters(self._reader, trigger, self._versions) if trigger else []
 
     def _have_same_periods(self, ids: Sequence[str]) -> bool:
         tasks = (task for id in ids if (task := self._reader.get(Task, id)))
@@ -143,7 +152,7 @@ def _mismatch(name: str, upstream: Submission, downstream: Submission, is_self: 
     return None
 
 
-def _reach(edge: Edge) -> Reach:
-    if isinstance(edge.window, Range):
+def _reach(window: Window) -> Reach:
+    if isinstance(window, Range):
         return "range"
-    return "previous" if edge.window == "previous" else "same"
+    return "previous" if window == "previous" else "same"

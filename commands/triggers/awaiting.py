@@ -104,13 +104,13 @@ def take_occurrences(work: Work, instance: Instance, version: Submission) -> Beh
     if instance.kind == "triggered":
         cause = work.load(Occurrence, str(work.load(Run, instance.run).occurrence))
         return Behind((cause.id,), cause.values)
+    if not version.definition.listens:
+        return Behind((), {})
     offers = [(each.trigger.id, each.offer) for each in awaited(work, instance, version)]
     latest: dict[str, str] = {}
     for trigger, offer in offers:
         if offer:
             latest.setdefault(trigger, offer.occurrence)
-    if not latest:
-        return Behind((), {})
     found = list(dict.fromkeys(offer for _, offer in offers if offer))
     for occurrence in work.load_all(Occurrence, (o.occurrence for o in found if o.is_for_one)):
         work.record(occurrence, consume(occurrence, instance.task, instance.task_id))

@@ -35,8 +35,11 @@ def listening_problems(
         yield "listens", f"Only a task with a schedule can wait for a trigger. {remedy}"
     elif listens:
         at = timetable_of(reader, project, schedule).next_after(reader.now) or reader.now
-        for listen in listens:
-            trigger = find_trigger(reader, project, listen.trigger)
-            if trigger and periods_in_window(reader, listen, trigger, version, at) is None:
-                many = f"more than {MOST_PERIODS_AWAITED:,} periods of {trigger.name}"
-                yield "listens", f"Its window holds {many}. Narrow it."
+        windows = [
+            periods_in_window(reader, listen, trigger, version, at)
+            for listen in listens
+            if (trigger := find_trigger(reader, project, listen.trigger))
+        ]
+        if None in windows or sum(len(window or ()) for window in windows) > MOST_PERIODS_AWAITED:
+            many = f"more than {MOST_PERIODS_AWAITED:,} periods"
+            yield "listens", f"The windows of its triggers hold {many}. Narrow them."

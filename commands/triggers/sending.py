@@ -51,6 +51,7 @@ def send(
     return _occur(work, trigger, event)
 
 
+@policy(InstanceSucceeded)
 def send_what_it_emits(work: Work, change: Change[Instance]) -> None:
     instance = change.after
     if instance.kind in ("test", "debug"):
@@ -106,13 +107,13 @@ def _occur(work: Work, trigger: Trigger, event: OccurrenceSent) -> Occurrence:
 
 def _started_by(reader: Reader, trigger: Trigger) -> list[tuple[Workflow, list[Task]]]:
     """A task pins its workflow's `listens` when it is submitted, as it does the schedule."""
-    ids = list(reader.scan(USES, (trigger.project, STARTING, trigger.name)))
+    if not (ids := set(reader.scan(USES, (trigger.project, STARTING, trigger.name)))):
+        return []
     workflow_ids = {str(task.live_workflow_id) for task in reader.load_all(Task, ids)}
-    listening = set(ids)
     return [
         (workflow, tasks)
         for workflow in reader.load_all(Workflow, sorted(workflow_ids))
-        if (tasks := [t for t in production_tasks(reader, workflow.id) if t.id in listening])
+        if (tasks := [t for t in production_tasks(reader, workflow.id) if t.id in ids])
     ]
 
 

@@ -24,7 +24,7 @@ from domain.schedules.definition import Schedule
 from domain.tasks.decisions import ANY_VERSION
 from domain.tasks.task import LIVE_IN, Task
 from domain.workflows import workflow as workflows
-from domain.workflows.definition import MAX_TASKS, WorkflowDefinition
+from domain.workflows.definition import MAX_TASKS, WorkflowDefinition, WorkflowType
 from domain.workflows.workflow import Workflow, WorkflowCreated, WorkflowTasksChanged
 
 CHANGE_OWNERS = "workflow.change_owners"
@@ -52,9 +52,10 @@ def create(
     work: Work, project: Project, name: str, definition: WorkflowDefinition, has_schedule: bool
 ) -> Workflow:
     _require_free(work, project.name, name)
+    unscheduled: WorkflowType = "triggered" if definition.listens else "manual"
     event = WorkflowCreated(
         workflow=name,
-        type=definition.type or ("periodic" if has_schedule else "manual"),
+        type=definition.type or ("periodic" if has_schedule else unscheduled),
         folder=definition.folder,
         description=definition.description,
         settings=definition.settings,

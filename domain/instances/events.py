@@ -59,6 +59,8 @@ class InstanceStarted(InstanceEvent, name="instance.started"):
     """The attempt of each upstream instance that it rests on."""
     upstream_digest: str | None = None
     """In place of a long `upstream`: the same as a blob."""
+    occurrences: tuple[str, ...] | None = None
+    """Those of triggers that it rests on."""
 
 
 class AttemptEnded(InstanceEvent):

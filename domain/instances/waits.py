@@ -19,6 +19,7 @@ Cause = Literal[
     "orphaned",  # an upstream that has left production
     "window_too_wide",  # more upstream instances than one window may hold
     "other_project",  # any of the last six, where this project's members may not know which
+    "trigger",  # an occurrence; `until` is its wait limit, and `upstream_id` the trigger
     "turn",  # a limit on how many run at once
 ]
 

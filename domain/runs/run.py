@@ -38,6 +38,8 @@ class RunCreated(RunEvent, name="run.created"):
     """Empty for a scheduled run, which gains each task as its tick comes."""
     params: dict[str, str] = {}
     backfill: Backfill | None = None
+    occurrence: str | None = None
+    """What started a triggered run."""
 
 
 class RunExtended(RunEvent, name="run.extended"):
@@ -87,6 +89,7 @@ class Run(InProject, stream="run"):
     task_ids: tuple[str, ...]
     params: dict[str, str]
     backfill: Backfill | None
+    occurrence: str | None = None
     created_by: str
     created_at: datetime
     made: int = 0

@@ -14,6 +14,7 @@ from domain.tasks import events as e
 from domain.tasks.addresses import Address
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.versions import Draft, Submission
+from domain.triggers.listening import AWAITED, EMITTED, STARTING
 
 # The values of all these are task ids.
 TASK_NAMED: Index = Index("task_named")  # (project, address)
@@ -221,7 +222,10 @@ def settings_used(version: Submission) -> Iterator[tuple[str, str]]:
     """The kind and name of each thing in the project that this version cannot run without."""
     definition, schedule = version.definition, version.inherited.schedule
     yield from (("secret", name) for name in definition.secrets)
-    yield from (("source", name) for name in definition.sources)
+    yield from (("source", name) for name in definition.all_sources)
+    yield from ((AWAITED, listen.trigger) for listen in definition.listens)
+    yield from ((STARTING, name) for name in version.inherited.listens)
+    yield from ((EMITTED, name) for name in definition.emits)
     if definition.resource_group:
         yield "resource group", definition.resource_group
     if schedule and schedule.calendar:

@@ -39,6 +39,8 @@ class Inherited(Model):
     spark_sql: dict[str, str] = {}
     queue: str | None = None
     workflow_self_dependency: bool = False
+    listens: tuple[str, ...] = ()
+    """The triggers that start a run of its workflow."""
 
 
 class PinnedFile(Model):

@@ -28,7 +28,7 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
         found = provenance(reader, connection, instance, attempt)
         version = version_of(reader, instance.replace(version=found.version))
         subjects += [found.release, *(each.instance for each in found.upstream)]
-        subjects += [each.get("id") for each in found.triggers]
+        subjects += [each.occurrence for each in found.triggers]
         subjects += [Resource.id_of(instance.project, name) for name in version.resources]
         if pin := version.definition.script:
             subjects.append(Script.id_of(instance.project, split_pin(pin)[0]))

@@ -19,10 +19,12 @@ from domain.runs.run import Run
 from domain.tasks.events import TaskReleased, TaskSubmitted
 from domain.tasks.task import Task
 from domain.tasks.versions import PinnedFile
+from domain.triggers.occurrence import Occurrence
 from infra.audit.authorship import lines_of
 from infra.audit.reading import facts_where, of_kinds
 from projections.paging import Where
 from projections.tables import Connection
+from projections.triggers import OccurrenceView
 
 
 class UpstreamAttempt(Model):
@@ -71,7 +73,7 @@ class Provenance(Model):
     resources: dict[str, PinnedFile]
     params: dict[str, str]
     upstream: list[UpstreamAttempt]
-    triggers: list[dict[str, Any]]
+    triggers: list[OccurrenceView]
     exit_code: int | None = None
     outputs: dict[str, str]
     log_hash: str | None = None
@@ -124,6 +126,8 @@ def _attempt(reader: Reader, instance: Instance, facts: list[Fact], number: int)
             if current == number:
                 upstream = _upstream(reader, instance, event)
                 found = vars(event) | {"started_at": fact.time, "upstream": upstream}
+                behind = reader.load_all(Occurrence, event.occurrences or ())
+                found["triggers"] = [OccurrenceView.of(occurrence) for occurrence in behind]
         elif isinstance(event, AttemptEnded) and current == number:
             if event.attempt:
                 found |= vars(event) | {"ended_at": fact.time}

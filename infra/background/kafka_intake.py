@@ -19,7 +19,6 @@ from domain.kernel.errors import Unavailable
 from domain.triggers.messages import Flaw
 from infra.background.service import Service
 from infra.kafka.consumer import Consumer
-from infra.kafka.settings import KafkaSettings
 from infra.kafka.status import INTAKE, has_kafka, status_of
 from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.batch import Command
@@ -37,7 +36,7 @@ class KafkaIntake(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._lease = Lease(services.reads, INTAKE, services.seat)
-        self._consumer, self._thread = Consumer(KafkaSettings()), ClientThread("kafka-intake")
+        self._consumer, self._thread = Consumer(services.settings), ClientThread("kafka-intake")
         self._status = status_of(services, INTAKE)
         self._offsets: dict[Partition, int | None] = {}
         self._survey_at = 0.0

@@ -10,7 +10,6 @@ from infra.audit.notary import checkpoints_after
 from infra.background.checkpoints import CHECKPOINT_SIGNED
 from infra.background.service import Service
 from infra.kafka.producer import MOST_BYTES_A_PAGE, Producer, Record
-from infra.kafka.settings import KafkaSettings
 from infra.kafka.status import RELAY, has_kafka, status_of
 from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.signals import ANY_EVENT
@@ -31,7 +30,7 @@ class KafkaRelay(Service):
         super().__init__(services)
         self._events = Lease(services.reads, RELAY, services.seat)
         self._checkpoints = Lease(services.reads, "kafka_checkpoints", services.seat)
-        self._producer, self._thread = Producer(KafkaSettings()), ClientThread("kafka-relay")
+        self._producer, self._thread = Producer(services.settings), ClientThread("kafka-relay")
         self._is_behind = False
 
     @property

@@ -4,7 +4,7 @@ import logging
 from typing import Any, Literal
 
 from domain.kernel.model import did_you_mean
-from infra.kafka.settings import KafkaSettings as Settings
+from infra.settings import Settings
 
 PATIENCE = 5  # seconds, and whole: the protocol encodes time-outs as integers
 

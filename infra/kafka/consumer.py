@@ -8,7 +8,7 @@ from commands.triggers.intake import Incoming, Offsets, Partition
 from domain.triggers.messages import read_message
 from domain.triggers.occurrence import Place
 from infra.kafka.clients import PATIENCE, new_client
-from infra.kafka.settings import KafkaSettings as Settings
+from infra.settings import Settings
 
 MOST_MESSAGES_A_COMMIT = 200
 POLL_MS = 250

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from infra.kafka.clients import PATIENCE, new_client
-from infra.kafka.settings import KafkaSettings as Settings
+from infra.settings import Settings
 
 MOST_BYTES_A_PAGE = 512 * 1024
 

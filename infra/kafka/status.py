@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from commands.triggers.intake import Partition
-from infra.kafka.settings import KafkaSettings
 from infra.leases import cursors
 from infra.ledger.signals import Signals
 from infra.monitoring.health import health_check
@@ -49,7 +48,7 @@ def status_of(services: Services, name: str) -> Status:
 
 
 def has_kafka(services: Services) -> bool:
-    return KafkaSettings().kafka_bootstrap_servers is not None
+    return services.settings.kafka_bootstrap_servers is not None
 
 
 def relay_lag(services: Services, connection: Connection) -> int:

@@ -9,7 +9,5 @@ def cluster(cleanup):
 
 
 @pytest.fixture
-def start_with_kafka(cluster, start_server, monkeypatch):
-    for name, value in cluster.environment.items():
-        monkeypatch.setenv(name, value)
-    return start_server
+def start_with_kafka(cluster, start_server):
+    return lambda **options: start_server(**cluster.settings | options)

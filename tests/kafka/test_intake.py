@@ -94,9 +94,8 @@ def _event(record):
     return json.loads(record.value())
 
 
-def test_a_misspelt_option_is_named(cluster, start_with_kafka, monkeypatch):
-    monkeypatch.setenv("FLOWLEDGER_KAFKA_OPTIONS", '{"sasl_mechanisms": "PLAIN"}')
-    admin = start_with_kafka().admin
+def test_a_misspelt_option_is_named(start_with_kafka):
+    admin = start_with_kafka(kafka_options={"sasl_mechanisms": "PLAIN"}).admin
 
     trouble = eventually(lambda: admin.get("/kafka")["relay"]["trouble"])
 

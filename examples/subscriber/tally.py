@@ -1,0 +1,39 @@
+"""Count how each task's instances end, from Kafka: `python tally.py DATABASE [IDLE_SECONDS]`.
+
+An event can come twice. First deliveries are in order for each subject, so it is enough to keep
+each subject's highest `streamversion`, in the same transaction as the count.
+"""
+
+import json
+import os
+import sqlite3
+import sys
+
+from kafka import KafkaConsumer
+
+SCHEMA = """
+    CREATE TABLE IF NOT EXISTS seen (subject TEXT PRIMARY KEY, version INTEGER);
+    CREATE TABLE IF NOT EXISTS tally (project, task, ending, n, UNIQUE (project, task, ending));
+"""
+IF_NEW = """INSERT INTO seen VALUES (:subject, :streamversion) ON CONFLICT (subject)
+            DO UPDATE SET version = excluded.version WHERE excluded.version > version"""
+COUNT = "INSERT INTO tally VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET n = n + 1"
+
+database = sqlite3.connect(sys.argv[1])
+database.executescript(SCHEMA)
+consumer = KafkaConsumer(
+    "flowledger.events",
+    bootstrap_servers=os.environ["FLOWLEDGER_KAFKA_BOOTSTRAP_SERVERS"],
+    api_version=os.environ.get("KAFKA_API_VERSION"),
+    auto_offset_reset="earliest",
+    consumer_timeout_ms=float(sys.argv[2] if sys.argv[2:] else "inf") * 1000,
+)
+for message in consumer:
+    event = json.loads(message.value)
+    ending = event["type"].removeprefix("flowledger.instance.")
+    if ending in ("succeeded", "failed", "killed") and not event["data"].get("will_retry"):
+        with database:
+            if database.execute(IF_NEW, event).rowcount:
+                database.execute(COUNT, (event["project"], event["data"]["task"], ending))
+                print(event["data"]["task"], ending, flush=True)
+consumer.close()
