@@ -12,6 +12,14 @@ RETRY_PAUSE = 1.0
 MOST_RETRIES = 300
 
 
+async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chunk: bytes) -> None:
+    """It is safe to repeat."""
+    statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
+    await reads.run(
+        lambda connection: connection.execute(statement, (instance, attempt, start, chunk))
+    )
+
+
 class LogWriter:
     def __init__(self, reads: Reads, instance: str, attempt: int) -> None:
         self.size = 0
@@ -25,11 +33,9 @@ class LogWriter:
 
     async def append(self, chunk: bytes) -> None:
         """While the database is away the task is held up, rather than failed."""
-        statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
-        row = (*self._key, self.size, chunk)
         for retries_left in reversed(range(MOST_RETRIES)):
             try:
-                await self._reads.run(lambda connection: connection.execute(statement, row))
+                await store_chunk(self._reads, *self._key, self.size, chunk)
                 break
             except Unavailable:
                 if not retries_left:

@@ -1,7 +1,6 @@
 """What the verbs that run server code share: settings, logging, and plain words for failures."""
 
 import errno
-import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +14,6 @@ from api.cli.session import given
 from infra.data_folder import FolderInUse
 from infra.postgres.errors import EmbeddedPostgresError
 from infra.settings import Settings
-
-OUR_PACKAGES = ("api", "commands", "domain", "infra", "projections")
 
 
 def settings_from(**options: Any) -> Settings:
@@ -35,12 +32,6 @@ def settings_from(**options: Any) -> Settings:
             )
             problems.append(f"{place}: {problem['msg']}.")
         raise Failure(" ".join(problems)) from None
-
-
-def start_logging(level: int = logging.INFO) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for package in OUR_PACKAGES:
-        logging.getLogger(package).setLevel(level)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The demo's own server, which leaves nothing behind."""
 
-import logging
 import os
 import shlex
 import signal
@@ -12,6 +11,7 @@ from api.cli import hosting, terminal
 from api.cli.failures import Unreachable
 from api.demo.tour import tour
 from api.server import Ready, serve
+from infra.monitoring.logging import start_logging
 
 
 def run_demo(stay: bool) -> None:
@@ -20,10 +20,10 @@ def run_demo(stay: bool) -> None:
     # However it is told to end, and however early, the folder is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    hosting.start_logging(logging.WARNING)
     tours: list[Future[None]] = []
     with TemporaryDirectory(prefix="flowledger-demo-") as folder, ThreadPoolExecutor(1) as guide:
-        settings = hosting.settings_from(data_dir=Path(folder), port=0)
+        settings = hosting.settings_from(data_dir=Path(folder), port=0, log_level="warning")
+        start_logging(settings)
         terminal.say("Starting a temporary installation, with a database of its own.")
         with hosting.explained(settings):
             serve(settings, lambda ready: tours.append(guide.submit(_guide, ready, stay)))

@@ -2,21 +2,24 @@
 its claim has committed, so the ledger knows of every attempt.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from heapq import merge
 from itertools import islice
 from typing import NamedTuple
 
+from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
 from commands.instances.needs import Needs
 from commands.instances.turns import Turns
 from commands.instances.versions import version_of
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING, Instance
 from domain.kernel.errors import Refusal
+from domain.projects.project import GROUPS
 from domain.runs.run import Run
 from domain.tasks.task import Task
 
@@ -40,22 +43,37 @@ def report(work: Work, instance_id: str, result: Report) -> None:
 
 
 def claim(work: Work, worker: str, slots: int, alive: Collection[AttemptId]) -> Claim:
-    """`alive` is all that the worker has in hand. Anything else that it was given is lost."""
+    """For a server's own worker, which serves every group.
+
+    `alive` is all that it has in hand. Anything else that it was given is lost.
+    """
     _give_up_lost_attempts(work, worker, alive)
+    return _claim(work, worker, slots, slots, queue_keys(work))
+
+
+def claim_one(work: Work, worker: str, slots: int, group: str) -> Claim:
+    """For a remote worker, which asks once for each free slot."""
+    return _claim(work, worker, slots, 1, [group])
+
+
+def queue_keys(reader: Reader) -> list[str]:
+    return ["", *reader.scan(GROUPS)]
+
+
+def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]) -> Claim:
     running = work.load_all(Instance, work.scan(RUNNING))
     own = [instance for instance in running if instance.worker == worker]
     to_kill = [(instance.id, instance.attempts) for instance in own if instance.kill_requested]
-    free = slots - len(own)
-    if free <= 0 or work.find(QUEUE) is None:
+    free = min(most, slots - len(own))
+    if free <= 0 or is_paused(work):
         return Claim([], to_kill, ask_again=False)
     # Some slots are kept from backfills, so that scheduled work never waits for them to end.
     for_backfills = max(1, slots * 3 // 4) - sum(instance.kind == "backfill" for instance in own)
     turns, unmade = Turns(work, running), work.find(DUE)
     started: list[Assignment] = []
     passed_over = 0
-    for id in islice(work.scan(QUEUE), MOST_CONSIDERED):
-        instance = work.load(Instance, id)
-        if len(started) == free or (instance.kind == "backfill" and for_backfills <= 0):
+    for instance in islice(_queued(work, groups, free), MOST_CONSIDERED):
+        if instance.kind == "backfill" and for_backfills <= 0:
             break
         # All of a tick is made before any of it starts, so that priorities hold across it.
         if instance.kind == "scheduled" and unmade and unmade.next.tick <= instance.scheduled_at:
@@ -63,9 +81,18 @@ def claim(work: Work, worker: str, slots: int, alive: Collection[AttemptId]) -> 
         if assignment := _try_to_start(work, instance, worker, turns):
             started.append(assignment)
             for_backfills -= instance.kind == "backfill"
+            if len(started) == free:
+                break
         else:
             passed_over += 1
     return Claim(started, to_kill, ask_again=passed_over > 0 and len(started) < free)
+
+
+def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Instance]:
+    reader.prefetch(QUEUE, groups)
+    ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
+    while ids := [rank.rpartition(" ")[2] for rank in islice(ranks, at_once)]:
+        yield from reader.load_all(Instance, ids)
 
 
 def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
@@ -74,7 +101,9 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
         return None
     # An upstream may have been rerun since this was queued.
     needs = list(Needs(work, instance))
-    if wait := next((need.wait for need in needs if need.wait), None) or turns.wait_for(instance):
+    if wait := next((need.recorded_wait for need in needs if need.wait), None) or turns.wait_for(
+        instance
+    ):
         work.record(instance, decisions.place(instance, wait))
         return None
     version, attempt = version_of(work, instance), instance.attempts + 1

@@ -17,7 +17,7 @@ from domain.projects import project as projects
 from domain.projects.project import Project, ProjectFrozen
 from domain.tasks import decisions as tasks
 from domain.tasks.events import TaskFrozen
-from domain.tasks.task import TASKS_IN, Task
+from domain.tasks.task import LIVE_IN, TASKS_IN, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowFrozen
 
@@ -103,8 +103,10 @@ def _unstarted_under(reader: Reader, subject: Task | Workflow | Project) -> list
     task_ids: Iterable[str]
     if isinstance(subject, Project):
         task_ids = list(reader.scan(TASKS_IN, subject.name))
+    elif isinstance(subject, Workflow):
+        task_ids = list(reader.scan(LIVE_IN, subject.id))
     else:
-        task_ids = subject.task_ids if isinstance(subject, Workflow) else [subject.id]
+        task_ids = [subject.id]
     reader.prefetch(UNSTARTED, task_ids)
     instances = reader.load_all(Instance, [i for t in task_ids for i in reader.scan(UNSTARTED, t)])
     return [instance for instance in instances if instance.kind != "debug"]

@@ -6,13 +6,13 @@ from typing import Any
 
 from commands.access.authorization import project_of
 from commands.instances.needs import wait_of
-from commands.tasks.lookup import workflow_of
 from commands.work import Reader, Work
 from domain.instances.events import InstanceCreated, InstanceFailed
 from domain.instances.holds import Hold
 from domain.instances.instance import ENDED, Instance
 from domain.runs.run import Run
 from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
 
@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 
 def hold_on(reader: Reader, task: Task) -> Hold | None:
     """The freeze that keeps a task from running: its own, its workflow's or its project's."""
-    workflow = workflow_of(reader, task)
+    # A draft's move to another workflow must not free what is in production.
+    id = task.live_workflow_id if task.live else task.workflow_id
+    workflow = reader.load(Workflow, id) if id else None
     return task.hold or (workflow and workflow.hold) or project_of(reader, task.project).hold
 
 
@@ -34,9 +36,8 @@ def make_instance(work: Work, run: Run, task: Task, at: datetime, **details: Any
         kind=run.kind,
         run=run.id,
         scheduled_at=at,
-        version=task.live.version,
-        priority=task.live.definition.priority,
         hold=hold_on(work, task),
+        **task.live.queueing,
         **details,
     )
     return create_placed(work, run.project, event)

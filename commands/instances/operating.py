@@ -78,8 +78,8 @@ def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]
         raise Conflict(f"{task.name} is not in production. Submit it again to rerun {instance.id}.")
     latest = task.live.version if task and task.live else instance.version
     again = instance.replace(version=latest) if choice == "latest" else instance
-    definition = version_of(work, again).definition
-    decisions.require_rerunnable(again, definition)
+    version = version_of(work, again)
+    decisions.require_rerunnable(again, version.definition)
     if choice is None and latest != instance.version:
         raise Conflict(
             f"{instance.task} ({instance.id}) has version {instance.version}, and production "
@@ -88,8 +88,7 @@ def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]
     return [
         InstanceRerun(
             **instance.about,
-            version=again.version,
-            priority=definition.priority if again.version != instance.version else None,
+            **version.queueing | {"version": again.version},
             waits_for=wait_of(work, again),
             hold=task and hold_on(work, task),
         )

@@ -62,7 +62,7 @@ def regenerate(work: Work, task: Task, take_new_version: bool = True) -> None:
         if history is None or tick_after(history, at - INSTANT) != at:
             work.record(instance, decisions.skip(instance, "The schedule no longer has this tick."))
         elif take_new_version and instance.version != task.live.version:
-            new = {"version": task.live.version, "priority": task.live.definition.priority}
+            new = task.live.queueing
             work.record(instance, [InstanceRegenerated(**instance.about, **new)])
 
 

@@ -7,24 +7,23 @@ from datetime import datetime
 from itertools import islice, takewhile
 
 from commands.access.authorization import project_of
+from commands.installation.pausing import is_paused
 from commands.instances.making import fail_for_a_fault, hold_on, make_instance
 from commands.instances.needs import wait_of
-from commands.instances.rescheduling import move_to_new_schedule, regenerate, stop_ticking
+from commands.instances.rescheduling import stop_ticking
 from commands.instances.versions import history_of
 from commands.instances.waking import place_again
-from commands.instances.warming import warm_instances, warm_needs
+from commands.instances.warming import warm_instances, warm_ticks
 from commands.work import Work
 from domain.instances.catching_up import missed_ticks
 from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
 from domain.instances.events import InstanceRerun
-from domain.instances.instance import ALARMS, EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
+from domain.instances.instance import ALARMS, SLOTS, Instance, tick_slot
 from domain.kernel.indexes import instant_key
 from domain.runs.run import SCHEDULED_RUNS, Run, RunCreated
 from domain.tasks.events import TaskRescheduled, TicksSkipped
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
-
-__all__ = ["advance_clock", "move_to_new_schedule", "regenerate", "stop_ticking"]
 
 SLICE = 400  # instances a command, so that other commands never wait long
 SKIPS_AN_INSTANCE = 20  # skipping this many ticks takes about as long as making one
@@ -35,6 +34,8 @@ log = logging.getLogger(__name__)
 
 def advance_clock(work: Work) -> datetime | None:
     """Do one slice of what is due, and say when more will be."""
+    if is_paused(work):
+        return None
     try:
         with _as_one(work):
             _use_ticks(work)
@@ -62,23 +63,9 @@ def _due(work: Work, most: int) -> list[Cursor]:
 def _use_ticks(work: Work) -> None:
     budget = SLICE
     while budget > 0 and (due := _due(work, budget)):
-        for task, cursor in _warmed(work, due):
+        for task, cursor in warm_ticks(work, due):
             if budget > 0:
                 budget -= 1 + _use_tick(work, task, cursor) // SKIPS_AN_INSTANCE
-
-
-def _warmed(work: Work, due: list[Cursor]) -> list[tuple[Task, Cursor]]:
-    pairs = list(zip(work.load_all(Task, (cursor.task_id for cursor in due)), due, strict=True))
-    homes = {id for task, _ in pairs for id in (task.workflow_id, task.live_workflow_id) if id}
-    work.load_all(Workflow, homes)
-    for index in (SLOTS, WAITERS):
-        work.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
-    runs = {(id, cursor.tick) for task, cursor in pairs if (id := task.live_workflow_id)}
-    work.prefetch(SCHEDULED_RUNS, runs)
-    may_skip = (t.id for t, _ in pairs if t.live and t.live.definition.catch_up != "all")
-    work.prefetch(EXPECTANT, may_skip)
-    warm_needs(work, ((task, datetime.fromisoformat(cursor.tick)) for task, cursor in pairs))
-    return pairs
 
 
 def _use_tick_alone(work: Work, cursor: Cursor) -> None:
@@ -149,6 +136,6 @@ def _scheduled_instance(work: Work, task: Task, tick: datetime) -> Instance | No
 def _revive(work: Work, task: Task, instance: Instance) -> None:
     """It was made ahead and skipped, and now its tick is back."""
     if instance.state == "skipped" and task.live:
-        new = {"version": task.live.version, "priority": task.live.definition.priority}
+        new = task.live.queueing
         wait, hold = wait_of(work, instance.replace(**new)), hold_on(work, task)
         work.record(instance, [InstanceRerun(**instance.about, **new, waits_for=wait, hold=hold)])

@@ -12,9 +12,11 @@ from commands.work import Reader, Work, policy
 from domain.instances.instance import RUNNING, WAITERS, Instance, tick_slot
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import Change
-from domain.projects.project import Project, ResourceGroupChanged
+from domain.projects.project import Project, ResourceGroupChanged, group_key
 from domain.runs.run import Run
 from domain.tasks.task import Task
+
+SAME_TIME = "/same_time"  # such waits are rare, and one bucket for all of them is always cached
 
 
 def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
@@ -43,7 +45,7 @@ def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
 
 def holders_of(reader: Reader, key: str, waiter: Instance) -> Iterator[Instance]:
     for other in reader.load_all(Instance, reader.scan(RUNNING)):
-        is_twin = key == _twin_key(other) and other.scheduled_at == waiter.scheduled_at
+        is_twin = key == SAME_TIME and _are_twins(other, waiter)
         if is_twin or key in turns_held_by(reader, other):
             yield other
 
@@ -52,12 +54,12 @@ def _task_key(instance: Instance) -> str:
     return f"{instance.task_id}/concurrency"
 
 
+def _are_twins(one: Instance, other: Instance) -> bool:
+    return (one.task_id, one.scheduled_at) == (other.task_id, other.scheduled_at)
+
+
 def _group_key(project: str, group: str) -> str:
-    return f"{project}:{group}/slots"
-
-
-def _twin_key(instance: Instance) -> str:
-    return f"{instance.task_id}/same_time"
+    return f"{group_key(project, group)}/slots"
 
 
 class Turns:
@@ -71,7 +73,7 @@ class Turns:
 
     def wait_for(self, instance: Instance) -> Wait | None:
         if self._taken[tick_slot(instance.task_id, instance.scheduled_at)]:
-            return Wait(cause="turn", on=_twin_key(instance))
+            return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
             if self._taken[key] >= limit:
                 return Wait(cause="turn", on=key)
@@ -97,8 +99,9 @@ def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
             if work.load(Instance, id).is_queued:  # or else an upstream was rerun meanwhile
                 break
     if stopped:
-        for twin in list(work.scan(WAITERS, _twin_key(after))):
-            place_again(work, twin)
+        for waiter in work.load_all(Instance, work.scan(WAITERS, SAME_TIME)):
+            if _are_twins(waiter, after):
+                place_again(work, waiter.id)
 
 
 @policy(ResourceGroupChanged)

@@ -127,7 +127,7 @@ def mend_orphaned_instances(work: Work, change: Change[Task]) -> None:
         lost = set(change.before.lost_upstreams) - {id for _, id in task.live.upstreams()}
         for instance in unstarted(work, task) if lost else ():
             if not instance.draft_digest:
-                new = {"version": task.live.version, "priority": task.live.definition.priority}
+                new = task.live.queueing
                 work.record(instance, [InstanceRegenerated(**instance.about, **new)])
                 work.afterwards(place_again, instance.id)
 

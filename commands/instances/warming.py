@@ -6,11 +6,26 @@ from datetime import datetime
 from commands.instances.needs import ticks_in_window
 from commands.instances.versions import history_of
 from commands.work import Reader
-from domain.instances.cursors import CURSORS, GAPS, tick_before
-from domain.instances.instance import SLOTS, Instance, tick_slot
-from domain.runs.run import Run
+from domain.instances.cursors import CURSORS, GAPS, Cursor, tick_before
+from domain.instances.instance import EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
+from domain.runs.run import SCHEDULED_RUNS, Run
 from domain.schedules.windows import Range
 from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
+
+
+def warm_ticks(reader: Reader, due: Sequence[Cursor]) -> list[tuple[Task, Cursor]]:
+    pairs = list(zip(reader.load_all(Task, (cursor.task_id for cursor in due)), due, strict=True))
+    homes = {id for task, _ in pairs for id in (task.workflow_id, task.live_workflow_id) if id}
+    reader.load_all(Workflow, homes)
+    for index in (SLOTS, WAITERS):
+        reader.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
+    runs = {(id, cursor.tick) for task, cursor in pairs if (id := task.live_workflow_id)}
+    reader.prefetch(SCHEDULED_RUNS, runs)
+    may_skip = (t.id for t, _ in pairs if t.live and t.live.definition.catch_up != "all")
+    reader.prefetch(EXPECTANT, may_skip)
+    warm_needs(reader, ((task, datetime.fromisoformat(cursor.tick)) for task, cursor in pairs))
+    return pairs
 
 
 def warm_instances(reader: Reader, instances: Sequence[Instance]) -> None:

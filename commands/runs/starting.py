@@ -23,6 +23,7 @@ from domain.projects.project import Project
 from domain.resources.resource import Script
 from domain.runs.run import Run, RunCreated
 from domain.schedules.spelling import local_instant
+from domain.task_types.registry import Unusable
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.task import Task
 from domain.tasks.versions import Inherited, PinnedFile, Submission
@@ -150,7 +151,7 @@ def _run_drafts(
             kind="debug",
             run=created.id,
             scheduled_at=moment,
-            version=draft.saved_as,
+            **draft.queueing | {"version": draft.saved_as},
             draft_digest=store_blob(
                 work, draft.replace(inherited=inherited).model_dump_json().encode()
             ),
@@ -163,7 +164,7 @@ def _debug_problems(
     reader: Reader, project: Project, task: Task, draft: Submission
 ) -> list[Problem]:
     definition = draft.definition
-    for kind, names in ((Secret, definition.secrets), (Source, definition.sources)):
+    for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for found in filter(None, (credential(reader, kind, project.name, name) for name in names)):
             if not found.development:
                 raise Forbidden(
@@ -171,9 +172,9 @@ def _debug_problems(
                     "only those marked for development."
                 )
     missing = list(missing_settings(reader, project, draft))
-    if definition.type is None:
-        missing.append(("type", "Say which type of task this is."))
     own = [Problem(message, (field,), task.name) for field, message in missing]
+    if isinstance(settings := definition.settings, Unusable):
+        own += [reason._replace(task=task.name) for reason in settings.reasons]
     return [*own, *link_problems(reader, task, draft)]
 
 

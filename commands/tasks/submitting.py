@@ -3,7 +3,7 @@ from typing import Any
 
 from commands.access.authorization import project_of
 from commands.instances.advice import first_run_notes
-from commands.instances.ticks import move_to_new_schedule, regenerate
+from commands.instances.rescheduling import move_to_new_schedule, regenerate
 from commands.tasks.candidates import candidate, link_problems, own_problems
 from commands.tasks.editing import require_editable
 from commands.tasks.lookup import open_task
@@ -11,6 +11,7 @@ from commands.tasks.production_graph import ProductionGraph
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.instances.cursors import CURSORS
+from domain.instances.instance import EXPECTANT, UNSTARTED
 from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
 from domain.tasks import decisions
@@ -66,7 +67,8 @@ def go_live(
     regenerating: bool = False,
     **approval: Any,
 ) -> None:
-    work.prefetch(CURSORS, versions)
+    for index in (CURSORS, EXPECTANT, UNSTARTED):
+        work.prefetch(index, versions)
     for task in work.load_all(Task, versions):
         version = versions[task.id]
         ticks_after, cursor = move_to_new_schedule(work, project, task, version, regenerating)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from commands.access.authorization import project_of
-from commands.instances.ticks import stop_ticking
+from commands.instances.rescheduling import stop_ticking
 from commands.releases.production import alters_production
 from commands.tasks.editing import require_editable
 from commands.tasks.lookup import listed, open_task, production_tasks, visible_name

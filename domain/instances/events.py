@@ -24,16 +24,18 @@ class Placed(InstanceEvent):
     waits_for: Wait | None = None
 
 
-class InstanceCreated(Placed, name="instance.created"):
-    task_id: str
+class TakesVersion(InstanceEvent):
     version: str
+    priority: int = 0
+    resource_group: str | None = None
+
+
+class InstanceCreated(Placed, TakesVersion, name="instance.created"):
+    task_id: str
     draft_digest: str | None = None
     """A debug run's unsubmitted definition, as a blob."""
-    priority: int = 0
     sequence: int | None = None
     """Its place in a backfill's order."""
-    previous_tick: datetime | None = None
-    """The tick of the instance before it, for `self_dependency: ordered`."""
     hold: Hold | None = None
     cursor: CursorMove | None = None
 
@@ -106,15 +108,9 @@ class InstanceUnfrozen(Placed, name="instance.unfrozen"):
     pass
 
 
-class InstanceRerun(Placed, name="instance.rerun"):
-    version: str
-    priority: int | None = None
-    """That of `version`, if it is another than before."""
+class InstanceRerun(Placed, TakesVersion, name="instance.rerun"):
     hold: Hold | None = None
 
 
-class InstanceRegenerated(InstanceEvent, name="instance.regenerated"):
+class InstanceRegenerated(TakesVersion, name="instance.regenerated"):
     """Not yet due, it takes up the version that has just gone live."""
-
-    version: str
-    priority: int

@@ -10,6 +10,7 @@ from domain.instances.waits import Wait
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index, instant_key
+from domain.projects.project import group_key
 
 State = Literal["waiting", "frozen", "running", "succeeded", "failed", "killed", "skipped"]
 Outcome = Literal["pending", "succeeded", "failed", "skipped"]
@@ -36,9 +37,9 @@ class Alarm(NamedTuple):
 
 SLOTS = Index("slots", Standing)  # slot → its instances, the oldest first
 ALARMS = Index("alarms", Alarm)  # the soonest first
+QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
 # The values of all these are instance ids.
 RUNNING: Index = Index("running")
-QUEUE: Index = Index("queue")  # in the order that they should start
 WAITERS: Index = Index("waiters")  # what they wait on
 EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
 UNSTARTED: Index = Index("unstarted")  # task
@@ -68,7 +69,7 @@ class Instance(InProject, stream="instance"):
     draft_digest: str | None
     priority: int
     sequence: int | None
-    previous_tick: datetime | None
+    resource_group: str | None
     created_at: datetime
     created_position: int
     state: State
@@ -117,12 +118,10 @@ class Instance(InProject, stream="instance"):
                 message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
                 return self._ended("succeeded", fact.time, outputs=event.outputs, message=message)
             case e.InstanceRerun():
-                return self.replace(
+                return self._with_version(event).replace(
                     state="frozen" if event.hold else "waiting",
                     waits_for=event.waits_for,
                     hold=event.hold,
-                    version=event.version,
-                    priority=self.priority if event.priority is None else event.priority,
                     retries_spent=0,
                     ended_at=None,
                     message=None,
@@ -150,8 +149,13 @@ class Instance(InProject, stream="instance"):
             case e.InstanceFrozen():
                 return self.replace(state="frozen", hold=event.hold or Hold.of(fact))
             case e.InstanceRegenerated():
-                return self.replace(version=event.version, priority=event.priority)
+                return self._with_version(event)
         raise unexpected(fact)
+
+    def _with_version(self, event: e.TakesVersion) -> Self:
+        return self.replace(
+            version=event.version, priority=event.priority, resource_group=event.resource_group
+        )
 
     def _ended(self, state: State, at: datetime, **changes: Any) -> Self:
         return self.replace(
@@ -228,7 +232,7 @@ class Instance(InProject, stream="instance"):
         place = instant_key(self.scheduled_at) if self.sequence is None else f"{self.sequence:07}"
         rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
         if wait is None:
-            yield QUEUE.entry("", id, order=rank)
+            yield QUEUE.entry(group_key(self.project, self.resource_group), rank, order=rank)
             return
         if wait.on:
             yield WAITERS.entry(wait.on, id, order=rank)

@@ -4,11 +4,14 @@ from domain.access.actors import ProjectRole
 from domain.instances.holds import Hold
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry, Index
 
 DEFAULT_PROJECT = "default"
 
 Mode = Literal["simple", "standard"]
 Generation = Literal["at_tick", "day_ahead"]
+
+GROUPS: Index = Index("groups")  # all that ever were: instances of a deleted one may still queue
 
 
 class ProjectEvent(Event):
@@ -50,6 +53,10 @@ class ResourceGroupChanged(ProjectEvent, name="project.resource_group_changed"):
     slots: int | None = None
     """Absent when the group was deleted."""
 
+    def entries(self, fact: Fact) -> list[Entry]:
+        key = group_key(self.project, self.group)
+        return [GROUPS.entry("", key, order=key)]
+
 
 class ProjectFrozen(ProjectEvent, name="project.frozen"):
     pass
@@ -57,6 +64,11 @@ class ProjectFrozen(ProjectEvent, name="project.frozen"):
 
 class ProjectUnfrozen(ProjectEvent, name="project.unfrozen"):
     overdue: bool = False
+
+
+def group_key(project: str, group: str | None) -> str:
+    """Tasks with no resource group share one queue, whatever their project."""
+    return f"{project}:{group}" if group else ""
 
 
 def project_id(name: str) -> str:

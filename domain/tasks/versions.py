@@ -1,10 +1,12 @@
 """What a save and a submit make of a definition."""
 
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import Any, Self
 
 from domain.kernel.model import AsWritten, Model
+from domain.parameters.values import BUILT_INS
 from domain.schedules.definition import Schedule
+from domain.task_types.base import Context, Engines
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.edges import Edge
 
@@ -57,6 +59,23 @@ class Submission(Version):
     inherited: Inherited
     resources: dict[str, PinnedFile] = {}
     script: PinnedFile | None = None
+
+    @property
+    def queueing(self) -> dict[str, Any]:
+        """What an instance takes from its version, to find its place in a queue."""
+        own = self.definition
+        return {
+            "version": self.version,
+            "priority": own.priority,
+            "resource_group": own.resource_group,
+        }
+
+    def context(self, code: str, engines: Engines, declared: Mapping[str, str]) -> Context:
+        own, inherited = self.definition, self.inherited
+        names = {*BUILT_INS, *declared, *own.inputs}
+        return Context(
+            code, engines, declared, names, own.secrets, inherited.queue, inherited.spark_sql
+        )
 
     def upstreams(self) -> Iterator[tuple[Edge, str]]:
         """Each edge, with the id of the task or whole workflow that it leads to."""

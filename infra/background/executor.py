@@ -11,6 +11,7 @@ from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId, claim
 from commands.work import Work
 from domain.access.actors import WORKER
+from domain.installation.installation import INSTALLATION
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING
@@ -28,6 +29,7 @@ from projections.access import count_users
 log = logging.getLogger(__name__)
 
 _ATTEMPT_ENDED = "attempt_ended"
+_TOPICS = (QUEUE.name, RUNNING.name, DUE.name, INSTALLATION, _ATTEMPT_ENDED)
 
 
 class Executor(Service):
@@ -36,7 +38,7 @@ class Executor(Service):
         settings = services.settings
         self._slots = 0 if settings.celery_broker_url else settings.slots
         # With no slots, one pass finds what an earlier server left running, and that is all.
-        self.topics = (QUEUE.name, RUNNING.name, DUE.name, _ATTEMPT_ENDED) if self._slots else ()
+        self.topics = _TOPICS if self._slots else ()
         self._terms = Terms(settings.lease_seconds) if settings.has_other_machines else None
         self._running: dict[AttemptId, asyncio.Task[None]] = {}
         self._unreported: dict[AttemptId, Report] = {}

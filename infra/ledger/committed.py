@@ -11,8 +11,9 @@ from infra.ledger.application import Ledger, Stream
 from projections.index_entries import first_entries
 
 PAGE_SIZE = 256
-CACHED_STATES = 30_000
-CACHED_ENTRIES = 100_000
+CACHED_STATES = 60_000
+CACHED_ENTRIES = 150_000
+CACHED_RECALLS = 5000
 
 Bucket = tuple[str, str]  # an index's name, and a key
 
@@ -35,12 +36,15 @@ class Page:
             self.entries, self.last = dict(kept), kept[-1][0]
 
 
+def _weight(stream: Stream | None) -> int:
+    return min(stream.state.weight, 1000) if stream else 1
+
+
 class Committed:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._streams: LRUCache[str, Stream | None] = LRUCache(
-            CACHED_STATES, lambda stream: min(stream.state.weight, 1000) if stream else 1
-        )
+        self._streams: LRUCache[str, Stream | None] = LRUCache(CACHED_STATES, _weight)
+        self._recalled: LRUCache[tuple[str, int], Stream | None] = LRUCache(CACHED_RECALLS, _weight)
         self._pages: LRUCache[Bucket, Page] = LRUCache(
             CACHED_ENTRIES, lambda page: 1 + len(page.entries)
         )
@@ -59,6 +63,12 @@ class Committed:
             self._streams.update(loaded)
             found.update(loaded)
         return found
+
+    def stream_at(self, id: str, version: int) -> Stream | None:
+        """The past never changes, so nothing outdates these."""
+        if (id, version) not in self._recalled:
+            self._recalled[id, version] = self.ledger.stream_at(id, version)
+        return self._recalled[id, version]
 
     def entries(self, index: Index[Any], key: str) -> Iterator[tuple[str, Any]]:
         bucket = (index.name, key)

@@ -84,7 +84,7 @@ class UnitOfWork:
             for change in reversed(self.changes):
                 if (change.fact.subject, change.fact.stream_version) == (id, stream_version):
                     return _expect(kind, id, Stream(change.after, stream_version))
-        return _expect(kind, id, self._committed.ledger.stream_at(id, stream_version))
+        return _expect(kind, id, self._committed.stream_at(id, stream_version))
 
     def at_version(self, state: A, version: str) -> A | None:
         made_at = self.find(VERSIONS, (state.id, version))

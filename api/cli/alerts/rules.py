@@ -15,7 +15,10 @@ def set_(
     cli: Session,
     name: str,
     *,
-    when: Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"],
+    when: Annotated[
+        Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"],
+        "What it alerts on.",
+    ],
     by: Annotated[str | None, "For not_finished: a time of day, such as 08:00."] = None,
     timezone: Zone = None,
     tasks: Annotated[list[str] | None, "--task", "Repeat for more."] = None,

@@ -28,7 +28,13 @@ def set_(
 
 
 @baseline.listing
-def list_(cli: Session, *, state: Literal["safe", "at_risk", "missed"] | None = None) -> None:
+def list_(
+    cli: Session,
+    *,
+    state: Annotated[
+        Literal["safe", "at_risk", "missed"] | None, "Only those in this state."
+    ] = None,
+) -> None:
     """List the baselines."""
     cli.table(cli.page("baselines", state=state), "name", "state", "deadline", "margin", "tasks")
 

@@ -21,9 +21,10 @@ def serve(
     """
     from api import server
     from api.cli import hosting
+    from infra.monitoring.logging import start_logging
 
     settings = hosting.settings_from(data_dir=data_dir, port=port, host=host)
-    hosting.start_logging()
+    start_logging(settings)
     with hosting.explained(settings), ExitStack() as stack:
 
         def on_ready(ready: server.Ready) -> None:

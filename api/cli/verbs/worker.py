@@ -23,6 +23,7 @@ def worker(
     Ctrl-C or SIGTERM lets its tasks end first; a second one kills them.
     """
     from api.cli import hosting
+    from infra.monitoring.logging import start_logging
     from domain.kernel.errors import Refusal
     from infra.remote.process import work
 
@@ -31,7 +32,7 @@ def worker(
     urls = (url or os.environ.get("FLOWLEDGER_URL") or ",".join(s.url for s in here)).split(",")
     if not (settings.celery_broker_url and all(urls) and settings.slots):
         raise Failure("A worker needs FLOWLEDGER_CELERY_BROKER_URL, a server's --url, and a slot.")
-    hosting.start_logging()
+    start_logging(settings)
     folders = {settings.data_dir, *(server.folder for server in here)}
     try:
         work(

@@ -1,0 +1,60 @@
+"""Remote workers: the list of them, and the calls by which they take and report work."""
+
+import asyncio
+from typing import Any
+
+from api.http.calls import Call, Query
+from api.http.routing import Routes
+from domain.access.actors import require_installation_role
+from domain.kernel.model import Model
+from infra.execution.remote import RemoteWork
+from infra.execution.renewals import attempts_by_worker
+from infra.remote import protocol as p
+from infra.remote.broker import list_workers
+from projections.paging import Page, Paging
+
+routes = Routes("Server")
+worker_routes = Routes("Workers", p.ROOT, at_root=True)
+
+
+class WorkerView(Model):
+    name: str
+    groups: list[str] | None
+    """None for a server's own worker, and for one that did not answer."""
+    running: int
+
+
+@routes.query("/workers", Page[WorkerView])
+async def workers(call: Call, paging: Paging) -> Page[Any]:
+    """Those that answer on the Celery broker, and any other that is running something."""
+
+    def busy(query: Query) -> dict[str, int]:
+        require_installation_role(query.viewer.actor, "admin", "auditor")
+        return attempts_by_worker(query.connection)
+
+    running, broker = await call.query(busy), call.services.settings.celery_broker_url
+    groups = await asyncio.to_thread(list_workers, broker) if broker else {}
+    names = sorted({*running, *(groups if broker else [call.services.seat])})
+    return paging.of_list(
+        [WorkerView(name=n, groups=groups.get(n), running=running.get(n, 0)) for n in names]
+    )
+
+
+@worker_routes.internal("/claim")
+async def claim(call: Call, body: p.Claim) -> p.Granted:
+    return await RemoteWork(call.services).claim(body)
+
+
+@worker_routes.internal("/log")
+async def append_log(call: Call, body: p.LogChunk) -> p.Message:
+    return await RemoteWork(call.services).append_log(body)
+
+
+@worker_routes.internal("/renew")
+async def renew(call: Call, body: p.Renewal) -> p.Renewed:
+    return await RemoteWork(call.services).renew(body)
+
+
+@worker_routes.internal("/result")
+async def report_result(call: Call, body: p.Ended) -> p.Granted:
+    return await RemoteWork(call.services).report(body)

@@ -1,0 +1,55 @@
+"""Telling Celery's workers that there is work: each group's queue is kept stocked with tickets."""
+
+import asyncio
+from contextlib import suppress
+from itertools import islice
+
+from commands.instances.dispatch import queue_keys
+from commands.work import Reader
+from domain.access.actors import SCHEDULER
+from domain.instances.instance import QUEUE
+from domain.kernel.errors import Unavailable
+from infra.background.service import Service
+from infra.leases import RENEW_EVERY, Lease
+from infra.remote.broker import Publisher
+from infra.services import Services
+
+MOST_TICKETS_A_GROUP = 32
+RESTOCK_SECONDS = 1.0
+SHORTEST_PAUSE = 0.02
+
+
+class Offers(Service):
+    """It remembers nothing, so work whose ticket was lost is simply offered again."""
+
+    topics = (QUEUE.name,)
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        url = services.settings.celery_broker_url
+        self._publisher = Publisher(url, services.passes.new_ticket) if url else None
+        self._lease = Lease(services.reads, "celery", services.seat)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._publisher is not None
+
+    async def run_once(self) -> float:
+        if self._publisher is None or await self._lease.hold() is None:
+            return RENEW_EVERY
+        if not (wanted := await self.services.reads.with_reader(SCHEDULER, _queued)):
+            return RENEW_EVERY
+        await asyncio.to_thread(self._publisher.stock, wanted)
+        await asyncio.sleep(SHORTEST_PAUSE)  # busy workers claim without tickets anyway
+        return RESTOCK_SECONDS
+
+    async def stop(self) -> None:
+        with suppress(Unavailable):
+            await self._lease.release()
+
+
+def _queued(reader: Reader) -> dict[str, int]:
+    groups = queue_keys(reader)
+    reader.prefetch(QUEUE, groups)
+    counts = {g: len([*islice(reader.scan(QUEUE, g), MOST_TICKETS_A_GROUP)]) for g in groups}
+    return {group: count for group, count in counts.items() if count}

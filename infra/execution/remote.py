@@ -1,0 +1,105 @@
+"""A server's side of what remote workers ask."""
+
+from collections.abc import Callable
+from functools import partial
+
+from commands.instances.dispatch import Claim, claim_one
+from commands.work import Reader, Work
+from domain.access.actors import WORKER
+from domain.instances.instance import Instance
+from domain.kernel.errors import Conflict
+from infra.execution.jobs import job_for
+from infra.execution.passes import Permit
+from infra.execution.renewals import renew
+from infra.execution.results import record, report_of, result_of_error
+from infra.ledger.batch import Command, Done, T
+from infra.ledger.receipts import Idempotency
+from infra.logs import store_chunk
+from infra.remote import protocol as p
+from infra.services import Services
+
+
+class RemoteWork:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._passes = services.passes
+
+    async def claim(self, request: p.Claim) -> p.Granted:
+        ticket, claims = self._passes.ticket(request.token), list[Claim]()
+
+        def spend(work: Work) -> bytes:
+            claims.append(_claim(work, request.worker, ticket.group))
+            return b""
+
+        once = Idempotency(f"{WORKER.name}/{ticket.id}", fingerprint="")
+        done = await self._services.bus.submit(Command(WORKER, spend, idempotency=once))
+        return await self._grant(
+            None if done.repeated else claims[-1], request.worker, ticket.group
+        )
+
+    async def report(self, request: p.Ended) -> p.Granted:
+        permit, worker = self._passes.permit(request.token), request.next_for
+        result = report_of(permit.attempt, request.result, request.log_hash, request.log_size)
+
+        def report_and_claim(work: Work) -> Claim | None:
+            record(work, permit.instance, result)
+            is_first_report = bool(work.recorded)
+            work.settle()
+            return _claim(work, worker, permit.group) if worker and is_first_report else None
+
+        claimed = (await self._submit(report_and_claim)).value
+        return await self._grant(claimed, worker, permit.group) if worker else p.Granted()
+
+    async def append_log(self, chunk: p.LogChunk) -> p.Message:
+        instance, attempt, _ = permit = self._passes.permit(chunk.token)
+        [found] = await self._instances([permit])
+        if not _is_running(found, permit):  # the hash of its log is in the ledger by now
+            raise Conflict(f"Attempt {attempt} of {instance} has ended.")
+        await store_chunk(self._services.reads, instance, attempt, chunk.start, chunk.content)
+        return p.Message()
+
+    async def renew(self, request: p.Renewal) -> p.Renewed:
+        permits = {token: self._passes.permit(token) for token in request.tokens}
+        attempts = {(permit.instance, permit.attempt) for permit in permits.values()}
+        await self._services.reads.run(partial(renew, attempts=attempts))
+        found = zip(permits.items(), await self._instances([*permits.values()]), strict=True)
+        doomed = (
+            t for (t, permit), each in found if each.kill_requested or not _is_running(each, permit)
+        )
+        return p.Renewed(kill=list(doomed))
+
+    async def _grant(self, claimed: Claim | None, worker: p.Claimant, group: str) -> p.Granted:
+        while claimed and claimed.ask_again and not claimed.assignments:
+            claimed = (await self._submit(partial(_claim, worker=worker, group=group))).value
+        if not (claimed and claimed.assignments):
+            return p.Granted()
+        [assignment] = claimed.assignments
+        id, attempt = assignment.instance.id, assignment.instance.attempts
+        try:
+            job = await job_for(self._services, assignment)
+        except Exception as error:
+            failure = report_of(attempt, result_of_error(error), None, None)
+            await self._submit(partial(record, instance_id=id, result=failure))
+            return p.Granted()
+        token, seconds = (
+            self._passes.sign(Permit(id, attempt, group)),
+            self._services.settings.lease_seconds,
+        )
+        return p.Granted(grant=p.Grant(job=job, token=token, lease_seconds=seconds))
+
+    async def _instances(self, permits: list[Permit]) -> list[Instance]:
+        def load(reader: Reader) -> list[Instance]:
+            return reader.load_all(Instance, (permit.instance for permit in permits))
+
+        return await self._services.reads.with_reader(WORKER, load)
+
+    async def _submit(self, handle: Callable[[Work], T]) -> Done[T]:
+        return await self._services.bus.submit(Command(WORKER, handle))
+
+
+def _claim(work: Work, worker: p.Claimant, group: str) -> Claim:
+    return claim_one(work, worker.name, worker.slots, group)
+
+
+def _is_running(instance: Instance, permit: Permit) -> bool:
+    return instance.state == "running" and instance.attempts == permit.attempt
