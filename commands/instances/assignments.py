@@ -33,7 +33,6 @@ class Assignment(NamedTuple):
     """The parameters whose values came from outside the definition, and must stay data."""
     moment: Moment
     sealed: dict[str, bytes]
-    declared: dict[str, str]
 
 
 def start(
@@ -71,7 +70,7 @@ def start(
     except Refusal as refusal:
         work.record(instance, [event])
         return refusal
-    return Assignment(started, version, params, frozenset(outside), moment, sealed, declared)
+    return Assignment(started, version, params, frozenset(outside), moment, sealed)
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
@@ -127,13 +126,13 @@ def _outputs_of(
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:
-    sealed, definition = {}, version.definition
-    for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
+    sealed = {}
+    for kind, names in ((Secret, version.definition.secrets), (Source, version.definition.sources)):
         for name in names:
             found = credential(reader, kind, instance.project, name)
             if not (found and (value := reader.attachment(found.sealed))):
                 raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
-            if instance.kind == "debug" and not (found.development or definition.settings.internal):
+            if instance.kind == "debug" and not found.development:
                 raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
             sealed[name] = value
     return sealed
