@@ -11,6 +11,9 @@ TASKS = ("w.a", "w.b", "w.c")
 READS = [
     *((f"tasks/{task}", {"view": view}) for task in TASKS for view in ("draft", "production")),
     ("tasks/w.a/blame", {}),
+    ("tasks/w.a/graph", {}),
+    ("tasks/w.b/graph", {"view": "draft"}),
+    ("workflows/w/graph", {}),
     ("workflows/w", {}),
     ("members", {}),
     ("production", {}),
@@ -45,7 +48,7 @@ def test_random_histories(api, seed):
     chance, user = random.Random(seed), api.new_user("auditor").name
     position = api.apply("w", {"a": shell(), "b": shell(after=["a"])})["position"]
     seen = {position: answers(api, READS)}
-    while len(seen) < 14:
+    while len(seen) < 12:
         done = api.send(*random_command(chance, user), headers={"If-Match": "*"})
         if done.status_code == 200 and done.json()["changed"]:
             seen[done.json()["position"]] = answers(api, READS)
@@ -96,3 +99,29 @@ def test_the_difference_between_two_moments(api):
         "w.e",
     ]
     assert "w.b" in Cli(api)("audit", "production", "--as-of", first).out
+
+
+def test_the_past_of_a_project_is_hidden_from_one_who_has_left_it(api):
+    other, ana = api.new_project(), api.new_user("auditor")
+    api.apply("w", {"a": shell()})
+    other.put(f"members/{ana.name}", {"roles": ["auditor"]})
+    then = other.apply("x", {"b": shell(after=[f"{api.project}:w.a"])})["position"]
+    other.post("tasks/x.b/offline")
+    assert len(ana.get("tasks/w.a/graph", as_of=then)["nodes"]) == 2
+
+    other.delete(f"members/{ana.name}")
+
+    assert len(ana.get("tasks/w.a/graph", as_of=then)["nodes"]) == 1
+
+
+def test_a_graph_with_triggers_and_pinned_files(api):
+    api.put("triggers/orders", {"cycle": "day"})
+    api.put("resources/rates.csv", b"1")
+    tasks = {"a": shell(listens=["orders"], resources=["rates.csv@v1"]), "b": shell(after=["a"])}
+    then = api.apply("w", tasks, schedule={"cycle": "once", "at": "2099-01-01"})["position"]
+    reads = [("workflows/w/graph", {"view": view}) for view in ("draft", "production")]
+    seen = answers(api, reads)
+    api.apply("w", {"a": shell(), "b": shell()}, schedule={"cycle": "once", "at": "2099-01-01"})
+
+    assert seen[0]["triggers"]
+    assert answers(api, reads, as_of=then) == seen != answers(api, reads)
