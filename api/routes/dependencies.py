@@ -5,7 +5,8 @@ from typing import Annotated, Any
 import fastapi
 
 from api.http.calls import Query
-from api.http.finding import instant
+from api.http.finding import instant, reader_at
+from api.http.inputs import AsOf
 from api.http.routing import PROJECT, Routes
 from commands.access.authorization import project_of
 from commands.instances.versions import timetable_of
@@ -61,8 +62,9 @@ def task_graph(
     up: Levels = 1,
     down: Levels = 1,
     group_by: Grouping | None = None,
+    as_of: AsOf = None,
 ) -> Graph:
-    with query.reader() as reader:
+    with reader_at(query, as_of) as reader:
         found, side = _task_and_side(reader, query.project, task, view)
         return graph_around(reader, [found], side, up, down, group_by)
 
@@ -75,8 +77,9 @@ def workflow_graph(
     up: Levels = 1,
     down: Levels = 1,
     group_by: Grouping | None = None,
+    as_of: AsOf = None,
 ) -> Graph:
-    with query.reader() as reader:
+    with reader_at(query, as_of) as reader:
         found = workflow_named(reader, query.project, workflow)
         live = production_tasks(reader, found.id)
         side = view or ("production" if live else "draft")
