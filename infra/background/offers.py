@@ -4,9 +4,11 @@ import asyncio
 from contextlib import suppress
 from itertools import islice
 
+from commands.installation.pausing import is_paused
 from commands.instances.dispatch import queue_keys
 from commands.work import Reader
 from domain.access.actors import SCHEDULER
+from domain.installation.installation import INSTALLATION
 from domain.instances.instance import QUEUE
 from domain.kernel.errors import Unavailable
 from infra.background.service import Service
@@ -22,7 +24,7 @@ SHORTEST_PAUSE = 0.02
 class Offers(Service):
     """It remembers nothing, so work whose ticket was lost is simply offered again."""
 
-    topics = (QUEUE.name,)
+    topics = (QUEUE.name, INSTALLATION)
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -49,7 +51,7 @@ class Offers(Service):
 
 
 def _queued(reader: Reader) -> dict[str, int]:
-    groups = queue_keys(reader)
+    groups = [] if is_paused(reader) else queue_keys(reader)
     reader.prefetch(QUEUE, groups)
     counts = {g: len([*islice(reader.scan(QUEUE, g), MOST_TICKETS_A_GROUP)]) for g in groups}
     return {group: count for group, count in counts.items() if count}

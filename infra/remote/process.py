@@ -63,6 +63,7 @@ def work(
             agent.draining = True
             _ask_celery_to_stop()
 
+        app.set_default()  # the pool's threads look the task up there
         consumer = app.WorkController(
             hostname=name,
             queues=[queue_of(group) for group in groups],

@@ -40,6 +40,10 @@ class Redis:
             [token], *_ = message.payload
         return token
 
+    def has_unacknowledged_messages(self):
+        with Connection(self.url) as connection:
+            return connection.default_channel.client.exists("unacked")
+
     def _answers(self):
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0

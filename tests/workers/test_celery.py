@@ -57,12 +57,14 @@ def test_a_worker_runs_its_groups_with_secrets_files_live_logs_and_kill(
 def test_a_running_task_outlives_its_server_and_its_broker(
     start_server, redis, start_worker, tmp_path
 ):
-    options = {"celery_broker_url": f"{redis.url}?visibility_timeout=1", "port": free_port()}
+    options = {"celery_broker_url": redis.url, "port": free_port()}
     server, gate = start_server(**options), Gate(tmp_path)
     server.admin.apply("w", {"a": shell(gate.code), "b": shell(after=["a"])})
     worker = start_worker(server.url)
     run = server.admin.post("workflows/w/run")["id"]
     eventually(gate.is_held)
+    # Its message is settled already, so no visibility timeout can deliver it again.
+    eventually(lambda: not redis.has_unacknowledged_messages())
 
     server.stop()
     redis.restart()
