@@ -10,6 +10,7 @@ from api.http.inputs import AsOf
 from api.http.routing import PROJECT, Routes
 from commands.access.authorization import project_of
 from commands.instances.versions import timetable_of
+from commands.task_types.checking import engines_of
 from commands.tasks.candidates import code_of
 from commands.tasks.dependencies import Side, Upstream, upstream_at, version_on
 from commands.tasks.graphs import Graph, Grouping, graph_around
@@ -93,6 +94,7 @@ def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft"
     with query.reader() as reader:
         version = version_on(reader, task_named(reader, query.project, task), view)
         code, definition = code_of(reader, version), version.definition
+        language = definition.settings.language(engines_of(reader, query.project, definition))
         sources: dict[str, dict[str, Any]] = {
             "input": definition.inputs,
             "task": definition.params,
@@ -101,9 +103,7 @@ def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft"
             "built_in": dict.fromkeys(BUILT_INS),
         }
     items = []
-    for name in (
-        variables(code, definition.type) if code and definition.type in ("shell", "python") else ()
-    ):
+    for name in variables(code, language) if language else ():
         fallback = "date" if date_expression(name) else "none"
         source = next((source for source, values in sources.items() if name in values), fallback)
         items.append(Variable(name=name, source=source, value=sources.get(source, {}).get(name)))

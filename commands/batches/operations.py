@@ -102,10 +102,13 @@ class ChangeSource(Operation):
     replaces: ParamName | None = Field(None, description="Default: all that the task has.")
 
     def changes(self, definition: TaskDefinition) -> dict[str, object]:
+        own = definition.settings.with_source(self.source, self.replaces)
+        if own and not definition.sources:
+            return own
         if self.replaces is None:
-            return {"sources": [self.source]}
+            return own | {"sources": [self.source]}
         swapped = (self.source if name == self.replaces else name for name in definition.sources)
-        return {"sources": list(dict.fromkeys(swapped))}
+        return own | {"sources": list(dict.fromkeys(swapped))}
 
 
 class ChangeDependencies(Operation):

@@ -33,6 +33,7 @@ class Assignment(NamedTuple):
     """The parameters whose values came from outside the definition, and must stay data."""
     moment: Moment
     sealed: dict[str, bytes]
+    declared: dict[str, str]
 
 
 def start(
@@ -70,7 +71,7 @@ def start(
     except Refusal as refusal:
         work.record(instance, [event])
         return refusal
-    return Assignment(started, version, params, frozenset(outside), moment, sealed)
+    return Assignment(started, version, params, frozenset(outside), moment, sealed, declared)
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
@@ -126,13 +127,13 @@ def _outputs_of(
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:
-    sealed = {}
-    for kind, names in ((Secret, version.definition.secrets), (Source, version.definition.sources)):
+    sealed, definition = {}, version.definition
+    for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for name in names:
             found = credential(reader, kind, instance.project, name)
             if not (found and (value := reader.attachment(found.sealed))):
                 raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
-            if instance.kind == "debug" and not found.development:
+            if instance.kind == "debug" and not (found.development or definition.settings.internal):
                 raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
             sealed[name] = value
     return sealed

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from commands.projects.calendars import calendar_named
 from commands.projects.credentials import credential
 from commands.resources.files import blob, find_file
+from commands.task_types.checking import engines_of, function_files, missing_for_type, type_problems
 from commands.tasks.lookup import links_of, workflow_of
 from commands.triggers.checking import listening_problems, missing_triggers
 from commands.work import Reader
 from domain.kernel.errors import Problem
 from domain.kernel.model import did_you_mean
 from domain.kernel.versions import version_after
-from domain.parameters.code import code_problems, variables
-from domain.parameters.values import BUILT_INS
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
+from domain.task_types.base import Context
 from domain.tasks.definition import split_pin
 from domain.tasks.edges import split_input
 from domain.tasks.task import Task
@@ -43,11 +43,12 @@ def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = F
         workflow_self_dependency=settings.self_dependency,
         listens=settings.listens,
     )
-    files = {
+    files: dict[str, VersionedFile] = {
         split_pin(pin)[0]: file
         for pin in definition.resources
         if (file := find_file(reader, Resource, project.name, pin))
     }
+    files |= function_files(reader, project.name, definition)
     script = definition.script and find_file(reader, Script, project.name, definition.script)
     authors = [*task.authors, *_other_authors(task, workflow, files, script or None)]
     return Submission(
@@ -77,7 +78,7 @@ def _pinned(file: VersionedFile) -> PinnedFile:
 
 
 def _other_authors(
-    task: Task, workflow: Workflow | None, files: dict[str, Resource], script: Script | None
+    task: Task, workflow: Workflow | None, files: dict[str, VersionedFile], script: Script | None
 ) -> Iterator[str]:
     """Settings and files that are not live yet ride along, and so do their authors."""
     if workflow and workflow.submitted is None:
@@ -105,6 +106,11 @@ def declared_params(project: Project, version: Submission) -> dict[str, str]:
     return {**project.params, **version.inherited.params, **version.definition.params}
 
 
+def context_of(reader: Reader, project: Project, version: Submission) -> Context:
+    engines = engines_of(reader, project.name, version.definition)
+    return version.context(code_of(reader, version), engines, declared_params(project, version))
+
+
 def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
     definition = version.definition
     for number, edge in enumerate(definition.after):
@@ -124,40 +130,16 @@ def own_problems(
     reader: Reader, project: Project, task: Task, version: Submission
 ) -> Iterator[Problem]:
     workflow = workflow_of(reader, task)
+    context = context_of(reader, project, version)
+    unsubmitted = workflow.settings.params.keys() - context.names if workflow else set()
+    for problem in type_problems(version, context, unsubmitted):
+        yield problem._replace(task=task.name)
     for field, message in (
-        *_code_problems(reader, project, workflow, version),
         *_schedule_problems(reader, project, workflow, version),
         *listening_problems(reader, project.name, workflow, version),
         *missing_settings(reader, project, version),
     ):
         yield Problem(message, (field,), task.name)
-
-
-def _code_problems(
-    reader: Reader, project: Project, workflow: Workflow | None, version: Submission
-) -> Iterator[tuple[str, str]]:
-    definition = version.definition
-    if definition.type is None:
-        yield "type", "Say which type of task this is, such as shell or python."
-    elif definition.code and definition.script:
-        yield "script", "Give either code or a script, not both."
-    elif definition.script and not version.script:
-        yield "script", f"There is no script {definition.script!r}."
-    elif definition.type == "virtual":
-        if definition.code or definition.script:
-            yield "code", "A virtual task runs nothing. Remove its code, or change its type."
-    elif not (code := code_of(reader, version)).strip():
-        yield "code", "It has no code."
-    else:
-        known = {*BUILT_INS, *declared_params(project, version), *definition.inputs}
-        unsubmitted = workflow.settings.params.keys() - known if workflow else set()
-        for name in sorted(unsubmitted.intersection(variables(code, definition.type))):
-            yield (
-                "code",
-                f"The workflow's parameter {name} was never submitted. Submit the workflow.",
-            )
-        for message in code_problems(code, definition.type, known | unsubmitted):
-            yield "code", message
 
 
 def _schedule_problems(
@@ -183,7 +165,8 @@ def missing_settings(
         for name in names:
             if credential(reader, kind, project.name, name) is None:
                 yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
-    for name in sorted({*definition.secrets} & {*definition.sources}):
+    yield from missing_for_type(reader, project.name, version)
+    for name in sorted({*definition.secrets} & {*definition.all_sources}):
         yield "sources", f"{name} names a secret too, and both would set one variable."
     if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):
         yield "resources", "Two versions of one file cannot both be in the working folder."

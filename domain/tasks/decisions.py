@@ -67,9 +67,9 @@ def restored(task: Task, old: TaskDefinition) -> TaskDefinition:
     """An old version's code and settings, with today's dependencies."""
     current = task.draft.definition
     kept = {"after", "self_dependency"}
-    fields = {name: getattr(old, name) for name in old.model_fields_set - kept}
+    fields = {name: value for name, value in old.given().items() if name not in kept}
     fields |= {name: getattr(current, name) for name in current.model_fields_set & kept}
-    return TaskDefinition.model_construct(**fields)
+    return TaskDefinition.model_construct(set(fields), **fields)
 
 
 def roll_back(

@@ -4,27 +4,21 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    ByteSize,
-    Field,
-    GetJsonSchemaHandler,
-    StringConstraints,
-)
+from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstraints
 
 from domain.kernel.durations import Duration
 from domain.kernel.model import Written
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName, Params
 from domain.schedules.definition import Schedule
+from domain.task_types.base import TaskType
+from domain.task_types.lists import OneOrMore as OneOrMore
+from domain.task_types.registry import settings_of
 from domain.tasks.edges import InputSource, WrittenEdge, split_input
 from domain.triggers.listening import MOST_TRIGGERS, WrittenListen
 
 MAX_CODE_BYTES = 256 * 1024
 MAX_EDGES = 10_000
-
-TaskType = Literal["shell", "python", "virtual"]
 
 
 def _checked_code(code: str) -> str:
@@ -33,18 +27,6 @@ def _checked_code(code: str) -> str:
     return code
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | dict) else value
-
-
-class _OneOrMore(BeforeValidator):
-    def __get_pydantic_json_schema__(self, core: Any, build: GetJsonSchemaHandler) -> Any:
-        """Editors must accept the short form too."""
-        many = build(core)
-        return {"anyOf": [many, many["items"]]} if build.mode == "validation" else many
-
-
-OneOrMore = _OneOrMore(_as_list)
 Code = Annotated[str, AfterValidator(_checked_code)]
 Tags = Annotated[
     tuple[Annotated[str, StringConstraints(min_length=1, max_length=128)], ...],
@@ -58,12 +40,13 @@ Pin = Annotated[str, StringConstraints(pattern=r"^[^@/]{1,128}(@v?[0-9]{1,9})?$"
 
 
 class TaskDefinition(Written):
-    """A draft may leave anything out. Submit says what is missing."""
+    """A draft may leave anything out. Submit says what is missing. Its type adds keys."""
 
-    type: TaskType | None = None
+    model_config = ConfigDict(extra="allow")
+
+    type: Annotated[str, StringConstraints(max_length=128)] | None = None
     code: Code | None = None
     script: Pin | None = Field(None, description="In place of code: a script, as name or name@v2.")
-    interpreter: Annotated[str, StringConstraints(max_length=4096)] | None = None
     description: Prose | None = None
     tags: Tags = ()
 
@@ -92,6 +75,23 @@ class TaskDefinition(Written):
     queue: Name | None = None
     cpu: Annotated[float, Field(gt=0, le=4096)] | None = None
     memory: Annotated[ByteSize, Field(gt=0, le=2**50)] | None = None
+
+    @property
+    def settings(self) -> TaskType:
+        """Its type, holding the keys that are that type's own."""
+        return settings_of(self.type, self.model_extra)
+
+    @property
+    def all_sources(self) -> tuple[str, ...]:
+        own = self.settings.sources_used() if self.model_extra else ()
+        return tuple(dict.fromkeys([*own, *self.sources]))
+
+    def given(self) -> dict[str, Any]:
+        """Unlike `getattr`, it finds a type's key that is named like a method, such as `json`."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+    def revised(self, **changes: Any) -> Self:
+        return super().revised(**{**(self.model_extra or {}), **changes})
 
     def retargeted(self, targets: Mapping[str, str]) -> Self:
         """With each upstream in `targets` written another way."""

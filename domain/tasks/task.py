@@ -222,7 +222,7 @@ def settings_used(version: Submission) -> Iterator[tuple[str, str]]:
     """The kind and name of each thing in the project that this version cannot run without."""
     definition, schedule = version.definition, version.inherited.schedule
     yield from (("secret", name) for name in definition.secrets)
-    yield from (("source", name) for name in definition.sources)
+    yield from (("source", name) for name in definition.all_sources)
     yield from ((AWAITED, listen.trigger) for listen in definition.listens)
     yield from ((STARTING, name) for name in version.inherited.listens)
     yield from ((EMITTED, name) for name in definition.emits)

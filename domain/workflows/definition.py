@@ -8,7 +8,8 @@ from domain.kernel.model import Written
 from domain.kernel.names import FolderPath, Name, Prose, UserName
 from domain.parameters.values import Params
 from domain.schedules.definition import Schedule
-from domain.tasks.definition import OneOrMore, TaskDefinition, TriggerNames
+from domain.tasks.definition import OneOrMore, TriggerNames
+from domain.tasks.written import WrittenTask
 
 MAX_TASKS = 12_000
 
@@ -44,7 +45,7 @@ class WorkflowDefinition(WorkflowSettings):
         return self.narrowed_to(WorkflowSettings)
 
 
-class TaskEntry(TaskDefinition):
+class TaskEntry(WrittenTask):
     owner: UserName | None = Field(None, description="Default: as it is, or whoever creates it.")
     file: str | None = Field(None, description="In place of code: a file that the CLI reads.")
 
@@ -53,10 +54,6 @@ class TaskEntry(TaskDefinition):
     def _is_read_by_the_cli(cls, file: str | None) -> None:
         if file is not None:
             raise ValueError("The server opens no files. Use `flowledger apply`, or send `code`.")
-
-    @property
-    def definition(self) -> TaskDefinition:
-        return self.narrowed_to(TaskDefinition)
 
 
 class WorkflowFile(WorkflowDefinition):

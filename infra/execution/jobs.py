@@ -1,6 +1,6 @@
 """From an assignment to the job that a worker runs: its code rendered, its secrets opened."""
 
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId
@@ -8,7 +8,10 @@ from commands.resources.files import blob
 from commands.tasks.candidates import code_of
 from commands.work import Reader
 from domain.access.actors import WORKER
-from domain.parameters.code import render
+from domain.kernel.errors import Invalid
+from domain.parameters.code import Filling
+from domain.sql.syntax import engine_of
+from domain.task_types.registry import Unusable
 from infra.services import Services
 from infra.vault import Vault
 from infra.worker.jobs import Job
@@ -21,7 +24,7 @@ def job_id(attempt: AttemptId) -> str:
 async def job_for(services: Services, assignment: Assignment) -> Job:
     """It runs after the claim has committed, so none of this holds the writer's lock."""
     instance, version = assignment.instance, assignment.version
-    definition, type = version.definition, str(version.definition.type)
+    definition, settings = version.definition, version.definition.settings
 
     def pinned(reader: Reader) -> tuple[str, dict[str, bytes]]:
         files = {name: blob(reader, pin.digest) for name, pin in version.resources.items()}
@@ -30,26 +33,40 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     code, files = definition.code or "", dict[str, bytes]()
     if version.script or version.resources:
         code, files = await services.reads.with_reader(WORKER, pinned)
+    if isinstance(settings, Unusable):
+        raise Invalid(*settings.reasons)
+    sources = definition.all_sources
+    secrets = _secrets(services.vault, assignment, sources)
+    engines = {name: engine_of(secrets[name]) for name in sources}
+    language, context = (
+        settings.language(engines),
+        version.context(code, engines, assignment.declared),
+    )
+    filling = Filling(assignment.params, assignment.outside, assignment.moment)
     return Job(
         id=job_id((instance.id, instance.attempts)),
         project=instance.project,
-        type=type,
-        code=render(code, type, assignment.params, assignment.outside, assignment.moment),
+        type=settings.name,
+        code=filling.code(code, language) if language else "",
         env=assignment.params,
-        secrets=_secrets(services.vault, assignment),
+        secrets=secrets,
         files=files,
-        interpreter=definition.interpreter,
+        settings=settings.for_worker(context, filling),
+        runner=settings.runner,
+        sources=list(sources),
+        debug=instance.kind == "debug",
         timeout=definition.timeout.total_seconds() if definition.timeout else None,
         cpu=definition.cpu,
         memory=definition.memory and int(definition.memory),
     )
 
 
-def _secrets(vault: Vault, assignment: Assignment) -> dict[str, str]:
+def _secrets(vault: Vault, assignment: Assignment, sources: tuple[str, ...]) -> dict[str, str]:
     project = assignment.instance.project
     values = {name: vault.open(project, name, sealed) for name, sealed in assignment.sealed.items()}
-    for name in assignment.version.definition.sources:
+    for name in sources:
         # Drivers print a password by itself too, and only what is listed here is masked.
-        if password := urlsplit(values[name]).password:
-            values.setdefault(f"{name}_password", unquote(password))
+        url = urlsplit(values[name])
+        if password := unquote(url.password or "") or dict(parse_qsl(url.query)).get("password"):
+            values.setdefault(f"{name}_password", password)
     return values

@@ -2,4 +2,5 @@
 
 The server uses `jobs` and `local`, which drives each `worker_process` over a `channel`. The other
 modules run inside a worker, starting from `keeper`, and import only the standard library.
+A task type written in Python meets `running`, in a process that a `template` forks.
 """

@@ -1,21 +1,24 @@
 """One run of one job, from its first process to its last."""
 
 import errno
+import marshal
 import math
 import os
 import signal
 import time
+from dataclasses import replace
 from functools import cache
 
 from infra.worker import limits
+from infra.worker.commands import COMMANDS
+from infra.worker.forking import Fork, Templates
 from infra.worker.jobs import LEASE_EXPIRED, Job, Result
 from infra.worker.log import Log
 from infra.worker.masking import Masker
-from infra.worker.outputs import BadOutputs, read_outputs
+from infra.worker.outputs import BadOutputs, read_outcome, read_outputs
 from infra.worker.process_tree import ProcessTree
 from infra.worker.scratch import Scratch
 from infra.worker.settings import WorkerSettings
-from infra.worker.task_types import TASK_TYPES
 
 _MEMORY_CHECK_SECONDS = 0.1
 _LEFTOVER_SECONDS = 0.1  # lets the `tee` of `exec > >(tee file)` write its last lines
@@ -29,17 +32,20 @@ class NotStarted(Exception):
 class Attempt:
     """It never waits: the runner calls `advance` at `due_at`, and when a child has ended."""
 
-    def __init__(self, job: Job, mark: int, scratch: Scratch, settings: WorkerSettings) -> None:
+    def __init__(
+        self, job: Job, mark: int, scratch: Scratch, settings: WorkerSettings, templates: Templates
+    ) -> None:
         self.job = job
         self._grace = settings.grace
         self._masker = Masker(job.secrets.values())
         self._scratch = scratch
+        self._outcome_file: str | None = None
         try:
             self.log = Log(self._masker, settings.log_limit)
         except OSError as error:
             raise NotStarted(self._explain(error)) from error
         try:
-            self.tree = self._spawn(mark)
+            self.tree = self._start(mark, templates)
         except (OSError, ValueError) as error:
             self.log.close()
             self._scratch.remove()
@@ -49,7 +55,6 @@ class Attempt:
         self._memory_check_at = math.inf if job.memory is None else now
         self._lease_until = job.lease_until or math.inf
         self._kill_at = math.inf
-        self._exit_code: int | None = None
         self._verdict: Result | None = None  # if it was we who ended it
 
     @property
@@ -58,12 +63,7 @@ class Attempt:
 
     @property
     def is_over(self) -> bool:
-        return self._exit_code is not None and self.tree.is_gone()
-
-    def leader_exited(self, code: int) -> None:
-        self._exit_code = code
-        if self._verdict is None:
-            self._wind_down(_LEFTOVER_SECONDS)
+        return self.tree.exit_code is not None and self.tree.is_gone()
 
     def kill(self) -> None:
         self._stop(Result.without_exit("killed", "The task was killed."), self._grace)
@@ -73,6 +73,8 @@ class Attempt:
             self._lease_until = until
 
     def advance(self, now: float) -> None:
+        if self.tree.exit_code is not None and self._kill_at == math.inf:
+            self._wind_down(_LEFTOVER_SECONDS)
         if now >= self._lease_until:  # no grace: another attempt may start soon
             self._lease_until = math.inf
             self._stop(LEASE_EXPIRED, grace=0)
@@ -95,31 +97,40 @@ class Attempt:
         self._scratch.remove()
         return self.log.close(), result
 
-    def _spawn(self, mark: int) -> ProcessTree:
+    def _start(self, mark: int, templates: Templates) -> ProcessTree:
         job, scratch = self.job, self._scratch
-        if job.type not in TASK_TYPES:
+        if not (job.runner or job.type in COMMANDS):
             raise ValueError(f"this worker does not know the task type {job.type!r}")
         scratch.create(job.files)
-        command = TASK_TYPES[job.type](job, scratch)
-        env = _worker_env() | job.env | job.secrets | command.env
-        env |= {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
+        own = {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
+        env, cores = job.env | job.secrets | own, limits.cores_for(job.cpu)
         os.chdir(scratch.folder)  # posix_spawn cannot, and the worker has a single thread
-        with limits.on_cores(job.cpu):
-            return ProcessTree(command.arguments, env, self.log.writer, mark)
+        if job.runner:
+            self._outcome_file = scratch.beside(".outcome")
+            fields = vars(replace(job, files={}))
+            order = (fields, env, scratch.folder, self._outcome_file, cores)
+            schemes = {job.secrets[name].partition(":")[0][:64] for name in job.sources}
+            template = templates.of(job.runner)
+            template.start(fork := Fork(marshal.dumps(order), [*schemes], self.log.writer, mark))
+            return fork
+        command = COMMANDS[job.type](job, scratch)
+        with limits.on_cores(cores):
+            env = _worker_env() | env | command.env
+            return ProcessTree.spawn(command.arguments, env, self.log.writer, mark)
 
     def _stop(self, verdict: Result, grace: float) -> None:
-        if self._verdict is None and self._exit_code is None:
+        if self._verdict is None and self.tree.exit_code is None:
             self._verdict = verdict
             self.tree.signal(signal.SIGTERM)
             self.tree.signal(signal.SIGCONT)  # a stopped process handles no signal
-            self._wind_down(grace)
+            self._wind_down(grace if self.tree.leader else 0)
 
     def _wind_down(self, seconds: float) -> None:
         self._timeout_at = self._memory_check_at = math.inf
         self._kill_at = time.monotonic() + seconds
 
     def _own_result(self) -> Result:
-        code, message = self._exit_code, None
+        code, message = self.tree.exit_code, None
         if code and code < 0:
             message = f"The task was ended by signal {-code} ({signal.strsignal(-code)})."
             code = 128 - code
@@ -127,6 +138,9 @@ class Attempt:
             message = f"The task exited with status {code}."
         try:
             outputs = read_outputs(self._scratch.output_file, self._masker)
+            if self._outcome_file:
+                given, why = read_outcome(self._outcome_file, self._masker)
+                outputs, message = outputs | given, why or message
         except BadOutputs as problem:
             return Result("exited", code, {}, message or str(problem))
         return Result("exited", code, outputs, message)
@@ -138,8 +152,7 @@ class Attempt:
             cause = "its parameters are too large for environment variables"
         else:
             cause = ": ".join(filter(None, (error.filename, error.strerror)))
-        message = f"The task could not start: {cause}."
-        return self._masker.mask(message.encode(errors="replace")).decode(errors="replace")
+        return self._masker.mask_text(f"The task could not start: {cause}.")
 
 
 @cache

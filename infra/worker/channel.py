@@ -9,9 +9,11 @@ The end of the stream tells either side that the other is gone.
 """
 
 import marshal
+import os
 import socket
 import struct
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 Message = tuple[Any, ...]
 
@@ -28,6 +30,14 @@ class Channel:
         self.socket = connection
         self._received = bytearray()
         self._unsent = bytearray()
+
+    @classmethod
+    def from_standard_input(cls) -> Self:
+        """Tasks inherit standard input, so they get /dev/null in its place."""
+        channel = cls(socket.socket(fileno=os.dup(0)))
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        return channel
 
     @property
     def backlogged(self) -> bool:

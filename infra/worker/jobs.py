@@ -1,7 +1,7 @@
 """What a worker is asked to run, and what it answers."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
 
@@ -15,7 +15,10 @@ class Job:
     env: dict[str, str]
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # variables too, but masked
     files: dict[str, bytes] = field(default_factory=dict, repr=False)  # put in the working folder
-    interpreter: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # its type's own, as JSON values
+    runner: str | None = None  # the module that runs it, unless it is a plain command
+    sources: list[str] = field(default_factory=list)  # the secrets that are data sources' URLs
+    debug: bool = False  # a person is watching, so results are worth showing
     timeout: float | None = None  # seconds
     cpu: float | None = None  # cores
     memory: int | None = None  # bytes

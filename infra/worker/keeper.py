@@ -9,7 +9,6 @@ server sees its end only once the tasks are gone.
 import gc
 import os
 import signal
-import socket
 import sys
 import time
 from collections.abc import Iterator
@@ -25,7 +24,8 @@ from infra.worker.settings import WorkerSettings
 
 def main() -> None:
     settings = WorkerSettings.from_argument(sys.argv[1])
-    server, channel, marks = os.getppid(), _take_channel(), process_tree.reserve_marks()
+    server, channel = os.getppid(), Channel.from_standard_input()
+    marks = process_tree.reserve_marks()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     with _reporting_failure(channel):
         sandbox.before_fork(settings)
@@ -57,14 +57,6 @@ def _work(channel: Channel, lifeline: int, settings: WorkerSettings, marks: rang
         Runner(channel, settings, marks).serve(lifeline)
     finally:
         _clear_up(settings, marks)
-
-
-def _take_channel() -> Channel:
-    """It comes as standard input, which tasks inherit: they get /dev/null in its place."""
-    channel = Channel(socket.socket(fileno=os.dup(0)))
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return channel
 
 
 @contextmanager

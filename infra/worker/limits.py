@@ -11,19 +11,27 @@ from pathlib import Path
 _turns = itertools.count()
 
 
-@contextmanager
-def on_cores(cpu: float | None) -> Iterator[None]:
-    """Processes started inside keep to so many cores, rounded up. The cores take turns."""
+def cores_for(cpu: float | None) -> list[int] | None:
+    """So many cores, rounded up. The cores take turns."""
     if cpu is None or sys.platform != "linux":
-        yield
-        return
+        return None
     cores = sorted(os.sched_getaffinity(0))
     count = max(1, math.ceil(min(cpu, len(cores))))
-    os.sched_setaffinity(0, [cores[next(_turns) % len(cores)] for _ in range(count)])
+    return [cores[next(_turns) % len(cores)] for _ in range(count)]
+
+
+@contextmanager
+def on_cores(cores: list[int] | None) -> Iterator[None]:
+    """Processes started inside keep to these cores."""
+    if cores is None:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:
-        os.sched_setaffinity(0, cores)
+        os.sched_setaffinity(0, before)
 
 
 def exceeds_memory(pids: list[int], limit: int) -> bool:

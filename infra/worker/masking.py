@@ -18,6 +18,9 @@ class Masker:
     def mask(self, whole: bytes) -> bytes:
         return self._masked(whole, 0, len(whole))[0]
 
+    def mask_text(self, text: str) -> str:
+        return self.mask(text.encode(errors="replace")).decode(errors="replace")
+
     def feed(self, piece: bytes, *, last: bool = False) -> bytes:
         """As much of the stream as is now safe to show."""
         if not self._secrets:

@@ -28,20 +28,34 @@ def reserve_marks() -> range:
     return range(first, first + _MARKS_PER_WORKER)
 
 
+def take_mark(mark: int) -> None:
+    if _CAN_MARK:
+        resource.setrlimit(RLIMIT_LOCKS, (mark, _UNLIMITED))
+
+
 class ProcessTree:
-    def __init__(self, arguments: list[str], env: dict[str, str], output: int, mark: int) -> None:
-        """The process inherits our working directory, standard input and CPU affinity."""
+    def __init__(self, mark: int) -> None:
+        self.leader: int | None = None
+        self.exit_code: int | None = None  # the leader's; negative for a signal
         self._marks = range(mark, mark + 1)
-        if _CAN_MARK:
-            resource.setrlimit(RLIMIT_LOCKS, (mark, _UNLIMITED))
-        self.leader = os.posix_spawnp(
+
+    @staticmethod
+    def spawn(
+        arguments: list[str], env: dict[str, str], output: int, mark: int, input: int | None = None
+    ) -> "ProcessTree":
+        """The process inherits our working directory, standard input and CPU affinity."""
+        tree = ProcessTree(mark)
+        streams = [(output, 1), (output, 2), *([] if input is None else [(input, 0)])]
+        take_mark(mark)
+        tree.leader = os.posix_spawnp(
             arguments[0],
             arguments,
             env,
-            file_actions=[(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)],
+            file_actions=[(os.POSIX_SPAWN_DUP2, *stream) for stream in streams],
             setpgroup=0,
             setsigdef=_RESET_SIGNALS,
         )
+        return tree
 
     def members(self) -> list[int]:
         return list(marked(self._marks))
@@ -61,6 +75,8 @@ class ProcessTree:
                     os.kill(pid, number)
 
     def _signal_group(self, number: int) -> bool:
+        if self.leader is None:
+            return False
         try:
             os.killpg(self.leader, number)
         except (ProcessLookupError, PermissionError):
@@ -86,6 +102,15 @@ def reap() -> Iterator[tuple[int, int]]:
     with suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             yield ended[0], os.waitstatus_to_exitcode(ended[1])
+
+
+def pipe_for_sigchld() -> int:
+    """It becomes readable when there is a child to reap."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # without a handler nothing is written
+    return reader
 
 
 def _has_children() -> bool:

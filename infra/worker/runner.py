@@ -8,8 +8,9 @@ import time
 
 from infra.worker.attempt import Attempt, NotStarted
 from infra.worker.channel import Channel, Message
+from infra.worker.forking import Templates
 from infra.worker.jobs import LEASE_EXPIRED, Job, Result
-from infra.worker.process_tree import reap
+from infra.worker.process_tree import pipe_for_sigchld, reap
 from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
 
@@ -21,9 +22,10 @@ class Runner:
         self._channel = channel
         self._settings = settings
         self._marks = iter(marks)
+        self._templates = Templates(self._marks)
         self._folders = Folders(settings.folder)
         self._attempts: dict[str, Attempt] = {}
-        self._child_ended = _pipe_for_sigchld()
+        self._child_ended = pipe_for_sigchld()
 
     def serve(self, lifeline: int) -> None:
         """Until the server is gone, or the other end of the pipe `lifeline` is closed."""
@@ -40,6 +42,7 @@ class Runner:
             return False
         if self._child_ended in ready:
             self._reap()
+        self._templates.receive(ready)
         if self._channel.socket.fileno() in ready:
             if self._channel.backlogged:
                 self._channel.flush()
@@ -61,6 +64,8 @@ class Runner:
         poll.register(self._child_ended, select.POLLIN)
         writable = select.POLLOUT if self._channel.backlogged else 0
         poll.register(self._channel.socket, select.POLLIN | writable)
+        for template in self._templates.sockets():
+            poll.register(template, select.POLLIN)
         due_at = math.inf
         for attempt in self._attempts.values():
             due_at = min(due_at, attempt.due_at, attempt.log.due_at)
@@ -74,7 +79,7 @@ class Runner:
         exit_codes = dict(reap())
         for attempt in self._attempts.values():
             if attempt.tree.leader in exit_codes:
-                attempt.leader_exited(exit_codes[attempt.tree.leader])
+                attempt.tree.exit_code = exit_codes[attempt.tree.leader]
 
     def _obey(self, message: Message) -> None:
         match message:
@@ -93,7 +98,7 @@ class Runner:
             return
         mark, scratch = next(self._marks), Scratch(self._folders)
         try:
-            self._attempts[job.id] = Attempt(job, mark, scratch, self._settings)
+            self._attempts[job.id] = Attempt(job, mark, scratch, self._settings, self._templates)
         except NotStarted as refusal:
             self._report(job, b"", Result.without_exit("not_started", str(refusal)))
 
@@ -108,11 +113,3 @@ class Runner:
 
     def _report(self, job: Job, last_chunk: bytes, result: Result) -> None:
         self._channel.send("ended", job.id, last_chunk, vars(result))
-
-
-def _pipe_for_sigchld() -> int:
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)  # without a handler nothing is written
-    return reader

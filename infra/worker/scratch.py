@@ -57,9 +57,13 @@ class Scratch:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             _write(path, content)
 
+    def beside(self, suffix: str) -> str:
+        """The path for a file that is removed along with the folder."""
+        self._made.append(self.folder + suffix)
+        return self._made[-1]
+
     def write_script(self, code: str, suffix: str) -> str:
-        path = self.folder + suffix
-        self._made.append(path)
+        path = self.beside(suffix)
         _write(path, code.encode())
         return path
 

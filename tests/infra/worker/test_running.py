@@ -44,7 +44,8 @@ async def test_python_imports_its_resources_and_keeps_its_streams_in_order():
     async with LocalWorker([]) as worker:
         log = await log_of(worker, code, type="python", files={"lib/rates.py": b"VAT = 19"})
         assert log == f"19\n{sys.prefix}\n"
-        assert await log_of(worker, "as it is", type="python", interpreter="cat") == "as it is"
+        cat = {"interpreter": "cat"}
+        assert await log_of(worker, "as it is", type="python", settings=cat) == "as it is"
 
 
 @in_event_loop
@@ -78,7 +79,10 @@ async def test_a_job_that_cannot_start_says_why():
     async with LocalWorker([]) as worker:
         for options, cause in [
             ({"type": "cobol"}, "does not know the task type 'cobol'"),
-            ({"interpreter": "/no/hunter2", "secrets": {"S": "hunter2"}}, "/no/***: No such file"),
+            (
+                {"settings": {"interpreter": "/no/hunter2"}, "secrets": {"S": "hunter2"}},
+                "/no/***: No such file",
+            ),
             ({"files": {"../up": b""}}, "'../up' would lie outside the working folder"),
             ({"env": {"p": "a\0b"}}, "null byte"),
             ({"env": {"p": "x" * 4_000_000}}, "parameters are too large"),

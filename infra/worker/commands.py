@@ -1,4 +1,4 @@
-"""How each type of task becomes a command. A new type is one more entry in `TASK_TYPES`."""
+"""The two types of task that are plain commands, which the worker spawns by itself."""
 
 import os
 import shutil
@@ -18,18 +18,19 @@ class Command(NamedTuple):
 
 def shell(job: Job, scratch: Scratch) -> Command:
     """Plain bash, as in a terminal or a crontab: a script that wants `set -e` says so."""
-    return Command([job.interpreter or _bash(), scratch.write_script(job.code, ".sh")], {})
+    interpreter = job.settings.get("interpreter") or _bash()
+    return Command([interpreter, scratch.write_script(job.code, ".sh")], {})
 
 
 def python(job: Job, scratch: Scratch) -> Command:
     import_paths = filter(None, (scratch.folder, job.env.get("PYTHONPATH")))
     return Command(
-        [job.interpreter or sys.executable, scratch.write_script(job.code, ".py")],
+        [job.settings.get("interpreter") or sys.executable, scratch.write_script(job.code, ".py")],
         {"PYTHONUNBUFFERED": "1", "PYTHONPATH": os.pathsep.join(import_paths)},
     )
 
 
-TASK_TYPES: dict[str, Callable[[Job, Scratch], Command]] = {"shell": shell, "python": python}
+COMMANDS: dict[str, Callable[[Job, Scratch], Command]] = {"shell": shell, "python": python}
 
 
 @cache

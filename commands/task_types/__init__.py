@@ -1,0 +1,1 @@
+"""Asking a task's type about one version of that task."""

@@ -1,0 +1,51 @@
+"""A function is a versioned file whose content is its definition."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from domain.kernel.model import Written
+from domain.resources.resource import FileDeleted, FileSaved, VersionedFile
+from domain.tasks.definition import Pin, split_pin
+
+FunctionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$")]
+
+_ENGINES = {".py": ("sqlite", "duckdb"), ".jar": ("hive", "spark"), ".sql": None}
+
+
+class FunctionDefinition(Written):
+    resource: Pin = Field(description="A .py, .sql or .jar resource, as name or name@v2.")
+    symbol: Annotated[str, StringConstraints(pattern=r"^[\w.$]{1,256}$")] | None = Field(
+        None, description="The Python function, by default of the same name, or the Java class."
+    )
+
+    @property
+    def suffix(self) -> str:
+        return "." + split_pin(self.resource)[0].rpartition(".")[2].lower()
+
+    @property
+    def engines(self) -> tuple[str, ...] | None:
+        """Those that can run it; None for any."""
+        return _ENGINES[self.suffix]
+
+    @model_validator(mode="after")
+    def _can_be_made(self) -> Self:
+        if self.suffix not in _ENGINES:
+            raise ValueError("A function is made from a .py, .sql or .jar resource.")
+        if self.suffix == ".jar" and not self.symbol:
+            raise ValueError("Give the function's class in the jar as `symbol`.")
+        return self
+
+
+class FunctionSaved(FileSaved, name="function.saved"):
+    definition: FunctionDefinition
+
+
+class FunctionDeleted(FileDeleted, name="function.deleted"):
+    pass
+
+
+class Function(VersionedFile, stream="function"):
+    saved, removed = FunctionSaved, FunctionDeleted
+
+    definition: FunctionDefinition

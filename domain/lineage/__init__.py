@@ -1,0 +1,1 @@
+"""Which tables tasks read and write, and what follows from that."""

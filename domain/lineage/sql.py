@@ -1,0 +1,164 @@
+"""The tables that a script reads and writes. sqlglot is imported on first use: it is large."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from domain.parameters.placeholders import PLACEHOLDER
+from domain.sql.binding import bind, named_parameters
+from domain.sql.statements import statements
+from domain.sql.syntax import syntax_of
+from domain.task_types.base import Table, Tables
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "impala": "hive", "mssql": "tsql"}
+_DEFAULT_SCHEMAS = {
+    "postgresql": "public",
+    "postgres": "public",
+    "sqlite": "main",
+    "duckdb": "main",
+}
+_TOUCHES_NO_ROWS = re.compile(
+    r"(set|reset|use|begin|start|commit|end|rollback|savepoint|release|vacuum|analyze|pragma|show"
+    r"|explain|describe|grant|revoke|comment|install|checkpoint|lock|unlock)\b"
+)
+_STAND_IN = re.compile(r"x_([0-9a-f]+)_x")
+
+
+class _Use(NamedTuple):
+    reads: set[str]
+    writes: set[str]
+    creates: set[str]
+    temporary: set[str]
+
+
+def tables_in(code: str, source: str, engine: str, params: Mapping[str, str]) -> Tables:
+    """A name whose part changes with each run keeps its placeholder, as in `sales_${yyyyMMdd}`."""
+    declared = PLACEHOLDER.sub(lambda found: params.get(found[1], found[0]), code)
+    return _tables_in(declared, source, engine)
+
+
+def table_name(name: str, engine: str) -> str:
+    """One spelling for a table, so that `Public.Sales` meets `sales`."""
+    return name.lower().removeprefix(f"{_DEFAULT_SCHEMAS.get(engine)}.")
+
+
+@lru_cache(maxsize=512)
+def _tables_in(code: str, source: str, engine: str) -> Tables:
+    parsable = PLACEHOLDER.sub(lambda found: f"x_{found[1].encode().hex()}_x", code)
+    total, unread = _Use(set(), set(), set(), set()), []
+    for statement in statements(parsable, syntax_of(engine)):
+        if _TOUCHES_NO_ROWS.match(statement.words):
+            continue
+        if (use := _use_of(statement.text, engine)) is None:
+            unread.append(f"{statement.place} could not be read, so its tables are left out.")
+            continue
+        total.reads.update(use.reads - total.creates)  # what it made itself is no input
+        total.writes.update(use.writes)
+        total.creates.update(use.creates)
+        total.temporary.update(use.temporary)
+    reads, writes = (
+        frozenset(Table(source, _restored(name)) for name in names - total.temporary)
+        for names in (total.reads, total.writes)
+    )
+    return Tables(reads, writes, tuple(unread))
+
+
+def _use_of(sql: str, engine: str) -> _Use | None:
+    from sqlglot import exp
+
+    if (tree := _parsed(sql, engine)) is None:
+        return None
+    use = _Use(set(), set(), set(), set())
+    if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
+        return use
+    targets = _targets(tree)
+    for table in tree.find_all(exp.Table):
+        is_named = isinstance(table.this, exp.Identifier)
+        if not is_named or _is_a_cte(table, targets) or table.find_ancestor(exp.Reference):
+            continue
+        name = table_name(".".join(part.name for part in table.parts), engine)
+        if not any(table is target for target in targets):
+            use.reads.add(name)
+            continue
+        use.writes.add(name)
+        is_made = isinstance(tree, exp.Create) or isinstance(table.parent, exp.Into)
+        if is_made and not tree.args.get("exists"):
+            use.creates.add(name)
+        if tree.find(exp.TemporaryProperty) or table.parent.args.get("temporary"):  # type: ignore[union-attr]
+            use.temporary.add(name)
+    return use
+
+
+def _parsed(sql: str, engine: str) -> "exp.Expr | None":
+    import logging
+
+    import sqlglot
+
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote the code
+    syntax, dialect = syntax_of(engine), _DIALECTS.get(engine, engine)
+    marked = bind(sql, syntax, dict.fromkeys(named_parameters(sql, syntax), ""), "qmark").sql
+    try:
+        tree = sqlglot.parse_one(marked, dialect=sqlglot.Dialect.get(dialect))
+    except Exception:  # beside its own errors, odd input gets others out of it
+        return None
+    return None if isinstance(tree, sqlglot.exp.Command) else tree
+
+
+def _targets(tree: "exp.Expr") -> list["exp.Expr"]:
+    from sqlglot import exp
+
+    writers = (
+        exp.Insert,
+        exp.Update,
+        exp.Delete,
+        exp.Merge,
+        exp.Create,
+        exp.Into,
+        exp.Alter,
+        exp.AlterRename,
+        exp.LoadData,
+    )
+    found: list[exp.Expr] = []
+    for node in tree.walk():
+        if isinstance(node, exp.TruncateTable):
+            found += node.expressions
+        elif isinstance(node, exp.Drop):
+            found += node.args.get("tables") or [node.this]
+        elif isinstance(node, exp.Copy):
+            found += [node.this] if node.args.get("kind") else []  # FROM, and not TO
+        elif isinstance(node, writers):
+            found.append(node.this)
+    return [node.this if isinstance(node, exp.Schema) else node for node in found]
+
+
+def _is_a_cte(table: "exp.Table", targets: list["exp.Expr"]) -> bool:
+    """In `WITH t AS (SELECT * FROM t)`, the inner one is the real table."""
+    from sqlglot import exp
+
+    if table.db or any(table is target for target in targets):
+        return False
+    node: exp.Expr = table
+    while (parent := node.parent) is not None:
+        if isinstance(parent, exp.With):
+            visible = parent.expressions[: None if parent.recursive else node.index]
+        else:
+            own = (child for child in parent.iter_expressions() if isinstance(child, exp.With))
+            visible = [cte for with_ in own if with_ is not node for cte in with_.expressions]
+        if any(cte.alias.lower() == table.name.lower() for cte in visible):
+            return True
+        node = parent
+    return False
+
+
+def _restored(name: str) -> str:
+    def placeholder(found: re.Match[str]) -> str:
+        try:
+            return f"${{{bytes.fromhex(found[1]).decode()}}}"
+        except ValueError:
+            return found[0]
+
+    return _STAND_IN.sub(placeholder, name)

@@ -1,0 +1,51 @@
+"""What a database answers, as text: for outputs, and for the table in a debug run's log."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import date, time
+from decimal import Decimal
+from unicodedata import east_asian_width
+
+MOST_COLUMNS = 100
+_WIDEST_CELL = 80
+_VISIBLE = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+
+
+def text_of(value: object) -> str:
+    match value:
+        case bool():
+            return str(value).lower()
+        case Decimal():
+            return f"{value:f}"
+        case date() | time():
+            return value.isoformat()
+        case bytes() | bytearray() | memoryview():
+            return value.hex()
+        case dict() | list() | tuple():
+            return json.dumps(value, ensure_ascii=False, default=text_of)
+    return str(value)
+
+
+def table(
+    columns: Sequence[str], rows: Sequence[Sequence[object]], mask: Callable[[str], str]
+) -> str:
+    def cell(value: object) -> str:
+        text = "NULL" if value is None else mask(text_of(value))
+        text = text[: _WIDEST_CELL + 1].translate(_VISIBLE)
+        return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+
+    head, *body = ([cell(value) for value in row[:MOST_COLUMNS]] for row in (columns, *rows))
+    widths = [max(map(_width, column)) for column in zip(head, *body, strict=True)]
+    lines = [
+        "  ".join(
+            text + " " * (width - _width(text)) for text, width in zip(row, widths, strict=True)
+        )
+        for row in (head, ["-" * width for width in widths], *body)
+    ]
+    if len(columns) > MOST_COLUMNS:
+        lines.append(f"The first {MOST_COLUMNS} of {len(columns)} columns.")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _width(text: str) -> int:
+    return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)

@@ -1,0 +1,101 @@
+"""What the running half of a task type works with: `def run(task: RunningTask) -> None`.
+
+It is called in a process of its own, in the attempt's working folder and environment. What it
+prints is the log. It succeeds by returning, and fails by raising.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+
+from infra.worker.jobs import Job
+from infra.worker.masking import Masker
+from infra.worker.outputs import BadOutputs, checked_outputs
+
+
+class Failed(Exception):
+    """Its message becomes the attempt's, with no traceback in the log."""
+
+
+class Killed(BaseException):
+    """Raised in the main thread by a kill or a timeout. KILL follows after the grace period."""
+
+
+class RunningTask:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.outputs: dict[str, str] = {}
+        self._masker = Masker(job.secrets.values())
+        self._cancels: list[Callable[[], object]] = []
+        self._canceller: threading.Thread | None = None
+        signal.signal(signal.SIGTERM, self._on_term)
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Its parameters and secrets. Any may have come from outside, so all are data."""
+        secrets = self.job.secrets
+        return self.job.env | {name: secrets[name] for name in secrets.keys() - self.job.sources}
+
+    def url_of(self, source: str) -> str:
+        return self.job.secrets[source]
+
+    def set_outputs(self, outputs: Mapping[str, str]) -> None:
+        """Call it before committing anything, since outputs past the limits fail the task."""
+        try:
+            self.outputs = checked_outputs(self.outputs | dict(outputs))
+        except BadOutputs as problem:
+            raise Failed(str(problem)) from None
+
+    def masked(self, text: str) -> str:
+        """For text that is about to be cut or escaped, after which no secret is recognised."""
+        return self._masker.mask_text(text)
+
+    @contextmanager
+    def on_kill(self, cancel: Callable[[], object]) -> Iterator[None]:
+        """`cancel` is called in another thread, so it works while this one is stuck in a driver."""
+        if self._canceller is None:
+            signals, writer = os.pipe()
+            os.set_blocking(writer, False)
+            signal.set_wakeup_fd(writer)
+            self._canceller = threading.Thread(target=self._await_term, args=[signals], daemon=True)
+            self._canceller.start()
+        self._cancels.append(cancel)
+        try:
+            yield
+        finally:
+            self._cancels.remove(cancel)
+
+    def _await_term(self, signals: int) -> None:
+        while signal.SIGTERM not in os.read(signals, 64):
+            pass
+        for cancel in self._cancels[::-1]:
+            try:
+                cancel()
+                print("Cancelled what it was running.")
+            except Exception as error:
+                print(f"Its work could not be cancelled: {error}")
+
+    def _on_term(self, *_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if self._canceller:
+            self._canceller.join()
+        raise Killed
+
+
+def missing(what: str, extra: str) -> Failed:
+    return Failed(
+        f"{what} is not installed on this worker. Run: pip install 'flowledger[{extra}]' "
+        "(or add the extra to `uv tool install`)."
+    )
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import what one of Flowledger's extras brings, or fail with the command that installs it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise missing(str(error.name), extra) from None

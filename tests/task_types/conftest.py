@@ -1,0 +1,82 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from itertools import count
+from pathlib import Path
+
+import pymysql
+import pytest
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import URL
+
+from tests.support.clock import eventually
+from tests.task_types.warehouse import Warehouse
+
+_numbers = count()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """Makes empty databases on a private MariaDB, which listens on a socket only."""
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if server is None:
+        pytest.skip("MariaDB is not installed: apt-get install mariadb-server-core")
+    with tempfile.TemporaryDirectory(prefix="mariadb-") as folder:  # short, for the socket
+        socket = f"{folder}/socket"
+        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
+        options += ["--innodb-flush-log-at-trx-commit=0", *["--user=root"] * (os.geteuid() == 0)]
+        install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
+        subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
+        options += ["--skip-networking", f"--socket={socket}", "--character-set-server=utf8mb4"]
+        with subprocess.Popen([server, *options], stderr=subprocess.DEVNULL) as process:
+            try:
+                eventually(Path(socket).exists)
+                with pymysql.connect(unix_socket=socket, user="root") as admin:
+                    admin.query("CREATE USER app@localhost IDENTIFIED BY 'p@ss/word'")
+                    admin.query("GRANT ALL ON *.* TO app@localhost")
+
+                    def create():
+                        admin.query(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')}")
+                        return f"mysql://app:p%40ss%2Fword@localhost/{name}?unix_socket={socket}"
+
+                    yield create
+            finally:
+                process.kill()
+
+
+@pytest.fixture(scope="session")
+def project(shared_server):
+    """One for all, so that they share a worker and its templates."""
+    return shared_server.admin.new_project()
+
+
+@pytest.fixture(scope="session")
+def new_url(request, databases, tmp_path_factory):
+    def create(engine):
+        if engine == "mysql":
+            return request.getfixturevalue("mariadb")()
+        if engine != "postgresql":
+            return f"{engine}:///{tmp_path_factory.mktemp(engine)}/shop.db"
+        parts = conninfo_to_dict(databases("template0"))
+        login = parts.pop("user"), parts.pop("password")
+        url = URL.create(engine, *login, database=parts.pop("dbname"), query=parts)
+        return url.render_as_string(hide_password=False)
+
+    return create
+
+
+@pytest.fixture(scope="session")
+def warehouse_on(project, new_url):
+    return lambda engine: Warehouse(project, engine, new_url(engine))
+
+
+@pytest.fixture(scope="session")
+def postgres(warehouse_on):
+    """For tests that leave nothing in it."""
+    return warehouse_on("postgresql")
+
+
+@pytest.fixture(params=["postgresql", "sqlite", "duckdb", "mysql"])
+def warehouse(request, warehouse_on):
+    return warehouse_on(request.param)
