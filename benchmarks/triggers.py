@@ -169,4 +169,4 @@ def _until(condition: Callable[[], object]) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise RuntimeError("The work was not done within a minute.")
-        time.sleep(0.02)
+        time.sleep(0.05)

@@ -109,10 +109,11 @@ def _started_by(reader: Reader, trigger: Trigger) -> list[tuple[Workflow, list[T
     """A task pins its workflow's `listens` when it is submitted, as it does the schedule."""
     if not (ids := set(reader.scan(USES, (trigger.project, STARTING, trigger.name)))):
         return []
-    workflow_ids = {str(task.live_workflow_id) for task in reader.load_all(Task, ids)}
+    homes = {task.live_workflow_id for task in reader.load_all(Task, ids)}
+    workflows = reader.load_all(Workflow, filter(None, homes))
     return [
         (workflow, tasks)
-        for workflow in reader.load_all(Workflow, sorted(workflow_ids))
+        for workflow in sorted(workflows, key=lambda each: each.name)
         if (tasks := [t for t in production_tasks(reader, workflow.id) if t.id in ids])
     ]
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import orjson
-from pydantic import AfterValidator, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationError
 
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.errors import Invalid
@@ -38,14 +38,17 @@ def _checked_payload(payload: dict[str, Any]) -> dict[str, Any]:
     return payload
 
 
-def _checked_id(id: str) -> str:
+def _checked_id(written: object) -> str:
+    if type(written) not in (str, int):  # a longer number is parsed inexactly, so two could clash
+        raise ValueError("An id is text, or a whole number of up to 64 bits. Quote it.")
+    id = str(written)
     if not 0 < len(id) <= MAX_ID_LENGTH or "\0" in id:
         raise ValueError(f"An id has 1 to {MAX_ID_LENGTH} characters, and no NUL.")
     return id
 
 
 class Sending(Written):
-    id: Annotated[str, AfterValidator(_checked_id)] = Field(
+    id: Annotated[str, BeforeValidator(_checked_id)] = Field(
         description="Sending the same id again has no further effect."
     )
     period: Annotated[str, StringConstraints(max_length=64)] | None = Field(

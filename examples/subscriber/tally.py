@@ -1,4 +1,4 @@
-"""Count how each task's instances end, from Kafka: `python tally.py DATABASE [IDLE_SECONDS]`.
+"""Count how each task's instances end, from Kafka: `python tally.py DATABASE`.
 
 An event can come twice. First deliveries are in order for each subject, so it is enough to keep
 each subject's highest `streamversion`, in the same transaction as the count.
@@ -26,14 +26,20 @@ consumer = KafkaConsumer(
     bootstrap_servers=os.environ["FLOWLEDGER_KAFKA_BOOTSTRAP_SERVERS"],
     api_version=os.environ.get("KAFKA_API_VERSION"),
     auto_offset_reset="earliest",
-    consumer_timeout_ms=float(sys.argv[2] if sys.argv[2:] else "inf") * 1000,
 )
-for message in consumer:
-    event = json.loads(message.value)
+
+
+def count(event):
     ending = event["type"].removeprefix("flowledger.instance.")
     if ending in ("succeeded", "failed", "killed") and not event["data"].get("will_retry"):
         with database:
-            if database.execute(IF_NEW, event).rowcount:
+            is_new = database.execute(IF_NEW, event).rowcount
+            if is_new:
                 database.execute(COUNT, (event["project"], event["data"]["task"], ending))
-                print(event["data"]["task"], ending, flush=True)
-consumer.close()
+        print(event["data"]["task"], ending if is_new else "(seen before)", flush=True)
+
+
+while True:
+    for messages in consumer.poll(timeout_ms=250).values():
+        for message in messages:
+            count(json.loads(message.value))

@@ -54,14 +54,13 @@ class KafkaIntake(Service):
                 return RENEW_EVERY
             if time.monotonic() >= self._survey_at:
                 await self._survey()
-            if not self._offsets:
-                return SURVEY_EVERY / 4
-            if messages := await self._thread.run(self._consumer.poll):
+            if self._offsets and (messages := await self._thread.run(self._consumer.poll)):
                 await self._take(messages)
         except Exception as error:
             await self._let_go()
             return 0 if isinstance(error, Overtaken) else self._status.failed(error)
-        return 0
+        self._status.worked()
+        return 0 if self._offsets else SURVEY_EVERY / 4
 
     async def stop(self) -> None:
         self._thread.end_with(self._consumer.close)
@@ -78,7 +77,6 @@ class KafkaIntake(Service):
             )
             await self._thread.run(partial(consumer.start_at, self._offsets))
         self._status.lag = await self._thread.run(consumer.lag)
-        self._status.worked()
         # Its cursor is the offsets, so this one only says that it is behind on no event.
         await self._lease.advance(self.services.signals.head)
         self._survey_at = time.monotonic() + SURVEY_EVERY

@@ -42,7 +42,8 @@ class KafkaRelay(Service):
         await asyncio.sleep(0 if self._is_behind else GATHER)
         try:
             self._is_behind = await self._relay_events()
-            await self._relay_checkpoints()
+            if not self._is_behind:
+                await self._relay_checkpoints()
         except Exception as error:
             await asyncio.sleep(status.failed(error))
             return 0

@@ -72,6 +72,7 @@ def test_through_outages_errors_and_a_kill_each_trigger_counts_once_and_no_event
     cluster.fail_produce_requests(*errors)
     server = start()
     eventually(lambda: len(taken()) == 200)
+    eventually(lambda: server.admin.new_project() and "InvalidRecord" in server.output.read_text())
     cluster.go_down()
     server.admin.post("triggers/orders/send", {"id": "200"})
     cluster.come_up()

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from commands.triggers.intake import Incoming, Overtaken, take_in
 from domain.triggers.messages import Flaw, read_message
+from domain.triggers.occurrence import Place
 from tests.support.cli import Cli
 from tests.support.clock import eventually
 
@@ -118,3 +120,14 @@ def test_a_deep_payload_is_refused():
     assert read_message(value.encode()) == Flaw(
         "malformed", "payload: A payload is nested at most 32 deep.", "p"
     )
+
+
+def test_of_two_servers_that_read_the_same_messages_one_is_overtaken(world):
+    place = Place(topic="flowledger.triggers", partition=0, offset=0)
+    messages, since = [Incoming(place, b"{", read_message(b"{"))], {(place.topic, 0): None}
+    assert world.do(take_in, messages, since) == {(place.topic, 0): 1}
+
+    with pytest.raises(Overtaken):
+        world.do(take_in, messages, since)
+
+    assert len(world.sql("SELECT * FROM set_aside")) == 1

@@ -63,6 +63,7 @@ def test_the_same_id_has_one_effect_and_other_content_is_refused(api):
     ("body", "words"),
     [
         ({"id": ""}, "1 to 255"),
+        ({"id": 10**20 + 1}, "Quote it"),
         ({"period": "tomorrow"}, "not a date"),
         ({"payload": [1]}, "dictionary"),
         ({"payload": {"x": "y" * 70_000}}, "64 KiB"),
