@@ -99,7 +99,10 @@ def add_life_cycle(subject: Subject, things: str, label: str) -> None:
         down: Annotated[int, "Levels downstream."] = 1,
         view: View = None,
         group_by: GroupBy = None,
+        as_of: AsOf = None,
     ) -> None:
         """Show what it depends on, and what depends on it."""
-        found = cli.get(things, name, "graph", up=up, down=down, view=view, group_by=group_by)
+        found = cli.get(
+            things, name, "graph", up=up, down=down, view=view, group_by=group_by, as_of=as_of
+        )
         cli.show(found, layouts.graph)

@@ -26,7 +26,10 @@ def create_app() -> FastAPI:
     # FastAPI silences this while it builds a body's validator, but ours are built on first use.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPIOffline(
-        title="Flowledger", redoc_url=None, swagger_ui_parameters={"validatorUrl": None}
+        title="Flowledger",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.gate = Gate()
     app.router.routes.insert(0, Dispatcher((route.path, route.build) for route in all_routes()))

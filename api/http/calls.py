@@ -57,6 +57,8 @@ class Call:
 
     @property
     def dry_run(self) -> bool:
+        if not self.request.scope["query_string"]:
+            return False
         try:
             return _FLAG.validate_python(self.request.query_params.get("dry_run", False))
         except ValidationError:

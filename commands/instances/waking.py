@@ -96,7 +96,11 @@ def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
         )
     if not changed:
         return
-    _wake(work, work.scan(WAITERS, after.slot))
+    for waiter in work.load_all(Instance, work.scan(WAITERS, after.slot)):
+        wait = waiter.waits_for
+        knows = wait and wait.cause == "upstream" and not wait.failed and after.outcome == "pending"
+        if not knows:
+            work.afterwards(place_again, waiter.id)
     # A wait on another project names no slot, so it hears of all its upstream's instances.
     if after.kind in ON_TICKS and work.find(WAITERS, OTHER_PROJECTS) is not None:
         for id in _names_of(work.load(Task, after.task_id)):

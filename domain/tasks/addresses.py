@@ -1,5 +1,6 @@
 """How one task names another: `task`, `workflow.task`, `project:workflow.task`, or an id."""
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
@@ -14,11 +15,12 @@ class Address(NamedTuple):
     workflow: str | None
     name: str
 
-    @classmethod
-    def parse(cls, text: str) -> "Address":
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def parse(text: str) -> "Address":
         project, _, local = normalized(text).rpartition(":")
         workflow, _, name = local.rpartition(".")
-        return cls(project or None, workflow or None, name)
+        return Address(project or None, workflow or None, name)
 
     def __str__(self) -> str:
         return f"{self.project}:{self.local}" if self.project else self.local

@@ -88,7 +88,8 @@ class TaskDefinition(Written):
 
     def given(self) -> dict[str, Any]:
         """Unlike `getattr`, it finds a type's key that is named like a method, such as `json`."""
-        return {name: value for name, value in self if name in self.model_fields_set}
+        values, given = vars(self) | (self.model_extra or {}), self.model_fields_set
+        return {name: values[name] for name in values if name in given}
 
     def revised(self, **changes: Any) -> Self:
         return super().revised(**{**(self.model_extra or {}), **changes})

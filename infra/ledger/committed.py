@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from cachetools import LRUCache
@@ -24,8 +25,15 @@ class Page:
 
     entries: dict[str, Any] = field(default_factory=dict)
     last: str | None = None
+    _in_order: list[tuple[str, Any]] | None = None
+
+    def in_order(self) -> list[tuple[str, Any]]:
+        if self._in_order is None:
+            self._in_order = sorted(self.entries.items())
+        return self._in_order
 
     def apply(self, changes: Mapping[str, Any]) -> None:
+        self._in_order = None
         for order, value in changes.items():
             if value is None:
                 self.entries.pop(order, None)
@@ -75,7 +83,11 @@ class Committed:
         page = self._pages.get(bucket)
         if page is None or (page.last is not None and not page.entries):
             page = self._pages[bucket] = self._fetch(index, [key], "")[key]
-        yield from sorted(page.entries.items())
+        if page.last is None:
+            return iter(page.in_order())
+        return chain(page.in_order(), self._entries_after(index, key, page))
+
+    def _entries_after(self, index: Index[Any], key: str, page: Page) -> Iterator[tuple[str, Any]]:
         while page.last is not None:
             page = self._fetch(index, [key], page.last + "\x01")[key]
             yield from page.entries.items()

@@ -26,6 +26,7 @@ from infra.ledger.application import Stream
 from infra.ledger.committed import Bucket, Committed
 
 _ABSENT = object()
+_VALUE = itemgetter(1)
 
 
 class UnitOfWork:
@@ -43,6 +44,7 @@ class UnitOfWork:
         self.entries: dict[Bucket, dict[str, Any]] = {}
         self.attachments: dict[str, bytes | None] = {}
         self._committed = committed
+        self._read: dict[str, Stream | None] = {}  # as committed
         self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
         self._settled = 0
         self._reason: str | None = None
@@ -72,12 +74,13 @@ class UnitOfWork:
         return stream.state if stream and isinstance(stream.state, kind) else None
 
     def load(self, kind: type[A], id: str) -> A:
-        return _expect(kind, id, self._stream(id))
+        return _expect(kind, id, self.streams.get(id) or self._stream(id))
 
     def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
         wanted = list(ids)
-        stored = self._committed.streams(id for id in wanted if id not in self.streams)
-        return [_expect(kind, id, self.streams.get(id) or stored[id]) for id in wanted]
+        if unread := [id for id in wanted if id not in self.streams and id not in self._read]:
+            self._read.update(self._committed.streams(unread))
+        return [self.load(kind, id) for id in wanted]
 
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
         if id in self.streams:
@@ -91,14 +94,14 @@ class UnitOfWork:
         return self.recall(type(state), state.id, int(made_at)) if made_at else None
 
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
-        text = key_text(key)
-        self._note_if_new((index.name, text))
-        entries = self._committed.entries(index, text)
-        if pending := dict(self.entries.get((index.name, text), ())):
-            kept = (entry for entry in entries if entry[0] not in pending)
-            added = sorted(entry for entry in pending.items() if entry[1] is not None)
-            entries = merge(kept, added, key=itemgetter(0))
-        return map(itemgetter(1), entries)
+        bucket = (index.name, key_text(key))
+        if not (pending := self.entries.get(bucket)):
+            self._note_if_new(bucket)
+            return map(_VALUE, self._committed.entries(index, bucket[1]))
+        pending = pending.copy()  # the caller may record while it scans
+        kept = (e for e in self._committed.entries(index, bucket[1]) if e[0] not in pending)
+        added = sorted(entry for entry in pending.items() if entry[1] is not None)
+        return map(_VALUE, merge(kept, added) if added else kept)
 
     def find(self, index: Index[V], key: Key = "") -> V | None:
         return next(self.scan(index, key), None)
@@ -112,6 +115,7 @@ class UnitOfWork:
     def new_id(self, kind: type[Aggregate]) -> str:
         id = self._mint(kind.stream_kind)
         self._new_ids.add(id)
+        self._read[id] = None
         return id
 
     def create(self, kind: type[A], id: str, event: Event, project: str | None = None) -> A:
@@ -205,9 +209,11 @@ class UnitOfWork:
         return self.streams[id]
 
     def _stream(self, id: str) -> Stream | None:
-        if id in self.streams or id in self._new_ids:
-            return self.streams.get(id)
-        return self._committed.stream(id)
+        if stream := self.streams.get(id):
+            return stream
+        if id not in self._read:
+            self._read[id] = self._committed.stream(id)
+        return self._read[id]
 
     def _note_if_new(self, bucket: Bucket) -> None:
         """Nothing can be stored under an id that was made a moment ago, so save the query."""
