@@ -9,6 +9,7 @@ from api.cli.declaring import Subject
 from api.cli.failures import Failure, Refused
 from api.cli.following import started
 from api.cli.options import (
+    AsOf,
     At,
     Force,
     GroupBy,
