@@ -13,10 +13,12 @@ from types import ModuleType
 from commands.access.founding import found
 from domain.access.actors import SYSTEM
 from domain.access.tokens import digest_of
+from domain.audit.checkpoints import SEED_BYTES
 from domain.projects.project import DEFAULT_PROJECT
 from infra.background.service import Service, running
 from infra.data_folder import DataFolder
 from infra.execution.passes import Passes
+from infra.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
@@ -57,7 +59,11 @@ async def running_services(
         stack.callback(reads.close)
         bus = Bus(Writer(ledger, clock), signals)
         stack.push_async_callback(bus.close)
-        key = folder.key("secrets.key", KEY_BYTES)
+        key = folder.key(SECRETS_KEY, KEY_BYTES)
+        keys = {SECRETS_KEY: key, SIGNING_KEY: folder.key(SIGNING_KEY, SEED_BYTES)}
+        await reads.run(
+            partial(require_shared_keys, folder=folder, keys=keys, replace=settings.accept_new_keys)
+        )
         await _found(bus, folder)
         await warming
 

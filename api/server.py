@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from infra.data_folder import DataFolder
-from infra.postgres.embedded import embedded_postgres
+from infra.data_folder import DataFolder, FolderInUse
+from infra.postgres.embedded import embedded_postgres, running_postgres
 from infra.settings import Settings
 
 if TYPE_CHECKING:
@@ -41,6 +41,17 @@ def site_for(settings: Settings) -> Iterator[Site]:
             return settings.database_url or stack.enter_context(embedded_postgres(folder.postgres))
 
         yield Site(folder, seat, starter.submit(database))
+
+
+@contextmanager
+def database_of(settings: Settings) -> Iterator[str]:
+    """The installation's database, whether or not a server is running on it."""
+    with ExitStack() as stack:
+        try:
+            url = stack.enter_context(site_for(settings)).database_url.result()
+        except FolderInUse:
+            url = stack.enter_context(running_postgres(DataFolder(settings.data_dir).postgres))
+        yield url
 
 
 def serve(

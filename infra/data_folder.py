@@ -12,7 +12,11 @@ from itertools import count
 from pathlib import Path
 
 
-class FolderInUse(Exception):
+class UnusableFolder(Exception):
+    pass
+
+
+class FolderInUse(UnusableFolder):
     pass
 
 
@@ -53,7 +57,15 @@ class DataFolder:
         if not path.exists():
             with self._drafted(secrets.token_hex(size) + "\n") as draft, suppress(FileExistsError):
                 os.link(draft, path)
-        return bytes.fromhex(path.read_text())
+        return self.existing_key(name)
+
+    def existing_key(self, name: str) -> bytes:
+        try:
+            return bytes.fromhex((self.path / name).read_text())
+        except ValueError:
+            raise UnusableFolder(
+                f"{self.path / name} is damaged. Put a copy in its place."
+            ) from None
 
     def write(self, path: Path, text: str) -> None:
         with self._drafted(text) as draft:

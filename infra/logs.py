@@ -1,6 +1,7 @@
 """What attempts print. It is stored in the database, outside the ledger, which keeps its hash."""
 
 import asyncio
+from datetime import datetime
 from hashlib import sha256
 
 from domain.kernel.errors import Unavailable
@@ -8,6 +9,7 @@ from infra.ledger.reading import Reads
 from projections.tables import Connection
 
 CHUNKS_A_READ = 16
+LOGS_A_DELETION = 200
 RETRY_PAUSE = 1.0
 MOST_RETRIES = 300
 
@@ -43,6 +45,32 @@ class LogWriter:
                 await asyncio.sleep(RETRY_PAUSE)
         self.size += len(chunk)
         self._hash.update(chunk)
+
+
+def logs_ended_before(
+    connection: Connection, time: datetime, after: tuple[str, int] = ("", 0)
+) -> list[tuple[str, int]]:
+    query = """
+        SELECT DISTINCT instance, attempt FROM log_chunks JOIN attempts USING (instance, attempt)
+        WHERE (instance, attempt) > (%s, %s) AND ended_at < %s ORDER BY 1, 2 LIMIT %s
+    """
+    rows = connection.execute(query, [*after, time, LOGS_A_DELETION])
+    return [(row["instance"], row["attempt"]) for row in rows]
+
+
+def delete_logs(connection: Connection, logs: list[tuple[str, int]]) -> None:
+    statement = "DELETE FROM log_chunks WHERE instance = %s AND attempt = %s"
+    with connection.transaction():
+        connection.cursor().executemany(statement, logs)
+
+
+def is_pruned(connection: Connection, instance: str, attempt: int, before: datetime) -> bool:
+    query = """
+        SELECT 1 FROM attempts a
+        WHERE instance = %s AND attempt = %s AND ended_at < %s AND log_size IS DISTINCT FROM 0
+        AND NOT EXISTS (SELECT FROM log_chunks WHERE (instance, attempt) = (a.instance, a.attempt))
+    """
+    return bool(connection.execute(query, [instance, attempt, before]).fetchone())
 
 
 def read_log(connection: Connection, instance: str, attempt: int, offset: int) -> bytes:

@@ -11,7 +11,8 @@ from pydantic_settings import SettingsError
 
 from api.cli.failures import Failure
 from api.cli.session import given
-from infra.data_folder import FolderInUse
+from domain.kernel.errors import Refusal
+from infra.data_folder import UnusableFolder
 from infra.postgres.errors import EmbeddedPostgresError
 from infra.settings import Settings
 
@@ -34,12 +35,20 @@ def settings_from(**options: Any) -> Settings:
         raise Failure(" ".join(problems)) from None
 
 
+def require_installation(settings: Settings) -> None:
+    if not settings.database_url and not (settings.data_dir / "postgres").is_dir():
+        raise Failure(
+            f"There is no installation in {settings.data_dir}. Name one with --data-dir, or its "
+            "database with FLOWLEDGER_DATABASE_URL."
+        )
+
+
 @contextmanager
 def explained(settings: Settings) -> Iterator[None]:
     """What an operator can mend gets one line. A fault of ours keeps its traceback."""
     try:
         yield
-    except (FolderInUse, EmbeddedPostgresError) as error:
+    except (UnusableFolder, EmbeddedPostgresError, Refusal) as error:
         raise Failure(error) from None
     except OSError as error:
         if error.errno == errno.EADDRINUSE:

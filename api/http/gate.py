@@ -4,7 +4,8 @@ from hmac import compare_digest
 
 from cachetools import LRUCache
 
-from domain.access.actors import Actor
+from api.http.allowance import Allowance
+from domain.access.actors import NOBODY, Actor
 from domain.access.tokens import digest_of, require_usable
 from domain.kernel.errors import NotAuthenticated
 from domain.kernel.names import is_id
@@ -19,6 +20,13 @@ class Gate:
 
     def __init__(self) -> None:
         self._genuine: LRUCache[str, Actor] = LRUCache(10_000)
+        self._allowances: dict[str, Allowance] = {}
+
+    def allowance(self, actor: Actor, rate: int) -> Allowance:
+        """Workers and health checks share one, so it has no rate that a stranger could use up."""
+        if actor.name not in self._allowances:
+            self._allowances[actor.name] = Allowance(None if actor is NOBODY else rate)
+        return self._allowances[actor.name]
 
     async def identify(self, reads: Reads, authorization: str | None) -> Actor:
         scheme, _, token = (authorization or "").strip().partition(" ")

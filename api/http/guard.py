@@ -1,13 +1,16 @@
 """What every request passes before its route: the token, the limits, and the parsing of JSON."""
 
+import asyncio
 import codecs
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
 
+from api.http.allowance import Allowance
 from api.http.gate import Gate
 from domain.access.actors import NOBODY, Actor
 from domain.kernel.errors import Invalid, TooLarge
@@ -15,6 +18,11 @@ from infra.ledger.envelope import refuse_nul
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
 MAX_URL_BYTES = 16 * 1024
+MAX_DEPTH = 64
+MAX_VALUES = 1_000_000
+BODY_SECONDS = 300
+# The console calls routes within this process, with its user in the scope under this key.
+SIGNED_IN = "flowledger.signed_in"
 
 
 class LimitedRoute(APIRoute):
@@ -28,17 +36,26 @@ class LimitedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             scope = request.scope
-            scope["actor"] = await self.identify(request)
+            scope["actor"] = actor = await self.identify(request)
             _check_url(scope["raw_path"] + scope["query_string"])
-            if scope["method"] == "GET":
-                return await handle(request)
-            return await handle(await _Loaded.of(request, takes_json))
+            state, body = request.app.state, bytearray()
+            allowance = state.gate.allowance(actor, state.services.settings.rate_limit)
+            allowance.admit()
+            try:
+                if scope["method"] == "GET":
+                    return await handle(request)
+                await _read_into(body, request, allowance)
+                return await handle(_Loaded.of(request, bytes(body), takes_json))
+            finally:
+                allowance.release(len(body))
 
         return guarded
 
 
 class GuardedRoute(LimitedRoute):
     async def identify(self, request: Request) -> Actor:
+        if signed_in := request.scope.get(SIGNED_IN):
+            return cast(Actor, signed_in)
         gate: Gate = request.app.state.gate
         reads = request.app.state.services.reads
         return await gate.identify(reads, request.headers.get("authorization"))
@@ -53,23 +70,18 @@ class _Loaded(Request):
     document: Any = None
 
     @classmethod
-    async def of(cls, request: Request, takes_json: bool) -> "_Loaded":
-        chunks, size = [], 0
-        declared = int(request.headers.get("content-length", 0))
-        async for chunk in request.stream():
-            if max(size := size + len(chunk), declared) > MAX_BODY_BYTES:
-                raise TooLarge(f"A request's body is at most {MAX_BODY_BYTES // 2**20} MiB.")
-            chunks.append(chunk)
+    def of(cls, request: Request, content: bytes, takes_json: bool) -> "_Loaded":
         headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         loaded = cls(request.scope, request.receive)
-        loaded.content = b"".join(chunks)
-        if takes_json and loaded.content:
+        loaded.content = content
+        if takes_json and content:
             try:
-                loaded.document = orjson.loads(loaded.content.removeprefix(codecs.BOM_UTF8))
+                loaded.document = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
             except orjson.JSONDecodeError as error:
                 raise Invalid(f"The body is not valid JSON in UTF-8: {error}.") from None
-            refuse_nul(loaded.content, loaded.document)
+            _check_shape(loaded.document)
+            refuse_nul(content, loaded.document)
         return loaded
 
     async def body(self) -> bytes:
@@ -77,6 +89,30 @@ class _Loaded(Request):
 
     async def json(self) -> Any:
         return self.document
+
+
+async def _read_into(body: bytearray, request: Request, allowance: Allowance) -> None:
+    declared = int(request.headers.get("content-length", 0))
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                if max(len(body) + len(chunk), declared) > MAX_BODY_BYTES:
+                    raise TooLarge(f"A request's body is at most {MAX_BODY_BYTES // 2**20} MiB.")
+                allowance.hold(len(chunk))
+                body += chunk
+    except (TimeoutError, ClientDisconnect):
+        raise Invalid(f"The whole body must arrive within {BODY_SECONDS} seconds.") from None
+
+
+def _check_shape(document: Any) -> None:
+    level, values = [document], 0
+    for _ in range(MAX_DEPTH + 1):
+        if not (containers := [each for each in level if isinstance(each, dict | list)]):
+            return
+        if (values := values + sum(map(len, containers))) > MAX_VALUES:
+            raise TooLarge(f"A request's body holds at most {MAX_VALUES:,} values.")
+        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
+    raise Invalid(f"A request's body is nested at most {MAX_DEPTH} deep.")
 
 
 def _check_url(url: bytes) -> None:

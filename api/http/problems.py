@@ -25,9 +25,11 @@ STATUSES: dict[type[Refusal], int] = {
     errors.Invalid: 422,
     errors.Locked: 423,
     errors.BaseVersionRequired: 428,
+    errors.TooMany: 429,
     errors.Unavailable: 503,
 }
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_RETRY = {"Retry-After": "1"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY, 503: _RETRY}
 
 
 class Place(Model):

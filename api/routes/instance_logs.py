@@ -10,9 +10,10 @@ from fastapi.responses import StreamingResponse
 from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.routing import PROJECT, Routes
+from commands.installation.retention import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
-from infra.logs import read_log
+from infra.logs import is_pruned, read_log
 from projections.instances import INSTANCES
 
 routes = Routes("Instances", f"{PROJECT}/instances")
@@ -39,12 +40,22 @@ async def instance_log(
     return StreamingResponse(chunks, media_type="text/plain; charset=utf-8", headers=headers)
 
 
+def _pruning_notice(query: Query, id: str, attempt: int) -> bytes:
+    with query.reader() as reader:
+        before = logs_pruned_before(reader)
+    if not (before and is_pruned(query.connection, id, attempt, before)):
+        return b""
+    return f"[This log was pruned, with all that ended before {before:%F %R} UTC.]\n".encode()
+
+
 async def _log_chunks(
     call: Call, id: str, attempt: int, offset: int, follow: bool, only_this_attempt: bool
 ) -> AsyncIterator[bytes]:
     def read(query: Query) -> tuple[dict[str, Any], bytes]:
         # The state first: a log is whole before its attempt is recorded as ended.
-        return current(query, INSTANCES, id), read_log(query.connection, id, attempt, offset)
+        view, chunk = current(query, INSTANCES, id), read_log(query.connection, id, attempt, offset)
+        is_live = view["state"] == "running" and view["attempts"] == attempt
+        return view, chunk or (b"" if offset or is_live else _pruning_notice(query, id, attempt))
 
     signals = call.services.signals
     with signals.watch(id) as watch:

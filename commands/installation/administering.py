@@ -19,27 +19,27 @@ from domain.runs.run import BUSY_RUNS, Run
 def set_paused(work: Work, paused: bool) -> None:
     require_installation_role(work.actor, "admin")
     if paused != is_paused(work):
-        _record(work, SchedulingPaused() if paused else SchedulingResumed())
+        record_on_installation(work, SchedulingPaused() if paused else SchedulingResumed())
 
 
 def change_key(work: Work, previous: str, key: str) -> None:
     require_installation_role(work.actor, "admin")
     if key != previous:
-        _record(work, KeyChanged(key=key, previous=previous))
+        record_on_installation(work, KeyChanged(key=key, previous=previous))
 
 
-def give_up_work_in_hand(work: Work) -> None:
+def give_up_work_in_hand(work: Work, has_plans: bool) -> None:
     """After a restore: what the original was in the middle of cannot go on here."""
     for instance in work.load_all(Instance, work.scan(RUNNING)):
-        message = "It was running when the export that this installation came from was made."
+        message = "It was running when the copy that this installation was restored from was made."
         report(work, instance.id, Report(instance.attempts, "lost", message))
         work.settle()
     # The plan of a backfill that was still being made is no part of an export.
-    for run in work.load_all(Run, work.scan(BUSY_RUNS)):
+    for run in [] if has_plans else work.load_all(Run, work.scan(BUSY_RUNS)):
         work.record(run, runs.cancel(run))
 
 
-def _record(work: Work, event: Event) -> None:
+def record_on_installation(work: Work, event: Event) -> None:
     if installation := work.get(Installation, INSTALLATION):
         work.record(installation, [event])
     else:

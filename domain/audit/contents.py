@@ -6,6 +6,7 @@ file. The event that ends an attempt refers to its log.
 
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -26,6 +27,11 @@ class Content(NamedTuple):
     subject: str
     attempt: int | None = None
     """Whose log it is. A blob has none."""
+    time: str = ""
+
+    @property
+    def recorded_at(self) -> datetime:
+        return datetime.fromisoformat(self.time)
 
     @property
     def is_empty_log(self) -> bool:
@@ -62,7 +68,7 @@ def contents_of(envelope: bytes) -> list[Content]:
         blobs[data["digest"]] = None
     found = [Content(position, digest, subject) for digest in blobs]
     if "log_hash" in data:
-        found.append(Content(position, data["log_hash"], subject, data["attempt"]))
+        found.append(Content(position, data["log_hash"], subject, data["attempt"], event["time"]))
     return found
 
 

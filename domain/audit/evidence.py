@@ -16,6 +16,7 @@ from domain.audit.contents import Record, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
+from domain.audit.pruning import Absences
 from domain.audit.walk import cut_short, rewritten
 
 
@@ -65,7 +66,7 @@ def check_events(
     header: Record, records: Records, checkpoint: Checkpoint, keys: list[VerifierKey]
 ) -> int:
     """Returns how many there are."""
-    packed = Frontier()
+    packed, absences = Frontier(), Absences()
     while "event" in (record := records.take()):
         envelope, position = record["event"].encode(), record["position"]
         proof = _decoded(record["proof"])
@@ -73,8 +74,10 @@ def check_events(
             message = f"The event at position {position}, or its proof, was changed."
             raise Unverified(message, position)
         packed.append(envelope)
+        absences.see(envelope)
         for content in contents_of(envelope):
-            content.require(records.pieces_of(content))
+            absences.check(content, records.pieces_of(content))
+    absences.require_excused()
     if "seal" not in record or records.ahead is not None:
         raise Unverified("The pack does not end in its seal: lines were removed or added.")
     with blaming("The pack's seal"):

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any, Self
 
 from domain.kernel.aggregates import Aggregate, unexpected
@@ -7,7 +8,8 @@ INSTALLATION = "installation"  # the id of its one stream
 
 
 class Restored(Event, name="installation.restored"):
-    """All events before this one came from an export. Its original may still be running, so
+    """All events before this one came from an export or a backup.
+    Its original may still be running, so
     scheduling is paused.
     """
 
@@ -29,9 +31,15 @@ class KeyChanged(Event, name="installation.key_changed"):
     previous: str
 
 
+class LogsPruned(Event, name="installation.logs_pruned"):
+    before: datetime
+    """The logs of attempts that ended earlier are deleted. Their hashes stay."""
+
+
 class Installation(Aggregate, stream="installation"):
     paused: bool = False
     key: str | None = None
+    logs_pruned_before: datetime | None = None
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -45,6 +53,8 @@ class Installation(Aggregate, stream="installation"):
                 return self.replace(paused=False)
             case KeyChanged(key=key):
                 return self.replace(key=key)
+            case LogsPruned(before=before):
+                return self.replace(logs_pruned_before=before)
             case Restored():
                 return self.replace(paused=True, key=None)
         raise unexpected(fact)

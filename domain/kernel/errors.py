@@ -57,6 +57,10 @@ class TooLarge(Refusal):
     pass
 
 
+class TooMany(Refusal):
+    """This caller should slow down."""
+
+
 class Unavailable(Refusal):
     """Worth trying again soon."""
 

@@ -7,6 +7,7 @@ from itertools import chain
 import orjson
 
 from domain.audit.contents import Content, contents_of
+from domain.audit.pruning import Absences
 from domain.resources.resource import blob_key
 from infra.ledger.reading import Reads
 from projections.tables import Connection, Row
@@ -77,7 +78,7 @@ async def records(reads: Reads, contents: list[Content]) -> AsyncIterator[bytes]
         yield await reads.run(partial(lines, portion=portion))
 
 
-def require_intact(connection: Connection, contents: list[Content]) -> None:
+def require_intact(connection: Connection, contents: list[Content], absences: Absences) -> None:
     groups = portions(connection, contents)
     rows = chain.from_iterable(read_portion(connection, contents, group) for group in groups)
     ahead = next(rows, None)
@@ -92,7 +93,7 @@ def require_intact(connection: Connection, contents: list[Content]) -> None:
             ahead = next(rows, None)
 
     for n, content in enumerate(contents):
-        content.require(pieces(n))
+        absences.check(content, pieces(n))
 
 
 def _wanted(contents: list[Content], pieces: Iterable[Piece]) -> str:

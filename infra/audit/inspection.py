@@ -8,6 +8,7 @@ import psycopg
 
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
 from domain.audit.findings import Unverified, blaming
+from domain.audit.pruning import Absences
 from domain.audit.walk import Walk
 from infra.audit.contents import referred_to, require_intact
 from infra.audit.notary import Notary, checkpoints_after
@@ -42,26 +43,28 @@ def _inspect(
     ledger: Ledger, connection: Connection, notary: Notary, read_models: bool
 ) -> Iterator[Report]:
     # Checkpoints are read before the events that they cover, so those must all be there.
-    kept, walk, contents = notary.kept(), Walk(), 0
+    kept, walk, absences = notary.kept(), Walk(), Absences()
     [newest] = connection.execute("SELECT coalesce(max(size), 0) AS size FROM checkpoints")
     size, signed = tree_size(connection), _checkpoints(connection, newest["size"], kept)
     due = next(signed, None)
     while rows := _events(connection, walk.tree.size, size):
         for row in rows:
             _check_event(walk, row)
+            absences.see(row["state"])
             while due and due.size == walk.tree.size:
                 walk.reach(due)
                 due = next(signed, None)
-        require_intact(connection, referred := referred_to(row["state"] for row in rows))
-        contents += sum(not content.is_empty_log for content in referred)
+        require_intact(connection, referred_to(row["state"] for row in rows), absences)
         yield {"stage": "events", "done": walk.tree.size, "total": size}
     if due:
         walk.reach(due)
+    absences.require_excused()
     _require_no_strays(connection, size)
     if read_models:
         yield from _check_read_models(ledger, connection, size)
     tables = len(PROJECTIONS) if read_models else 0
-    yield {"verified": True, "events": size, "contents": contents, "read_models": tables}
+    counts = {"contents": absences.found, "pruned_logs": absences.pruned, "read_models": tables}
+    yield {"verified": True, "events": size, **counts}
 
 
 def _checkpoints(

@@ -9,11 +9,11 @@ from domain.audit.proofs import Span, consistency_spans, is_consistent
 from domain.audit.walk import cut_short, rewritten
 from domain.installation.installation import INSTALLATION, Installation
 from infra.data_folder import DataFolder
+from infra.keys import SIGNING_KEY
 from infra.ledger.application import Ledger
 from infra.ledger.tree import span_roots, tree_size
 from projections.tables import Connection
 
-KEY_FILE = "checkpoints.key"
 SIGNING_LOCK = int.from_bytes(b"flowsign")
 
 
@@ -25,6 +25,10 @@ class Signed(NamedTuple):
 
 class WrongKey(Unverified):
     pass
+
+
+def origin_of(installation_id: str) -> str:
+    return f"flowledger/{installation_id}"
 
 
 def checkpoints_after(connection: Connection, size: int, limit: int = 100) -> list[Signed]:
@@ -45,8 +49,7 @@ class Notary:
     """
 
     def __init__(self, ledger: Ledger, folder: DataFolder) -> None:
-        origin = f"flowledger/{ledger.installation_id}"
-        self.signer = Signer(origin, folder.key(KEY_FILE, SEED_BYTES))
+        self.signer = Signer(origin_of(ledger.installation_id), folder.key(SIGNING_KEY, SEED_BYTES))
         self._ledger = ledger
         self._folder = folder
         self._kept = folder.path / f"checkpoint-{ledger.installation_id}"
@@ -62,7 +65,9 @@ class Notary:
         if stream and isinstance(stream.state, Installation) and stream.state.key:
             return stream.state.key
         last = last_checkpoint(connection)
-        return last.key if last else str(self.signer.key)
+        # A restored backup brings the checkpoints of its original.
+        is_ours = last and last.key.startswith(f"{self.signer.origin}+")
+        return last.key if last and is_ours else str(self.signer.key)
 
     def sign(self, connection: Connection) -> Signed:
         """A checkpoint of all that is committed."""
@@ -72,7 +77,7 @@ class Notary:
             [root] = span_roots(connection, [Span(0, size)])
             for earlier in {self.kept(), Checkpoint.claimed_by(last.note) if last else None}:
                 if earlier:
-                    _require_extension(connection, earlier, size, root)
+                    require_extension(connection, earlier, size, root)
             if last and last.size == size:
                 return last
             self.require_key(connection)
@@ -84,13 +89,13 @@ class Notary:
     def require_key(self, connection: Connection) -> None:
         if self.key(connection) != str(self.signer.key):
             raise WrongKey(
-                f"This server's {KEY_FILE} is not the one that signs this ledger. Copy that file "
-                "from the other server's data folder or, if it is lost, run "
+                f"This server's {SIGNING_KEY} is not the one that signs this ledger. Copy that "
+                "file from the other server's data folder or, if it is lost, run "
                 "`flowledger audit rekey`."
             )
 
 
-def _require_extension(connection: Connection, earlier: Checkpoint, size: int, root: bytes) -> None:
+def require_extension(connection: Connection, earlier: Checkpoint, size: int, root: bytes) -> None:
     if earlier.size > size:
         raise cut_short(size, earlier)
     proof = span_roots(connection, consistency_spans(earlier.size, size))

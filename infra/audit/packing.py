@@ -8,6 +8,8 @@ from commands.work import Reader
 from domain.audit.contents import contents_of
 from domain.audit.evidence import Packer
 from domain.audit.proofs import inclusion_spans
+from domain.audit.pruning import PRUNED
+from domain.installation.installation import INSTALLATION
 from domain.instances.instance import Instance
 from domain.resources.resource import Resource, Script
 from domain.tasks.definition import split_pin
@@ -43,6 +45,16 @@ async def packed_lines(reads: Reads, packer: Packer, where: Where) -> AsyncItera
             async for piece in records(reads, contents_of(row["state"])):
                 yield piece
         after = rows[-1]["position"]
+    for row in await reads.run(partial(_last_pruning, size=packer.checkpoint.size)):
+        yield packer.event(row["position"], row["state"], row["proof"])
+
+
+def _last_pruning(connection: Connection, size: int) -> list[Row]:
+    """It accounts for the logs that a pack lacks, and says nothing of any project."""
+    query = """SELECT max(notification_id) FROM events
+               WHERE originator_id = %s AND topic = %s AND notification_id <= %s"""
+    [row] = connection.execute(query, [INSTALLATION, PRUNED, size])
+    return _proven(connection, Where(position=row["max"]), size, 0) if row["max"] else []
 
 
 def _proven(connection: Connection, where: Where, size: int, after: int) -> list[Row]:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 
 import orjson
 
@@ -35,21 +36,21 @@ class Loader:
     """It loads while the export is checked: its rows count only if the transaction commits."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._tree = Frontier()
+        self.connection = connection
+        self.tree = Frontier()
         self._rows: dict[str, list[tuple[object, ...]]] = {table: [] for table in _COLUMNS}
         self._weight = 0
         self._last_time = ""
         self._installation_version = 0
 
     def event(self, envelope: bytes) -> None:
-        event, hashes = orjson.loads(envelope), self._tree.append(envelope)
+        event, hashes = orjson.loads(envelope), self.tree.append(envelope)
         if event["type"] not in EVENT_TYPES:
-            raise Conflict(f"The export holds {event['type']} events. Upgrade this Flowledger.")
+            raise Conflict(f"It holds {event['type']} events. Upgrade this Flowledger.")
         self._last_time = event["time"]
         self._installation_version += event["subject"] == INSTALLATION
         indexed = (event["subject"], event["streamversion"], event["type"])
-        self._add("events", (*indexed, envelope, self._tree.size, hashes), len(envelope))
+        self._add("events", (*indexed, envelope, self.tree.size, hashes), len(envelope))
 
     def content(self, content: Content, pieces: Iterable[bytes]) -> Iterator[bytes]:
         """Stores the pieces as they pass."""
@@ -61,16 +62,16 @@ class Loader:
             else:
                 statement = """INSERT INTO attachments AS a VALUES (%s, %b) ON CONFLICT (key)
                     DO UPDATE SET content = substr(a.content, 1, %s) || excluded.content"""
-                self._connection.execute(statement, [blob_key(content.digest), piece, start])
+                self.connection.execute(statement, [blob_key(content.digest), piece, start])
             start += len(piece)
             yield piece
 
     def closing_fact(self, event: Restored) -> Fact:
-        [row] = self._connection.execute("SELECT clock_timestamp() AS now")
+        [row] = self.connection.execute("SELECT clock_timestamp() AS now")
         serial = secrets.token_hex(10)
         return Fact(
             id=f"event_{serial}",
-            position=self._tree.size + 1,
+            position=self.tree.size + 1,
             time=max(row["now"], datetime.fromisoformat(self._last_time)),
             subject=INSTALLATION,
             stream_version=self._installation_version + 1,
@@ -84,7 +85,7 @@ class Loader:
 
     def flush(self) -> None:
         for table, rows in self._rows.items():
-            with self._connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+            with self.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
                 copy.set_types(_COLUMNS[table])
                 for row in rows:
                     copy.write_row(row)
@@ -117,9 +118,10 @@ def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
         connection.execute("UPDATE installation SET views_version = ''")
 
 
-def bring_up(ledger: Ledger, progress: Progress) -> None:
+def bring_up(ledger: Ledger, progress: Progress, has_plans: bool = False) -> None:
     rebuild(ledger, progress)
+    handle = partial(give_up_work_in_hand, has_plans=has_plans)
     with closing(Writer(ledger)) as writer:
-        [outcome] = writer.commit([Command(SYSTEM, give_up_work_in_hand)]).outcomes
+        [outcome] = writer.commit([Command(SYSTEM, handle)]).outcomes
     if isinstance(outcome, Exception):
         raise outcome

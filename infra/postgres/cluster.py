@@ -53,7 +53,11 @@ def prepare(programs: Programs) -> str:
             f"{data} holds data of PostgreSQL {version}, and this release runs PostgreSQL "
             f"{MAJOR_VERSION}. Convert it with pg_upgrade, or use the release that made it."
         )
-    return (programs.folder / _PASSWORD).read_text().strip()
+    return password_of(programs.folder)
+
+
+def password_of(folder: Path) -> str:
+    return (folder / _PASSWORD).read_text().strip()
 
 
 def _create(programs: Programs) -> None:

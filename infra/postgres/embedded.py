@@ -12,7 +12,7 @@ from infra.postgres import cluster
 from infra.postgres.errors import EmbeddedPostgresError
 from infra.postgres.programs import Child, programs_for
 
-__all__ = ["EmbeddedPostgresError", "embedded_postgres"]
+__all__ = ["EmbeddedPostgresError", "embedded_postgres", "running_postgres"]
 
 _PORT = "5432"  # only names the socket file
 _MAX_SOCKET_PATH_BYTES = 103
@@ -68,8 +68,22 @@ def _start(folder: Path, stack: ExitStack) -> str:
         programs.running("postgres", "-D", programs.path_to(cluster.DATA), *settings)
     )
     _wait_until_ready(server, folder / cluster.PID_FILE)
-    host = stack.enter_context(_usable_as_host(folder, folder_fd)) / cluster.DATA
-    quoted_host = re.sub(r"['\\]", r"\\\g<0>", str(host))
+    return _conninfo(stack.enter_context(_usable_as_host(folder, folder_fd)), password)
+
+
+@contextmanager
+def running_postgres(folder: Path) -> Iterator[str]:
+    """A connection string for the database in `folder`, which another process is running."""
+    folder_fd = os.open(folder, os.O_RDONLY)
+    try:
+        with _usable_as_host(folder, folder_fd) as alias:
+            yield _conninfo(alias, cluster.password_of(folder))
+    finally:
+        os.close(folder_fd)
+
+
+def _conninfo(folder: Path, password: str) -> str:
+    quoted_host = re.sub(r"['\\]", r"\\\g<0>", str(folder / cluster.DATA))
     return (
         f"host='{quoted_host}' port={_PORT} dbname=postgres user={cluster.USER} password={password}"
     )

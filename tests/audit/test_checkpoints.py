@@ -44,7 +44,7 @@ def test_one_key_signs_until_an_admin_changes_it(start_server, tmp_path, monkeyp
     eventually(lambda: position in [each["size"] for each in first.items("/ledger/checkpoints")])
     key = first.get("/ledger/key")
 
-    second = start_server(data_dir=tmp_path / "other").admin
+    second = start_server(data_dir=tmp_path / "other", accept_new_keys=True).admin
     Cli(first)("audit", "verify", "--key", key, "--no-read-models")
 
     assert second.get("/ledger/key") == key

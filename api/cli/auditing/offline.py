@@ -25,6 +25,7 @@ from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
 from domain.audit.contents import Content, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
+from domain.audit.pruning import Absences
 from domain.audit.walk import Walk
 
 EVENTS_A_STEP = 10_000
@@ -49,7 +50,7 @@ class Export:
             self.checkpoint = opened(self.note, keys)
         self.key = signer_of(self.note, keys)
         self._earlier = trust.earlier(keys)
-        self._walk, self._contents = Walk(), 0
+        self._walk, self._absences = Walk(), Absences()
 
     def verify(self, advance: Advance, sink: Sink | None = None) -> Document:
         walk, size = self._walk, self.checkpoint.size
@@ -75,6 +76,7 @@ class Export:
                     walk.reach(earlier.checkpoint)
             read_up_to(size)
             walk.reach(self.checkpoint)
+            self._absences.require_excused()
             rests = {
                 EVENTS: events.read(1),
                 LEAVES: leaves.read(1),
@@ -83,7 +85,8 @@ class Export:
             if name := next((name for name, rest in rests.items() if rest), None):
                 message = f"{name} goes on past position {size}, where the checkpoint ends."
                 raise Unverified(message, size + 1)
-        return verdict(self.checkpoint, self.key, len(self._earlier), contents=self._contents)
+        counts = {"contents": self._absences.found, "pruned_logs": self._absences.pruned}
+        return verdict(self.checkpoint, self.key, len(self._earlier), **counts)
 
     def _read(
         self, lines: Iterable[bytes], leaves: BinaryIO, records: Records, sink: Sink | None
@@ -91,12 +94,12 @@ class Export:
         for line in lines:
             envelope = line.removesuffix(b"\n")
             self._walk.step(envelope, leaves.read(HASH_SIZE), HASH_SIZE)
+            self._absences.see(envelope)
             if sink:
                 sink.event(envelope)
             for content in contents_of(envelope):
                 pieces = records.pieces_of(content)
-                content.require(sink.content(content, pieces) if sink else pieces)
-                self._contents += not content.is_empty_log
+                self._absences.check(content, sink.content(content, pieces) if sink else pieces)
 
 
 def verify_pack(path: Path, trust: Trust, advance: Advance) -> Document:

@@ -6,11 +6,9 @@ from pathlib import Path
 from api.cli import hosting, terminal
 from api.cli.auditing.offline import Export
 from api.cli.connection import Document
-from api.cli.failures import Failure
 from api.composition import open_ledger
 from api.server import site_for
 from domain.installation.installation import Restored
-from domain.kernel.errors import Refusal
 from infra.audit.restoring import bring_up, restoring
 
 
@@ -20,11 +18,8 @@ def restore_export(export: Export, data_dir: Path | None) -> Document:
     with hosting.explained(settings), ExitStack() as stack:
         site = stack.enter_context(site_for(settings))
         ledger = stack.enter_context(closing(open_ledger(site.database_url.result())))
-        try:
-            with terminal.progress("Loading") as advance, restoring(ledger, event) as loader:
-                found = export.verify(advance, loader)
-            with terminal.progress("Making the read models") as advance:
-                bring_up(ledger, advance)
-        except Refusal as refusal:
-            raise Failure(refusal) from None
+        with terminal.progress("Loading") as advance, restoring(ledger, event) as loader:
+            found = export.verify(advance, loader)
+        with terminal.progress("Making the read models") as advance:
+            bring_up(ledger, advance)
     return found

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from api.cli import discovery, terminal
 from api.cli.declaring import query
-from api.cli.failures import Failure
 from api.cli.session import Session
 
 
@@ -33,8 +32,7 @@ def _offline(data_dir: Path | None, advance: terminal.Advance) -> int:
     from api.server import rebuild_offline
 
     settings, reached = hosting.settings_from(data_dir=data_dir), 0
-    if not settings.database_url and not (settings.data_dir / "postgres").is_dir():
-        raise Failure(f"There is no installation in {settings.data_dir}. Name one with --data-dir.")
+    hosting.require_installation(settings)
 
     def on_progress(position: int, head: int) -> None:
         nonlocal reached

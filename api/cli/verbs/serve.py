@@ -13,6 +13,9 @@ def serve(
     data_dir: Annotated[Path | None, "Where its keys, first token and database live."] = None,
     port: Annotated[int | None, "Default: 8470. With 0, any that is free."] = None,
     host: Annotated[str | None, "The address to listen on. Default: 127.0.0.1."] = None,
+    accept_new_keys: Annotated[
+        bool, "The installation's keys are lost: use this folder's."
+    ] = False,
 ) -> None:
     """Run the server, with its scheduler, worker and database.
 
@@ -23,7 +26,9 @@ def serve(
     from api.cli import hosting
     from infra.monitoring.logging import start_logging
 
-    settings = hosting.settings_from(data_dir=data_dir, port=port, host=host)
+    settings = hosting.settings_from(
+        data_dir=data_dir, port=port, host=host, accept_new_keys=accept_new_keys or None
+    )
     start_logging(settings)
     with hosting.explained(settings), ExitStack() as stack:
 

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Annotated
+
+from api.cli import discovery, terminal
+from api.cli.declaring import local
+from api.cli.failures import Failure
+
+
+@local
+def backup(
+    file: Path, *, data_dir: Annotated[Path | None, "The installation's folder."] = None
+) -> None:
+    """Write the whole installation to a new file: events, logs, files, secrets, cursors and keys.
+
+    Run it on a server's machine, with that server's settings, whether it is serving or not.
+    Whoever has the file can read every secret.
+    """
+    from api.cli import hosting
+    from api.server import database_of
+    from infra.backups.taking import take_backup
+    from infra.data_folder import DataFolder
+
+    if file.exists():
+        raise Failure(f"{file} exists already. Name a new file.")
+    if not file.parent.is_dir():
+        raise Failure(f"There is no folder {file.parent}.")
+    running = None if data_dir else discovery.local_server()
+    settings = hosting.settings_from(data_dir=running.folder if running else data_dir)
+    hosting.require_installation(settings)
+    with (
+        hosting.explained(settings),
+        database_of(settings) as url,
+        NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as draft,
+        terminal.progress("Backing up") as advance,
+    ):
+        try:  # half a backup never has the name of a whole one
+            events = take_backup(url, DataFolder(settings.data_dir), draft, advance)
+            draft.flush()
+            os.fsync(draft)
+            Path(draft.name).rename(file)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    terminal.say(f"Backed up {events:,} events to {file}. It holds the keys, so keep it private.")

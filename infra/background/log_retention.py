@@ -1,0 +1,34 @@
+"""Removing the logs of attempts that ended long ago, if a setting asks for that."""
+
+from datetime import timedelta
+from functools import partial
+
+from commands.installation.retention import logs_pruned_before, prune_logs
+from domain.access.actors import SYSTEM
+from infra.background.service import Service
+from infra.ledger.batch import Command
+from infra.logs import delete_logs, logs_ended_before
+
+INTERVAL = 3600.0
+
+
+class LogRetention(Service):
+    """A pass deletes only what an earlier one announced in the ledger. So an export that is under
+    way, whose checkpoint does not cover the newest announcement, still finds its logs.
+    """
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.services.settings.log_retention_days is not None
+
+    async def run_once(self) -> float:
+        reads, days = self.services.reads, self.services.settings.log_retention_days or 0
+        if announced := await reads.with_reader(SYSTEM, logs_pruned_before):
+            last = ("", 0)
+            while logs := await reads.run(partial(logs_ended_before, time=announced, after=last)):
+                await reads.run(partial(delete_logs, logs=logs))
+                last = logs[-1]
+        before = reads.now() - timedelta(days=days)
+        if await reads.run(partial(logs_ended_before, time=before)):
+            await self.services.bus.submit(Command(SYSTEM, partial(prune_logs, before=before)))
+        return INTERVAL

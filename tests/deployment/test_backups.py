@@ -1,0 +1,102 @@
+import zipfile
+
+import psycopg
+import pytest
+
+from infra.data_folder import UnusableFolder
+from tests.support.cli import Cli, invoke
+from tests.support.client import shell
+from tests.support.clock import eventually
+from tests.support.gates import Gate
+
+
+def restore(file, folder, url):
+    return invoke("restore", file, "--data-dir", folder, FLOWLEDGER_DATABASE_URL=url)
+
+
+def back_up(file, folder, url):
+    return invoke("backup", file, "--data-dir", folder, FLOWLEDGER_DATABASE_URL=url)
+
+
+def test_a_backup_taken_while_serving_comes_up_whole_and_paused(
+    start_process, start_server, database_url, tmp_path
+):
+    old, gate, file = start_process().admin, Gate(tmp_path), tmp_path / "backup.zip"
+    once = {"body": {"name": "once"}, "headers": {"Idempotency-Key": "k"}}
+    first_answer = old.post("/projects", **once)
+    old.put("secrets/KEY", {"value": "hunter2"})
+    old.put("resources/data.bin", b"\xff\x00\\\t\n")
+    code = 'test "$KEY" = hunter2 && wc -c < data.bin'
+    old.apply("w", {"a": shell(code, secrets=["KEY"], resources=["data.bin"])})
+    old.run("w")
+    old.apply("long", {"a": shell(f"echo begun; {gate.code}")})
+    old.post("workflows/long/run")
+    eventually(lambda: old.log("long.a"))
+    kept = tmp_path / "kept"
+    kept.write_text(old.get("/ledger/checkpoint"))
+    events = old.send("GET", "/ledger/events").content
+
+    assert invoke("backup", file, "--data-dir", tmp_path / "data").code == 0
+    gate.open()
+    assert restore(file, tmp_path / "new", database_url).code == 0
+    new = start_server(data_dir=tmp_path / "new").admin
+
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert new.send("GET", "/ledger/events").content.startswith(events)
+    assert new.get("/scheduling")["paused"]
+    assert (new.log("w.a"), new.log("long.a")) == ("5\n", "begun\n")
+    assert "restored" in new.instance("long.a", "failed")["message"]
+    assert new.post("/projects", **once) == first_answer
+    keys = [api.get("/ledger/key") for api in (old, new)]
+    assert all(a != b for a, b in zip(*(key.split("+", 2) for key in keys), strict=True))
+    Cli(new)("audit", "verify", "--key", keys[0], "--key", keys[1], "--against", kept)
+    new.post("/scheduling/resume")
+    assert new.run("w")["state"] == "succeeded"
+
+
+def test_a_restore_keeps_cursors_and_nothing_of_a_damaged_backup(
+    start_server, database_url, databases, tmp_path
+):
+    start_server().stop()
+    with psycopg.connect(database_url) as connection:
+        connection.execute("INSERT INTO flowledger.leases VALUES ('r', 'old', 'infinity', 2)")
+    good, bad, empty = tmp_path / "good", tmp_path / "bad", databases()
+    assert back_up(good, tmp_path / "data", database_url).code == 0
+    with zipfile.ZipFile(good) as source, zipfile.ZipFile(bad, "w") as edited:
+        for name in source.namelist():
+            edited.writestr(name, source.read(name).replace(b'"default"', b'"another"'))
+
+    assert "not those that its checkpoint covers" in restore(bad, tmp_path / "new", empty).err
+    for content in (good.read_bytes()[:-200], b""):
+        bad.write_bytes(content)
+        assert "is damaged, or is not a backup" in restore(bad, tmp_path / "new", empty).err
+    assert "events already" in restore(good, tmp_path / "new", database_url).err
+    assert "new data folder" in restore(good, tmp_path / "data", empty).err
+    assert "exists already" in back_up(good, tmp_path / "data", database_url).err
+    assert "secrets.key" in back_up(tmp_path / "x", tmp_path / "new", database_url).err
+    assert not list(tmp_path.glob("*x*"))
+
+    assert restore(good, tmp_path / "new", empty).code == 0
+    with psycopg.connect(empty) as connection:
+        query = "SELECT position, expires_at < now() FROM flowledger.leases WHERE name = 'r'"
+        assert connection.execute(query).fetchall() == [(2, True)]
+
+
+def test_a_server_with_other_keys_does_not_start_unless_told_that_they_are_lost(
+    start_server, tmp_path
+):
+    first, other = start_server(), tmp_path / "other"
+    first.admin.put("secrets/KEY", {"value": "hunter2"})
+    first.admin.apply("w", {"a": shell(secrets=["KEY"])})
+    first.stop()
+
+    with pytest.raises(UnusableFolder, match=r"secrets\.key and checkpoints\.key\. Copy"):
+        start_server(data_dir=other)
+    assert not (other / "admin.token").exists()
+
+    api = start_server(data_dir=other, accept_new_keys=True).admin
+    assert api.run("w")["state"] == "failed"
+    api.put("secrets/KEY", {"value": "hunter2"})
+    assert api.run("w")["state"] == "succeeded"
+    with pytest.raises(UnusableFolder, match="--accept-new-keys"):
+        start_server()
