@@ -97,6 +97,9 @@ class Session:
     def stream(self, *path: str, **query: Any) -> Iterator[bytes]:
         return self.connection.stream(self.path(*path), _named(query))
 
+    def text(self, *path: str) -> str:
+        return b"".join(self.stream(*path)).decode(errors="replace")
+
     def pages(self, *path: str, **query: Any) -> Iterator[Document]:
         query = {"limit": PAGE_SIZE} | query
         yield (page := self.get(*path, **query))

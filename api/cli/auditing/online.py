@@ -18,18 +18,14 @@ from domain.audit.evidence import require_extension
 from domain.audit.findings import Unverified, blaming
 
 
-def fetch_text(cli: Session, path: str) -> str:
-    return b"".join(cli.stream(path)).decode(errors="replace")
-
-
 def verify_server(cli: Session, trust: Trust, read_models: bool) -> Document:
-    keys = trust.keys(fetch_text(cli, "/ledger/key"))
+    keys = trust.keys(cli.text("/ledger/key"))
     earlier_ones, note = trust.earlier(keys), None
     # If it will not sign, the inspection says more exactly why.
     with suppress(Refused):
-        note = fetch_text(cli, "/ledger/checkpoint")
+        note = cli.text("/ledger/checkpoint")
     found = _inspection(cli, read_models)
-    note = note or fetch_text(cli, "/ledger/checkpoint")
+    note = note or cli.text("/ledger/checkpoint")
     with blaming("The server's checkpoint"):
         checkpoint = opened(note, keys)
     for earlier in earlier_ones:

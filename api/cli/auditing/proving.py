@@ -1,4 +1,7 @@
-"""The verbs that prove: keys, checkpoints, exports, evidence, and their verification."""
+"""The verbs that prove: keys, checkpoints, exports, evidence, and their verification.
+
+Each imports the verifier when it runs, since `--help` loads every verb.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -6,22 +9,9 @@ from pathlib import Path
 from typing import Annotated
 
 from api.cli import terminal
-from api.cli.auditing.offline import Export, verify_pack
-from api.cli.auditing.online import fetch_text, verify_server
-from api.cli.auditing.trust import (
-    CHECKPOINT,
-    CONTENTS,
-    EVENTS,
-    KEY,
-    LEAVES,
-    Trust,
-    note_at,
-)
 from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.session import Session
-from domain.audit.checkpoints import Checkpoint
-from domain.audit.findings import Unverified, blaming
 
 Keys = Annotated[list[str] | None, "A verifier key that you trust, or a file that holds it."]
 Against = Annotated[list[Path] | None, "A checkpoint or export that you kept. Repeat for more."]
@@ -29,13 +19,13 @@ Against = Annotated[list[Path] | None, "A checkpoint or export that you kept. Re
 
 def key(cli: Session) -> None:
     """Print the public key of checkpoints. Keep it where the operators cannot change it."""
-    text = fetch_text(cli, "/ledger/key")
+    text = cli.text("/ledger/key")
     cli.show({"key": text}, "{key}".format_map)
 
 
 def checkpoint(cli: Session) -> None:
     """Print a signed checkpoint of all events so far. Keep it, to verify against later."""
-    note = fetch_text(cli, "/ledger/checkpoint")
+    note = cli.text("/ledger/checkpoint")
     if cli.json:
         cli.show({"note": note})
     else:
@@ -49,16 +39,19 @@ def rekey(cli: Session) -> None:
 
 def export(cli: Session, folder: Path) -> None:
     """Write all events, logs and files, and a checkpoint, to a new folder. It holds no secret."""
+    from api.cli.auditing.trust import CHECKPOINT, CONTENTS, EVENTS, KEY, LEAVES
+    from domain.audit.checkpoints import Checkpoint
+
     if folder.exists() and any(folder.iterdir()):
         raise Failure(f"{folder} is not empty. Name a new folder.")
-    note = fetch_text(cli, "/ledger/checkpoint")
+    note = cli.text("/ledger/checkpoint")
     size = Checkpoint.claimed_by(note).size
     with terminal.progress("Exporting events") as advance:
         _save(folder / EVENTS, _counted(cli.stream("/ledger/events", size=size), advance, size))
     _save(folder / LEAVES, cli.stream("/ledger/leaves", size=size))
     with terminal.progress("Exporting logs and files") as advance:
         _save(folder / CONTENTS, _counted(cli.stream("/ledger/contents", size=size), advance, None))
-    _save(folder / KEY, [fetch_text(cli, "/ledger/key").encode(), b"\n"])
+    _save(folder / KEY, [cli.text("/ledger/key").encode(), b"\n"])
     _save(folder / CHECKPOINT, [note.encode()])  # last, so that half an export is seen to be one
     message = "Exported {events:,} events. To check them: flowledger audit verify {folder}"
     cli.show({"events": size, "folder": str(folder)}, message.format_map)
@@ -72,6 +65,10 @@ def evidence(
     against: Against = None,
 ) -> None:
     """Write an evidence pack: the events of one instance or project, each with its proof."""
+    from api.cli.auditing.trust import note_at
+    from domain.audit.checkpoints import Checkpoint
+    from domain.audit.findings import blaming
+
     if file.exists():
         raise Failure(f"{file} exists already. Name a new file.")
     sizes = []
@@ -98,6 +95,10 @@ def verify(
     PATH is an export or an evidence pack, and needs no server. Without it, the running
     installation is checked.
     """
+    from api.cli.auditing.offline import Export, verify_pack
+    from api.cli.auditing.online import verify_server
+    from api.cli.auditing.trust import Trust
+
     with verifying(cli):
         trust = Trust.of(key, against)
         if path is None:
@@ -129,7 +130,9 @@ def restore(
 
     Do it before the first `serve`. It gets a new origin and key, and its scheduling is paused.
     """
+    from api.cli.auditing.offline import Export
     from api.cli.auditing.restoring import restore_export
+    from api.cli.auditing.trust import Trust
 
     with verifying(cli):
         found = restore_export(Export(folder, Trust.of(key, against)), data_dir)
@@ -142,6 +145,8 @@ def restore(
 
 @contextmanager
 def verifying(cli: Session) -> Iterator[None]:
+    from domain.audit.findings import Unverified
+
     try:
         yield
     except Unverified as fault:
@@ -159,6 +164,8 @@ def _summary(found: Document) -> str:
     }
     lines = [f"Verified {found['events']:,} events{about}."]
     lines += [f"{what} that agree: {count:,}" for what, count in counts.items() if count]
+    if pruned := found.get("pruned_logs"):
+        lines.append(f"Logs that retention pruned, as events announce: {pruned:,}")
     return "\n".join([*lines, f"Root: {found['root']}", f"Key: {found['key']}"])
 
 

@@ -1,0 +1,136 @@
+"""An installation with 100,000 tasks and a million finished instances, beside a tenth of that.
+
+Each is built through real commands, which takes long, and is kept in the user's cache folder. Its
+tasks are virtual, so that building it starts no million processes.
+"""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+
+from platformdirs import user_cache_path
+
+from benchmarks import workloads
+from benchmarks.client import Client
+from benchmarks.figures import Figure
+from benchmarks.installation import FLOWLEDGER, Installation, environment, installation
+from benchmarks.workloads import seconds
+
+TASKS_A_WORKFLOW = 1000
+DAYS = 100
+FIRST_DAY = date(2024, 1, 1)
+
+
+def figures() -> Iterator[Figure]:
+    for workflows in (10, 100):
+        folder = built(workflows)
+        print(f"With {workflows * TASKS_A_WORKFLOW:,} tasks, and ten times as many instances:")
+        with installation(folder) as server:
+            yield Figure("Restart to serving", server.seconds_to_start, "s", 5)
+            yield Figure("Idle CPU", server.idle_cpu_percent(), "%", 1)
+            yield from reading(server.client, workflows)
+            yield from workloads.figures_of(server.client)
+            yield Figure("A CLI verb", cli_ms(server), "ms", 250)
+            yield Figure("Server memory", server.memory_mb(), "MB", 500)
+
+
+def built(workflows: int) -> Path:
+    folder = user_cache_path("flowledger") / f"size-{workflows}"
+    if not (done := folder / "built").exists():
+        with installation(folder) as server:
+            before = _bytes_stored(folder)
+            _grow(server.client, workflows)
+        instances = workflows // 10 * TASKS_A_WORKFLOW * DAYS
+        print(f"Bytes stored an instance: {(_bytes_stored(folder) - before) / instances:,.0f}")
+        done.touch()
+    return folder
+
+
+def _grow(client: Client, workflows: int) -> None:
+    """Every task is due once a year, half a year from now. A tenth have run for 100 days."""
+    month = (datetime.now(UTC).month + 5) % 12 + 1
+    ended = {"cycle": "day", "at": "02:00", "end": FIRST_DAY + timedelta(days=DAYS - 1)}
+    for number in range(workflows):
+        tasks = {
+            f"t{n}": {
+                "type": "virtual",
+                "tags": [f"g{n % 50}"],
+                "after": [f"t{n - 1}"] * (n % 4 > 0),
+            }
+            for n in range(TASKS_A_WORKFLOW)
+        }
+        file = {"workflow": f"w{number}", "folder": f"area{number % 7}", "tasks": tasks}
+        if number % 10 == 0:
+            client.post("apply?submit=true", file | {"schedule": ended})
+            request = {"workflow": f"w{number}", "from": FIRST_DAY, "to": ended["end"]}
+            run = client.post("backfills", request)
+            while run["state"] == "running":
+                run = client.get(f"runs/{run['id']}?wait=600")
+        yearly = {"cycle": "year", "months": [month], "days": [1]}
+        client.post("apply?submit=true", file | {"schedule": yearly})
+
+
+def reading(client: Client, workflows: int) -> Iterator[Figure]:
+    chance, head = Random(1), client.get("history?limit=1")["items"][0]["position"]
+    backfill = client.get("runs?kind=backfill&limit=1")["items"][0]["id"]
+
+    def task() -> str:
+        return f"w{chance.randrange(0, workflows, 10)}.t{chance.randrange(TASKS_A_WORKFLOW)}"
+
+    def day() -> date:
+        return FIRST_DAY + timedelta(days=chance.randrange(1, DAYS))
+
+    def instance() -> str:
+        return str(client.get(f"instances?task={task()}&to={day()}&limit=1")["items"][0]["id"])
+
+    for name, path in {
+        "Instances, a deep page": lambda: f"instances?to={day()}",
+        "Instances of a task": lambda: f"instances?task={task()}",
+        "Instances in a rare state": lambda: "instances?state=killed",
+        "Instances of a backfill": lambda: f"instances?run={backfill}&to={day()}",
+        "Instances by their task's tag": lambda: f"instances?q=tag:g{chance.randrange(50)}",
+        "Tasks of a workflow": lambda: f"tasks?workflow=w{chance.randrange(workflows)}",
+        "Tasks by tag": lambda: f"tasks?q=tag:g{chance.randrange(50)}",
+        "Tasks by part of a name": lambda: f"tasks?q={task()}",
+        "Workflows": lambda: "workflows",
+        "Runs": lambda: "runs",
+        "The folder tree": lambda: f"tree?folder=area{chance.randrange(7)}",
+        "Operation log, a deep page": lambda: f"history?cursor={chance.randrange(head)}",
+        "Operation log by type and actor": lambda: "history?type=task.saved&actor=admin",
+        "Feed by type": lambda: f"/events?type=task.released&after={chance.randrange(head)}",
+        "Explain": lambda: f"instances/{instance()}/explain",
+        "Timeline": lambda: f"instances/{instance()}/timeline",
+        "A task as of a moment": lambda: f"tasks/w0.t7?as_of={chance.randrange(5000, head)}",
+        "An inclusion proof": lambda: (
+            f"/ledger/proof/inclusion?position={chance.randrange(1, head)}&size={head}"
+        ),
+    }.items():
+        times = [_ms(client, path()) for _ in range(41)][1:]
+        yield Figure(f"{name}, 95th percentile", quantiles(times, n=20)[-1], "ms", 20)
+
+
+def cli_ms(server: Installation) -> float:
+    variables = environment(url=server.client.url, token=server.client.token)
+    command = [FLOWLEDGER, "instance", "list"]
+
+    def run() -> None:
+        subprocess.run(
+            command, env=variables, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+
+    return median(seconds(run) for _ in range(5)) * 1000
+
+
+def _ms(client: Client, path: str) -> float:
+    start = time.perf_counter()
+    client.send("GET", path)
+    client.receive()
+    return (time.perf_counter() - start) * 1000
+
+
+def _bytes_stored(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.glob("postgres/*/base/*/*"))
