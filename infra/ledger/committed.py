@@ -103,6 +103,11 @@ class Committed:
             row = connection.execute(query, [key], binary=True).fetchone()
         return row["content"] if row else None
 
+    def show_life(self) -> None:
+        """PostgreSQL ends a transaction that stays silent, taking it for a paused server's."""
+        with self.ledger.datastore.get_connection() as connection:
+            connection.execute("SELECT")
+
     def know_empty(self, bucket: Bucket) -> None:
         if bucket not in self._pages:
             self._pages[bucket] = Page()

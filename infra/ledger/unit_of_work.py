@@ -25,6 +25,8 @@ from domain.kernel.versions import VERSIONS
 from infra.ledger.application import Stream
 from infra.ledger.committed import Bucket, Committed
 
+EVENTS_A_SIGN_OF_LIFE = 1000
+
 _ABSENT = object()
 _VALUE = itemgetter(1)
 
@@ -200,6 +202,8 @@ class UnitOfWork:
         change = Change(fact, before, evolve(before, fact))
         self.stored_events.append(stored)
         self.changes.append(change)
+        if len(self.changes) % EVENTS_A_SIGN_OF_LIFE == 0:
+            self._committed.show_life()
         self._set(self.streams, id, Stream(change.after, version + 1))
         for name, key, order, value in index_changes(change):
             if (bucket := (name, key)) not in self.entries:
