@@ -35,7 +35,9 @@ class CuttingProxy:
             while True:
                 client, database = self._listener.accept()[0], socket.socket(socket.AF_UNIX)
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                database.connect(self._target)
+                if database.connect_ex(self._target):  # PostgreSQL is down
+                    _close(client, database)
+                    continue
                 self._sockets += [client, database]
                 for pair in ((client, database), (database, client)):
                     threading.Thread(target=self._pump, args=pair, daemon=True).start()
