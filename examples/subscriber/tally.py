@@ -9,8 +9,9 @@ import os
 import sqlite3
 import sys
 
-from kafka import KafkaConsumer
+from kafka import KafkaConsumer, TopicPartition
 
+TOPIC = "flowledger.events"
 SCHEMA = """
     CREATE TABLE IF NOT EXISTS seen (subject TEXT PRIMARY KEY, version INTEGER);
     CREATE TABLE IF NOT EXISTS tally (project, task, ending, n, UNIQUE (project, task, ending));
@@ -22,11 +23,11 @@ COUNT = "INSERT INTO tally VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET n = n +
 database = sqlite3.connect(sys.argv[1])
 database.executescript(SCHEMA)
 consumer = KafkaConsumer(
-    "flowledger.events",
     bootstrap_servers=os.environ["FLOWLEDGER_KAFKA_BOOTSTRAP_SERVERS"],
     api_version=os.environ.get("KAFKA_API_VERSION"),
     auto_offset_reset="earliest",
 )
+consumer.assign([TopicPartition(TOPIC, n) for n in consumer.partitions_for_topic(TOPIC)])
 
 
 def count(event):

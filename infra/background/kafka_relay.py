@@ -44,6 +44,7 @@ class KafkaRelay(Service):
             self._is_behind = await self._relay_events()
             if not self._is_behind:
                 await self._relay_checkpoints()
+                self._producer.close_if_idle()
         except Exception as error:
             await asyncio.sleep(status.failed(error))
             return 0

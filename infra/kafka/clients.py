@@ -1,7 +1,8 @@
 """Making kafka-python's clients from the settings."""
 
+import gc
 import logging
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from domain.kernel.model import did_you_mean
 from infra.settings import Settings
@@ -18,11 +19,21 @@ _DEFAULTS = {
 }
 
 
+class Client(NamedTuple):
+    api: Any
+    cluster: Any
+    """What it knows of brokers, topics and partitions."""
+
+
 def new_client(
     role: Literal["KafkaProducer", "KafkaConsumer"], settings: Settings, **fixed: Any
-) -> Any:
+) -> Client:
     """One set of options serves both clients. `fixed` is what our guarantees rest on."""
     import kafka  # type: ignore[import-untyped]
+
+    # The library leaves the socket of each refused connection to the collector, which this server
+    # rarely runs. An outage makes one client after another, so it never uses up the descriptors.
+    gc.collect()
 
     # It logs several errors for each attempt to connect. We log an outage once.
     is_debugging = logging.getLogger(__name__).isEnabledFor(logging.DEBUG)
@@ -36,5 +47,16 @@ def new_client(
     if isinstance(version := options.get("api_version"), list | str):
         parts = version.split(".") if isinstance(version, str) else version
         options["api_version"] = tuple(map(int, parts))
-    kind = getattr(kafka, role)
-    return kind(**{name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG})
+    kind, networks = getattr(kafka, role), []
+
+    def network(**config: Any) -> Any:
+        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
+        return networks[0]
+
+    own = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
+    try:
+        return Client(kind(**own, kafka_client=network), networks[0].cluster)
+    except Exception:
+        for each in networks:  # a client that finds no broker leaves its thread and sockets behind
+            each.close()
+        raise

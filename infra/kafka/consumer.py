@@ -1,6 +1,7 @@
 """Reading trigger topics from offsets that the ledger keeps. There is no consumer group."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -28,12 +29,21 @@ class Consumer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client: Any = None
+        self._cluster: Any = None
 
-    def partitions(self, topics: Iterable[str]) -> set[Partition]:
+    def partitions(self, topics: Collection[str]) -> set[Partition]:
         """A topic that does not exist yet has none."""
-        self._client = self._client or new_client("KafkaConsumer", self._settings, **_FIXED)
-        self._client.bootstrap(PATIENCE * 1000)
-        return {(topic, n) for topic in topics for n in self._client.partitions_for_topic(topic)}
+        if self._client is None:
+            self._client, self._cluster = new_client("KafkaConsumer", self._settings, **_FIXED)
+        # The consumer's own `partitions_for_topic` waits for ever if no broker answers.
+        self._cluster.set_topics(topics)
+        update, answered = self._cluster.request_update(), threading.Event()
+        update.add_both(lambda _: answered.set())
+        if not answered.wait(PATIENCE) or update.failed():
+            raise ConnectionError(
+                f"The brokers cannot be reached: {update.exception or 'timed out'}"
+            )
+        return {(t, n) for t in topics for n in self._cluster.partitions_for_topic(t) or ()}
 
     def start_at(self, offsets: Offsets) -> None:
         from kafka import TopicPartition  # type: ignore[import-untyped]
@@ -52,7 +62,6 @@ class Consumer:
         return [_incoming(record) for records in found.values() for record in records]
 
     def lag(self) -> dict[Partition, int]:
-        """It asks the brokers, so it also finds out if they are gone, which a poll does not."""
         client, patience = self._client, PATIENCE * 1000
         ends = (
             client.end_offsets(list(client.assignment()), patience) if client.assignment() else {}

@@ -4,6 +4,7 @@ The library can fail one batch and then deliver the next. So each partition's sh
 as a single batch, which lands whole or not at all, and the next page waits for the answer.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from infra.settings import Settings
 
 MOST_BYTES_A_PAGE = 512 * 1024
 
+_IDLE_SECONDS = 60
 _DELIVERY_SECONDS = 25
 _FIXED = {
     "acks": -1,
@@ -37,11 +39,13 @@ class Producer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._client: Any = None
+        self._used_at = 0.0
 
     def publish(self, records: Sequence[Record]) -> None:
         """If it raises, some may have been delivered all the same."""
+        self._used_at = time.monotonic()
         try:
-            self._client = self._client or new_client("KafkaProducer", self._settings, **_FIXED)
+            self._client = self._client or new_client("KafkaProducer", self._settings, **_FIXED).api
             for topic in {record.topic for record in records}:
                 self._look_up(topic)
             futures = [
@@ -54,6 +58,11 @@ class Producer:
         except Exception:
             self.close()  # one error that it cannot retry breaks a producer for good
             raise
+
+    def close_if_idle(self) -> None:
+        """In an outage an idle client would go on trying to connect, and nobody would notice."""
+        if time.monotonic() - self._used_at > _IDLE_SECONDS:
+            self.close()
 
     def close(self) -> None:
         client, self._client = self._client, None

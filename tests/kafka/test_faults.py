@@ -1,8 +1,13 @@
 import json
+import threading
 from collections import Counter, defaultdict
 
+import psutil
+import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_kafka_event
 
+from infra.kafka.consumer import Consumer
+from infra.settings import Settings
 from tests.support.clock import eventually
 
 # Two that the client retries, and two that break a producer.
@@ -29,7 +34,7 @@ def test_the_broker_restarts_a_trigger_comes_twice_and_a_malformed_one_first(
     admin = start_with_kafka().admin
     listen(admin)
     assert admin.run("load")["state"] == "succeeded"
-    eventually(lambda: not health(admin)["checks"]["kafka_relay"])
+    eventually(lambda: not any(map(health(admin)["checks"].get, ("kafka_relay", "kafka_consumer"))))
     assert health(admin)["ready"]
     assert admin.get("/kafka")["relay"]["lag"] > 0
     cluster.come_up()
@@ -98,3 +103,17 @@ def test_through_outages_errors_and_a_kill_each_trigger_counts_once_and_no_event
 
     checkpoint = admin.get("/ledger/checkpoint").encode()
     cluster.read("flowledger.checkpoints", lambda ms: checkpoint in [m.value() for m in ms])
+
+
+def test_trying_a_broker_that_is_down_uses_up_no_threads_or_descriptors(cluster):
+    cluster.go_down()
+    options = {"bootstrap_timeout_ms": 5}  # with no api_version, it connects as it is made
+    consumer = Consumer(Settings(kafka_bootstrap_servers=cluster.servers, kafka_options=options))
+    threads, descriptors = set(threading.enumerate()), psutil.Process().num_fds()
+
+    for _ in range(12):
+        with pytest.raises(Exception, match="Unable to bootstrap"):
+            consumer.partitions(["flowledger.triggers"])
+
+    assert psutil.Process().num_fds() < descriptors + 8
+    eventually(lambda: set(threading.enumerate()) <= threads, 10)
