@@ -27,12 +27,12 @@ def instances(
     where, of_tasks = Where(), list[Term]()
     for term in map(_as_state, search.terms):
         match term.field:
-            case "state" | "kind" | "task" | "run" if not term.negated:
-                column = "task_id" if term.field == "task" else term.field
+            case "state" | "kind" | "task" | "parent" | "run" if not term.negated:
+                column = "task_id" if term.field in ("task", "parent") else term.field
                 among[column] = among.get(column, set(term.values)) & set(term.values)
             case "state" | "kind":
                 among[term.field] -= set(term.values)
-            case "task":
+            case "task" | "parent":
                 require(where, term, *one_of("task_id", term.values))
             case "run" | "id":
                 require(where, term, *one_of(term.field, term.values))

@@ -6,7 +6,7 @@ from domain.instances.events import Kind
 from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
 from projections.tables import ID, Connection
-from projections.views import Listing, View
+from projections.views import Listing, View, at
 
 
 class InstanceView(View):
@@ -14,6 +14,11 @@ class InstanceView(View):
     task: str
     task_id: str
     run: str
+    parent: str | None
+    """The instance that it is a subtask or a key of."""
+    key: str | None
+    children: int | None = at("brood", "total", default=None)
+    """How many its latest attempt has, if it is a parent."""
     kind: Kind
     state: State
     waiting_for: str | None
@@ -35,7 +40,8 @@ INSTANCES = Listing(
     InstanceView,
     {"task_id": ID, "run": ID, "state": ID, "kind": ID, "scheduled_at": "timestamptz"},
     lambda instance: {
-        "task_id": instance.task_id,
+        # A child stands under its parent as others do under their task, so one index serves both.
+        "task_id": instance.parent or instance.task_id,
         "run": instance.run,
         "state": instance.state,
         "kind": instance.kind,

@@ -13,6 +13,7 @@ from domain.search.line import parse
 from domain.search.reading import Reading, reading_of
 from domain.search.terms import Search, Subject, Term, sort_by, term
 from projections.baselines import BASELINES
+from projections.instances import INSTANCES
 from projections.paging import Page, Paging
 from projections.runs import RUNS
 from projections.saved_views import SAVED_VIEWS
@@ -25,7 +26,7 @@ T = TypeVar("T")
 Lister = Callable[[Connection, str, Search, datetime, Paging], Page[Any]]
 AnyOf = Annotated[list[str], fastapi.Query(description="Repeat it for any of several.")]
 
-_NAMED_IN = {"workflow": WORKFLOWS, "task": TASKS, "run": RUNS}
+_NAMED_IN = {"workflow": WORKFLOWS, "task": TASKS, "run": RUNS, "parent": INSTANCES}
 
 
 class Found(Page[T], Generic[T]):

@@ -62,6 +62,7 @@ def list_instances(
     filters: Filters,
     run: str | None = None,
     task: str | None = None,
+    parent: Annotated[str | None, fastapi.Query(description="Its subtasks or keys.")] = None,
     state: AnyOf = [],
     kind: AnyOf = [],
     since: Annotated[str | None, fastapi.Query(alias="from")] = None,
@@ -69,7 +70,7 @@ def list_instances(
 ) -> Any:
     """The latest scheduled time comes first. Filters on tasks select those tasks' instances."""
     own = {"run": run, "task": task, "state": state, "kind": kind, "from": since, "to": until}
-    return search_page(query, "instances", instances, filters | own, paging)
+    return search_page(query, "instances", instances, filters | own | {"parent": parent}, paging)
 
 
 @routes.query("/{id}", InstanceView)

@@ -36,7 +36,7 @@ def sightings(reader: Reader, facts: Iterable[Fact]) -> Iterator[Sighting]:
     for fact in facts:
         if isinstance(event := fact.event, TaskOrphaned):
             yield from _orphaned(reader, fact)
-        elif isinstance(event, AttemptEnded):
+        elif isinstance(event, AttemptEnded) and not event.parent:  # a parent speaks for them all
             is_final = isinstance(event, InstanceFailed) and not event.will_retry
             alike[cause_of(_kind(event), is_final, event.run, event.task, event.attempt)].append(
                 fact
@@ -103,7 +103,7 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         failure and f"Attempt {failure.attempt}: {failure.message[:1000]}",
         downstream and f"It holds up {listed(each.name for each in downstream)}.",
         event.kind == "backfill" and "For an hour, more of the same are counted and not sent.",
-        failure and f"Its log: {how_to_see('logs', instance)}",
+        failure and not instance.brood and f"Its log: {how_to_see('logs', instance)}",
     ]
     notice = Notice(
         kind=kind,

@@ -67,7 +67,7 @@ def lateness(
     reader: Reader, rule: Rule, deadline: datetime, late_ids: Iterable[str]
 ) -> Notice | None:
     """`late_ids` are all of the project's instances that had not succeeded by the deadline."""
-    instances = reader.load_all(Instance, late_ids)
+    instances = [each for each in reader.load_all(Instance, late_ids) if not each.parent]
     tasks = reader.load_all(Task, dict.fromkeys(each.task_id for each in instances))
     covered = {task.id: task for task in tasks if rule.covers(task)}
     if not (late := [each for each in instances if each.task_id in covered]):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from commands.access.authorization import project_of
+from commands.children.family import handed_down
 from commands.instances.needs import Need, Needs
-from commands.instances.versions import timetable_of
+from commands.instances.versions import timetable_of, version_above
 from commands.projects.credentials import credential
 from commands.resources.files import store_blob
 from commands.tasks.candidates import declared_params
@@ -103,6 +104,8 @@ def _outside_values(
                 f"The input {name} has no value: {target} gave no output {output!r} here. Have it "
                 f"write {output}=… to $FLOWLEDGER_OUTPUT, or give {name} a default in params."
             )
+    if instance.parent:
+        values |= handed_down(reader, instance, version, version_above(reader, instance))
     return values
 
 

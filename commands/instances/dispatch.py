@@ -7,6 +7,7 @@ from heapq import merge
 from itertools import islice
 from typing import NamedTuple
 
+from commands.children.starting import start_children
 from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
@@ -85,6 +86,8 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
                 break
         else:
             passed_over += 1
+            if work.load(Instance, instance.id).running_brood:
+                break  # its children go before the rest of the queue
     return Claim(started, to_kill, ask_again=passed_over > 0 and len(started) < free)
 
 
@@ -110,6 +113,9 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
     started = assignments.start(work, instance, version, needs, worker)
     if isinstance(started, Refusal):
         report(work, instance.id, Report(attempt, "not_started", str(started)))
+    elif version.definition.has_children:
+        if refusal := start_children(work, started):
+            report(work, instance.id, Report(attempt, "not_started", str(refusal)))
     elif version.definition.type == "virtual":
         report(work, instance.id, Report(attempt, "succeeded"))
     else:

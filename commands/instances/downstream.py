@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 
+from commands.children.family import siblings_after
 from commands.instances.needs import ticks_in_window
-from commands.instances.versions import history_of, version_of
+from commands.instances.versions import history_of, version_above, version_of
 from commands.tasks.lookup import dependants_of
 from commands.work import Reader
 from domain.instances.cursors import tick_after, tick_before
@@ -17,7 +18,10 @@ MOST_TICKS_IN_VAIN = 5000
 
 
 def downstream_of(reader: Reader, instance: Instance) -> Iterator[Instance]:
-    if task := reader.get(Task, instance.task_id):  # a script has none
+    if instance.parent:
+        yield from siblings_after(reader, instance, version_above(reader, instance))
+        yield from downstream_of(reader, reader.load(Instance, instance.parent))
+    elif task := reader.get(Task, instance.task_id):  # a script has none
         find = _on_ticks if instance.kind in ON_TICKS else _in_its_run
         yield from find(reader, instance, task)
 

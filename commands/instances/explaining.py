@@ -5,6 +5,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from commands.access.authorization import may_read, project_of
+from commands.children.family import holding_up
 from commands.instances.advice import backfill_command
 from commands.instances.needs import Need, Needs
 from commands.instances.turns import holders_of
@@ -74,6 +75,8 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
     wait = instance.waits_for
     if instance.hold:
         return _frozen(reader, instance, instance.hold)
+    if instance.running_brood and not instance.is_stopping:
+        return holding_up(reader, instance) or Root("is making its children.")
     if instance.state != "waiting":
         return _at_rest(reader, instance)
     if wait and wait.until and wait.cause != "trigger":
@@ -117,6 +120,7 @@ def _ready(reader: Reader, instance: Instance) -> Root:
         "concurrency": "as many instances of its task run as that allows",
         "parallelism": "its backfill runs as many as its parallelism allows",
         "slots": f"every slot of the resource group {group} is taken",
+        "keys": "as many keys run as its for_each allows",
         "same_time": "another instance of its task runs for the same time",
     }[wait.on.rpartition("/")[2]]
     holders = listed(
@@ -144,7 +148,8 @@ def _frozen(reader: Reader, instance: Instance, hold: Hold) -> Root:
 def _at_rest(reader: Reader, instance: Instance) -> Root:
     match instance.state:
         case "running":
-            return Root("is being killed." if instance.kill_requested else "is running.")
+            is_ending = instance.kill_requested or instance.is_stopping
+            return Root("is being killed." if is_ending else "is running.")
         case "succeeded":
             return Root(f"has succeeded. {instance.message or ''}".rstrip())
         case "failed":

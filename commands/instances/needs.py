@@ -10,6 +10,7 @@ from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
 from commands.triggers.awaiting import trigger_waits
 from commands.work import Reader
+from domain.children.family import child_slot, start_key, subtask_step
 from domain.instances.cursors import tick_before
 from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
 from domain.instances.waits import Cause, Wait
@@ -94,6 +95,11 @@ class Needs:
         return _first_unmet(self._triggers())
 
     def of_edge(self, edge: Edge, id: str) -> Iterator[Need]:
+        if parent := self._instance.parent:  # its edges lead to its siblings, by name
+            slot = child_slot(parent, subtask_step(id))
+            sibling = self._reader.find(SLOTS, slot)
+            yield _decided_by(sibling, edge, self._instance.task_id, slot, None)
+            return
         if self._instance.kind == "debug":  # its peers are drafts, in production or not
             if edge.task and self._is_peer(edge, id):
                 yield self._peer(edge, id)
@@ -188,6 +194,8 @@ class Needs:
     def _predecessor(self) -> Iterator[Need]:
         """For `ordered`: the instance before this one. Skipped ticks are passed over."""
         instance = self._instance
+        if instance.parent:
+            yield _of_parent(self._reader.load(Instance, instance.parent))
         if self._version.definition.self_dependency != "ordered" or instance.kind not in ON_TICKS:
             return
         if not (task := self._reader.load(Task, instance.task_id)).eras:
@@ -208,6 +216,14 @@ class Needs:
         if standing or self._slots.is_backfilled(task, tick):
             return _decided_by(standing, edge, task.id, tick_slot(task.id, tick), tick)
         return None
+
+
+def _of_parent(parent: Instance) -> Need:
+    """A child runs only within an attempt of its parent."""
+    standing = Standing(parent.id, parent.run, parent.kind, "pending", False, parent.attempts)
+    is_open = parent.running_brood and not parent.is_stopping
+    wait = None if is_open else Wait(cause="parent", on=start_key(parent.id))
+    return Need(parent.task_id, standing, wait)
 
 
 def _first_unmet(needs: Iterator[Need]) -> Need | None:

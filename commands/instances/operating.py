@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 from commands.access.authorization import authorize, may, may_read
+from commands.children.family import require_a_place
 from commands.instances.downstream import downstream_of
 from commands.instances.freezing import frozen_notes
 from commands.instances.making import hold_on
@@ -80,6 +81,8 @@ def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]
     again = instance.replace(version=latest) if choice == "latest" else instance
     version = version_of(work, again)
     decisions.require_rerunnable(again, version.definition)
+    if instance.parent:
+        require_a_place(work, instance, version)
     if choice is None and latest != instance.version:
         raise Conflict(
             f"{instance.task} ({instance.id}) has version {instance.version}, and production "

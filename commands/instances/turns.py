@@ -9,6 +9,7 @@ from commands.access.authorization import project_of
 from commands.instances.versions import version_of
 from commands.instances.waking import place_again
 from commands.work import Reader, Work, policy
+from domain.children.family import PARENTS, turn_key
 from domain.instances.instance import RUNNING, WAITERS, Instance, tick_slot
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import Change
@@ -24,11 +25,15 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     definition = version_of(reader, instance).definition
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit
-    if instance.kind == "backfill":
+    if instance.parent:  # the other turns are its parent's
+        brood = reader.load(Instance, instance.parent).brood
+        if brood and brood.concurrency:
+            yield turn_key(instance.parent), brood.concurrency
+    elif instance.kind == "backfill":
         backfill = reader.load(Run, instance.run).backfill
         if backfill and backfill.parallelism:
             yield f"{instance.run}/parallelism", backfill.parallelism
-    group = definition.resource_group
+    group = None if definition.has_children else definition.resource_group
     if group and (slots := project_of(reader, instance.project).resource_groups.get(group)):
         yield _group_key(instance.project, group), slots
 
@@ -36,7 +41,7 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
 def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
     """An instance of an older version counts against a limit that only a newer one has."""
     keys = {key for key, _ in limits_on(reader, instance)}
-    if instance.kind != "debug":
+    if instance.kind != "debug" and not instance.parent:
         live = reader.load(Task, instance.task_id).live
         if live is None or live.version != instance.version:
             keys.add(_task_key(instance))
@@ -44,7 +49,7 @@ def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
 
 
 def holders_of(reader: Reader, key: str, waiter: Instance) -> Iterator[Instance]:
-    for other in reader.load_all(Instance, reader.scan(RUNNING)):
+    for other in reader.load_all(Instance, [*reader.scan(RUNNING), *reader.scan(PARENTS)]):
         is_twin = key == SAME_TIME and _are_twins(other, waiter)
         if is_twin or key in turns_held_by(reader, other):
             yield other
@@ -55,7 +60,12 @@ def _task_key(instance: Instance) -> str:
 
 
 def _are_twins(one: Instance, other: Instance) -> bool:
-    return (one.task_id, one.scheduled_at) == (other.task_id, other.scheduled_at)
+    return _time_key(one) == _time_key(other)
+
+
+def _time_key(instance: Instance) -> str:
+    """A child has no twin, since its parent runs alone."""
+    return instance.id if instance.parent else tick_slot(instance.task_id, instance.scheduled_at)
 
 
 def _group_key(project: str, group: str) -> str:
@@ -68,11 +78,11 @@ class Turns:
     def __init__(self, reader: Reader, running: Iterable[Instance]) -> None:
         self._reader = reader
         self._taken: Counter[str] = Counter()
-        for instance in running:
+        for instance in (*running, *reader.load_all(Instance, reader.scan(PARENTS))):
             self.take(instance)
 
     def wait_for(self, instance: Instance) -> Wait | None:
-        if self._taken[tick_slot(instance.task_id, instance.scheduled_at)]:
+        if self._taken[_time_key(instance)]:
             return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
             if self._taken[key] >= limit:
@@ -80,7 +90,7 @@ class Turns:
         return None
 
     def take(self, instance: Instance) -> None:
-        self._taken[tick_slot(instance.task_id, instance.scheduled_at)] += 1
+        self._taken[_time_key(instance)] += 1
         self._taken.update(turns_held_by(self._reader, instance))
 
 

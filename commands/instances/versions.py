@@ -6,6 +6,7 @@ from functools import lru_cache
 from commands.access.authorization import project_of
 from commands.resources.files import blob
 from commands.work import Reader
+from domain.children.versions import version_at
 from domain.instances.instance import Instance
 from domain.projects.calendars import NamedCalendar, calendar_id
 from domain.schedules.definition import Schedule
@@ -19,8 +20,17 @@ _parse_draft = lru_cache(maxsize=16)(Submission.model_validate_json)
 
 def version_of(reader: Reader, instance: Instance) -> Submission:
     if instance.draft_digest:
-        return _parse_draft(blob(reader, instance.draft_digest))
-    return submitted_version(reader, reader.load(Task, instance.task_id), instance.version)
+        version = _parse_draft(blob(reader, instance.draft_digest))
+    else:
+        version = submitted_version(reader, reader.load(Task, instance.task_id), instance.version)
+    return version_at(version, instance.descent.steps) if instance.descent else version
+
+
+def version_above(reader: Reader, child: Instance) -> Submission:
+    """That of its parent, as the child's own version has it."""
+    return version_of(
+        reader, reader.load(Instance, str(child.parent)).replace(version=child.version)
+    )
 
 
 def submitted_version(reader: Reader, task: Task, version: str) -> Submission:

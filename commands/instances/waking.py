@@ -8,6 +8,7 @@ from commands.instances.needs import wait_of
 from commands.instances.versions import history_of, version_of
 from commands.triggers.awaiting import past_its_limit
 from commands.work import Reader, Work, policy
+from domain.children.decisions import time_out
 from domain.instances import decisions
 from domain.instances.catching_up import missed_ticks
 from domain.instances.events import InstanceRegenerated
@@ -29,6 +30,7 @@ def unstarted(reader: Reader, task: Task) -> list[Instance]:
 def place_again(work: Work, instance_id: str) -> None:
     instance = work.load(Instance, instance_id)
     if instance.state != "waiting":
+        work.record(instance, time_out(instance, work.now))  # a parent's alarm is its deadline
         return
     try:
         events = _given_up(work, instance) or _placed(work, instance)
@@ -130,7 +132,7 @@ def mend_orphaned_instances(work: Work, change: Change[Task]) -> None:
     if change.before and change.before.lost_upstreams and task.live:
         lost = set(change.before.lost_upstreams) - {id for _, id in task.live.upstreams()}
         for instance in unstarted(work, task) if lost else ():
-            if not instance.draft_digest:
+            if not (instance.draft_digest or instance.parent):
                 new = task.live.queueing
                 work.record(instance, [InstanceRegenerated(**instance.about, **new)])
                 work.afterwards(place_again, instance.id)

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import islice
 
 from commands.access.authorization import authorize
+from commands.children.starting import tend_children
 from commands.instances.making import make_instance
 from commands.runs.backfill_plans import Plan
 from commands.work import Reader, Work
@@ -50,11 +51,11 @@ def run_named(reader: Reader, project: str, id: str) -> Run:
 
 
 def do_chores(work: Work) -> bool:
-    """One slice of one run. Says whether there was any."""
+    """One slice of one run, and one of a parent's children. Says whether there was any."""
     busy = work.load_all(Run, work.scan(BUSY_RUNS))
     if run := min(busy, key=lambda run: (not run.cancelling, run.made), default=None):
         (_cancel_slice if run.cancelling else _make_slice)(work, run)
-    return run is not None
+    return tend_children(work) or run is not None
 
 
 def _make_slice(work: Work, run: Run) -> Run:

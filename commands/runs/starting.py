@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from commands.access.authorization import authorize
+from commands.children.checking import family_problems
 from commands.instances.assignments import takes
 from commands.instances.freezing import frozen_notes
 from commands.instances.making import create_placed, make_instance
@@ -79,7 +80,7 @@ def debug(
         [(id, draft)] = drafts.items()
         drafts[id] = draft.replace(definition=draft.definition.replace(code=code), script=None)
     names = {task.id: task.name for task in tasks}
-    return _run_drafts(work, project, workflow, names, drafts, at, params)
+    return run_drafts(work, project, workflow, names, drafts, at, params)
 
 
 def run_script(
@@ -95,7 +96,7 @@ def run_script(
         inherited=Inherited(),
         script=PinnedFile(version=script.version, digest=script.digest),
     )
-    return _run_drafts(
+    return run_drafts(
         work, project, None, {script.id: script.name}, {script.id: draft}, at, params
     )
 
@@ -131,7 +132,7 @@ def _production(
     return workflow, tasks
 
 
-def _run_drafts(
+def run_drafts(
     work: Work,
     project: Project,
     workflow: Workflow | None,
@@ -175,6 +176,7 @@ def _debug_problems(
     own = [Problem(message, (field,), task.name) for field, message in missing]
     if isinstance(settings := definition.settings, Unusable):
         own += [reason._replace(task=task.name) for reason in settings.reasons]
+    own += family_problems(reader, project, task.name, draft)
     return [*own, *link_problems(reader, task, draft)]
 
 

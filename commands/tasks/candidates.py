@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from commands.children.checking import family_problems, placed
 from commands.projects.calendars import calendar_named
 from commands.projects.credentials import credential
 from commands.resources.files import blob, find_file
@@ -9,6 +10,7 @@ from commands.task_types.checking import engines_of, function_files, missing_for
 from commands.tasks.lookup import links_of, workflow_of
 from commands.triggers.checking import listening_problems, missing_triggers
 from commands.work import Reader
+from domain.children.versions import as_it_runs, parts, pinned_for
 from domain.kernel.errors import Problem
 from domain.kernel.model import did_you_mean
 from domain.kernel.versions import version_after
@@ -17,7 +19,7 @@ from domain.projects.project import Project
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
 from domain.task_types.base import Context
-from domain.tasks.definition import split_pin
+from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.edges import split_input
 from domain.tasks.task import Task
 from domain.tasks.versions import Inherited, PinnedFile, Submission
@@ -43,12 +45,7 @@ def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = F
         workflow_self_dependency=settings.self_dependency,
         listens=settings.listens,
     )
-    files: dict[str, VersionedFile] = {
-        split_pin(pin)[0]: file
-        for pin in definition.resources
-        if (file := find_file(reader, Resource, project.name, pin))
-    }
-    files |= function_files(reader, project.name, definition)
+    files = _files(reader, project.name, definition)
     script = definition.script and find_file(reader, Script, project.name, definition.script)
     authors = [*task.authors, *_other_authors(task, workflow, files, script or None)]
     return Submission(
@@ -61,6 +58,20 @@ def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = F
         resources={name: _pinned(file) for name, file in files.items()},
         script=_pinned(script) if script else None,
     )
+
+
+def _files(reader: Reader, project: str, definition: TaskDefinition) -> dict[str, VersionedFile]:
+    files: dict[str, VersionedFile] = {
+        split_pin(pin)[0]: file
+        for pin in definition.resources
+        if (file := find_file(reader, Resource, project, pin))
+    }
+    files |= function_files(reader, project, definition)
+    for name, subtask in definition.tasks.items():
+        files |= {pinned_for(name, n): file for n, file in _files(reader, project, subtask).items()}
+        if subtask.script and (script := find_file(reader, Script, project, subtask.script)):
+            files[pinned_for(name)] = script
+    return files
 
 
 def _settings(workflow: Workflow | None, from_draft: bool) -> WorkflowSettings:
@@ -130,14 +141,18 @@ def own_problems(
     reader: Reader, project: Project, task: Task, version: Submission
 ) -> Iterator[Problem]:
     workflow = workflow_of(reader, task)
-    context = context_of(reader, project, version)
-    unsubmitted = workflow.settings.params.keys() - context.names if workflow else set()
-    for problem in type_problems(version, context, unsubmitted):
-        yield problem._replace(task=task.name)
+    for place, part in parts(version):
+        running = as_it_runs(part)
+        context = context_of(reader, project, running)
+        unsubmitted = workflow.settings.params.keys() - context.names if workflow else set()
+        for problem in type_problems(running, context, unsubmitted):
+            yield placed(problem, task.name, place)
+        for field, message in missing_settings(reader, project, part):
+            yield Problem(message, (*place, field), task.name)
+    yield from family_problems(reader, project, task.name, version)
     for field, message in (
         *_schedule_problems(reader, project, workflow, version),
         *listening_problems(reader, project.name, workflow, version),
-        *missing_settings(reader, project, version),
     ):
         yield Problem(message, (field,), task.name)
 

@@ -1,6 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
+from domain.children.family import Descent
 from domain.instances.cursors import CursorMove
 from domain.instances.holds import Hold
 from domain.instances.waits import Wait
@@ -16,6 +17,8 @@ class InstanceEvent(Event):
     kind: Kind
     run: str
     scheduled_at: datetime
+    parent: str | None = None
+    """The instance that it is a subtask or a key of."""
 
 
 class Placed(InstanceEvent):
@@ -38,6 +41,7 @@ class InstanceCreated(Placed, TakesVersion, name="instance.created"):
     """Its place in a backfill's order."""
     hold: Hold | None = None
     cursor: CursorMove | None = None
+    descent: Descent | None = None
 
     def entries(self, fact: Fact) -> list[Entry]:
         return self.cursor.entries(self.task_id) if self.cursor else []
@@ -110,6 +114,8 @@ class InstanceUnfrozen(Placed, name="instance.unfrozen"):
 
 class InstanceRerun(Placed, TakesVersion, name="instance.rerun"):
     hold: Hold | None = None
+    resumes: bool | None = None
+    """It is reopened because one of its children was rerun or marked, and repeats no other."""
 
 
 class InstanceRegenerated(TakesVersion, name="instance.regenerated"):

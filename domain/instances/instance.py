@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
+from domain.children import events as c
+from domain.children.family import Brood, Descent, child_slot, key_in
 from domain.instances import events as e
 from domain.instances.holds import Hold
 from domain.instances.waits import Wait
@@ -43,8 +45,8 @@ RUNNING: Index = Index("running")
 WAITERS: Index = Index("waiters")  # what they wait on
 EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
 UNSTARTED: Index = Index("unstarted")  # task
-UNFINISHED: Index = Index("unfinished")  # run; those that can still advance come first
-SETBACKS: Index = Index("setbacks")  # run; the failed, then the killed, then the skipped
+UNFINISHED: Index = Index("unfinished")  # run or parent; those that can still advance come first
+SETBACKS: Index = Index("setbacks")  # run or parent; the failed, then the killed, then the skipped
 
 
 def tick_slot(task_id: str, tick: datetime) -> str:
@@ -53,6 +55,10 @@ def tick_slot(task_id: str, tick: datetime) -> str:
 
 def run_slot(run: str, task_id: str) -> str:
     return f"{run}/{task_id}"
+
+
+def _alarm(id: str, at: datetime) -> Entry:
+    return ALARMS.entry("", Alarm(id, instant_key(at)), order=f"{instant_key(at)} {id}")
 
 
 def _by_whom(deed: str, fact: Fact) -> str:
@@ -83,6 +89,9 @@ class Instance(InProject, stream="instance"):
     ended_at: datetime | None = None
     outputs: dict[str, str] = {}
     message: str | None = None
+    parent: str | None = None
+    descent: Descent | None = None
+    brood: Brood | None = None
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -118,10 +127,12 @@ class Instance(InProject, stream="instance"):
                 message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
                 return self._ended("succeeded", fact.time, outputs=event.outputs, message=message)
             case e.InstanceRerun():
+                had_succeeded, brood = self.state == "succeeded", self.brood
                 return self._with_version(event).replace(
                     state="frozen" if event.hold else "waiting",
                     waits_for=event.waits_for,
                     hold=event.hold,
+                    brood=brood and brood.rerun(had_succeeded, bool(event.resumes)),
                     retries_spent=0,
                     ended_at=None,
                     message=None,
@@ -150,6 +161,14 @@ class Instance(InProject, stream="instance"):
                 return self.replace(state="frozen", hold=event.hold or Hold.of(fact))
             case e.InstanceRegenerated():
                 return self._with_version(event)
+            case c.ChildrenPlanned():
+                return self.replace(brood=Brood(**vars(event)))
+            case c.ChildrenMade() if self.brood:
+                return self.replace(brood=self.brood.extended(event.made))
+            case c.DeadlinePassed() if self.brood:
+                return self.replace(brood=self.brood.replace(timed_out=True))
+            case c.ChildrenStopped() if self.brood:
+                return self.replace(brood=self.brood.replace(stopped=True))
         raise unexpected(fact)
 
     def _with_version(self, event: e.TakesVersion) -> Self:
@@ -174,14 +193,45 @@ class Instance(InProject, stream="instance"):
             "kind": self.kind,
             "run": self.run,
             "scheduled_at": self.scheduled_at,
+            "parent": self.parent,
         }
 
     @property
     def slot(self) -> str:
         """Where dependants look for it: at its tick, or else in its own run."""
+        if self.parent:
+            return child_slot(self.parent, self.step)
         if self.kind in ON_TICKS:
             return tick_slot(self.task_id, self.scheduled_at)
         return run_slot(self.run, self.task_id)
+
+    @property
+    def step(self) -> str:
+        """Which of its parent's children it is."""
+        return self.descent.steps[-1] if self.descent else ""
+
+    @property
+    def key(self) -> str | None:
+        return key_in(self.descent.steps[-1]) if self.descent else None
+
+    @property
+    def running_brood(self) -> Brood | None:
+        """Set while it runs as children, and not as a process."""
+        brood = self.brood
+        return (
+            brood if brood and (self.state, self.attempts) == ("running", brood.attempt) else None
+        )
+
+    @property
+    def is_stopping(self) -> bool:
+        brood = self.running_brood
+        return brood is not None and (self.kill_requested or brood.timed_out)
+
+    @property
+    def deadline(self) -> datetime | None:
+        """A parent's. A process is timed by its worker."""
+        brood = self.running_brood
+        return brood.deadline if brood and not self.is_stopping else None
 
     @property
     def is_queued(self) -> bool:
@@ -215,10 +265,16 @@ class Instance(InProject, stream="instance"):
         standing = Standing(id, self.run, self.kind, outcome, counts, attempt)
         yield SLOTS.entry(self.slot, standing, order=f"{self.created_position:015}")
         if state not in ENDED:
-            yield UNFINISHED.entry(self.run, id, order=f"{outcome != 'pending':d} {id}")
+            yield UNFINISHED.entry(
+                self.parent or self.run, id, order=f"{outcome != 'pending':d} {id}"
+            )
         elif state != "succeeded":
-            yield SETBACKS.entry(self.run, id, order=f"{state} {id}")
-        if state == "running":
+            yield SETBACKS.entry(self.parent or self.run, id, order=f"{state} {id}")
+        if self.brood and self.running_brood:
+            yield from self.brood.entries(id, self.is_stopping)
+            if deadline := self.deadline:
+                yield _alarm(id, deadline)
+        elif state == "running":
             # A request to kill changes the entry's place, which wakes whoever watches the index.
             yield RUNNING.entry("", id, order=f"{id} {self.kill_requested:d}")
         if state in ("waiting", "frozen"):
@@ -230,6 +286,8 @@ class Instance(InProject, stream="instance"):
         id, wait = self.id, self.waits_for
         # Backfills go after all other work. Then priority counts, then age.
         place = instant_key(self.scheduled_at) if self.sequence is None else f"{self.sequence:07}"
+        if self.descent:  # a child goes where its parent went, so what was begun ends first
+            place = " ".join((place, *self.descent.ancestors))
         rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
         if wait is None:
             yield QUEUE.entry(group_key(self.project, self.resource_group), rank, order=rank)
@@ -237,8 +295,7 @@ class Instance(InProject, stream="instance"):
         if wait.on:
             yield WAITERS.entry(wait.on, id, order=rank)
         if wait.until:
-            until = instant_key(wait.until)
-            yield ALARMS.entry("", Alarm(id, until), order=f"{until} {id}")
+            yield _alarm(id, wait.until)
         if wait.upstream_id and wait.cause != "upstream":
             yield EXPECTANT.entry(wait.upstream_id, id, order=id)
 

@@ -20,6 +20,7 @@ Cause = Literal[
     "window_too_wide",  # more upstream instances than one window may hold
     "other_project",  # any of the last six, where this project's members may not know which
     "trigger",  # an occurrence; `until` is its wait limit, and `upstream_id` the trigger
+    "parent",  # the instance that it is a child of, which is not running
     "turn",  # a limit on how many run at once
 ]
 

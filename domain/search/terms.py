@@ -87,6 +87,7 @@ FIELDS: dict[Subject, dict[str, Callable[[str], str]]] = {
         **_OF_TASKS,
         "task": str,
         "run": str,
+        "parent": str,
         "state": _one_of(get_args(State), "state of an instance"),
         "kind": _one_of(get_args(Kind), "kind"),
         "from": _time,

@@ -1,13 +1,14 @@
 """A task as its author writes it, in a file or over the API."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstraints
 
+from domain.children.keys import WrittenForEach
 from domain.kernel.durations import Duration
-from domain.kernel.model import Written
+from domain.kernel.model import AsWritten, Written
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName, Params
 from domain.schedules.definition import Schedule
@@ -19,6 +20,7 @@ from domain.triggers.listening import MOST_TRIGGERS, WrittenListen
 
 MAX_CODE_BYTES = 256 * 1024
 MAX_EDGES = 10_000
+MAX_SUBTASKS = 200
 
 
 def _checked_code(code: str) -> str:
@@ -64,6 +66,9 @@ class TaskDefinition(Written):
     sources: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
     resources: Annotated[tuple[Pin, ...], Field(max_length=64), OneOrMore] = ()
 
+    for_each: WrittenForEach | None = None
+    tasks: Annotated[dict[Name, AsWritten["TaskDefinition"]], Field(max_length=MAX_SUBTASKS)] = {}
+
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
     retry_delay: Duration = timedelta(0)
     timeout: Duration | None = None
@@ -85,6 +90,15 @@ class TaskDefinition(Written):
     def all_sources(self) -> tuple[str, ...]:
         own = self.settings.sources_used() if self.model_extra else ()
         return tuple(dict.fromkeys([*own, *self.sources]))
+
+    @property
+    def has_children(self) -> bool:
+        return bool(self.for_each or self.tasks)
+
+    def all_subtasks(self) -> Iterator["TaskDefinition"]:
+        for subtask in self.tasks.values():
+            yield subtask
+            yield from subtask.all_subtasks()
 
     def given(self) -> dict[str, Any]:
         """Unlike `getattr`, it finds a type's key that is named like a method, such as `json`."""

@@ -221,13 +221,14 @@ class Task(InProject, stream="task"):
 def settings_used(version: Submission) -> Iterator[tuple[str, str]]:
     """The kind and name of each thing in the project that this version cannot run without."""
     definition, schedule = version.definition, version.inherited.schedule
-    yield from (("secret", name) for name in definition.secrets)
-    yield from (("source", name) for name in definition.all_sources)
+    for part in (definition, *definition.all_subtasks()):
+        yield from (("secret", name) for name in part.secrets)
+        yield from (("source", name) for name in part.all_sources)
+        if part.resource_group:
+            yield "resource group", part.resource_group
     yield from ((AWAITED, listen.trigger) for listen in definition.listens)
     yield from ((STARTING, name) for name in version.inherited.listens)
     yield from ((EMITTED, name) for name in definition.emits)
-    if definition.resource_group:
-        yield "resource group", definition.resource_group
     if schedule and schedule.calendar:
         yield "calendar", schedule.calendar
 

@@ -1,8 +1,9 @@
 """A task on its way in. Only here are a type's own keys checked: what is stored always loads."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
+    Field,
     GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
     ValidationError,
@@ -12,16 +13,23 @@ from pydantic import (
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from domain.kernel.model import did_you_mean
+from domain.kernel.names import Name
 from domain.task_types.registry import public_types, type_named
-from domain.tasks.definition import TaskDefinition
+from domain.tasks.definition import MAX_SUBTASKS, TaskDefinition
 
 _Fault = tuple[str, tuple[int | str, ...], str]
 
 
 class WrittenTask(TaskDefinition):
+    tasks: Annotated[dict[Name, "TaskInFile"], Field(max_length=MAX_SUBTASKS)] = Field(  # type: ignore[assignment]
+        default_factory=dict, description="A composite's subtasks."
+    )
+
     @property
     def definition(self) -> TaskDefinition:
         given = self.given()
+        if self.tasks:
+            given["tasks"] = {name: subtask.definition for name, subtask in self.tasks.items()}
         added = type(self).model_fields.keys() - TaskDefinition.model_fields.keys()
         return TaskDefinition.model_validate({k: given[k] for k in given if k not in added})
 
@@ -84,6 +92,16 @@ class WrittenTask(TaskDefinition):
             for name, kind in kinds.items()
         ]
         return schema
+
+
+class TaskInFile(WrittenTask):
+    file: str | None = Field(None, description="In place of code: a file that the CLI reads.")
+
+    @field_validator("file")
+    @classmethod
+    def _is_read_by_the_cli(cls, file: str | None) -> None:
+        if file is not None:
+            raise ValueError("The server opens no files. Use `flowledger apply`, or send `code`.")
 
 
 def _settings_schema(schema: dict[str, Any]) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from domain.kernel.model import Written
 from domain.kernel.names import FolderPath, Name, Prose, UserName
 from domain.parameters.values import Params
 from domain.schedules.definition import Schedule
 from domain.tasks.definition import OneOrMore, TriggerNames
-from domain.tasks.written import WrittenTask
+from domain.tasks.written import TaskInFile
 
 MAX_TASKS = 12_000
 
@@ -45,15 +45,8 @@ class WorkflowDefinition(WorkflowSettings):
         return self.narrowed_to(WorkflowSettings)
 
 
-class TaskEntry(WrittenTask):
+class TaskEntry(TaskInFile):
     owner: UserName | None = Field(None, description="Default: as it is, or whoever creates it.")
-    file: str | None = Field(None, description="In place of code: a file that the CLI reads.")
-
-    @field_validator("file")
-    @classmethod
-    def _is_read_by_the_cli(cls, file: str | None) -> None:
-        if file is not None:
-            raise ValueError("The server opens no files. Use `flowledger apply`, or send `code`.")
 
 
 class WorkflowFile(WorkflowDefinition):

@@ -1,16 +1,17 @@
 """Who wrote each line of a task's code."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from commands.resources.files import blob, find_file
 from commands.work import Reader
 from domain.audit.blame import blame
+from domain.children.family import subtask_in
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
 from domain.kernel.versions import VERSIONS, MakesVersion
 from domain.resources.resource import Script, ScriptSaved
-from domain.tasks.definition import split_pin
+from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.events import DraftReplaced, TaskRolledBack, TaskSaved
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission, Version
@@ -29,14 +30,17 @@ class Line(Model):
     description: str | None
 
 
-def lines_of(reader: Reader, connection: Connection, task: Task, version: Version) -> list[Line]:
+def lines_of(
+    reader: Reader, connection: Connection, task: Task, version: Version, steps: Sequence[str] = ()
+) -> list[Line]:
+    """`steps` lead to a subtask, whose version this is."""
     if pin := version.definition.script:
         if isinstance(version, Submission) and version.script:
             pin = f"{split_pin(pin)[0]}@{version.script.version}"
         revisions = _of_script(reader, connection, task.project, pin)
     else:
         save = version.saved_as if isinstance(version, Submission) else version.version
-        revisions = _of_drafts(reader, connection, task, save)
+        revisions = _of_drafts(reader, connection, task, save, steps)
     return [
         Line(
             line=number,
@@ -52,12 +56,16 @@ def lines_of(reader: Reader, connection: Connection, task: Task, version: Versio
 
 
 def _of_drafts(
-    reader: Reader, connection: Connection, task: Task, save: str
+    reader: Reader, connection: Connection, task: Task, save: str, steps: Sequence[str]
 ) -> Iterator[tuple[str, Fact]]:
     made_at = int(reader.find(VERSIONS, (task.id, save)) or 0)
     for fact in newest_first(connection, task.id, (TaskSaved, TaskRolledBack), made_at):
-        if not (event := fact.event_as(DraftReplaced)).same_code:
-            yield event.definition.code or "", fact
+        event, subtasks = fact.event_as(DraftReplaced), [*filter(None, map(subtask_in, steps))]
+        part = event.definition
+        for name in subtasks:
+            part = part.tasks.get(name) or TaskDefinition()
+        if subtasks or not event.same_code:
+            yield part.code or "", fact
 
 
 def _of_script(

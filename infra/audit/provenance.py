@@ -95,7 +95,8 @@ def provenance(
     if instance.draft_digest:  # a debug run, of code that need never have been saved
         people: dict[str, Any] = {"written_by": [run.created_by]}
     else:
-        lines = lines_of(reader, connection, task, version)
+        steps = instance.descent.steps if instance.descent else ()
+        lines = lines_of(reader, connection, task, version, steps)
         people = _road_to_production(connection, task, version.version)
         people["written_by"] = list(dict.fromkeys(line.actor for line in lines))
     by_people = (fact for fact in facts[1:] if fact.token_id and _is_an_order(fact))
@@ -141,6 +142,7 @@ def _upstream(reader: Reader, instance: Instance, event: InstanceStarted) -> lis
     found = []
     for other in reader.load_all(Instance, attempts):
         name = visible_name(reader, reader.load(Task, other.task_id), instance.project)
+        name = other.task if other.parent else name
         shown = {
             "instance": other.id,
             "scheduled_at": other.scheduled_at,

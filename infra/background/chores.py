@@ -2,13 +2,14 @@
 
 from commands.runs.backfills import do_chores
 from domain.access.actors import SCHEDULER
+from domain.children.family import BUSY_PARENTS
 from domain.runs.run import BUSY_RUNS
 from infra.background.service import Service
 from infra.ledger.batch import Command
 
 
 class Chores(Service):
-    topics = (BUSY_RUNS.name,)
+    topics = (BUSY_RUNS.name, BUSY_PARENTS.name)
 
     async def run_once(self) -> float | None:
         did_some = (await self.services.bus.submit(Command(SCHEDULER, do_chores))).value

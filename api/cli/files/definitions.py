@@ -19,10 +19,14 @@ def definition_in(file: Path) -> Iterator[Map]:
     document = read(read_text(file), file)
     if not isinstance(document, Map):
         raise bad_line(file, 1, "Expected keys and values, such as `workflow: sales`.")
-    tasks = document.get("tasks")
-    tasks = tasks if isinstance(tasks, Map) else Map()
+    is_one_task = "workflow" not in document and (
+        not _tasks_in(document) or document.get("type") == "composite"
+    )
+    tasks = Map() if is_one_task else _tasks_in(document)
     size = 0
-    for entry in [document] if "workflow" not in document and not tasks else tasks.values():
+    entries = [document] if is_one_task else list(tasks.values())
+    for entry in entries:
+        entries += _tasks_in(entry).values()  # a composite's subtasks
         if isinstance(entry, Map) and "file" in entry:
             size += len(_read_code(entry, file))
             if size > MAX_BYTES:
@@ -49,6 +53,11 @@ def written(text: str, option: str) -> Any:
 def schedule_from(text: str) -> Any:
     schedule = written(text, "schedule")
     return {"cron": text} if isinstance(schedule, str) else schedule
+
+
+def _tasks_in(entry: object) -> Map:
+    tasks = entry.get("tasks") if isinstance(entry, Map) else None
+    return tasks if isinstance(tasks, Map) else Map()
 
 
 def _read_code(entry: Map, file: Path) -> str:

@@ -25,6 +25,7 @@ def list_(
     workflow: Annotated[str | None, "Only this workflow's."] = None,
     task: Annotated[str | None, "Only this task's."] = None,
     run: Annotated[str | None, "Only this run's."] = None,
+    parent: Annotated[str | None, "Only this instance's subtasks or keys."] = None,
     state: Annotated[list[str] | None, "Such as failed or waiting. Repeat for more."] = None,
     kind: Annotated[list[str] | None, "Such as scheduled or backfill. Repeat for more."] = None,
     from_: Since = None,
@@ -36,7 +37,7 @@ def list_(
     SEARCH is a search line, which has every filter: failed owner:ana tag:gold.
     """
     filters = {"workflow": workflow, "task": task, "run": run, "state": state, "kind": kind}
-    page = cli.search("instances", search, from_=from_, to=to, sort=sort, **filters)
+    page = cli.search("instances", search, from_=from_, to=to, sort=sort, parent=parent, **filters)
     cli.table(page, *layouts.INSTANCES[:2], "kind", *layouts.INSTANCES[2:])
 
 

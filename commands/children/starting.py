@@ -1,0 +1,121 @@
+"""A parent's attempt: planning its children, then making or stopping them a slice at a time."""
+
+import json
+from itertools import islice
+
+from commands.children.checking import keys_in_resource
+from commands.children.family import SLICE, children_at, loaded, steps_of
+from commands.instances.assignments import Assignment
+from commands.instances.making import hold_on
+from commands.instances.needs import wait_of
+from commands.instances.versions import version_of
+from commands.instances.waking import place_again
+from commands.resources.files import store_blob
+from commands.work import Reader, Work
+from domain.children import decisions as parents
+from domain.children.events import ChildrenMade, ChildrenStopped
+from domain.children.family import (
+    BUSY_PARENTS,
+    Brood,
+    child_slot,
+    key_step,
+    start_key,
+    subtask_step,
+    turn_key,
+)
+from domain.children.keys import keys_in_value
+from domain.children.versions import version_at
+from domain.instances import decisions
+from domain.instances.events import InstanceRerun
+from domain.instances.holds import Hold
+from domain.instances.instance import UNFINISHED, WAITERS, Instance
+from domain.instances.waits import Wait
+from domain.kernel.errors import Invalid, Refusal
+from domain.tasks.task import Task
+
+
+def start_children(work: Work, started: Assignment) -> Refusal | None:
+    """A refusal says why it cannot have any."""
+    parent, outside = started.instance, {name: started.params[name] for name in started.outside}
+    try:
+        steps = _steps(work, started)
+        digest = store_blob(work, json.dumps(steps).encode())
+        plan = parents.plan(parent, started.version.definition, digest, len(steps), outside)
+        parent = work.record(parent, plan)
+    except Refusal as refusal:
+        return refusal
+    for id in work.scan(WAITERS, start_key(parent.id)):
+        work.afterwards(place_again, id)
+    _do_slice(work, parent)
+    return None
+
+
+def tend_children(work: Work) -> bool:
+    """One slice of one parent. Says whether there was any."""
+    if id := work.find(BUSY_PARENTS):
+        _do_slice(work, work.load(Instance, id))
+    return id is not None
+
+
+def _steps(reader: Reader, started: Assignment) -> list[str]:
+    own = started.version.definition
+    if (for_each := own.for_each) is None:
+        return [subtask_step(name) for name in own.tasks]
+    if for_each.param:
+        try:
+            keys = keys_in_value(started.params.get(for_each.param, ""))
+        except ValueError as error:
+            raise Invalid(f"The keys in {for_each.param} cannot be read. {error}") from None
+    elif for_each.resource is not None:
+        keys = keys_in_resource(reader, started.version, for_each.resource)
+    else:
+        keys = list(dict.fromkeys(for_each.keys or ()))
+    return [key_step(key) for key in keys]
+
+
+def _do_slice(work: Work, parent: Instance) -> None:
+    assert parent.brood
+    task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
+    if parent.is_stopping:
+        _stop_slice(work, parent)
+    elif task and not task.live:
+        work.record(parent, decisions.kill(parent))
+    else:
+        # An operator who let the parent past a freeze meant its children.
+        hold = hold_on(work, task) if task else None
+        is_new = hold and parent.started_at and hold.at > parent.started_at
+        _make_slice(work, parent, parent.brood, hold if is_new else None)
+
+
+def _make_slice(work: Work, parent: Instance, brood: Brood, hold: Hold | None) -> None:
+    steps = steps_of(work, brood)[brood.made : brood.made + SLICE]
+    existing, whole = children_at(work, parent.id, steps), version_of(work, parent)
+    work.prefetch(WAITERS, (child_slot(parent.id, step) for step in steps))
+    work.record(parent, [ChildrenMade(**parent.about, made=brood.made + len(steps))])
+    # Keys past the limit are never queued only to be turned away. Those before pass the turn on.
+    room, turn = brood.concurrency or SLICE, Wait(cause="turn", on=turn_key(parent.id))
+    for step in steps:
+        version, child = version_at(whole, [step]), existing.get(step)
+        if child and not parents.is_repeated(child, brood, version.definition):
+            continue
+        queueing = version.queueing | {"version": parent.version}
+        if child is None:
+            id, created = work.new_id(Instance), parents.child_of(parent, step, queueing)
+            unplaced = Instance.of(id, parent.project, created, work.now, 0)
+        else:
+            unplaced = child.replace(**queueing)
+        placing = {"waits_for": wait_of(work, unplaced) if room > 0 else turn, "hold": hold}
+        room -= 1
+        if child is None:
+            work.create(Instance, id, created.replace(**placing), parent.project)
+        else:
+            work.record(child, [InstanceRerun(**child.about, **queueing, **placing)])
+
+
+def _stop_slice(work: Work, parent: Instance) -> None:
+    unfinished = loaded(work, work.scan(UNFINISHED, parent.id))
+    living = list(islice((child for child in unfinished if not child.kill_requested), SLICE))
+    for child in living:
+        work.record(child, decisions.kill(child))
+    if len(living) < SLICE:
+        work.record(parent, [ChildrenStopped(**parent.about)])

@@ -1,0 +1,1 @@
+"""Instances that run as other instances: a composite's subtasks, and the keys of `for_each`."""
