@@ -13,7 +13,7 @@ from commands.tasks.lookup import dependants_of, listed
 from commands.work import Reader
 from domain.alerts.alert import AlertKind, Notice, cause_of
 from domain.alerts.rules import ALERTING_KINDS, Condition, Rule
-from domain.instances.events import AttemptEnded, InstanceFailed
+from domain.instances.events import AttemptEnded, InstanceFailed, QualityBreached
 from domain.instances.instance import WAITERS, Instance
 from domain.kernel.events import Fact
 from domain.runs.run import Run
@@ -36,6 +36,8 @@ def sightings(reader: Reader, facts: Iterable[Fact]) -> Iterator[Sighting]:
     for fact in facts:
         if isinstance(event := fact.event, TaskOrphaned):
             yield from _orphaned(reader, fact)
+        elif isinstance(event, QualityBreached) and event.kind in ALERTING_KINDS:
+            yield _breached(reader, fact, event)
         elif isinstance(event, AttemptEnded) and not event.parent:  # a parent speaks for them all
             is_final = isinstance(event, InstanceFailed) and not event.will_retry
             alike[cause_of(_kind(event), is_final, event.run, event.task, event.attempt)].append(
@@ -157,6 +159,25 @@ def _stops_for(task: Task, upstream: Task) -> bool:
     edges = task.live.upstreams() if task.live else ()
     ids = (upstream.id, upstream.live_workflow_id)
     return any(id in ids and edge.if_failed == "block" for edge, id in edges)
+
+
+def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Sighting:
+    instance = reader.load(Instance, fact.subject)
+    task = reader.load(Task, instance.task_id)
+    lines = [
+        f"In its {event.kind} instance for {local_tick(reader, task, event.scheduled_at)}:",
+        *event.breaches[:10],
+        f"Its log: {how_to_see('logs', instance)}",
+    ]
+    notice = Notice(
+        kind="quality",
+        cause=cause_of("quality", event.run, event.task, event.attempt),
+        title=f"{event.task} broke a quality rule",
+        text="\n".join(lines),
+        **about(instance),
+        **audience(reader, [task], owners=True),
+    )
+    return Sighting(task.project, notice, [fact.position])
 
 
 def _orphaned(reader: Reader, fact: Fact) -> Iterator[Sighting]:

@@ -79,3 +79,8 @@ def type_problems(
         for message in code_problems(context.code, language, context.names):
             yield Problem(message, ("code",))
     yield from settings.problems(context)
+    if definition.quality and not (settings.runner or language):
+        message = f"A {settings.name} task runs nothing of its own. Put the rules on one that does."
+        yield Problem(message, ("quality",))
+    for number, rule in enumerate(definition.quality):
+        yield from rule.problems(context, number, definition.quality_source)

@@ -18,6 +18,7 @@ AlertKind = Literal[
     "succeeded",
     "late",
     "orphaned",
+    "quality",
     "baseline_at_risk",
     "baseline_missed",
 ]

@@ -24,6 +24,7 @@ class Report(NamedTuple):
     outputs: dict[str, str] | None = None
     log_hash: str | None = None
     log_size: int | None = None
+    breaches: tuple[str, ...] = ()
 
 
 def place(instance: Instance, wait: Wait | None) -> list[Event]:
@@ -40,6 +41,16 @@ def end_attempt(
     """A report that is repeated, or comes from a superseded attempt, changes nothing."""
     if instance.state != "running" or report.attempt != instance.attempts:
         return []
+    ending = _ending(instance, report, definition, now)
+    if not report.breaches:
+        return ending
+    breached = e.QualityBreached(**instance.about, attempt=report.attempt, breaches=report.breaches)
+    return [breached, *ending]
+
+
+def _ending(
+    instance: Instance, report: Report, definition: TaskDefinition, now: datetime
+) -> list[Event]:
     ended = {
         **instance.about,
         "attempt": report.attempt,

@@ -89,6 +89,13 @@ class InstanceFailed(AttemptEnded, name="instance.failed"):
     retry_at: datetime | None = None
 
 
+class QualityBreached(InstanceEvent, name="instance.quality_breached"):
+    """Rules that do not block it were broken. The end of the attempt follows."""
+
+    attempt: int
+    breaches: tuple[str, ...]
+
+
 class KillRequested(InstanceEvent, name="instance.kill_requested"):
     pass
 

@@ -150,6 +150,8 @@ class Instance(InProject, stream="instance"):
                 return self._ended(
                     "failed", fact.time, outputs=event.outputs, message=event.message
                 )
+            case e.QualityBreached():
+                return self
             case e.KillRequested():
                 return self.replace(kill_requested=True, message=_by_whom("Killed", fact))
             case e.InstanceKilled():

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, GetJsonSchemaHandler
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | dict) else value
+    return [value] if isinstance(value, str | int | dict) else value
 
 
 class _OneOrMore(BeforeValidator):

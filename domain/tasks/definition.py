@@ -11,6 +11,7 @@ from domain.kernel.durations import Duration
 from domain.kernel.model import AsWritten, Written
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName, Params
+from domain.quality.rules import QualityRules
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
 from domain.task_types.lists import OneOrMore as OneOrMore
@@ -68,6 +69,7 @@ class TaskDefinition(Written):
 
     for_each: WrittenForEach | None = None
     tasks: Annotated[dict[Name, AsWritten["TaskDefinition"]], Field(max_length=MAX_SUBTASKS)] = {}
+    quality: QualityRules = Field((), description="Rules about its data, checked after it.")
 
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
     retry_delay: Duration = timedelta(0)
@@ -89,7 +91,14 @@ class TaskDefinition(Written):
     @property
     def all_sources(self) -> tuple[str, ...]:
         own = self.settings.sources_used() if self.model_extra else ()
-        return tuple(dict.fromkeys([*own, *self.sources]))
+        checked = (rule.source for rule in self.quality if rule.source)
+        return tuple(dict.fromkeys([*own, *self.sources, *checked]))
+
+    @property
+    def quality_source(self) -> str | None:
+        """For the rules that name none. A type lists the source that it writes last."""
+        own = [*self.settings.sources_used()][-1:] or self.sources
+        return own[0] if len(own) == 1 else None
 
     @property
     def has_children(self) -> bool:

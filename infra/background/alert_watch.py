@@ -15,7 +15,7 @@ from commands.alerts.watches import deadline_to_judge, watches
 from commands.work import Reader, Work
 from domain.access.actors import NOBODY, SYSTEM
 from domain.alerts.rules import Rule
-from domain.instances.events import InstanceFailed, InstanceSucceeded
+from domain.instances.events import InstanceFailed, InstanceSucceeded, QualityBreached
 from domain.instances.instance import SETBACKS, Instance
 from domain.kernel.errors import Unavailable
 from domain.kernel.events import Fact
@@ -119,7 +119,7 @@ def _facts(connection: Connection, after: int, head: int) -> list[Fact]:
     where = Where().add("position <= %s", head)
     where.add(
         "type = ANY(%s) OR (type = %s AND project = ANY(%s))",
-        [InstanceFailed.event_type, TaskOrphaned.event_type],
+        [InstanceFailed.event_type, TaskOrphaned.event_type, QualityBreached.event_type],
         InstanceSucceeded.event_type,
         alerts.projects_alerting_on_success(connection),
     )

@@ -54,6 +54,10 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
         settings=settings.for_worker(context, filling),
         runner=settings.runner,
         sources=list(sources),
+        checks=[
+            rule.for_worker(context, filling, definition.quality_source)
+            for rule in definition.quality
+        ],
         debug=instance.kind == "debug",
         timeout=definition.timeout.total_seconds() if definition.timeout else None,
         cpu=definition.cpu,

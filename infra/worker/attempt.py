@@ -6,8 +6,10 @@ import math
 import os
 import signal
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from infra.worker import limits
 from infra.worker.commands import COMMANDS
@@ -23,6 +25,7 @@ from infra.worker.settings import WorkerSettings
 _MEMORY_CHECK_SECONDS = 0.1
 _LEFTOVER_SECONDS = 0.1  # lets the `tee` of `exec > >(tee file)` write its last lines
 _RECHECK_SECONDS = 0.05
+_QUALITY_RUNNER = "infra.task_types.quality"
 
 
 class NotStarted(Exception):
@@ -45,17 +48,21 @@ class Attempt:
         except OSError as error:
             raise NotStarted(self._explain(error)) from error
         try:
-            self.tree = self._start(mark, templates)
+            scratch.create(job.files)
+            self.tree = self._start(job, mark, templates)
         except (OSError, ValueError) as error:
             self.log.close()
             self._scratch.remove()
             raise NotStarted(self._explain(error)) from error
         now = time.monotonic()
-        self._timeout_at = math.inf if job.timeout is None else now + job.timeout
+        self._deadline = math.inf if job.timeout is None else now + job.timeout
+        self._timeout_at = self._deadline
         self._memory_check_at = math.inf if job.memory is None else now
         self._lease_until = job.lease_until or math.inf
         self._kill_at = math.inf
         self._verdict: Result | None = None  # if it was we who ended it
+        self._late_verdict: Result | None = None  # if it had just ended by itself
+        self._unchecked: Result | None = None  # its own result, while its quality rules run
 
     @property
     def due_at(self) -> float:
@@ -91,22 +98,44 @@ class Attempt:
             self.tree.signal(signal.SIGKILL)
             self._kill_at = now + _RECHECK_SECONDS  # one may have forked in the meantime
 
+    def go_on_to_checks(self, marks: Iterator[int], templates: Templates) -> bool:
+        """Once it is over. Its quality rules share its log, limits, timeout and lease."""
+        if not self.job.checks or self._unchecked or self._verdict:
+            return False
+        if not (result := self._own_result()).succeeded:
+            return False
+        self._unchecked, self._verdict = result, self._late_verdict
+        if self._verdict:
+            return False
+        checking = replace(self.job, runner=_QUALITY_RUNNER, settings={"outputs": result.outputs})
+        try:
+            Path(self._scratch.output_file).unlink(missing_ok=True)
+            self.tree = self._start(checking, next(marks), templates)
+        except OSError as error:
+            self._verdict = replace(result, message=f"Its quality rules could not run: {error}")
+            return False
+        self._timeout_at, self._kill_at = self._deadline, math.inf
+        self._memory_check_at = math.inf if self.job.memory is None else 0
+        return True
+
     def finish(self) -> tuple[bytes, Result]:
         """The last of the log, and the result."""
         result = self._verdict or self._own_result()
+        if self._unchecked and not self._verdict:
+            breaches = list(result.outputs.values())
+            result = replace(self._unchecked, message=result.message, breaches=breaches)
         self._scratch.remove()
         return self.log.close(), result
 
-    def _start(self, mark: int, templates: Templates) -> ProcessTree:
-        job, scratch = self.job, self._scratch
+    def _start(self, job: Job, mark: int, templates: Templates) -> ProcessTree:
+        scratch = self._scratch
         if not (job.runner or job.type in COMMANDS):
             raise ValueError(f"this worker does not know the task type {job.type!r}")
-        scratch.create(job.files)
         own = {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
         env, cores = job.env | job.secrets | own, limits.cores_for(job.cpu)
         os.chdir(scratch.folder)  # posix_spawn cannot, and the worker has a single thread
         if job.runner:
-            self._outcome_file = scratch.beside(".outcome")
+            self._outcome_file = scratch.beside(f".outcome{mark}")
             fields = vars(replace(job, files={}))
             order = (fields, env, scratch.folder, self._outcome_file, cores)
             schemes = {job.secrets[name].partition(":")[0][:64] for name in job.sources}
@@ -119,7 +148,9 @@ class Attempt:
             return ProcessTree.spawn(command.arguments, env, self.log.writer, mark)
 
     def _stop(self, verdict: Result, grace: float) -> None:
-        if self._verdict is None and self.tree.exit_code is None:
+        if self.tree.exit_code is not None:
+            self._late_verdict = verdict
+        elif self._verdict is None:
             self._verdict = verdict
             self.tree.signal(signal.SIGTERM)
             self.tree.signal(signal.SIGCONT)  # a stopped process handles no signal

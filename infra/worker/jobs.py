@@ -18,6 +18,7 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)  # its type's own, as JSON values
     runner: str | None = None  # the module that runs it, unless it is a plain command
     sources: list[str] = field(default_factory=list)  # the secrets that are data sources' URLs
+    checks: list[dict[str, Any]] = field(default_factory=list)  # quality rules, for afterwards
     debug: bool = False  # a person is watching, so results are worth showing
     timeout: float | None = None  # seconds
     cpu: float | None = None  # cores
@@ -31,6 +32,7 @@ class Result:
     exit_code: int | None  # only if it exited; 128 + n if signal n ended it
     outputs: dict[str, str]
     message: str | None  # why it did not succeed
+    breaches: list[str] = field(default_factory=list)  # of quality rules that only alert
 
     @property
     def succeeded(self) -> bool:

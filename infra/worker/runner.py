@@ -103,7 +103,7 @@ class Runner:
             self._report(job, b"", Result.without_exit("not_started", str(refusal)))
 
     def _tend(self, attempt: Attempt, now: float) -> None:
-        if attempt.is_over:
+        if attempt.is_over and not attempt.go_on_to_checks(self._marks, self._templates):
             del self._attempts[attempt.job.id]
             self._report(attempt.job, *attempt.finish())
             return

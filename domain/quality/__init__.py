@@ -1,0 +1,1 @@
+"""Rules about data, which are checked after a task has run."""

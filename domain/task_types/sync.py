@@ -1,0 +1,188 @@
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from domain.kernel.errors import Problem
+from domain.kernel.model import Written
+from domain.parameters.code import Filling
+from domain.parameters.values import ParamName
+from domain.task_types.base import Context, Table, Tables, TaskType
+from domain.task_types.columns import checked_type
+from domain.task_types.filling import as_declared, in_a_name, in_a_path, unfilled
+from domain.task_types.lists import OneOrMore
+
+Format = Literal["csv", "jsonl", "parquet", "plain"]
+Word = Annotated[str, Field(min_length=1, max_length=512)]
+Words = Annotated[tuple[Word, ...], Field(max_length=256), OneOrMore]
+
+WRITABLE_ENGINES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duckdb")
+
+_BY_SUFFIX: dict[str, Format] = {
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+    **dict.fromkeys(["jsonl", "ndjson"], "jsonl"),
+    "parquet": "parquet",
+}
+
+
+class End(Written):
+    source: ParamName | None = None
+    table: Word | None = Field(None, description="As name or schema.name.")
+    file: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
+    format: Format | None = Field(None, description="Default: by the file's suffix.")
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+
+    @model_validator(mode="after")
+    def _is_a_file_or_a_source(self) -> Self:
+        if (self.file is None) == (self.source is None) or (self.file and self.table):
+            raise ValueError("Give either a file, or a data source.")
+        return self
+
+    @property
+    def file_format(self) -> Format | None:
+        name = (self.file or "").lower().removesuffix(".gz").removesuffix(".zip")
+        return self.format or _BY_SUFFIX.get(name.rpartition(".")[2])
+
+    def filled(self, filling: Filling) -> Self:
+        return self.replace(
+            file=self.file and filling.text(self.file, in_a_path),
+            table=self.table and filling.text(self.table, in_a_name),
+        )
+
+
+class Origin(End):
+    tables: Words = Field((), description="Each goes to a table of the same name.")
+    query: Annotated[str, Field(min_length=1, max_length=65536)] | None = None
+    encoding: Word = "utf-8"
+    skip_lines: Annotated[int, Field(ge=0, le=1000)] = Field(0, description="Above the header.")
+    missing: Words = Field((), description="What stands for no value in a CSV file, such as NA.")
+    decimal: Literal[".", ","] | None = Field(None, description="The mark before a fraction.")
+    date_format: Word | None = Field(None, description="As for strptime, such as %d/%m/%Y.")
+    timestamp_format: Word | None = None
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if sum(map(bool, (self.file, self.table, self.tables, self.query))) != 1:
+            raise ValueError("Give one of file, table, tables and query.")
+        return self
+
+
+class Target(End):
+    schema_: Word | None = Field(None, alias="schema", description="For several tables.")
+    for_spreadsheet: bool = Field(False, description="Keep text in a CSV from being a formula.")
+
+
+class Sync(TaskType):
+    """Rows from tables, a query or a file to tables or a file. Or a plain file, as it is."""
+
+    name = "sync"
+    runner = "infra.task_types.sync"
+
+    origin: Origin | None = Field(None, alias="from")
+    to: Target | None = None
+    mode: Literal["append", "overwrite", "incremental"] | None = Field(
+        None, description="Default: append to a table, overwrite a file."
+    )
+    cursor: Word | None = Field(None, description="The target's column that only grows.")
+    key: Words = Field((), description="A row replaces the target's row with the same values here.")
+    columns: Annotated[dict[Word, Word], Field(max_length=1600)] = Field(
+        {}, description="Each column of the target, and the one that it comes from. Default: all."
+    )
+    types: Annotated[
+        dict[Word, Annotated[Word, AfterValidator(checked_type)]], Field(max_length=1600)
+    ] = Field({}, description="By the target's names, for a table or file that is new.")
+    timezone: Word | None = Field(None, description="That of times without an offset.")
+
+    def pairs(self) -> list[tuple[str | None, str | None]]:
+        """The tables on each side. None stands for a file or a query."""
+        if not (self.origin and self.to):
+            return []
+        prefix = f"{self.to.schema_}." if self.to.schema_ else ""
+        names: Iterable[str | None] = self.origin.tables or [self.origin.table]
+        return [
+            (name, self.to.table or (name and self.to.source and prefix + name.split(".")[-1]))
+            for name in names
+        ]
+
+    def sources_used(self) -> Iterable[str]:
+        return [end.source for end in (self.origin, self.to) if end and end.source]
+
+    def with_source(self, source: str, replaces: str | None) -> dict[str, Any]:
+        return {
+            key: end.as_written() | {"source": source}
+            for key, end in (("from", self.origin), ("to", self.to))
+            if end and end.source and replaces in (None, end.source)
+        }
+
+    def problems(self, context: Context) -> Iterator[Problem]:
+        origin, to = self.origin, self.to
+        if origin is None or to is None:
+            yield Problem("Say where it reads and writes, in `from` and `to`.", ("type",))
+            return
+        yield from unfilled([origin.file, origin.table, *origin.tables], context, "from")
+        yield from unfilled([to.file, to.table, to.schema_], context, "to")
+        engine = context.engines.get(to.source or "")
+        targets = [target for _, target in self.pairs()]
+        is_plain = "plain" in (origin.format, to.format)
+        for is_wrong, key, message in (
+            (is_plain and not (origin.file and to.file), "to", "A plain file goes to a file."),
+            (
+                is_plain and (self.columns or self.types or self.mode == "append"),
+                "from",
+                "A plain file is copied as it is: it has no columns, and overwrites its target.",
+            ),
+            (origin.file and not (origin.file_format or is_plain), "from", _NO_FORMAT),
+            (to.file and not (to.file_format or is_plain), "to", _NO_FORMAT),
+            (to.source and None in targets, "to", "Say which table it writes."),
+            (
+                origin.tables and (to.file or to.table or len(set(targets)) < len(targets)),
+                "to",
+                "Several tables go to a data source, each to the table of its own name.",
+            ),
+            (
+                engine and engine not in WRITABLE_ENGINES,
+                "to",
+                f"A sync cannot take back what it wrote to {engine}, so it only reads from there. "
+                "Write a Parquet file, and load that with an sql task.",
+            ),
+            (
+                (self.mode == "incremental") != bool(self.cursor),
+                "mode",
+                "`mode: incremental` needs a cursor column, and no other mode has one.",
+            ),
+            (to.file and (self.cursor or self.key), "to", "A cursor or a key needs a table."),
+            (self.key and self.mode == "overwrite", "key", "An overwrite has no use for a key."),
+        ):
+            if is_wrong:
+                yield Problem(message, (key,))
+
+    def tables(self, context: Context) -> Tables:
+        from domain.lineage.sql import table_name, tables_in
+
+        def named(end: End, name: str | None) -> Table:
+            written = as_declared(name or end.file or "", context)
+            engine = context.engines.get(end.source or "", "")
+            return Table(end.source, table_name(written, engine) if end.source else written)
+
+        if not (self.origin and self.to):
+            return Tables()
+        writes = frozenset(named(self.to, name) for _, name in self.pairs())
+        if (query := self.origin.query) and (source := self.origin.source):
+            read = tables_in(query, source, context.engines.get(source, ""), context.params)
+            return read._replace(writes=writes)
+        return Tables(frozenset(named(self.origin, name) for name, _ in self.pairs()), writes)
+
+    def for_worker(self, context: Context, filling: Filling) -> dict[str, Any]:
+        if not (self.origin and self.to):
+            return {}
+        query, engine = self.origin.query, context.engines.get(self.origin.source or "", "")
+        origin = self.origin.filled(filling).replace(
+            tables=tuple(filling.text(name, in_a_name) for name in self.origin.tables),
+            query=query and filling.code(query, f"sql/{engine}"),
+        )
+        schema = self.to.schema_ and filling.text(self.to.schema_, in_a_name)
+        to = self.to.filled(filling).replace(schema_=schema)
+        return self.replace(origin=origin, to=to).model_dump(mode="json")
+
+
+_NO_FORMAT = "Its suffix does not tell the format. Give `format`: csv, jsonl, parquet or plain."

@@ -1,0 +1,149 @@
+"""Reading and writing the three formats of rows."""
+
+import codecs
+import csv
+import gzip
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, cast
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet
+
+from domain.task_types.columns import ColumnType
+from domain.task_types.sync import Origin, Target
+from infra.task_types.sync.csv_files import LONGEST_ROW, read_csv, write_csv
+from infra.task_types.sync.rows import Array, Batch, Rows, arrow_type, from_arrow, spooled, typed
+from infra.worker.running import Failed
+
+_ROW_GROUP_BYTES = 16 * 2**20
+
+
+def read_file(origin: Origin, stack: ExitStack) -> Rows:
+    path = Path(origin.file or "")
+    with _explained(origin):
+        if origin.file_format == "parquet":
+            file = pa.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+            rows = from_arrow(file.schema_arrow, file.iter_batches(4096, use_threads=False))
+        else:
+            encoding = codecs.lookup(origin.encoding).name
+            encoding += "-sig" * (encoding == "utf-8")
+            text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
+            for _ in range(origin.skip_lines):
+                text.readline(LONGEST_ROW)
+            rows = read_csv(text, origin) if origin.file_format == "csv" else _read_jsonl(text)
+
+    def explained(batches: Iterable[Batch]) -> Iterator[Batch]:
+        with _explained(origin):
+            yield from batches
+
+    return rows._replace(batches=explained(rows.batches))
+
+
+def write_file(file: IO[bytes], rows: Rows, to: Target) -> None:
+    suffix = Path(to.file or "").suffix.lower()
+    if suffix == ".zip" or (suffix == ".gz" and to.file_format == "parquet"):
+        raise Failed("The only packed files that a sync writes are CSV and JSON Lines as .gz.")
+    with ExitStack() as stack:
+        if suffix == ".gz":
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)))
+        if to.file_format == "csv":
+            write_csv(file, rows, to)
+        else:
+            (_write_parquet if to.file_format == "parquet" else _write_jsonl)(file, rows)
+
+
+@contextmanager
+def _explained(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise Failed(
+            f"{origin.file} is not in {origin.encoding}. Give its `encoding`, such as cp1252, "
+            "gb18030 or utf-16."
+        ) from None
+    except (
+        pa.ArrowException,
+        csv.Error,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+    ) as error:
+        raise Failed(f"{origin.file} cannot be read: {error}") from None
+
+
+def _unpacked(path: Path) -> IO[bytes]:
+    if path.suffix.lower() == ".gz":
+        return cast(IO[bytes], gzip.open(path))
+    if path.suffix.lower() != ".zip":
+        return path.open("rb")
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX/" in n)]
+        if len(names) != 1:
+            raise Failed(f"{path} holds {len(names)} files, and a sync reads one.")
+        return archive.open(names[0])
+
+
+def _read_jsonl(text: IO[str]) -> Rows:
+    names: list[str] = []
+    decode = json.JSONDecoder(parse_float=Decimal).decode
+
+    def rows() -> Iterator[list[object]]:
+        for number, line in enumerate(iter(lambda: text.readline(16 * LONGEST_ROW), ""), 1):
+            if line.isspace():
+                continue
+            try:
+                record = decode(line)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise Failed(f"Line {number:,} is not JSON of up to 16 MiB: {cause}.") from None
+            if not isinstance(record, dict):
+                raise Failed(f"Line {number:,} is not an object, as each line of JSON Lines is.")
+            row = [record.pop(name, None) for name in names]
+            names.extend(record)
+            yield [*row, *record.values()]
+
+    return spooled(names, rows())
+
+
+def _write_jsonl(file: IO[bytes], rows: Rows) -> None:
+    for batch in rows.batches:
+        for row in zip(*map(_json_values, batch, rows.types), strict=True):
+            record = dict(zip(rows.names, row, strict=True))
+            file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+
+
+def _json_values(texts: Array, type: ColumnType) -> list[object]:
+    """JSON has no NaN or infinity, so those are strings."""
+    if type.kind in ("integer", "boolean"):
+        return list(typed(texts, type).to_pylist())
+    values = texts.to_pylist()
+    if type.kind == "float":
+        return [x and (float(x) if math.isfinite(float(x)) else x) for x in values]
+    if type.kind == "decimal":
+        return [orjson.Fragment(x) if x and x[-1].isdigit() else x for x in values]
+    if type.kind == "json":
+        return [x and orjson.Fragment(x.replace("\n", " ").replace("\r", " ")) for x in values]
+    return list(values)
+
+
+def _write_parquet(file: IO[bytes], rows: Rows) -> None:
+    schema = pa.schema(zip(rows.names, map(arrow_type, rows.types), strict=True))
+    with pa.parquet.ParquetWriter(file, schema) as writer:
+        group = []
+        for batch in rows.batches:
+            group.append(pa.record_batch(list(map(typed, batch, rows.types)), schema))
+            if sum(each.nbytes for each in group) > _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group.clear()
+        if group:
+            writer.write_table(pa.Table.from_batches(group))

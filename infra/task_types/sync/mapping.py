@@ -1,0 +1,55 @@
+"""Which of the origin's columns goes where, and as what."""
+
+from collections.abc import Collection
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from domain.kernel.model import did_you_mean
+from domain.task_types.columns import TEXT, ColumnType, column_type
+from domain.task_types.sync import Origin, Sync
+from infra.task_types.sync.converting import Converter
+from infra.task_types.sync.engines.store import Columns
+from infra.task_types.sync.rows import Rows, require_distinct
+from infra.worker.running import Failed
+
+
+def mapped(rows: Rows, sync: Sync, origin: Origin, existing: Columns | None) -> Rows:
+    """Under the target's names, with each value checked against its type."""
+    require_distinct(rows.names)
+    wanted = sync.columns or dict(zip(rows.names, rows.names, strict=True))
+    require_distinct(list(wanted))
+    places = [rows.names.index(among(rows.names, name, "The origin")) for name in wanted.values()]
+    names = [among(existing, name, "The target") if existing else name for name in wanted]
+    if not origin.tables:
+        for name in sync.types:
+            among(names, name, "`types` names what is not copied: it")
+    types = [
+        type_for(name, rows.types[place], sync, existing)
+        for name, place in zip(names, places, strict=True)
+    ]
+    chosen = Rows(names, types, ([batch[place] for place in places] for batch in rows.batches))
+    converter = Converter(origin, _zone(sync.timezone), rows.comma_is_likely)
+    return chosen._replace(batches=converter.batches(chosen))
+
+
+def type_for(name: str, found: ColumnType, sync: Sync, existing: Columns | None) -> ColumnType:
+    """`text` in `types` hands a value over unchecked, for the database to read as it will."""
+    given = (written for key, written in sync.types.items() if key.casefold() == name.casefold())
+    declared = column_type(next(given, ""))
+    if existing and existing[name] != TEXT and declared != TEXT:
+        return existing[name]
+    return declared or found
+
+
+def among(names: Collection[str], name: str, whose: str) -> str:
+    alike = (each for each in names if each.casefold() == name.casefold())
+    if (found := name if name in names else next(alike, None)) is None:
+        hint = did_you_mean(name, names) or f" It has: {', '.join(names)[:500]}."
+        raise Failed(f"{whose} has no column {name[:100]!r}.{hint}")
+    return found
+
+
+def _zone(name: str | None) -> ZoneInfo | None:
+    try:
+        return ZoneInfo(name) if name else None
+    except (ZoneInfoNotFoundError, ValueError):
+        raise Failed(f"There is no time zone {name!r}. Write it like Europe/Berlin.") from None

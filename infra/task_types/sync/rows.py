@@ -1,0 +1,185 @@
+"""Rows on their way. Every value travels as text, which no step rounds, shifts or guesses at."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import orjson
+import pyarrow as pa
+
+from domain.task_types.columns import TEXT, ColumnType, Kind
+from infra.databases.values import text_of
+from infra.worker.running import Failed
+
+Array = Any
+Batch = list[Array]
+
+_BATCH_ROWS = 10_000
+_BATCH_BYTES = 4 * 2**20
+_ARROW: dict[Kind, Any] = {
+    "integer": pa.int64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "binary": pa.binary(),
+}
+
+
+class Rows(NamedTuple):
+    names: list[str]
+    types: list[ColumnType]
+    batches: Iterable[Batch]
+    comma_is_likely: bool = False
+    """It is a CSV file of the kind that is saved where 1.234 is a thousand and more."""
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(name.casefold() for name in names).items():
+        if count > 1:
+            raise Failed(f"{count} columns are named {name!r}. Give each a name of its own.")
+
+
+def arrow_type(type: ColumnType) -> Any:
+    if type.precision:
+        decimal = pa.decimal128 if type.precision <= 38 else pa.decimal256
+        return decimal(type.precision, type.scale)
+    return _ARROW.get(type.kind, pa.string())
+
+
+def typed(texts: Array, type: ColumnType) -> Array:
+    """Raises ValueError rather than lose anything."""
+    if type.kind == "binary":
+        hexes = texts.to_pylist()
+        return pa.array([x and bytes.fromhex(x.removeprefix("\\x")) for x in hexes], pa.binary())
+    return texts.cast(arrow_type(type))
+
+
+def from_arrow(schema: Any, batches: Iterable[Any]) -> Rows:
+    types = [_type_of_arrow(field.type) for field in schema]
+    return Rows(schema.names, types, (list(map(_texts_of, batch.columns)) for batch in batches))
+
+
+def from_texts(rows: Iterable[Sequence[str | None]]) -> Iterator[Batch]:
+    for some in _in_batches(rows):
+        yield [pa.array(column, pa.string()) for column in zip_longest(*some)]
+
+
+def from_values(rows: Iterable[Sequence[object]]) -> Iterator[Batch]:
+    return from_texts([_text(value) for value in row] for row in rows)
+
+
+def spooled(names: list[str], rows: Iterable[Sequence[object]]) -> Rows:
+    """For values whose types only they can tell: all are seen first, and wait on the disk.
+
+    `names` may grow while the rows are read.
+    """
+    kinds: dict[int, set[Kind]] = {}
+
+    def noted(row: Sequence[object]) -> Sequence[object]:
+        for place, value in enumerate(row):
+            if value is not None:
+                kinds.setdefault(place, set()).add(_kind_of(value))
+        return row
+
+    def replayed() -> Iterator[Batch]:
+        with spool:
+            spool.seek(0)
+            for schema, size in written:
+                batch = pa.ipc.read_record_batch(pa.py_buffer(spool.read(size)), schema)
+                absent = pa.nulls(len(batch), pa.string())
+                yield batch.columns + [absent] * (len(names) - len(schema))
+
+    spool, written = tempfile.TemporaryFile(dir="."), []  # noqa: SIM115
+    for columns in from_values(map(noted, rows)):
+        if columns:
+            batch = pa.record_batch(columns, names[: len(columns)])
+            written.append((batch.schema, spool.write(batch.serialize())))
+    return Rows(names, [_common(kinds.get(n, set())) for n in range(len(names))], replayed())
+
+
+def _in_batches(rows: Iterable[Sequence[str | None]]) -> Iterator[list[Sequence[str | None]]]:
+    some, size = [], 0
+    for row in rows:
+        some.append(row)
+        size += sum(map(len, filter(None, row))) + 8 * len(row)
+        if len(some) == _BATCH_ROWS or size > _BATCH_BYTES:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def _text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict | list):
+        return orjson.dumps(value, default=_as_json, option=orjson.OPT_NON_STR_KEYS).decode()
+    return "\\x" * isinstance(value, bytes) + text_of(value)
+
+
+def _as_json(value: object) -> object:
+    return orjson.Fragment(str(value)) if isinstance(value, Decimal) else text_of(value)
+
+
+def _kind_of(value: object) -> Kind:
+    match value:
+        case str():
+            return "text"
+        case bool():
+            return "boolean"
+        case int():
+            return "integer" if -(2**63) <= value < 2**63 else "decimal"
+        case float():
+            return "float"
+        case Decimal():
+            return "decimal"
+        case datetime():
+            return "timestamptz" if value.tzinfo else "timestamp"
+        case date():
+            return "date"
+        case time():
+            return "time"
+        case bytes():
+            return "binary"
+    return "json" if isinstance(value, dict | list) else "text"
+
+
+def _common(kinds: set[Kind]) -> ColumnType:
+    if len(kinds) == 1:
+        return ColumnType(min(kinds))
+    return ColumnType("decimal") if kinds and kinds <= {"integer", "decimal", "float"} else TEXT
+
+
+def _type_of_arrow(type: Any) -> ColumnType:
+    is_a = pa.types
+    if is_a.is_dictionary(type):
+        return _type_of_arrow(type.value_type)
+    if is_a.is_decimal(type):
+        return ColumnType("decimal", type.precision, type.scale)
+    if is_a.is_uint64(type):
+        return ColumnType("decimal", 20)
+    if is_a.is_timestamp(type):
+        return ColumnType("timestamptz" if type.tz else "timestamp")
+    found: dict[Kind, bool] = {
+        "integer": is_a.is_integer(type),
+        "float": is_a.is_floating(type),
+        "boolean": is_a.is_boolean(type),
+        "date": is_a.is_date(type),
+        "time": is_a.is_time(type),
+        "json": is_a.is_nested(type),
+        "binary": "binary" in str(type),
+    }
+    return next((ColumnType(kind) for kind in found if found[kind]), TEXT)
+
+
+def _texts_of(values: Array) -> Array:
+    kind = _type_of_arrow(values.type).kind
+    if kind in ("json", "binary", "decimal") or isinstance(values.type, pa.BaseExtensionType):
+        return pa.array(map(_text, values.to_pylist()), pa.string())
+    return values.cast(pa.string())

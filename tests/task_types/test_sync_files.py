@@ -1,0 +1,115 @@
+import gzip
+import json
+
+import pytest
+
+from tests.task_types.running import failure, outputs
+from tests.task_types.syncing import csv, file, sync, table
+
+CLEAN = "zip,amount,note\n00501,12.50,café\n10001,-3,\n"
+ROWS = '{"zip":"00501","amount":12.50,"note":"café"}\n{"zip":"10001","amount":-3,"note":null}\n'
+
+
+@pytest.fixture
+def converting(tmp_path):
+    def task(content, type="decimal", name="in.csv", timezone=None, **options):
+        origin, to = csv(tmp_path, content, name, **options), file(tmp_path / "out.jsonl")
+        return sync(origin, to, types={"amount": type}, timezone=timezone)
+
+    return task
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CLEAN, {}),
+        ("\ufeffzip;amount;note\r\n;;\r\n00501;12,50;café\r\n\r\n \r\n10001;-3;\r\n;;", {}),
+        ('\n"zip", amount ,note,\r"00501", 12.50 ,café,\r10001,-3,,', {}),
+        ("sep=|\n" + CLEAN.replace(",", "|"), {}),
+        (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
+        ("Orders, 2013\n" + CLEAN.replace("-3,", "-3,NA"), {"skip_lines": 1, "missing": "NA"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "in.csv.gz"}),
+        (
+            "\ufeff" + ROWS.replace("\n", "\r\n\r\n").replace(',"note":null', ""),
+            {"name": "a.jsonl"},
+        ),
+    ],
+)
+def test_a_file_as_people_save_it_loads_like_a_clean_one(
+    project, converting, tmp_path, content, options
+):
+    outputs(project, converting(content, **options))
+    assert (tmp_path / "out.jsonl").read_text() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("a,amount;b\n1,2;3\n", {}, "both ',' and ';'"),
+        ("a;amount\n1;1.234\n", {}, "Row 1, column amount: '1.234' could be a fraction"),
+        ('a,amount\n1,2\n1,"1,234"\n', {}, "Row 2, column amount: '1,234' could be"),
+        ("amount\n1.005\n", {"type": "decimal(9,2)"}, "would lose digits"),
+        ("amount\n1000\n", {"type": "decimal(4,2)"}, "would lose digits"),
+        ("amount\n1.5\n", {"type": "integer"}, "is no integer"),
+        ("amount\nNA\n", {}, "list it as `missing`"),
+        ("amount\n01/02/2024\n", {"type": "date"}, "date_format"),
+        ("amount\n2024-01-02 03:04\n", {"type": "timestamptz"}, "has no offset"),
+        ("amount\n2024-01-02 03:04Z\n", {"type": "timestamp"}, "has an offset"),
+        ("amount\n2024-10-27 02:30\n", {"type": "timestamptz", "timezone": "CET"}, "twice"),
+        ("Orders\na;amount\n1;2\n", {}, "skip_lines"),
+        ("Orders;;\na;amount;b\n1;2;3\n", {"type": "text"}, "skip_lines"),
+        ("a,amount\n1,2\n1,2,3\n", {}, "has 3 values, and the header 2"),
+        ('amount,a\n1,"open\n2,b\n', {}, "quote is never closed"),
+        ("amount,Amount\n1,2\n", {}, "2 columns are named"),
+        ("amuont\n1\n", {}, "Did you mean 'amuont'"),
+        (CLEAN.encode("cp1252"), {}, "Give its `encoding`"),
+        ("", {}, "empty"),
+        ('{"amount": 1}\n[2]\n', {"name": "in.jsonl"}, "Line 2 is not an object"),
+        ("amount\n1\n", {"name": "in.parquet"}, "cannot be read"),
+    ],
+)
+def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(
+    project, converting, tmp_path, content, options, cause
+):
+    assert cause in failure(project, converting(content, **options))
+    assert not list(tmp_path.glob("*out*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "value"),
+    [
+        ("1.234,5", {"decimal": ","}, 1234.5),
+        ("1.234", {"decimal": ".", "type": "float"}, 1.234),
+        ("01/02/2024", {"type": "date", "date_format": "%d/%m/%Y"}, "2024-02-01"),
+        (
+            "2024-07-01 12:00",
+            {"type": "timestamptz", "timezone": "CET"},
+            "2024-07-01 10:00:00+00:00",
+        ),
+        ("2024-07-01T12:00:00+05:30", {"type": "timestamptz"}, "2024-07-01T12:00:00+05:30"),
+        ("Yes", {"type": "boolean"}, True),
+    ],
+)
+def test_an_option_settles_a_doubt(project, converting, tmp_path, text, options, value):
+    outputs(project, converting(f"a;amount\nx;{text}\n", **options))
+    assert json.loads((tmp_path / "out.jsonl").read_text())["amount"] == value
+
+
+def test_rows_pass_through_every_format_and_are_appended_to_each(project, tmp_path):
+    rows = '{"n":1,"exact":0.10,"nested":{"a":[1.10]}}\n{"n":2,"late":"=1+1"}\n'
+    origin = csv(tmp_path, rows, "in.jsonl")
+    for name in ("a.parquet", "b.jsonl.gz", "c.csv"):
+        for _ in range(1 + (name == "a.parquet")):
+            outputs(project, sync(origin, file(tmp_path / name), mode="append"))
+        origin = file(tmp_path / name)
+    lines = '"1","0.10","{""a"":[1.10]}",\n"2",,,"=1+1"\n'
+    assert (tmp_path / "c.csv").read_text() == '"n","exact","nested","late"\n' + lines * 2
+    outputs(project, sync(origin, file(tmp_path / "d.csv", for_spreadsheet=True)))
+    assert '"\'=1+1"' in (tmp_path / "d.csv").read_text()
+
+
+def test_sqlite_is_not_left_to_round_a_decimal(project, warehouse_on, tmp_path):
+    shop = warehouse_on("sqlite")
+    shop.rows("create table t (amount decimal(30, 2))")
+    task = sync(csv(tmp_path, "amount\n12345678901234567.89\n"), table(shop))
+    assert "SQLite would round" in failure(project, task)
