@@ -8,6 +8,7 @@ from domain.audit.findings import Unverified
 from domain.audit.proofs import Span, consistency_spans, is_consistent
 from domain.audit.walk import cut_short, rewritten
 from domain.installation.installation import INSTALLATION, Installation
+from domain.kernel.errors import Unavailable
 from infra.data_folder import DataFolder
 from infra.keys import SIGNING_KEY
 from infra.ledger.application import Ledger
@@ -83,7 +84,12 @@ class Notary:
             self.require_key(connection)
             signed = Signed(size, self.signer.sign(size, root), str(self.signer.key))
             connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s)", signed)
-            self._folder.write(self._kept, signed.note)
+            try:
+                self._folder.write(self._kept, signed.note)
+            except OSError as error:
+                raise Unavailable(
+                    f"The data folder cannot be written: {error.strerror}."
+                ) from error
         return signed
 
     def require_key(self, connection: Connection) -> None:

@@ -41,6 +41,7 @@ EVENTS = Table(
 )
 
 POOL_SIZE = 12
+POOL_WAIT_SECONDS = 2.5
 SESSION_SETTINGS = {
     "search_path": f"{VIEWS_SCHEMA}, {LEDGER_SCHEMA}",
     "TimeZone": "UTC",
@@ -87,6 +88,9 @@ class Datastore(PostgresDatastore):
             "autocommit": True,
         }
         self.pool.kwargs = self.options
+        # With the database away a query is refused soon, and the next one connects afresh. Left
+        # alone, the pool would double its pauses until they outlast the outage by minutes.
+        self.pool.timeout, self.pool.reconnect_timeout = POOL_WAIT_SECONDS, 1
         self._bound = threading.local()
 
     def after_connect_func(self) -> Any:

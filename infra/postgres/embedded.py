@@ -6,10 +6,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from infra.postgres import cluster
 from infra.postgres.errors import EmbeddedPostgresError
+from infra.postgres.keeping import kept_running
 from infra.postgres.programs import Child, programs_for
 
 __all__ = ["EmbeddedPostgresError", "embedded_postgres", "running_postgres"]
@@ -64,10 +66,10 @@ def _start(folder: Path, stack: ExitStack) -> str:
     programs = stack.enter_context(programs_for(folder, folder_fd))
     password = cluster.prepare(programs)
     settings = (f"--{name}={value}" for name, value in _SETTINGS.items())
-    server = stack.enter_context(
-        programs.running("postgres", "-D", programs.path_to(cluster.DATA), *settings)
-    )
+    start = partial(programs.running, "postgres", "-D", programs.path_to(cluster.DATA), *settings)
+    server = stack.enter_context(start())
     _wait_until_ready(server, folder / cluster.PID_FILE)
+    stack.enter_context(kept_running(server, start))
     return _conninfo(stack.enter_context(_usable_as_host(folder, folder_fd)), password)
 
 
