@@ -15,7 +15,7 @@ _ENGINES = {".py": ("sqlite", "duckdb"), ".jar": ("hive", "spark"), ".sql": None
 
 class FunctionDefinition(Written):
     resource: Pin = Field(description="A .py, .sql or .jar resource, as name or name@v2.")
-    symbol: Annotated[str, StringConstraints(pattern=r"^[\w.$]{1,256}$")] | None = Field(
+    symbol: Annotated[str, StringConstraints(pattern=r"^[\w.$]+$", max_length=256)] | None = Field(
         None, description="The Python function, by default of the same name, or the Java class."
     )
 
