@@ -171,7 +171,8 @@ def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Sighting:
     ]
     notice = Notice(
         kind="quality",
-        cause=cause_of("quality", event.run, event.task, event.attempt),
+        # All the keys of a task share one alert.
+        cause=cause_of("quality", event.run, event.task.partition("[")[0], event.attempt),
         title=f"{event.task} broke a quality rule",
         text="\n".join(lines),
         **about(instance),

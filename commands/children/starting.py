@@ -1,13 +1,14 @@
 """A parent's attempt: planning its children, then making or stopping them a slice at a time."""
 
 import json
+from collections.abc import Sequence
 from itertools import islice
 
 from commands.children.checking import keys_in_resource
 from commands.children.family import SLICE, children_at, loaded, steps_of
 from commands.instances.assignments import Assignment
 from commands.instances.making import hold_on
-from commands.instances.needs import wait_of
+from commands.instances.needs import Need, wait_of
 from commands.instances.versions import version_of
 from commands.instances.waking import place_again
 from commands.resources.files import store_blob
@@ -31,17 +32,18 @@ from domain.instances.holds import Hold
 from domain.instances.instance import UNFINISHED, WAITERS, Instance
 from domain.instances.waits import Wait
 from domain.kernel.errors import Invalid, Refusal
+from domain.resources.resource import content_digest
 from domain.tasks.task import Task
 
 
-def start_children(work: Work, started: Assignment) -> Refusal | None:
+def start_children(work: Work, started: Assignment, needs: Sequence[Need]) -> Refusal | None:
     """A refusal says why it cannot have any."""
     parent, outside = started.instance, {name: started.params[name] for name in started.outside}
     try:
         steps = _steps(work, started)
         digest = store_blob(work, json.dumps(steps).encode())
-        plan = parents.plan(parent, started.version.definition, digest, len(steps), outside)
-        parent = work.record(parent, plan)
+        own, basis = started.version.definition, _basis(work, parent, needs)
+        parent = work.record(parent, parents.plan(parent, own, digest, len(steps), outside, basis))
     except Refusal as refusal:
         return refusal
     for id in work.scan(WAITERS, start_key(parent.id)):
@@ -71,6 +73,16 @@ def _steps(reader: Reader, started: Assignment) -> list[str]:
     else:
         keys = list(dict.fromkeys(for_each.keys or ()))
     return [key_step(key) for key in keys]
+
+
+def _basis(reader: Reader, parent: Instance, needs: Sequence[Need]) -> str:
+    """One that is a child itself rests on what its parent rests on, whichever attempt that is."""
+    rests_on: dict[str, object] = {
+        n.standing.instance: n.standing.attempt for n in needs if n.standing
+    }
+    if parent.parent and (above := reader.load(Instance, parent.parent).brood):
+        rests_on[parent.parent] = above.basis
+    return content_digest(json.dumps(rests_on, sort_keys=True).encode())
 
 
 def _do_slice(work: Work, parent: Instance) -> None:

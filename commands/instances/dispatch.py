@@ -114,7 +114,7 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
     if isinstance(started, Refusal):
         report(work, instance.id, Report(attempt, "not_started", str(started)))
     elif version.definition.has_children:
-        if refusal := start_children(work, started):
+        if refusal := start_children(work, started, needs):
             report(work, instance.id, Report(attempt, "not_started", str(refusal)))
     elif version.definition.type == "virtual":
         report(work, instance.id, Report(attempt, "succeeded"))

@@ -20,18 +20,29 @@ LONGEST_KEY_IN_A_NAME = 60
 
 
 def plan(
-    parent: Instance, own: TaskDefinition, digest: str, total: int, outside: Mapping[str, str]
+    parent: Instance,
+    own: TaskDefinition,
+    digest: str,
+    total: int,
+    outside: Mapping[str, str],
+    basis: str,
 ) -> list[Event]:
     assert parent.started_at
     for_each = own.for_each
     timeout, the_list = (for_each or own).timeout, for_each and for_each.param
+    last, repeats = parent.brood, parent.brood.repeats if parent.brood else "failed"
+    if last and repeats == "none":
+        basis = last.basis
+    elif last and last.basis != basis:
+        repeats = "all"  # an upstream has run again, so the successes rest on old data
     return [
         ChildrenPlanned(
             **parent.about,
             attempt=parent.attempts,
             steps_digest=digest,
             total=total,
-            repeats=parent.brood.repeats if parent.brood else "failed",
+            repeats=repeats,
+            basis=basis,
             values={name: outside[name] for name in sorted(outside) if name != the_list},
             concurrency=for_each.concurrency if for_each else None,
             deadline=parent.started_at + timeout if timeout else None,

@@ -12,6 +12,8 @@ class ChildrenPlanned(InstanceEvent, name="instance.children_planned"):
     """Their steps, such as `/load` or `[eu]`, as a blob."""
     total: int
     repeats: Repeats
+    basis: str
+    """A hash of the upstream attempts that their work rests on."""
     values: dict[str, str] = {}
     """Those from outside the definition, which it hands down."""
     concurrency: int | None = None

@@ -68,6 +68,7 @@ class Brood(Model):
     deadline: datetime | None
     repeats: Repeats
     """Which of the children that exist already are run again."""
+    basis: str
     made: int = 0
     timed_out: bool = False
     stopped: bool = False

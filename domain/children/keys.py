@@ -88,6 +88,8 @@ def keys_in_file(name: str, content: bytes) -> list[str]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError("It is not UTF-8. Save it in that encoding.") from None
+    if not text.strip():
+        raise ValueError("It is empty. To mean no keys, write [] in a .json file.")
     return _in_array(text) if name.lower().endswith(".json") else _between("[\r\n]", text)
 
 

@@ -179,7 +179,11 @@ class Task(InProject, stream="task"):
 
     @property
     def weight(self) -> int:
-        return 2 + len(self.draft.definition.code or "") // 1000 + len(self.draft.links) // 2
+        own = self.draft.definition
+        subtasks = list(own.all_subtasks()) if own.tasks else []
+        code = sum(len(part.code or "") for part in (own, *subtasks))
+        keys = len(own.for_each.keys or ()) if own.for_each else 0
+        return 2 + len(subtasks) + code // 1000 + keys // 20 + len(self.draft.links) // 2
 
     def entries(self) -> Iterator[Entry]:
         if self.deleted:

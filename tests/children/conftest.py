@@ -13,10 +13,10 @@ class Family:
     def __init__(self, world):
         self.world = world
 
-    def run(self, tasks, params={}, **settings):
+    def run(self, tasks, **settings):
         self.world.apply("w", tasks, **settings)
         self.run_id = self.world.do(
-            starting.run, "default", ("workflow", "w"), "manual", None, params
+            starting.run, "default", ("workflow", "w"), "manual", None, {}
         ).id
 
     def start(self, slots=100):

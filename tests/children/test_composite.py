@@ -63,6 +63,15 @@ def test_a_composite_for_each_key_finishes_one_before_the_next(family, world):
     assert set(family.states().values()) == {"succeeded"}
 
 
+def test_successes_are_repeated_at_every_depth_once_an_upstream_has_run_again(family):
+    family.run({"up": shell(), "t": composite({"in": composite(CHAIN)}, after="up")})
+    family.ran("t/in/b")
+    family.operate("rerun", "t")
+    assert family.ran("t/in/b") == ["t/in/b"]
+    family.operate("rerun", "up", downstream=True)
+    assert family.ran() == ["up", "t/in/a", "t/in/b", "t/in/c"]
+
+
 def test_a_rerun_as_latest_takes_the_new_subtasks(family, world):
     family.run({"t": composite(CHAIN)})
     family.ran("t/b")

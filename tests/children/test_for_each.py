@@ -68,9 +68,11 @@ def test_keys_come_from_an_upstream_and_follow_it_on_a_rerun(family, world):
     assert family.ran("t[b]") == ["t[a]", "t[b]"]
     family.operate("rerun", "up", downstream=True)
     world.finish(family.start()["up"], outputs={"ids": '["a", 7]'})
-    [started] = family.start().values()
-    assert started.params["id"] == "7" and "ids" not in started.params
-    world.finish(started)
+    started = family.start().values()
+    assert {each.params["id"] for each in started} == {"a", "7"}
+    for each in started:
+        assert "ids" not in each.params
+        world.finish(each)
     assert family.run_state() == "succeeded"
 
 
@@ -170,6 +172,16 @@ def test_a_backfill_counts_parents_and_a_resource_group_counts_keys(family, worl
 )
 def test_a_file_reads_the_same_however_it_was_saved(name, content):
     assert keys_in_file(name, content) == ["007", "São Paulo, SP"]
+
+
+def test_a_file_that_would_be_misread_is_refused():
+    for name, content, cause in (
+        ("k.csv", b"region\neu\n", "header"),
+        ("k.txt", b"\n", "empty"),
+        ("k.txt", "é".encode("utf-16"), "not UTF-8"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            keys_in_file(name, content)
 
 
 @pytest.mark.parametrize(
