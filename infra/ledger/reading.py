@@ -20,6 +20,12 @@ from projections.tables import Connection
 
 T = TypeVar("T")
 
+# It holds no lock, so it may think for as long as it likes between queries.
+_AS_SNAPSHOT = """
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
+    SET LOCAL idle_in_transaction_session_timeout = 0
+"""
+
 
 class Reads:
     def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
@@ -42,7 +48,7 @@ class Reads:
     def reader(self, connection: Connection, actor: Actor) -> Iterator[Reader]:
         """Aggregates and indexes as handlers see them, at one moment, without the writer's lock."""
         with connection.transaction():
-            connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            connection.execute(_AS_SNAPSHOT)
             reader = UnitOfWork(Committed(self.ledger), head=0, now=self.now())
             reader.begin_command(actor, reason=None)
             yield reader

@@ -14,6 +14,7 @@ from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.definition import TaskEntry
 from infra.ledger import committed
 from infra.ledger.batch import Command, Done
+from infra.ledger.reading import Reads
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
 from tests.support.world import ADMIN, World
 
@@ -157,3 +158,11 @@ def test_a_newer_schema_stops_this_code(world, database_url):
 def test_an_empty_database_is_migrated(databases, clock):
     with World(databases("template1"), clock) as world:
         assert user_names(world) == ["admin"]
+
+
+def test_a_slow_read_is_not_taken_for_a_paused_writer(world):
+    reads = Reads(world.ledger)
+    with world.ledger.datastore.get_connection() as connection, reads.reader(connection, ADMIN):
+        [limit] = connection.execute("SHOW idle_in_transaction_session_timeout").fetchone().values()
+
+    assert limit == "0"
