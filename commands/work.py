@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 from domain.access.actors import Actor
-from domain.kernel.aggregates import A, Aggregate, Change
+from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.events import Event
 from domain.kernel.indexes import Index, Key, V
 
@@ -21,6 +21,9 @@ class Reader(Protocol):
 
     def load(self, kind: type[A], id: str) -> A:
         """An aggregate that is known to exist."""
+
+    def named(self, kind: type[N], project: str, name: str) -> N | None:
+        """The project's one of that name, unless it is deleted."""
 
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
         """An aggregate as it was after that many events."""

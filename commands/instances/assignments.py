@@ -8,7 +8,6 @@ from commands.access.authorization import project_of
 from commands.children.family import handed_down
 from commands.instances.needs import Need, Needs
 from commands.instances.versions import timetable_of, version_above
-from commands.projects.credentials import credential
 from commands.resources.files import store_blob
 from commands.tasks.candidates import declared_params
 from commands.triggers.awaiting import take_occurrences
@@ -133,7 +132,7 @@ def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> d
     sealed, definition = {}, version.definition
     for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for name in names:
-            found = credential(reader, kind, instance.project, name)
+            found = reader.named(kind, instance.project, name)
             if not (found and (value := reader.attachment(found.sealed))):
                 raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
             if instance.kind == "debug" and not (found.development or definition.settings.internal):

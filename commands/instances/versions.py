@@ -8,7 +8,7 @@ from commands.resources.files import blob
 from commands.work import Reader
 from domain.children.versions import version_at
 from domain.instances.instance import Instance
-from domain.projects.calendars import NamedCalendar, calendar_id
+from domain.projects.calendars import NamedCalendar
 from domain.schedules.definition import Schedule
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import Timetable, timetable, unscheduled
@@ -66,4 +66,4 @@ def history_of(reader: Reader, task: Task) -> ScheduleHistory:
 
 def _calendar(reader: Reader, project: str, schedule: Schedule) -> NamedCalendar | None:
     name = schedule.calendar
-    return reader.get(NamedCalendar, calendar_id(project, name)) if name else None
+    return reader.get(NamedCalendar, NamedCalendar.id_of(project, name)) if name else None

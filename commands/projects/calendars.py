@@ -3,37 +3,32 @@ from typing import Any
 from commands.access.authorization import authorize
 from commands.releases.production import alters_production
 from commands.tasks.lookup import require_unused
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
 from domain.kernel.errors import NotFound
-from domain.projects.calendars import CalendarDeleted, CalendarSet, NamedCalendar, calendar_id
+from domain.projects.calendars import CalendarDeleted, CalendarSet, NamedCalendar
 from domain.projects.project import Project
 from domain.schedules.calendars import Calendar
-
-
-def calendar_named(reader: Reader, project: str, name: str) -> NamedCalendar | None:
-    found = reader.get(NamedCalendar, calendar_id(project, name))
-    return found if found and not found.deleted else None
 
 
 def set_calendar(work: Work, project_name: str, name: str, dates: Calendar) -> NamedCalendar | None:
     project = authorize(work, project_name, Permission.EDIT)
     _set_calendar(work, project, name=name, dates=dates.as_written())
-    return calendar_named(work, project.name, name)
+    return work.named(NamedCalendar, project.name, name)
 
 
 @alters_production("calendar.set")
 def _set_calendar(work: Work, project: Project, **calendar: Any) -> None:
     event = CalendarSet(**calendar)
-    current = calendar_named(work, project.name, event.name)
+    current = work.named(NamedCalendar, project.name, event.name)
     if current is None or current.dates != event.dates:
-        id = calendar_id(project.name, event.name)
+        id = NamedCalendar.id_of(project.name, event.name)
         work.create_or_record(NamedCalendar, id, event, project.name)
 
 
 def delete_calendar(work: Work, project_name: str, name: str) -> NamedCalendar:
     project = authorize(work, project_name, Permission.EDIT)
-    if (calendar := calendar_named(work, project.name, name)) is None:
+    if (calendar := work.named(NamedCalendar, project.name, name)) is None:
         raise NotFound(f"There is no calendar {name!r} in {project.name}.")
     require_unused(work, project, "calendar", name)
     return work.record(calendar, [CalendarDeleted(name=name)])

@@ -25,18 +25,13 @@ from domain.tasks.task import USES, Task
 C = TypeVar("C", bound=Credential)
 
 
-def credential(reader: Reader, kind: type[C], project: str, name: str) -> C | None:
-    found = reader.get(kind, kind.id_of(project, name))
-    return found if found and not found.deleted else None
-
-
 def set_secret(
     work: Work, project_name: str, name: str, sealed: bytes, development: bool
 ) -> Secret | None:
     project = authorize(work, project_name, Permission.ADMINISTER)
     if not _unchanged(work, Secret, project, name, sealed, development):
         _set_secret(work, project, name=name, development=development, sealed=_keep(work, sealed))
-    return credential(work, Secret, project.name, name)
+    return work.named(Secret, project.name, name)
 
 
 def _its_users(reader: Reader, project: Project, secret: dict[str, Any]) -> list[Task]:
@@ -58,7 +53,7 @@ def set_source(work: Work, project_name: str, sealed: bytes, **source: Any) -> S
     project = authorize(work, project_name, Permission.ADMINISTER)
     if not _unchanged(work, Source, project, source["name"], sealed, source["development"]):
         _set_source(work, project, sealed=_keep(work, sealed), **source)
-    return credential(work, Source, project.name, source["name"])
+    return work.named(Source, project.name, source["name"])
 
 
 @alters_production("source.set")
@@ -88,7 +83,7 @@ def destroy_the_proposed_value(work: Work, change: Change[Release]) -> None:
 def _unchanged(
     reader: Reader, kind: type[C], project: Project, name: str, sealed: bytes, development: bool
 ) -> C | None:
-    old = credential(reader, kind, project.name, name)
+    old = reader.named(kind, project.name, name)
     same = old and old.development == development and reader.attachment(old.sealed) == sealed
     return old if same else None
 
@@ -100,7 +95,7 @@ def _keep(work: Work, sealed: bytes) -> str:
 
 
 def _unused(reader: Reader, kind: type[C], project: Project, name: str) -> C:
-    if (found := credential(reader, kind, project.name, name)) is None:
+    if (found := reader.named(kind, project.name, name)) is None:
         raise NotFound(f"There is no {kind.stream_kind} {name!r} in {project.name}.")
     require_unused(reader, project, kind.stream_kind, name)
     return found

@@ -9,7 +9,6 @@ from commands.children.checking import family_problems
 from commands.instances.assignments import takes
 from commands.instances.freezing import frozen_notes
 from commands.instances.making import create_placed, make_instance
-from commands.projects.credentials import credential
 from commands.resources.files import file_named, store_blob
 from commands.tasks.candidates import candidate, declared_params, link_problems, missing_settings
 from commands.tasks.lookup import production_tasks, task_named, workflow_named, workflow_of
@@ -96,9 +95,7 @@ def run_script(
         inherited=Inherited(),
         script=PinnedFile(version=script.version, digest=script.digest),
     )
-    return run_drafts(
-        work, project, None, {script.id: script.name}, {script.id: draft}, at, params
-    )
+    return run_drafts(work, project, None, {script.id: script.name}, {script.id: draft}, at, params)
 
 
 def require_declared(
@@ -166,7 +163,7 @@ def _debug_problems(
 ) -> list[Problem]:
     definition = draft.definition
     for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
-        for found in filter(None, (credential(reader, kind, project.name, name) for name in names)):
+        for found in filter(None, (reader.named(kind, project.name, name) for name in names)):
             if not found.development:
                 raise Forbidden(
                     f"{task.name} uses the {kind.stream_kind} {found.name}, and debug runs get "

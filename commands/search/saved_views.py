@@ -4,7 +4,7 @@ from commands.access.authorization import authorize, may
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.kernel.errors import Forbidden, NotFound
-from domain.search.saved_view import SavedView, ViewDeleted, ViewSaved, view_id
+from domain.search.saved_view import SavedView, ViewDeleted, ViewSaved
 from domain.search.terms import Subject
 
 
@@ -13,7 +13,7 @@ def save(work: Work, project_name: str, name: str, of: Subject, q: str) -> Saved
     if view and (view.of, view.q) == (of, q):
         return view
     event = ViewSaved(name=name, of=of, q=q, owner=view.owner if view else work.actor.name)
-    return work.create_or_record(SavedView, view_id(project, name), event, project)
+    return work.create_or_record(SavedView, SavedView.id_of(project, name), event, project)
 
 
 def delete(work: Work, project_name: str, name: str) -> SavedView:
@@ -29,8 +29,7 @@ def _open(reader: Reader, project_name: str, name: str) -> tuple[str, SavedView 
         raise Forbidden(
             f"{actor} may not change views in {project}. That needs developer or operator or admin."
         )
-    view = reader.get(SavedView, view_id(project, name))
-    if view is None or view.deleted:
+    if (view := reader.named(SavedView, project, name)) is None:
         return project, None
     if view.owner != actor and not may(reader, project, Permission.ADMINISTER):
         raise Forbidden(f"The view {name} is {view.owner}'s. Save yours under another name.")

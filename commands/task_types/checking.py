@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 
-from commands.projects.credentials import credential
 from commands.resources.files import find_file
 from commands.work import Reader
 from domain.functions.files import definition_file, resource_file
@@ -18,7 +17,7 @@ from domain.tasks.versions import Submission
 
 
 def engines_of(reader: Reader, project: str, definition: TaskDefinition) -> Engines:
-    found = (credential(reader, Source, project, name) for name in definition.all_sources)
+    found = (reader.named(Source, project, name) for name in definition.all_sources)
     return {source.name: source.engine for source in found if source}
 
 
@@ -38,7 +37,7 @@ def missing_for_type(
 ) -> Iterator[tuple[str, str]]:
     definition, settings = version.definition, version.definition.settings
     for name in dict.fromkeys(settings.sources_used()):
-        if credential(reader, Source, project, name) is None:
+        if reader.named(Source, project, name) is None:
             key = next((key for key, value in settings if value == name), "type")
             yield key, f"There is no source {name!r}."
     for name in settings.functions_used():

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from commands.children.checking import family_problems, placed
-from commands.projects.calendars import calendar_named
-from commands.projects.credentials import credential
 from commands.resources.files import blob, find_file
 from commands.task_types.checking import engines_of, function_files, missing_for_type, type_problems
 from commands.tasks.lookup import links_of, workflow_of
@@ -14,6 +12,7 @@ from domain.children.versions import as_it_runs, parts, pinned_for
 from domain.kernel.errors import Problem
 from domain.kernel.model import did_you_mean
 from domain.kernel.versions import version_after
+from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
 from domain.resources.resource import Resource, Script, VersionedFile
@@ -166,7 +165,7 @@ def _schedule_problems(
     elif workflow and not schedule and workflow.type == "periodic":
         yield "schedule", f"{workflow.name} is periodic. Give it, or this task, a schedule."
     elif schedule:
-        calendar = calendar_named(reader, project.name, schedule.calendar or "")
+        calendar = reader.named(NamedCalendar, project.name, schedule.calendar or "")
         ticks = timetable(schedule, project.timezone, calendar.dates if calendar else None)
         if not (ticks.next_after(reader.now) or ticks.last_at_or_before(reader.now)):
             yield "schedule", "This schedule can never fire. Check its days, range and calendar."
@@ -178,7 +177,7 @@ def missing_settings(
     definition, schedule = version.definition, version.inherited.schedule
     for kind, names in ((Secret, definition.secrets), (Source, definition.sources)):
         for name in names:
-            if credential(reader, kind, project.name, name) is None:
+            if reader.named(kind, project.name, name) is None:
                 yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
     yield from missing_for_type(reader, project.name, version)
     for name in sorted({*definition.secrets} & {*definition.all_sources}):
@@ -195,7 +194,7 @@ def missing_settings(
     if (
         schedule
         and schedule.calendar
-        and not calendar_named(reader, project.name, schedule.calendar)
+        and not reader.named(NamedCalendar, project.name, schedule.calendar)
     ):
         yield "schedule", f"There is no calendar {schedule.calendar!r}."
 

@@ -18,7 +18,7 @@ from domain.schedules.windows import expected_ticks
 from domain.tasks.versions import Submission
 from domain.triggers.listening import MOST_PERIODS_AWAITED, Listen
 from domain.triggers.occurrence import OFFERS, Occurrence, Offer, consume, offers_key, period_key
-from domain.triggers.trigger import Trigger, trigger_id
+from domain.triggers.trigger import Trigger
 
 
 class Awaited(NamedTuple):
@@ -56,7 +56,7 @@ def awaited(reader: Reader, instance: Instance, version: Submission) -> Iterator
     # What stood when the instance fell due counts for good, so a queue or a retry loses nothing.
     due = instance.scheduled_at if instance.kind == "scheduled" else instance.created_at
     for listen in version.definition.listens if instance.kind in ON_TICKS else ():
-        trigger = reader.load(Trigger, trigger_id(instance.project, listen.trigger))
+        trigger = reader.load(Trigger, Trigger.id_of(instance.project, listen.trigger))
         periods = periods_in_window(reader, listen, trigger, version, instance.scheduled_at)
         if periods is None:
             yield Awaited(listen, trigger, None, None)

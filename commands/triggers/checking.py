@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from commands.instances.versions import timetable_of
 from commands.triggers.awaiting import periods_in_window
-from commands.triggers.defining import find_trigger
 from commands.work import Reader
 from domain.tasks.versions import Submission
 from domain.triggers.listening import MOST_PERIODS_AWAITED
+from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import Workflow
 
 
@@ -18,7 +18,7 @@ def missing_triggers(
     named = {"listens": [*awaited, *version.inherited.listens], "emits": version.definition.emits}
     for field, names in named.items():
         for name in dict.fromkeys(names):
-            if find_trigger(reader, project, name) is None:
+            if reader.named(Trigger, project, name) is None:
                 yield field, f"There is no trigger {name!r}. See `flowledger trigger define`."
 
 
@@ -38,7 +38,7 @@ def listening_problems(
         windows = [
             periods_in_window(reader, listen, trigger, version, at)
             for listen in listens
-            if (trigger := find_trigger(reader, project, listen.trigger))
+            if (trigger := reader.named(Trigger, project, listen.trigger))
         ]
         if None in windows or sum(len(window or ()) for window in windows) > MOST_PERIODS_AWAITED:
             many = f"more than {MOST_PERIODS_AWAITED:,} periods"

@@ -6,30 +6,24 @@ from commands.tasks.lookup import require_unused
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.kernel.errors import NotFound
-from domain.kernel.names import normalized
 from domain.tasks.task import USES
 from domain.triggers.listening import AWAITED, EMITTED, STARTING
-from domain.triggers.trigger import Trigger, TriggerDefined, TriggerDeleted, trigger_id
+from domain.triggers.trigger import Trigger, TriggerDefined, TriggerDeleted
 
 _USES = (AWAITED, STARTING, EMITTED)
 
 
-def find_trigger(reader: Reader, project: str, name: str) -> Trigger | None:
-    found = reader.get(Trigger, trigger_id(project, normalized(name)))
-    return found if found and not found.deleted else None
-
-
 def trigger_named(reader: Reader, project: str, name: str) -> Trigger:
-    if trigger := find_trigger(reader, project, name):
+    if trigger := reader.named(Trigger, project, name):
         return trigger
     raise NotFound(f"There is no trigger {name!r} in {project}. Define it first.")
 
 
 def define(work: Work, project_name: str, definition: TriggerDefined) -> Trigger:
     project, name = authorize(work, project_name, Permission.EDIT).name, definition.trigger
-    old = find_trigger(work, project, name)
+    old = work.named(Trigger, project, name)
     if old is None:
-        return work.create_or_record(Trigger, trigger_id(project, name), definition, project)
+        return work.create_or_record(Trigger, Trigger.id_of(project, name), definition, project)
     only_described = old.definition.replace(description=definition.description) == definition
     is_used = any(work.find(USES, (project, kind, name)) for kind in _USES)
     redefine = _redefine if is_used and not only_described else _redefine.at_once

@@ -11,7 +11,7 @@ from domain.projects.project import Project, project_id
 from domain.subscribers.topics import OWN_TOPICS, TRIGGERS_TOPIC
 from domain.triggers.messages import Fault, Flaw, SetAside, TriggerMessage, set_aside
 from domain.triggers.occurrence import SENT_AS, Place
-from domain.triggers.trigger import trigger_id
+from domain.triggers.trigger import Trigger
 
 Partition = tuple[str, int]
 Offsets = Mapping[Partition, int | None]
@@ -53,7 +53,7 @@ def take_in(work: Work, messages: Sequence[Incoming], since: Offsets) -> dict[Pa
         if stored != since[partition] or partition[0] not in topics:
             raise Overtaken(f"{partition[0]} has been read by another server, or given up.")
     sound = (each.read for each in messages if isinstance(each.read, TriggerMessage))
-    work.prefetch(SENT_AS, ((trigger_id(m.project, m.trigger), m.id) for m in sound))
+    work.prefetch(SENT_AS, ((Trigger.id_of(m.project, m.trigger), m.id) for m in sound))
     for message in messages:
         _take(work, message, topics[message.place.topic])
     for partition, offset in reached.items():

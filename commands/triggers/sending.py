@@ -8,7 +8,7 @@ from commands.instances.making import make_instance
 from commands.instances.versions import timetable_of, version_of
 from commands.instances.waking import place_again
 from commands.tasks.lookup import production_tasks
-from commands.triggers.defining import find_trigger, trigger_named
+from commands.triggers.defining import trigger_named
 from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.instances.events import InstanceSucceeded
@@ -58,7 +58,7 @@ def send_what_it_emits(work: Work, change: Change[Instance]) -> None:
         return
     version = version_of(work, instance)
     for name in version.definition.emits:
-        if (trigger := find_trigger(work, instance.project, name)) is None:
+        if (trigger := work.named(Trigger, instance.project, name)) is None:
             continue  # only a version that has left production can name a deleted one
         at = instance.scheduled_at
         day = timetable_of(work, instance.project, version.inherited.schedule).period(at).day

@@ -10,7 +10,7 @@ from domain.schedules.windows import Window
 from domain.tasks.task import USES, Task
 from domain.tasks.versions import Submission
 from domain.triggers.listening import EMITTED
-from domain.triggers.trigger import Trigger, trigger_id
+from domain.triggers.trigger import Trigger
 
 
 class TriggerTie(Model):
@@ -38,9 +38,9 @@ def ties_of(reader: Reader, task: Task, name: str, in_production: bool) -> Itera
 def triggers_before(project: str, version: Submission) -> Iterator[tuple[str, Window]]:
     """The id of each trigger that it waits for or is started by."""
     for name in version.inherited.listens:
-        yield trigger_id(project, name), "overlap"
+        yield Trigger.id_of(project, name), "overlap"
     for listen in version.definition.listens:
-        yield trigger_id(project, listen.trigger), listen.window
+        yield Trigger.id_of(project, listen.trigger), listen.window
 
 
 def emitters(reader: Reader, trigger: Trigger, versions: Mapping[str, Submission]) -> list[str]:

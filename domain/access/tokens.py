@@ -36,7 +36,7 @@ class Token(Aggregate, stream="token"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, issued_at=fact.time, **vars(fact.event))
+        return cls.made_by(fact, issued_at=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         if isinstance(fact.event, TokenRevoked):

@@ -113,13 +113,7 @@ class Alert(Notice, InProject, stream="alert"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            raised_at=fact.time,
-            position=fact.position,
-            **vars(fact.event_as(AlertRaised)),
-        )
+        return cls.made_by(fact, raised_at=fact.time, position=fact.position)
 
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:

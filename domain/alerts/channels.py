@@ -42,7 +42,7 @@ class Channel(ChannelSettings, Aggregate, stream="alert_channel"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, **vars(fact.event))
+        return cls.made_by(fact)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
@@ -83,7 +83,7 @@ class Contact(Aggregate, stream="contact"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, **vars(fact.event_as(ContactSet)))
+        return cls.made_by(fact)
 
     def evolve(self, fact: Fact) -> Self:
         return self.begin(fact)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model, Written
@@ -54,7 +54,7 @@ class DeadlinePassed(Event):
     deadline: datetime
 
 
-class Watch(WatchSettings, InProject):
+class Watch(WatchSettings, Named):
     index: ClassVar[Index]
     """Lists them under their project, and all of them under the empty key."""
     noun: ClassVar[str]
@@ -63,21 +63,10 @@ class Watch(WatchSettings, InProject):
     """The position at which it was made. Earlier events are not its business."""
     judged_to: datetime
     """Deadlines up to this one are settled, or came before it."""
-    deleted: bool = False
-
-    @classmethod
-    def id_of(cls, project: str, name: str) -> str:
-        return f"{cls.stream_kind}:{project}:{name}"
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            since=fact.position,
-            judged_to=fact.time,
-            **vars(fact.event),
-        )
+        return cls.made_by(fact, since=fact.position, judged_to=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:
@@ -91,10 +80,6 @@ class Watch(WatchSettings, InProject):
             case WatchDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     def deadline_after(self, moment: datetime) -> datetime:
         deadline = self._deadlines.next_after(moment)

@@ -33,13 +33,8 @@ class Batch(InProject, stream="batch"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            actor=fact.actor,
-            time=fact.time,
-            correlation_id=fact.correlation_id,
-            **vars(fact.event),
+        return cls.made_by(
+            fact, actor=fact.actor, time=fact.time, correlation_id=fact.correlation_id
         )
 
     def evolve(self, fact: Fact) -> Self:

@@ -30,6 +30,13 @@ class Aggregate(Model):
     def begin(cls, fact: Fact) -> Self:
         """The state after the stream's first event."""
 
+    @classmethod
+    def made_by(cls, fact: Fact, **values: Any) -> Self:
+        """For `begin`: a state with the event's fields, and these besides."""
+        return cls.model_validate(
+            {"id": fact.subject, "project": fact.project, **vars(fact.event), **values}
+        )
+
     @abstractmethod
     def evolve(self, fact: Fact) -> Self:
         """The state after one more event."""
@@ -71,6 +78,22 @@ class InProject(Aggregate):
         return self.project
 
 
+class Named(InProject):
+    """Its name is its identity, so one that is deleted and made again goes on with its history."""
+
+    name: str
+    deleted: bool = False
+
+    @classmethod
+    def id_of(cls, project: str, name: str) -> str:
+        return f"{cls.stream_kind}:{project}:{name}"
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+
+N = TypeVar("N", bound=Named)
 A = TypeVar("A", bound=Aggregate)
 
 

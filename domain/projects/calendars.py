@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Self
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.model import AsWritten
 from domain.schedules.calendars import Calendar
@@ -18,14 +18,8 @@ class CalendarDeleted(Event, name="calendar.deleted"):
     name: str
 
 
-def calendar_id(project: str, name: str) -> str:
-    return f"calendar:{project}:{name}"
-
-
-class NamedCalendar(InProject, stream="calendar"):
-    name: str
+class NamedCalendar(Named, stream="calendar"):
     revisions: tuple[tuple[datetime, AsWritten[Calendar]], ...] = ()
-    deleted: bool = False
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -39,10 +33,6 @@ class NamedCalendar(InProject, stream="calendar"):
             case CalendarDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     @property
     def dates(self) -> Calendar:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Self
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 
 
@@ -37,27 +37,15 @@ class SourceDeleted(CredentialDeleted, name="source.deleted"):
     pass
 
 
-class Credential(InProject):
-    name: str
+class Credential(Named):
     development: bool
     sealed: str
     changed_by: str
     changed_at: datetime
-    deleted: bool = False
-
-    @classmethod
-    def id_of(cls, project: str, name: str) -> str:
-        return f"{cls.stream_kind}:{project}:{name}"
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            changed_by=fact.actor,
-            changed_at=fact.time,
-            **vars(fact.event),
-        )
+        return cls.made_by(fact, changed_by=fact.actor, changed_at=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
@@ -66,10 +54,6 @@ class Credential(InProject):
             case CredentialDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     def audited(self) -> dict[str, Any]:
         return self.model_dump(include={"development", "deleted", "location"})

@@ -89,7 +89,7 @@ class Project(Aggregate, stream="project"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, name=fact.project, **vars(fact.event))
+        return cls.made_by(fact, name=fact.project)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:

@@ -78,13 +78,7 @@ class Release(InProject, stream="release"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            requested_by=fact.actor,
-            requested_at=fact.time,
-            **vars(fact.event),
-        )
+        return cls.made_by(fact, requested_by=fact.actor, requested_at=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:

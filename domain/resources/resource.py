@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.names import checked_name
@@ -44,11 +44,10 @@ class ScriptDeleted(FileDeleted, name="script.deleted"):
     pass
 
 
-class VersionedFile(InProject):
+class VersionedFile(Named):
     saved: ClassVar[type[FileSaved]]
     removed: ClassVar[type[FileDeleted]]
 
-    name: str
     version: str
     digest: str
     size: int
@@ -56,17 +55,12 @@ class VersionedFile(InProject):
     description: str | None
     last_saves: dict[str, str]
     """Each author's latest version."""
-    deleted: bool = False
-
-    @classmethod
-    def id_of(cls, project: str, name: str) -> str:
-        return f"{cls.stream_kind}:{project}:{name}"
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
         event = fact.event_as(FileSaved)
         saves = {fact.actor: event.version}
-        return cls(id=fact.subject, project=fact.project, last_saves=saves, **vars(event))
+        return cls.made_by(fact, last_saves=saves)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
@@ -75,10 +69,6 @@ class VersionedFile(InProject):
             case FileDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     def authors_since(self, version: str | None) -> list[str]:
         since = number_of(version) if version else 0

@@ -100,13 +100,7 @@ class Run(InProject, stream="run"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            created_by=fact.actor,
-            created_at=fact.time,
-            **vars(fact.event),
-        )
+        return cls.made_by(fact, created_by=fact.actor, created_at=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:

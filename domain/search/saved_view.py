@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 from domain.search.terms import Subject
 
@@ -18,20 +18,14 @@ class ViewDeleted(Event, name="view.deleted"):
     name: str
 
 
-def view_id(project: str, name: str) -> str:
-    return f"view:{project}:{name}"
-
-
-class SavedView(InProject, stream="view"):
-    name: str
+class SavedView(Named, stream="view"):
     of: Subject
     q: str
     owner: str
-    deleted: bool = False
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, project=fact.project, **vars(fact.event_as(ViewSaved)))
+        return cls.made_by(fact)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
@@ -40,10 +34,6 @@ class SavedView(InProject, stream="view"):
             case ViewDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     @property
     def in_production(self) -> bool:

@@ -43,7 +43,7 @@ class Webhook(Aggregate, stream="webhook"):
     def begin(cls, fact: Fact) -> Self:
         event = fact.event_as(WebhookCreated)
         made = {"created_by": fact.actor, "created_at": fact.time}
-        return cls(id=fact.subject, name=event.webhook, **made, **vars(event))
+        return cls.made_by(fact, name=event.webhook, **made)
 
     def evolve(self, fact: Fact) -> Self:
         if isinstance(fact.event, WebhookDeleted):

@@ -13,7 +13,7 @@ from domain.task_types.filling import as_declared, in_a_name, unfilled
 from domain.task_types.lists import OneOrMore
 
 Word = Annotated[str, Field(pattern=r"^[^-\s]", max_length=4096)]
-Key = Annotated[str, Field(pattern=r"^[\w.-]{1,256}$")]
+Key = Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=256)]
 Datasets = Annotated[tuple[Word, ...], Field(max_length=256), OneOrMore]
 
 SPARK_CATALOGUE = "spark"

@@ -131,7 +131,7 @@ class SetAside(Aggregate, stream="message"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(id=fact.subject, project=fact.project, time=fact.time, **vars(fact.event))
+        return cls.made_by(fact, time=fact.time)
 
     def evolve(self, fact: Fact) -> Self:
         raise unexpected(fact)

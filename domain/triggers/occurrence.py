@@ -11,7 +11,7 @@ from domain.kernel.errors import Conflict
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
-from domain.triggers.trigger import trigger_id
+from domain.triggers.trigger import Trigger
 
 _FAR = 10**15
 
@@ -98,14 +98,7 @@ class Occurrence(InProject, stream="occurrence"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls(
-            id=fact.subject,
-            project=fact.project,
-            sent_by=fact.actor,
-            sent_at=fact.time,
-            sent_position=fact.position,
-            **vars(fact.event),
-        )
+        return cls.made_by(fact, sent_by=fact.actor, sent_at=fact.time, sent_position=fact.position)
 
     def evolve(self, fact: Fact) -> Self:
         if isinstance(event := fact.event, OccurrenceConsumed):
@@ -130,7 +123,7 @@ class Occurrence(InProject, stream="occurrence"):
         }
 
     def entries(self) -> Iterator[Entry]:
-        trigger = trigger_id(self.project, self.trigger)
+        trigger = Trigger.id_of(self.project, self.trigger)
         yield SENT_AS.entry((trigger, self.sent_as), self.id)
         expires = self.expires_at.timestamp() if self.expires_at else None
         life = _FAR - int(expires * 1000) if expires else 0

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator
 
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.durations import Duration
 from domain.kernel.events import Event, Fact
 from domain.schedules.definition import Schedule
@@ -44,22 +44,16 @@ class TriggerDeleted(Event, name="trigger.deleted"):
     trigger: str
 
 
-def trigger_id(project: str, name: str) -> str:
-    return f"trigger:{project}:{name}"
-
-
-class Trigger(InProject, stream="trigger"):
-    name: str
+class Trigger(Named, stream="trigger"):
     cycle: Cycle
     ttl: Duration | None
     consumption: Consumption
     description: str | None
-    deleted: bool = False
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
         event = fact.event_as(TriggerDefined)
-        return cls(id=fact.subject, project=fact.project, name=event.trigger, **vars(event))
+        return cls.made_by(fact, name=event.trigger)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
@@ -68,10 +62,6 @@ class Trigger(InProject, stream="trigger"):
             case TriggerDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
-
-    @property
-    def label(self) -> str:
-        return self.name
 
     @property
     def definition(self) -> TriggerDefined:

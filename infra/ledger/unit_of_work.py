@@ -18,9 +18,10 @@ from eventsourcing.persistence import StoredEvent
 
 from commands.work import POLICIES, Work
 from domain.access.actors import NOBODY, Actor
-from domain.kernel.aggregates import A, Aggregate, Change, evolve, index_changes
+from domain.kernel.aggregates import A, Aggregate, Change, N, evolve, index_changes
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
+from domain.kernel.names import normalized
 from domain.kernel.versions import VERSIONS
 from infra.ledger.application import Stream
 from infra.ledger.committed import Bucket, Committed
@@ -83,6 +84,10 @@ class UnitOfWork:
         if unread := [id for id in wanted if id not in self.streams and id not in self._read]:
             self._read.update(self._committed.streams(unread))
         return [self.load(kind, id) for id in wanted]
+
+    def named(self, kind: type[N], project: str, name: str) -> N | None:
+        found = self.get(kind, kind.id_of(project, normalized(name)))
+        return found if found and not found.deleted else None
 
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
         if id in self.streams:

@@ -41,7 +41,9 @@ def celery_for(broker_url: str) -> "Celery":
         broker_connection_timeout=TIMEOUT_SECONDS,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"socket_timeout": TIMEOUT_SECONDS},
+        # A lost ticket is replaced anyway, and kombu's way of putting one back ends the worker if
+        # Redis has just gone away.
+        broker_transport_options={"socket_timeout": TIMEOUT_SECONDS, "ack_emulation": False},
         control_exchange="flowledger",
         task_ignore_result=True,
         task_publish_retry=False,

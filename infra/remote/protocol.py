@@ -14,7 +14,7 @@ class Message(BaseModel):
 
 
 class Claimant(Message):
-    name: Annotated[str, Field(pattern=r"^[\w.@-]{1,200}$")]
+    name: Annotated[str, Field(pattern=r"^[\w.@-]+$", max_length=200)]
     slots: Annotated[int, Field(ge=1, le=4096)]
 
 
