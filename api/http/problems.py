@@ -40,7 +40,9 @@ class Place(Model):
     """The keys that lead to it: within `task` if there is one, else within the request."""
 
 
-class ProblemDetails(Model):
+class ProblemDetails(Model, extra="allow"):
+    """Some refusals add members of their own."""
+
     type: str
     title: str
     status: int

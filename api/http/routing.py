@@ -102,7 +102,8 @@ class Route:
         return await call.query(lambda query: self.function(query, **arguments))
 
     def _documentation(self) -> dict[str, Any]:
-        problem = {"model": ProblemDetails, "content": {MEDIA_TYPE: {}}, "description": "Refused"}
+        content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+        problem = {"model": ProblemDetails, "content": content, "description": "Refused"}
         responses: dict[int | str, Any] = {"4XX": problem, 503: problem}
         options: dict[str, Any] = {
             "responses": responses,

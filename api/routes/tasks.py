@@ -19,6 +19,7 @@ from domain.kernel.names import FolderPath, UserName
 from domain.parameters.values import Params
 from domain.tasks.addresses import Reference
 from domain.tasks.task import Task
+from domain.tasks.written import TaskInFile  # noqa: F401 (Save inherits a reference to it)
 from domain.workflows.definition import TaskEntry
 from projections.paging import Paging
 from projections.task_facets import tasks

@@ -35,14 +35,17 @@ def celery_for(broker_url: str) -> "Celery":
         raise Unavailable(
             "Celery is not installed. Add its extra: `uv tool install '.[celery]'`."
         ) from None
+    from kombu.transport.virtual import Channel
+
+    # A lost ticket is replaced anyway. If Redis has just gone away, kombu's attempt to put one
+    # back ends the worker, or writes the ticket to a file.
+    Channel.do_restore = False
     app = Celery("flowledger", set_as_current=False)
     app.conf.update(
         broker_url=broker_url,
         broker_connection_timeout=TIMEOUT_SECONDS,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        # A lost ticket is replaced anyway, and kombu's way of putting one back ends the worker if
-        # Redis has just gone away.
         broker_transport_options={"socket_timeout": TIMEOUT_SECONDS, "ack_emulation": False},
         control_exchange="flowledger",
         task_ignore_result=True,
