@@ -10,10 +10,8 @@ from api.http.finding import current, period, subject_id
 from api.http.inputs import Order, by_position
 from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
-from domain.kernel.errors import Invalid, Problem
-from domain.kernel.events import EVENT_TYPES
-from domain.kernel.model import did_you_mean
 from domain.kernel.names import normalized
+from domain.subscribers.selection import types_matching
 from projections.operations import OperationView, operations
 from projections.paging import Page, Paging, Where
 from projections.tasks import TASKS
@@ -22,21 +20,8 @@ from projections.workflows import WORKFLOWS
 routes = Routes("History")
 
 
-def types_in(pattern: str | None) -> list[str]:
-    """A type, with or without `flowledger.`; a family such as `task.*`; or several with commas."""
-    types: list[str] = []
-    for part in pattern.split(",") if pattern else ():
-        name = "flowledger." + part.strip().removeprefix("flowledger.").rstrip(".*")
-        matching = [t for t in EVENT_TYPES if f"{t}.".startswith(f"{name.rstrip('.')}.")]
-        if not matching:
-            message = f"There is no event type {part!r}.{did_you_mean(name, EVENT_TYPES)}"
-            raise Invalid(Problem(message, ("type",)))
-        types += matching
-    return list(dict.fromkeys(types))
-
-
 def of_types(where: Where, pattern: str | None) -> Where:
-    types = types_in(pattern)
+    types = sorted(types_matching(pattern) or ())
     return (
         where.add("type = %s", *types)
         if len(types) == 1
@@ -108,7 +93,7 @@ async def _log(
     call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
 ) -> Any:
     def read(query: Query, paging: Paging) -> Page[Any]:
-        where, types = scope(query), types_in(filters.type)
+        where, types = scope(query), sorted(types_matching(filters.type) or ())
         where.given("actor = %s", filters.actor and normalized(filters.actor))
         period(query, filters.since, filters.until).narrow(where.given("batch = %s", filters.batch))
         return operations(query.connection, where, by_position(order), paging, types)
