@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field
+from pydantic import Field, HttpUrl
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -15,6 +15,8 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     host: str = "127.0.0.1"
     port: int = Field(8470, ge=0, le=65535)
+    public_url: HttpUrl | None = None
+    """Where browsers reach the console, if by another name than `host` or localhost."""
     slots: int = Field(16, ge=0, le=4096)
     celery_broker_url: str | None = Field(None, repr=False)
     kafka_bootstrap_servers: str | None = None

@@ -4,11 +4,14 @@ import os
 import shlex
 import signal
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from api.cli import hosting, terminal
 from api.cli.failures import Unreachable
+from api.cli.session import Session
+from api.cli.verbs.console import sign_in_link
 from api.demo.tour import tour
 from api.server import Ready, serve
 from infra.monitoring.logging import start_logging
@@ -35,8 +38,10 @@ def run_demo(stay: bool) -> None:
 
 def _guide(ready: Ready, stay: bool) -> None:
     try:
-        tour(ready.url, ready.folder.admin_token.read_text().strip())
-        terminal.say(_invitation(ready) if stay else _farewell(ready))
+        token = ready.folder.admin_token.read_text().strip()
+        tour(ready.url, token, for_console=stay)
+        with closing(Session(ready.url, token)) as admin:
+            terminal.say(_invitation(ready, sign_in_link(admin)) if stay else _farewell(ready))
     except Unreachable:
         raise
     except BaseException:
@@ -46,7 +51,7 @@ def _guide(ready: Ready, stay: bool) -> None:
         ready.stop()
 
 
-def _invitation(ready: Ready) -> str:
+def _invitation(ready: Ready, link: str) -> str:
     return f"""
 The API is at {ready.url}/docs. To try the command line on it, in another terminal:
 
@@ -55,10 +60,14 @@ The API is at {ready.url}/docs. To try the command line on it, in another termin
   flowledger task list
   flowledger workflow export sales
 
+This link opens the console and signs you in, once. `flowledger console` prints another.
+
+  {link}
+
 Ctrl-C ends the demo, and deletes all that it made."""
 
 
 def _farewell(ready: Ready) -> str:
     return f"""
-That was served at {ready.url}/docs. Without --exit, it stays up for you to explore.
+The console was at {ready.url}/. Without --exit, it stays up for you to explore.
 To start an installation of your own: flowledger serve"""

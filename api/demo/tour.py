@@ -8,12 +8,13 @@ from api.cli import terminal
 from api.cli.files.definitions import definition_in
 from api.cli.main import flowledger
 from api.cli.session import Session
+from api.demo import background
 
 PIPELINE = Path(__file__).with_name("sales.yaml")
 REVENUE = ("tasks", "sales.revenue")
 
 
-def tour(url: str, token: str) -> None:
+def tour(url: str, token: str, for_console: bool) -> None:
     def type_(command: str) -> None:
         terminal.say(f"\n$ flowledger {command}")
         arguments = [*shlex.split(command), "--url", url, "--token", token]
@@ -25,15 +26,20 @@ def tour(url: str, token: str) -> None:
         terminal.say(f"The workflow {applied['name']} is live, with {applied['task_count']} tasks.")
         type_("run sales --wait")
         type_("logs sales.report")
+        if for_console:
+            terminal.say(f"\nBackfilling {background.DAYS} days, to give the console a past.")
+            background.run_the_past(admin)
 
         # Accounts come after the run: without a sandbox, tasks run only for a single user.
         terminal.say("\nNow three example accounts work on it, and the ledger keeps all they do.")
-        _have_a_busy_morning(admin)
+        tokens = _have_a_busy_morning(admin)
         type_("history sales.revenue --order oldest")
         type_("diff sales.revenue --from v1 --to v2")
+        if for_console:
+            background.ask_for_a_release(admin, tokens["ana"])
 
 
-def _have_a_busy_morning(admin: Session) -> None:
+def _have_a_busy_morning(admin: Session) -> dict[str, str]:
     roles = {"ana": "developer", "ben": "developer", "oncall": "operator"}
     tokens = {name: _hire(admin, name, role) for name, role in roles.items()}
 
@@ -51,6 +57,7 @@ def _have_a_busy_morning(admin: Session) -> None:
     act("ben", "rollback", version="v1", reason="the prices were net already")
     act("ben", "submit", description="Back to v1")
     act("oncall", "unfreeze", reason="the figures are right again")
+    return tokens
 
 
 def _hire(admin: Session, name: str, role: str) -> str:

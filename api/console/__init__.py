@@ -1,0 +1,1 @@
+"""The web console. Its pages and forms call the API's own routes, as the signed-in user."""

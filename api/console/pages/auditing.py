@@ -1,0 +1,93 @@
+"""The operation log, production at any moment, the reports, and the ledger's state."""
+
+from api.console.visit import Values, Visit, page
+
+_PERIOD = ("from", "to")
+# These leave production as it was, so the time control does not stop at them.
+_OF_DRAFTS = ("created", "saved", "locked", "unlocked", "rolled_back", "tasks_changed")
+
+
+@page("/log", "audit/log")
+async def log(visit: Visit) -> Values:
+    return {"found": await visit.listing("history", by=("actor", "type", "subject", *_PERIOD))}
+
+
+@page("/workflows/{name}/history", "audit/workflow_history")
+async def workflow_history(visit: Visit, name: str) -> Values:
+    return {
+        "workflow": await visit.get("workflows", name),
+        "found": await visit.listing("workflows", name, "history", order="newest"),
+    }
+
+
+@page("/moment", "audit/moment")
+async def moment(visit: Visit) -> Values:
+    found = await visit.listing("production", by=("as_of",), kind="task", limit=100)
+    tasks = {part["name"]: part for part in found["items"]}
+    recent = await visit.items("history", type="task.*,workflow.*", limit=200)
+    # A command's events share their time. Only its last one is a moment that anyone saw.
+    stops = {each["time"]: each for each in reversed(recent) if not _is_of_draft(each)}
+    until = {"to": visit.args.get("as_of")}
+    return {
+        "found": found,
+        "tasks": tasks,
+        "edges": [edge for part in tasks.values() for edge in _edges_into(part, tasks)],
+        "stops": [each["position"] for each in stops.values()],
+        "latest": next(iter((await visit.attempt("history", limit=1, **until))["items"]), None),
+    }
+
+
+def _is_of_draft(operation: Values) -> bool:
+    return operation["type"].rpartition(".")[2] in _OF_DRAFTS
+
+
+def _edges_into(part: Values, tasks: dict[str, Values]) -> list[Values]:
+    sibling = "".join(part["name"].rpartition(".")[:2])
+    upstream: list[str] = []
+    for edge in part["values"].get("after", ()):
+        if isinstance(edge, dict) and "workflow" in edge:
+            upstream += (name for name in tasks if name.startswith(f"{edge['workflow']}."))
+        else:
+            name = edge if isinstance(edge, str) else edge["task"]
+            upstream.append(sibling + name if sibling + name in tasks else name)
+    return [{"upstream": name, "downstream": part["name"]} for name in upstream]
+
+
+@page("/difference", "audit/difference")
+async def difference(visit: Visit) -> Values:
+    if "from" not in visit.args:
+        return {"found": {"items": []}}
+    return {"found": await visit.listing("difference", by=("subject", *_PERIOD), limit=20)}
+
+
+@page("/changes", "audit/changes")
+async def changes(visit: Visit) -> Values:
+    by = ("subject", "flagged", *_PERIOD)
+    return {"found": await visit.listing("changes", by=by, order="newest", limit=20)}
+
+
+@page("/access", "audit/access")
+async def access(visit: Visit) -> Values:
+    return {"found": await visit.listing("access", by=("user", *_PERIOD))}
+
+
+@page("/instances/{id}/provenance", "audit/provenance")
+async def provenance(visit: Visit, id: str) -> Values:
+    attempt = visit.args.get("attempt")
+    return {
+        "instance": await visit.get("instances", id),
+        "origin": await visit.get("instances", id, "provenance", attempt=attempt),
+    }
+
+
+@page("/ledger", "audit/ledger")
+async def ledger(visit: Visit) -> Values:
+    checkpoint = await visit.get("/ledger", "checkpoint")
+    origin, size, root, *_ = checkpoint.splitlines()
+    return {
+        "checkpoint": checkpoint,
+        "origin": origin,
+        "size": size,
+        "root": root,
+        "key": await visit.get("/ledger", "key"),
+    }

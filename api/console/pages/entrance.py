@@ -1,0 +1,112 @@
+"""Signing in and out, the way to the API for a page's scripts, and the static files."""
+
+import re
+from pathlib import Path
+from urllib.parse import parse_qsl, quote
+
+from fastapi import Response
+from fastapi.staticfiles import StaticFiles
+
+from api.console import protection
+from api.console.bridge import ApiCall
+from api.console.rendering import rendered
+from api.console.session import cookie_name, session_of
+from api.console.visit import Visit, redirect, routes, to_sign_in
+from api.http.calls import Call
+from domain.kernel.errors import Forbidden, NotAuthenticated
+from domain.projects.project import DEFAULT_PROJECT
+from infra import sessions
+
+# Not users or tokens: a cookie must not be able to make a credential that outlives it.
+_REACHABLE = ("projects", "events", "ledger", "scheduling")
+_OWN_PAGE = re.compile(r"/p/[!-~]+")
+_STATIC = StaticFiles(directory=Path(__file__).parents[1] / "static")
+
+
+@routes.public("/", None)
+async def front_door(call: Call) -> Response:
+    try:
+        visit = Visit(call, await session_of(call))
+    except NotAuthenticated:
+        return to_sign_in(call)
+    names = [project["name"] for project in await visit.items("/projects")]
+    if not names:
+        detail = "You are not in any project yet. Ask an admin to add you to one."
+        return await visit.show("refused", {"problem": {"title": "Welcome", "detail": detail}})
+    return redirect(f"/p/{quote(DEFAULT_PROJECT if DEFAULT_PROJECT in names else names[0])}")
+
+
+@routes.public("/sign-in", None)
+async def sign_in_page(call: Call, code: str = "", next: str = "") -> Response:
+    protection.require_known_host(call.request, call.services.settings)
+    if not code:
+        return await rendered("sign_in", {"next": next})
+    reads = call.services.reads
+    if token_id := await reads.run(lambda c: sessions.spend(c, "link", code, reads.now())):
+        return await _admit(call, token_id, next)
+    error = "This link has been used, or has expired. `flowledger console` prints a new one."
+    return await rendered("sign_in", {"next": next, "error": error}, 401)
+
+
+@routes.internal("/sign-in")
+async def sign_in(call: Call) -> Response:
+    request, services = call.request, call.services
+    protection.require_known_host(request, services.settings)
+    protection.require_own_origin(request, services.settings)
+    form = dict(parse_qsl((await request.body())[:8192].decode(errors="replace")))
+    try:
+        bearer = f"Bearer {form.get('token', '').strip() or '-'}"
+        actor = await request.app.state.gate.identify(services.reads, bearer)
+        request.scope["actor"] = call.actor = actor
+        await call.query(lambda query: None)  # the gate does not know of revocations
+    except NotAuthenticated as refusal:
+        return await rendered("sign_in", {"next": form.get("next"), "error": str(refusal)}, 401)
+    return await _admit(call, actor.token_id, form.get("next", ""))
+
+
+@routes.internal("/sign-out")
+async def sign_out(call: Call) -> Response:
+    reads, session = call.services.reads, await session_of(call)
+    protection.require_csrf_token(call.request, session.cookie)
+    await reads.run(lambda c: sessions.spend(c, "cookie", session.cookie, reads.now()))
+    response = Response(b"{}", media_type="application/json")
+    response.delete_cookie(cookie_name(call))
+    return response
+
+
+@routes.public("/console/api/{path:path}", None)
+@routes.internal("/console/api/{path:path}")
+async def through_to_api(call: Call, path: str) -> Response:
+    """Every form posts here, with the route's own method in a header."""
+    request, session = call.request, await session_of(call)
+    protection.require_own_origin(request, call.services.settings)
+    if path.partition("/")[0] not in _REACHABLE:
+        raise Forbidden("The console does not reach this route. Call the API with a token.")
+    method, body = "GET", b""
+    if request.method == "POST":
+        protection.require_csrf_token(request, session.cookie)
+        method, body = request.headers.get("x-method", "POST"), await request.body()
+    query = request.scope["query_string"].decode()
+    return ApiCall(request, session.actor, method, f"/{path}", query, body)
+
+
+@routes.public("/console/static/{name}", None)
+async def static_file(call: Call, name: str) -> Response:
+    response = await _STATIC.get_response(name, call.request.scope)
+    response.headers.update(protection.HEADERS | {"Cache-Control": "no-cache"})
+    return response
+
+
+async def _admit(call: Call, token_id: str, next: str) -> Response:
+    reads = call.services.reads
+    cookie = await reads.run(lambda c: sessions.issue(c, "cookie", token_id, reads.now()))
+    response = redirect(next if _OWN_PAGE.fullmatch(next) else "/")
+    response.set_cookie(
+        cookie_name(call),
+        cookie,
+        max_age=int(sessions.LIFETIMES["cookie"].total_seconds()),
+        secure=protection.is_https(call.request, call.services.settings),
+        httponly=True,
+        samesite="strict",
+    )
+    return response

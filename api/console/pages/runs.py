@@ -1,0 +1,78 @@
+"""Workflows by their runs, a run by its instances, and backfills."""
+
+from asyncio import gather
+from collections import defaultdict
+
+from api.console.charts import columns_of, most_urgent
+from api.console.visit import MOST, Values, Visit, page
+
+GRID_COLUMNS = 40
+MOST_RETRIED = 25  # instances whose earlier attempts get bars of their own
+_FOLLOWED = ["scheduled", "manual", "triggered", "backfill", "test"]
+
+
+@page("/workflows", "operate/workflows")
+async def workflows(visit: Visit) -> Values:
+    found = await visit.listing("workflows", by=("name",), limit=20)
+    names = [workflow["name"] for workflow in found["items"]]
+    runs = await gather(*(visit.items("runs", workflow=name, limit=14) for name in names))
+    return {"found": found, "runs": dict(zip(names, runs, strict=True))}
+
+
+@page("/workflows/{name}", "operate/grid")
+async def grid(visit: Visit, name: str) -> Values:
+    workflow = await visit.get("workflows", name)
+    limit = min(MOST, max(workflow["task_count"], 1) * GRID_COLUMNS)
+    found = await visit.listing("instances", by=("to",), workflow=name, kind=_FOLLOWED, limit=limit)
+    columns = columns_of(found["items"], bool(found["next"]))[-GRID_COLUMNS:]
+    graph = await visit.get("workflows", name, "graph", up=0, down=0)
+    states = _states(list(columns[-1].cells.values())) if columns else {}
+    return {
+        "workflow": workflow,
+        "found": found,
+        "columns": columns,
+        "graph": graph,
+        "states": states,
+    }
+
+
+@page("/runs", "operate/runs")
+async def runs(visit: Visit) -> Values:
+    return {"found": await visit.listing("runs", by=("workflow", "kind", "state"))}
+
+
+@page("/runs/{id}", "operate/run")
+async def run(visit: Visit, id: str) -> Values:
+    run = await visit.get("runs", id)
+    found = await visit.listing("instances", run=id, limit=500)
+    states, edges = _states(found["items"]), []
+    if run["workflow"]:
+        view = "draft" if run["kind"] == "debug" else None
+        graph = await visit.attempt("workflows", run["workflow"], "graph", view=view, up=0, down=0)
+        edges = graph.get("edges", [])
+    retried = [each["id"] for each in found["items"] if each["attempts"] > 1][:MOST_RETRIED]
+    timelines = await gather(*(visit.get("instances", id, "timeline", limit=1) for id in retried))
+    return {
+        "run": run,
+        "found": found,
+        "graph": {
+            "nodes": [{"task": task, "workflow": run["workflow"]} for task in states],
+            "edges": edges,
+        },
+        "states": states,
+        "attempts": {id: each["attempts"] for id, each in zip(retried, timelines, strict=True)},
+    }
+
+
+@page("/backfills", "operate/backfills")
+async def backfills(visit: Visit) -> Values:
+    found = await visit.listing("runs", kind="backfill", limit=10)
+    found["items"] = await gather(*(visit.get("runs", run["id"]) for run in found["items"]))
+    return {"found": found, "workflows": await visit.items("workflows", limit=200)}
+
+
+def _states(instances: list[Values]) -> dict[str, Values]:
+    by_task = defaultdict(list)
+    for instance in instances:
+        by_task[instance["task"]].append(instance)
+    return {task: most_urgent(group) for task, group in by_task.items()}

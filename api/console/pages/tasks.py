@@ -1,0 +1,52 @@
+"""One task: its editor, versions, dependencies and blame."""
+
+from api.console.definitions import TASK_FIELDS, for_editing
+from api.console.visit import Values, Visit, page
+from domain.task_types.registry import public_types
+
+
+async def _heading(visit: Visit, name: str) -> Values:
+    """With what a submit would change, since each tab offers one."""
+    task = await visit.get("tasks", name)
+    return {"task": task, "unsubmitted": await visit.get("tasks", name, "diff")}
+
+
+@page("/tasks/{name}", "develop/editor")
+async def editor(visit: Visit, name: str) -> Values:
+    values = await _heading(visit, name)
+    shown, rest = for_editing(values["task"]["definition"], TASK_FIELDS)
+    return values | {
+        "shown": shown,
+        "rest": rest,
+        "types": list(public_types()),
+        "sources": await visit.items("sources"),
+        "functions": await visit.items("functions", limit=100),
+    }
+
+
+@page("/tasks/{name}/versions", "develop/versions")
+async def versions(visit: Visit, name: str) -> Values:
+    ends = {"from": "production", "to": "draft"}
+    ends = {end: visit.args.get(end, default) for end, default in ends.items()}
+    return await _heading(visit, name) | {
+        "found": await visit.listing("tasks", name, "versions", order="newest"),
+        "ends": ends,
+        "compared": await visit.attempt("tasks", name, "diff", **ends),
+    }
+
+
+@page("/tasks/{name}/dependencies", "develop/dependencies")
+async def dependencies(visit: Visit, name: str) -> Values:
+    levels = visit.args.get("levels", 2)
+    graph = await visit.attempt("tasks", name, "graph", view="draft", up=levels, down=levels)
+    return await _heading(visit, name) | {
+        "graph": graph,
+        "levels": levels,
+        "suggestions": await visit.attempt("tasks", name, "suggestions"),
+    }
+
+
+@page("/tasks/{name}/blame", "audit/blame")
+async def blame(visit: Visit, name: str) -> Values:
+    found = await visit.listing("tasks", name, "blame", by=("view", "as_of"), limit=1000)
+    return await _heading(visit, name) | {"found": found}

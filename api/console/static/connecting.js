@@ -1,0 +1,65 @@
+// Working on a graph: drag from a port to connect, and hold Shift to select.
+import { drag } from "./canvas.js";
+import { outcomeOf } from "./commands.js";
+import { refresh } from "./live.js";
+import { call, on, page, toast } from "./page.js";
+import { showSelection } from "./selection.js";
+
+function sketch(svg, className) {
+  const world = svg.querySelector(".world");
+  const path = world.appendChild(document.createElementNS(svg.namespaceURI, "path"));
+  path.setAttribute("class", className);
+  const place = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(world.getScreenCTM().inverse());
+  return [path, place];
+}
+
+async function connect(upstream, downstream) {
+  try {
+    const body = { operation: "dependencies", tasks: [downstream], add: [upstream] };
+    const answer = await call("POST", `${page.api}/batches`, body);
+    await refresh();
+    toast(outcomeOf(answer, `${downstream} now comes after ${upstream}.`));
+  } catch ({ message }) {
+    toast(message, "failed");
+  }
+}
+
+on("pointerdown", "[data-editable] .port", (port, start) => {
+  const [path, place] = sketch(port.ownerSVGElement, "arrow drawn");
+  const [from, upstream] = [place(start), port.parentNode.dataset.task];
+  drag(
+    (event) => path.setAttribute("d", `M${from.x} ${from.y}L${place(event).x} ${place(event).y}`),
+    ({ target }) => {
+      path.remove();
+      const downstream = target.closest?.(".node")?.dataset.task;
+      if (downstream && downstream !== upstream) connect(upstream, downstream);
+    },
+  );
+});
+
+on("pointerdown", "[data-selectable] > svg", (svg, start) => {
+  if (!start.shiftKey || start.target.closest(".node")) return;
+  const [band, place] = sketch(svg, "band");
+  const from = place(start);
+  drag(
+    (event) => band.setAttribute("d", `M${from.x} ${from.y}H${place(event).x}V${place(event).y}H${from.x}z`),
+    () => {
+      const box = band.getBoundingClientRect();
+      for (const node of svg.querySelectorAll(".node")) {
+        const { left, right, top, bottom } = node.getBoundingClientRect();
+        node.classList.toggle("picked", left < box.right && right > box.left && top < box.bottom && bottom > box.top);
+      }
+      band.remove();
+      showSelection();
+    },
+  );
+});
+
+function toggle(node, event) {
+  event.preventDefault();
+  node.classList.toggle("picked");
+  showSelection();
+}
+
+on("click", "[data-selectable] .node", (node, event) => event.shiftKey && toggle(node, event));
+on("keydown", "[data-selectable] .node", (node, event) => event.key === " " && toggle(node, event));

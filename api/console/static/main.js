@@ -1,0 +1,22 @@
+import "./canvas.js";
+import "./connecting.js";
+import "./commands.js";
+import "./editor.js";
+import "./live.js";
+import "./logs.js";
+import "./moments.js";
+import "./selection.js";
+import { on } from "./page.js";
+
+on("click", "[data-opens]", (button) => button.nextElementSibling.showModal());
+on("click", "[data-closes]", (button) => button.closest("dialog").close());
+
+on("click", "body", (_, { target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});
+
+on("keydown", "body", (_, event) => {
+  if (event.key !== "/" || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  document.querySelector("input[type=search]")?.focus();
+});

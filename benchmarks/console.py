@@ -1,0 +1,99 @@
+"""How long the console's pages take to be served, and a large canvas to be drawn."""
+
+import http.client
+import random
+import shutil
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from urllib.parse import quote, urlsplit
+
+from benchmarks.client import Client
+from benchmarks.figures import Figure, median_of
+from benchmarks.installation import installation
+from benchmarks.workloads import Tasks, median_ms, seconds, submit, task
+
+PAGE_MS = 100
+CANVAS_TASKS = 500
+
+# By the list whose first item fills in the path, if any.
+PAGES = {
+    None: """. /workflows /runs /instances /instances?q=failed /tasks /tasks?q=type:shell /backfills
+        /triggers /alerts /baselines /files /releases /catalogue /functions /log /moment
+        /difference?from=1 /changes /access /ledger""",
+    "workflows": "/{name} /{name}/canvas /{name}/settings /{name}/history",
+    "tasks": "/{address} /{address}/versions /{address}/dependencies /{address}/blame",
+    "runs": "/{id}",
+    "instances": "/{id} /{id}/provenance",
+    "triggers": "/{name}",
+    "releases": "/{id}",
+}
+
+
+def pages_of(client: Client) -> dict[str, str]:
+    """Each page that the client's project has something for, and its path within the project."""
+    pages = {}
+    for things, tails in PAGES.items():
+        for item in client.get(f"{things}?limit=1")["items"] if things else [{}]:
+            names = {key: quote(item[key]) for key in ("id", "name", "address") if key in item}
+            for tail in tails.split():
+                pattern = f"/{things}{tail}" if things else tail.removeprefix(".")
+                pages[pattern or "/"] = pattern.format(**names)
+    return pages
+
+
+def figures_of(client: Client) -> Iterator[Figure]:
+    with closing(http.client.HTTPConnection(urlsplit(client.url).netloc)) as browser:
+
+        def get(path: str, status: int = 200, **headers: str) -> http.client.HTTPResponse:
+            browser.request("GET", path, headers=headers)
+            (response := browser.getresponse()).read()
+            if response.status != status:
+                raise RuntimeError(f"{path} answered {response.status}.")
+            return response
+
+        cookie = get(_sign_in_path(client), 303).headers["set-cookie"].partition(";")[0]
+        for name, path in pages_of(client).items():
+            serve = partial(get, f"/p/{quote(client.project)}{path}", cookie=cookie)
+            serve()
+            yield Figure(f"Console: {name}", median_ms(serve, 7), "ms", PAGE_MS)
+
+
+def figures() -> Iterator[Figure]:
+    """From asking for the page until Chromium has painted it. Each round's graph is a new one."""
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with installation() as server, sync_playwright() as playwright:
+        client, seeds = server.client, random.Random(1)
+        page = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=flags
+        ).new_page()
+        page.goto(client.url + _sign_in_path(client))
+
+        def draw(workflow: str) -> None:
+            page.goto(f"{client.url}/p/default/workflows/{workflow}/canvas")
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+
+        def measure() -> float:
+            page.goto("about:blank")
+            took = seconds(partial(draw, submit(client, _layers(seeds))))
+            if page.locator(".node").count() != CANVAS_TASKS:
+                raise RuntimeError("Not every task was drawn.")
+            return took
+
+        yield Figure(f"Draw a canvas of {CANVAS_TASKS} tasks", median_of(measure), "s", 1)
+
+
+def _sign_in_path(client: Client) -> str:
+    return str(client.post("/console/links")["path"])
+
+
+def _layers(chance: random.Random, width: int = 25) -> Tasks:
+    """Each task comes after two of the two layers before its own."""
+
+    def upstream(n: int) -> list[int]:
+        start = n - n % width
+        return chance.sample(range(max(0, start - 2 * width), start), 2) if start else []
+
+    return {f"t{n}": task(*(f"t{m}" for m in upstream(n))) for n in range(CANVAS_TASKS)}
