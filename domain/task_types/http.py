@@ -1,14 +1,16 @@
+import json
 import re
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from domain.kernel.durations import Duration
 from domain.kernel.errors import Problem
 from domain.kernel.model import Written
 from domain.parameters.code import Filling
+from domain.parameters.placeholders import PLACEHOLDER
 from domain.parameters.values import ParamName
 from domain.task_types.base import Context, TaskType
 from domain.task_types.filling import unfilled
@@ -25,6 +27,18 @@ def _checked_expression(text: str) -> str:
     return text
 
 
+def _checked_json(text: object) -> object:
+    if not isinstance(text, str):
+        # A workflow file keeps every scalar as text, so a map would send 1 as "1".
+        raise ValueError("""Write it as text, as in json: '{"day": "${day}", "limit": 10}'.""")
+    try:
+        json.loads(PLACEHOLDER.sub("0", text))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"This is not JSON: {error}.") from None
+    return text
+
+
+Json = Annotated[str, Field(max_length=256 * 1024), BeforeValidator(_checked_json)]
 Expression = Annotated[str, Field(max_length=1000), AfterValidator(_checked_expression)]
 Url = Annotated[str, Field(min_length=1, max_length=8192)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$")]
@@ -51,7 +65,7 @@ class Http(TaskType):
         None, description="Default: POST if there is a body, or else GET."
     )
     headers: Annotated[dict[HeaderName, str], Field(max_length=64)] = {}
-    json_: JsonValue = Field(None, alias="json", description="A body, sent as JSON.")
+    json_: Json | None = Field(None, alias="json", description="A body: JSON, written as text.")
     form: Annotated[dict[str, str], Field(max_length=256)] = {}
     body: Annotated[str, Field(max_length=256 * 1024)] | None = None
     expect: Annotated[tuple[Status, ...], Field(max_length=64), OneOrMore] = Field(
@@ -87,6 +101,8 @@ class Http(TaskType):
         settings: dict[str, Any] = self.model_dump(mode="json") | with_texts(
             self._templates(), own.text
         )
+        if self.json_:  # here the task's own values need escaping too
+            settings["json"] = own._replace(values={}).text(self.json_)
         if self.poll and self.poll.url:
             declared = {name: own.values[name] for name in own.values.keys() - self.outputs.keys()}
             settings["poll"]["url"] = own._replace(values=declared).text(self.poll.url)
@@ -97,9 +113,7 @@ class Http(TaskType):
 
 
 def with_texts(value: Any, change: Callable[[str], object]) -> Any:
-    """A JSON value with each of its strings changed. Keys stay as they are."""
+    """With the text, or each text in the map, changed."""
     if isinstance(value, dict):
         return {key: with_texts(each, change) for key, each in value.items()}
-    if isinstance(value, list):
-        return [with_texts(each, change) for each in value]
     return change(value) if isinstance(value, str) else value

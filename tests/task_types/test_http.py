@@ -54,8 +54,8 @@ def http(url, **settings):
 
 def test_outside_values_stay_data_in_the_url_the_headers_and_the_body(project, app):
     url, headers = app.url + "/jobs/${x}?q=${x}", {"X-Note": "${x}", "X-Key": "${token}"}
-    task = http(url, headers=headers, json={"note": ["<${x}>"], "n": 1})
-    assert outputs(project, task, {"x": AWKWARD}) == {"status": "200"}
+    task = http(url, headers=headers, json='{"note": ["<${x}>", ${x}], "n": ${n}}')
+    assert outputs(project, task, {"x": AWKWARD, "n": "1"}) == {"status": "200"}
     outputs(project, http(app.url, form={"note": "${x}"}), {"x": AWKWARD})
     outputs(project, http(app.url, body="<a>${x}</a>"), {"x": "</a>&"})
 
@@ -63,7 +63,7 @@ def test_outside_values_stay_data_in_the_url_the_headers_and_the_body(project, a
     assert (first.command, first.path) == ("POST", "/jobs/{0}?q={0}".format(quote(AWKWARD, "")))
     assert first.headers["X-Note"].encode("latin-1").decode() == AWKWARD
     assert first.headers["X-Key"] == SECRET
-    assert json.loads(first.body) == {"note": [f"<{AWKWARD}>"], "n": 1}
+    assert json.loads(first.body) == {"note": [f"<{AWKWARD}>", AWKWARD], "n": 1}
     assert parse_qs(form.body) == {"note": [AWKWARD]}
     assert markup.body == "<a>&lt;/a&gt;&amp;</a>"
 
@@ -129,4 +129,5 @@ def test_no_answer_and_a_kill(project, app):
 def test_submit_refuses_what_cannot_work(project, app):
     assert "http://" in submit(project, http("ftp://files"), expect=422)
     assert "mean 'token'" in submit(project, http(app.url + "/${tokn}"), expect=422)
+    assert "as text" in submit(project, http(app.url, json={"n": "1"}), expect=422)
     assert "JMESPath" in submit(project, http(app.url, outputs={"a": "a =="}), expect=422)

@@ -1,5 +1,4 @@
 import json
-import os
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -108,7 +107,7 @@ def test_a_killed_sync_leaves_its_target_as_it_was(project, warehouse_on, tmp_pa
 
     eventually(lambda: not crm.rows(sleeping))
     assert crm.rows("select * from t") == [("old",)]
-    assert (os.listdir(tmp_path), target.read_text()) == (["out.csv"], "old")
+    assert ([*tmp_path.iterdir()], target.read_text()) == ([target], "old")
 
 
 def test_a_query_takes_outside_values_as_data(project, warehouse, tmp_path):
@@ -124,7 +123,7 @@ def test_any_type_of_postgres_reaches_a_table_that_has_it(project, warehouse_on)
     crm.rows(f"create table a as select {values}, 'NaN'::numeric n, 1e-30 tiny, e'\\\\.' dot")
     crm.rows("create table b (like a)")
     outputs(project, sync(table(crm, "a"), table(crm, "b")))
-    assert crm.rows("select a::text from a") == crm.rows("select b::text from b")
+    assert crm.rows("select t::text from a t") == crm.rows("select t::text from b t")
 
 
 def test_a_plain_file_is_copied_and_an_outside_value_stays_in_its_folder(project, tmp_path):

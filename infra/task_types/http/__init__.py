@@ -18,6 +18,9 @@ LONGEST_ANSWER = 8 * 2**20
 MOST_SETBACKS = 5
 """Of polls in a row. The work goes on elsewhere, so a restart there should not fail it here."""
 
+# Once for all attempts: the certificates and the transport's imports take longer than most calls.
+_TLS = httpx.create_ssl_context()
+httpx.Client(verify=_TLS).close()
 Http.model_rebuild()
 
 
@@ -43,7 +46,7 @@ class Answer(NamedTuple):
 
 def run(task: RunningTask) -> None:
     call = Http.model_validate(task.job.settings)
-    with httpx.Client(timeout=call.request_timeout.total_seconds()) as client:
+    with httpx.Client(verify=_TLS, timeout=call.request_timeout.total_seconds()) as client:
         _Caller(task, call, client).call()
 
 

@@ -15,6 +15,8 @@ from infra.worker.masking import Masker
 from infra.worker.running import Failed
 
 _BEFORE_THE_PATH = re.compile(r"([a-z]+://)?[^/?#]*", re.I)
+_JSON_PART = re.compile(rf'"(?:[^"\\]++|\\.)*+"|{PLACEHOLDER.pattern}')
+_JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false|null")
 
 
 def filled(text: str, values: Mapping[str, str], encode: Callable[[str], str] = str) -> str:
@@ -54,13 +56,15 @@ def headers_of(call: Http, values: Mapping[str, str]) -> dict[str, bytes]:
     for name, value in headers.items():
         if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
             raise Failed(f"The header {name} would hold a line break or a control character.")
+    if call.json_ and "content-type" not in map(str.lower, headers):
+        headers["Content-Type"] = "application/json"
     return {name: value.encode() for name, value in headers.items()}
 
 
 def body_of(call: Http, values: Mapping[str, str]) -> dict[str, Any]:
     """As arguments for httpx."""
     if call.json_ is not None:
-        return {"json": with_texts(call.json_, lambda text: filled(text, values))}
+        return {"content": _JSON_PART.sub(lambda it: _in_json(it[0], values), call.json_).encode()}
     if call.form:
         return {"data": with_texts(call.form, lambda text: filled(text, values))}
     if call.body is None:
@@ -71,6 +75,12 @@ def body_of(call: Http, values: Mapping[str, str]) -> dict[str, Any]:
         raise Failed(f"${{{name}}} could change the shape of this body. Use `json` or `form`.")
     is_markup = "ml" in kind or call.body.lstrip().startswith("<")
     return {"content": filled(call.body, values, escape if is_markup else str).encode()}
+
+
+def _in_json(part: str, values: Mapping[str, str]) -> str:
+    if part.startswith('"'):
+        return filled(part, values, lambda text: json.dumps(text)[1:-1])
+    return filled(part, values, lambda it: it if _JSON_SCALAR.fullmatch(it) else json.dumps(it))
 
 
 def _in_url(value: str) -> str:

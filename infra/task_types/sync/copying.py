@@ -58,7 +58,13 @@ class _Copy:
                 there = Origin(file=to.file, format=to.file_format, delimiter=to.delimiter)
                 old = read_file(there, self._stack)
                 existing = dict(zip(old.names, old.types, strict=True))
-            rows = mapped(self._read(self._origin.table), self._sync, self._origin, existing)
+            rows = self._read(self._origin.table)
+            if rows.names:
+                rows = mapped(rows, self._sync, self._origin, existing)
+            elif old:  # a file of JSON Lines with no lines
+                rows = old._replace(batches=())
+            elif to.file_format != "jsonl":
+                raise Failed(f"{self._origin.file} is empty, so there are no columns to write.")
             rows = rows._replace(batches=self._counted(rows.batches, str(path)))
             write_file(file, _after(old, rows) if old else rows, to)
 

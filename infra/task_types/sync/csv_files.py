@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -34,15 +34,16 @@ def read_csv(text: IO[str], origin: Origin) -> Rows:
     if not first:
         raise Failed("The file is empty: it has not even a header.")
     is_told, delimiter = bool(delimiter), delimiter or _delimiter_of(first)
-    header = [name.strip() for name in next(csv.reader(chain([first], lines), delimiter=delimiter))]
+    header = next(csv.reader(chain([first], lines), delimiter=delimiter))
     start = text.read(4096)
     if len(header) == 1 and not is_told and _delimiters_in(start.rpartition('"')[2]):
         raise Failed(
             f"The header {header[0][:80]!r} has one column, but the rows seem to have more. "
             f"{_NO_TITLES} If it is one column, give `delimiter`."
         )
-    names = list(filter(None, header))
+    names = [name.strip() for name in header if name.strip()]
     batches = _batches(_Body(start, text, delimiter, len(header)), header, origin.missing)
+    batches = chain([*islice(batches, 1)], batches)  # so that a title is the first complaint
     return Rows(names, [TEXT] * len(names), batches, comma_is_likely=delimiter == ";")
 
 
@@ -126,7 +127,10 @@ def _batches(body: _Body, header: list[str], missing: tuple[str, ...]) -> Iterat
                 check_utf8=False,
             ),
         ):
-            columns = _named(_without_empty_rows(batch).columns, header)
+            columns = _without_empty_rows(batch).columns
+            if all(name.startswith(" ") for name in header[1:]):
+                columns[1:] = map(_unpadded, columns[1:])
+            columns = _named(columns, [name.strip() for name in header])
             yield [_without(markers, column) for column in columns] if missing else columns
     except pa.ArrowInvalid as error:
         if odd_rows and (row := odd_rows[0]).text != body.last_line:
@@ -150,6 +154,13 @@ def _without_empty_rows(batch: Any) -> Any:
     if not pc.any(_is_blank(batch.column(0))).as_py():
         return batch
     return batch.filter(pc.invert(reduce(pc.and_, map(_is_blank, batch.columns))))
+
+
+def _unpadded(column: Any) -> Any:
+    """The header has a space after each delimiter, so the rows do too."""
+    if pc.any(pc.starts_with(column, ' "')).as_py():
+        raise Failed("A space stands between a delimiter and a quote, which then quotes nothing.")
+    return _without(pa.array([""]), pc.utf8_ltrim(column, " "))
 
 
 def _named(columns: Batch, header: list[str]) -> Batch:
