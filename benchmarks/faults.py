@@ -1,4 +1,4 @@
-"""The tests' fault run, at length. `python -m benchmarks.faults [FAULTS [SEED]]` varies it."""
+"""The tests' fault run, at length. `python -m benchmarks.faults [FAULTS [SEED [MINUTES]]]`."""
 
 import shutil
 import sys
@@ -10,9 +10,9 @@ from benchmarks.figures import Figure
 from tests.faults.run import fault_run
 
 
-def figures(faults: int = 500, seed: int = 1) -> Iterator[Figure]:
+def figures(faults: int = 500, seed: int = 1, minutes: int = 60) -> Iterator[Figure]:
     folder = Path(tempfile.mkdtemp(prefix="flowledger-faults-"))
-    outcome = fault_run(folder, seed, faults, gap=0.8, patience=300)
+    outcome = fault_run(folder, seed, faults, gap=0.8, patience=300, most_seconds=minutes * 60)
     evidence, violations = outcome.evidence, outcome.violations
     failures = [event["data"]["failure"] for event in evidence.of_type("instance.failed")]
     yield Figure("Faults injected", outcome.struck.total(), "faults")

@@ -44,14 +44,17 @@ def faults_of(cluster):
     return faults
 
 
-def inject(cluster, seed, count, gap):
+def inject(cluster, seed, count, gap, seconds):
     """Every kind strikes once before any strikes twice. The seed fixes the order and the lengths;
     how they fall among the processes' own steps is left to the machine.
     """
     chance, faults = random.Random(seed), faults_of(cluster)
     kinds, struck, latest = sorted({fault.kind for fault in faults}), Counter(), {}
+    deadline = time.monotonic() + seconds
     with ThreadPoolExecutor(AT_ONCE) as pool:
         for number in range(count):
+            if time.monotonic() > deadline:
+                break
             if number % len(kinds) == 0:
                 chance.shuffle(kinds)
             fault = chance.choice([f for f in faults if f.kind == kinds[number % len(kinds)]])

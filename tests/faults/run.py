@@ -28,10 +28,10 @@ class Outcome(NamedTuple):
         return checker.violations(self.evidence) + [f"{name} ended unasked" for name in self.died]
 
 
-def fault_run(folder, seed, faults, gap, patience=90):
+def fault_run(folder, seed, faults, gap, patience=90, most_seconds=3600):
     """The programs' logs are left in `folder`."""
     with Cluster(folder) as cluster, Load(cluster.start(), seed) as load:
-        struck = inject(cluster, seed, faults, gap)
+        struck = inject(cluster, seed, faults, gap, most_seconds)
         eventually(cluster.is_up)
         load.stop_sending()
         started = time.monotonic()
