@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sqlglot import exp
 
 _DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "impala": "hive", "mssql": "tsql"}
-_DEFAULT_SCHEMAS = {
+DEFAULT_SCHEMAS = {
     "postgresql": "public",
     "postgres": "public",
     "sqlite": "main",
@@ -25,6 +25,11 @@ _TOUCHES_NO_ROWS = re.compile(
     r"(set|reset|use|begin|start|commit|end|rollback|savepoint|release|vacuum|analyze|pragma|show"
     r"|explain|describe|grant|revoke|comment|install|checkpoint|lock|unlock)\b"
 )
+# sqlglot does not parse these, but it does others that touch the same tables.
+_READ_AS = {
+    r"^replace\s+into\b": "INSERT INTO",
+    r"^refresh\s+materialized\s+view\s+(concurrently\s+)?(\S+).*": r"DELETE FROM \2",
+}
 _STAND_IN = re.compile(r"x_([0-9a-f]+)_x")
 
 
@@ -43,7 +48,7 @@ def tables_in(code: str, source: str, engine: str, params: Mapping[str, str]) ->
 
 def table_name(name: str, engine: str) -> str:
     """One spelling for a table, so that `Public.Sales` meets `sales`."""
-    return name.lower().removeprefix(f"{_DEFAULT_SCHEMAS.get(engine)}.")
+    return name.lower().removeprefix(f"{DEFAULT_SCHEMAS.get(engine)}.")
 
 
 @lru_cache(maxsize=512)
@@ -78,7 +83,10 @@ def _use_of(sql: str, engine: str) -> _Use | None:
     targets = _targets(tree)
     for table in tree.find_all(exp.Table):
         is_named = isinstance(table.this, exp.Identifier)
-        if not is_named or _is_a_cte(table, targets) or table.find_ancestor(exp.Reference):
+        is_an_alias = isinstance(table.parent, exp.Delete) and table.arg_key == "tables"
+        if not is_named or is_an_alias or table.find_ancestor(exp.Reference):
+            continue
+        if _is_a_cte(table, targets):
             continue
         name = table_name(".".join(part.name for part in table.parts), engine)
         if not any(table is target for target in targets):
@@ -101,6 +109,8 @@ def _parsed(sql: str, engine: str) -> "exp.Expr | None":
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote the code
     syntax, dialect = syntax_of(engine), _DIALECTS.get(engine, engine)
     marked = bind(sql, syntax, dict.fromkeys(named_parameters(sql, syntax), ""), "qmark").sql
+    for pattern, alike in _READ_AS.items():
+        marked = re.sub(pattern, alike, marked, flags=re.I)
     try:
         tree = sqlglot.parse_one(marked, dialect=sqlglot.Dialect.get(dialect))
     except Exception:  # beside its own errors, odd input gets others out of it
@@ -124,7 +134,10 @@ def _targets(tree: "exp.Expr") -> list["exp.Expr"]:
     )
     found: list[exp.Expr] = []
     for node in tree.walk():
-        if isinstance(node, exp.TruncateTable):
+        if isinstance(node, exp.Delete) and (named := node.args.get("tables")):  # in a join
+            aliases = {each.name for each in named}
+            found += [t for t in node.this.find_all(exp.Table) if t.alias_or_name in aliases]
+        elif isinstance(node, exp.TruncateTable):
             found += node.expressions
         elif isinstance(node, exp.Drop):
             found += node.args.get("tables") or [node.this]

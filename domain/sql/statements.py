@@ -25,6 +25,7 @@ _SHOWN_LENGTH = 100
 class Statement(NamedTuple):
     number: int
     line: int
+    start: int
     text: str
     """From its first word on, without its semicolon."""
     words: str
@@ -41,6 +42,7 @@ class Statement(NamedTuple):
 
 
 def statements(script: str, syntax: Syntax) -> list[Statement]:
+    script = script.removeprefix("\ufeff").rjust(len(script))
     bare, found = _bare(script, syntax), list[Statement]()
     line, counted = 1, 0
     for start, end in _ranges(bare, syntax):
@@ -48,7 +50,7 @@ def statements(script: str, syntax: Syntax) -> list[Statement]:
             start = end - len(code)
             line, counted = line + script.count("\n", counted, start), start
             words = " ".join(code.lower().split())
-            found.append(Statement(len(found) + 1, line, script[start:end].rstrip(), words))
+            found.append(Statement(len(found) + 1, line, start, script[start:end].rstrip(), words))
     return found
 
 

@@ -60,11 +60,14 @@ class WrittenTask(TaskDefinition):
         except ValidationError as error:
             faults, own = [*faults, *_faults_in(error)], {}
         try:
-            task = validate(common | own)
+            task = validate(common)
         except ValidationError as error:
             faults = [*_faults_in(error), *faults]
         if faults:
             raise ValidationError.from_exception_data(cls.__name__, list(map(_details, faults)))
+        # Set here, since a subclass with a second base may have inherited `extra="forbid"`.
+        object.__setattr__(task, "__pydantic_extra__", own)
+        task.model_fields_set.update(own)
         return task
 
     @classmethod

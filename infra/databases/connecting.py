@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import URL, Connection, CursorResult, Engine, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
@@ -13,7 +13,7 @@ from domain.sql.syntax import Syntax, engine_of, syntax_of
 from infra.databases.drivers import DRIVERS, Driver, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
 
-Result = CursorResult[*tuple[object, ...]]
+Result = CursorResult[*tuple[Any, ...]]
 
 
 class Database(NamedTuple):

@@ -48,6 +48,9 @@ class Warehouse:
         assert result.state == "succeeded", result
         return result.outputs
 
+    def ask(self, question, expect=200, **body):
+        return self.api.post(f"sources/{self.name}/{question}", body, expect=expect)
+
     def rows(self, sql):
         """Past Flowledger."""
         with create_engine(parsed(self.url), poolclass=NullPool).begin() as connection:

@@ -1,8 +1,17 @@
+from typing import Annotated, Literal
+
+from api.cli import tables as layout
+from api.cli import terminal
 from api.cli.declaring import Subject
+from api.cli.failures import Failure
 from api.cli.options import Development, hidden_value
 from api.cli.session import Session
 
 source = Subject("source", "Keep the addresses of databases, with their passwords hidden.")
+
+Group = Annotated[str | None, "The resource group whose workers can reach it."]
+Schema = Annotated[str | None, "Default: the source's own."]
+Containing = Annotated[str | None, "Only names that hold this."]
 
 
 @source.command
@@ -28,3 +37,60 @@ def show(cli: Session, name: str) -> None:
 def delete(cli: Session, name: str) -> None:
     """Delete a data source."""
     cli.done(cli.delete("sources", name), "Deleted the data source {name}.")
+
+
+@source.query
+def test(cli: Session, name: str, *, group: Group = None) -> None:
+    """Connect to it from a worker."""
+    answer = cli.post("sources", name, "test", resource_group=group)
+    if answer["ok"] or cli.json:
+        cli.show(answer, "Connected to version {version} in {milliseconds} ms.".format_map)
+    if not answer["ok"]:
+        raise Failure(answer["message"])
+
+
+@source.query
+def tables(
+    cli: Session,
+    name: str,
+    *,
+    schema: Schema = None,
+    containing: Containing = None,
+    group: Group = None,
+) -> None:
+    """List the tables and views in one of its schemas."""
+    answer = cli.post(
+        "sources", name, "catalogue", schema=schema, containing=containing, resource_group=group
+    )
+    cli.show(answer, lambda answer: layout.table(answer["tables"], "name", "kind"))
+    if not cli.json:
+        terminal.tell(f"In {answer['schema']}. Its schemas: {', '.join(answer['schemas'])}.")
+
+
+@source.query
+def describe(
+    cli: Session,
+    name: str,
+    table: str,
+    *,
+    schema: Schema = None,
+    as_: Annotated[Literal["columns", "select", "ddl"], "What to print."] = "columns",
+    group: Group = None,
+) -> None:
+    """Show a table's columns, or write its SELECT or DDL."""
+    answer = cli.post("sources", name, "describe", schema=schema, table=table, resource_group=group)
+    columns = ("name", "type", "nullable", "primary_key", "default", "comment")
+    cli.show(
+        answer, lambda _: layout.table(answer[as_], *columns) if as_ == "columns" else answer[as_]
+    )
+
+
+@source.query
+def functions(
+    cli: Session, name: str, *, containing: Containing = None, group: Group = None
+) -> None:
+    """List the functions that its engine has."""
+    answer = cli.post("sources", name, "functions", containing=containing, resource_group=group)
+    cli.show(
+        answer, lambda answer: layout.table(answer["functions"], "name", "signature", "description")
+    )

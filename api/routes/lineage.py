@@ -1,0 +1,74 @@
+"""The tables that tasks read and write, and the dependencies that those suggest."""
+
+from typing import Any
+
+from api.http.calls import Query
+from api.http.finding import current
+from api.http.routing import PROJECT, Routes
+from commands.lineage.suggesting import Suggestion, suggestions
+from commands.lineage.tracing import Lineage, TableView, lineage_of, may_mention, users_of
+from commands.tasks.dependencies import Side, version_on
+from commands.tasks.lookup import production_tasks, task_named, workflow_named
+from commands.work import Reader
+from domain.lineage.sql import table_name
+from domain.tasks.task import Task
+from projections.paging import Page, Paging
+from projections.projects import SOURCES
+
+routes = Routes("Data tools", PROJECT)
+
+
+@routes.query("/tasks/{task}/lineage", Lineage)
+def task_lineage(query: Query, task: str, view: Side = "draft") -> Lineage:
+    with query.reader() as reader:
+        found = task_named(reader, query.project, task)
+        return lineage_of(reader, found, version_on(reader, found, view))
+
+
+@routes.query("/workflows/{workflow}/lineage", Page[Lineage])
+def workflow_lineage(
+    query: Query, workflow: str, paging: Paging, view: Side = "draft"
+) -> Page[Any]:
+    with query.reader() as reader:
+        page = paging.of_list(_tasks_in(reader, query.project, workflow, view))
+        items = [lineage_of(reader, task, version_on(reader, task, view)) for task in page.items]
+        return page.replace(items=items)
+
+
+@routes.query("/sources/{name}/lineage", Page[Lineage])
+def table_lineage(query: Query, name: str, table: str, paging: Paging) -> Page[Any]:
+    """The tasks in production that read or write this table, each with all its tables."""
+    source = current(query, SOURCES, name)
+    wanted = TableView(source=source["name"], name=table_name(table, source["engine"]))
+    with query.reader() as reader:
+        users = sorted(users_of(reader, query.project, source["name"]), key=lambda task: task.name)
+        found = [
+            lineage_of(reader, task, task.live)
+            for task in users
+            if task.live and may_mention(task.live, [wanted.name])
+        ]
+    return paging.of_list([each for each in found if wanted in (*each.reads, *each.writes)])
+
+
+@routes.query("/tasks/{task}/suggestions", Page[Suggestion])
+def task_suggestions(query: Query, task: str, paging: Paging, view: Side = "draft") -> Page[Any]:
+    """The tasks that write what it reads, and whether it waits for them."""
+    with query.reader() as reader:
+        found = task_named(reader, query.project, task)
+        return paging.of_list(list(suggestions(reader, [found], view)))
+
+
+@routes.query("/workflows/{workflow}/suggestions", Page[Suggestion])
+def workflow_suggestions(
+    query: Query, workflow: str, paging: Paging, view: Side = "draft"
+) -> Page[Any]:
+    with query.reader() as reader:
+        tasks = _tasks_in(reader, query.project, workflow, view)
+        return paging.of_list(list(suggestions(reader, tasks, view)))
+
+
+def _tasks_in(reader: Reader, project: str, name: str, side: Side) -> list[Task]:
+    workflow = workflow_named(reader, project, name)
+    if side == "production":
+        return sorted(production_tasks(reader, workflow.id), key=lambda task: task.name)
+    return sorted(reader.load_all(Task, workflow.task_ids), key=lambda task: task.name)

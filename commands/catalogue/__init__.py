@@ -1,0 +1,1 @@
+"""Asking a data source about itself, by way of a worker."""

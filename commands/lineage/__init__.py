@@ -1,0 +1,1 @@
+"""Following tables from task to task. It parses code, so it takes a `Reader`, never the lock."""

@@ -1,0 +1,1 @@
+"""What a data source says of itself."""

@@ -1,0 +1,1 @@
+"""Reading a data source's catalogue. Only a worker imports this."""

@@ -1,0 +1,1 @@
+"""Laying code out, without changing what it does."""

@@ -1,0 +1,1 @@
+"""Sending lineage to an OpenLineage server."""
