@@ -19,7 +19,10 @@ def start(api, task, outside=None, **settings):
 
 
 def run(api, task, outside=None, **settings):
-    return ran(api, start(api, task, outside, **settings))
+    started = start(api, task, outside, **settings)
+    for _ in range(4):  # on a busy machine a JVM takes minutes
+        api.get(f"runs/{started['id']}", wait=60)
+    return ran(api, started)
 
 
 def outputs(api, task, outside=None, **settings):

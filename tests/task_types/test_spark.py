@@ -1,6 +1,5 @@
 """Each start of Spark takes seconds, so one run checks many things."""
 
-import json
 import shutil
 import subprocess
 import zipfile
@@ -51,6 +50,14 @@ public class Hello {
 
 
 @pytest.fixture(scope="module")
+def project(shared_server):
+    """Its JVMs are set to start quickly, not to run for long."""
+    api = shared_server.admin.new_project()
+    api.patch("", {"params": {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}})
+    return api
+
+
+@pytest.fixture(scope="module")
 def jars():
     if not (find_spec("pyspark") and shutil.which("javac")):
         pytest.skip("It needs a JDK, and pyspark: uv run --group spark pytest")
@@ -91,9 +98,8 @@ def test_the_example_reaches_january_through_the_dependencies_that_lineage_sugge
     report = cli("logs", "flights_sql.report").out
     assert "27,004 flights (EWR 9,893, JFK 9,161, LGA 7,950)" in report
     suggested = project.items("workflows/flights_sql/suggestions")
-    print(json.dumps(suggested))
-    assert {(each["task"], each["upstream"], each["declared"]) for each in suggested} == {
-        (f"flights_sql.{task}", f"flights_sql.{upstream}", True)
+    assert {(each["task"], each["upstream"], each["status"]) for each in suggested} == {
+        (f"flights_sql.{task}", f"flights_sql.{upstream}", "declared")
         for task, upstream in [("select", "load"), ("export", "select"), ("report", "export")]
     }
 
@@ -105,6 +111,7 @@ def test_spark_sql_has_the_settings_of_its_workflow_and_binds_outside_values(jar
     """
     task = {"type": "spark", "language": "sql", "master": "local", "code": code}
     settings = {"spark.sql.session.timeZone": "Asia/Tokyo"}
+    settings["spark.sql.catalogImplementation"] = "in-memory"  # a metastore takes long to start
     found = outputs(project, task, {"x": AWKWARD, "n": "1.25"}, spark_sql=settings)
     assert found == {"x": AWKWARD, "n": "2.50", "text": "a;b", "zone": "Asia/Tokyo"}
 

@@ -49,6 +49,8 @@ def run(task: RunningTask) -> None:
 def _options(task: RunningTask) -> list[str]:
     settings = task.job.settings
     conf = {"spark.app.name": task.job.env.get("task_name", "flowledger")}
+    if settings["language"] == "sql":
+        conf["spark.sql.catalogImplementation"] = "hive"  # as in spark-sql
     if (settings["master"] or "").startswith("local"):
         conf |= _ALONE
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

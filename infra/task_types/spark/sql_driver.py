@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def main(script: str, failure: str) -> None:
-    spark = import_module("pyspark.sql").SparkSession.builder.enableHiveSupport().getOrCreate()
+    spark = import_module("pyspark.sql").SparkSession.builder.getOrCreate()
     last = {}
     for place, opening, sql, given in json.loads(Path(script).read_bytes()):
         print(f"{place}: {opening}", flush=True)
