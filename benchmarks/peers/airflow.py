@@ -111,7 +111,7 @@ class _Airflow:
             measures.HOP: ran(40, lambda: self._run_seconds("chain") / 40 * 1000),
             measures.FAN: ran(202, lambda: 202 / self._run_seconds("fan")),
             measures.BACKFILL: ran(300, lambda: 300 / self._backfill_seconds()),
-            measures.EVENT: ran(7, partial(self._event_ms, 7)),
+            measures.EVENT: ran(5, partial(self._event_ms, 5)),
             measures.WRITE_RATE: wrote(300, partial(load.write_rate, connect, self._write, 300)),
             measures.WRITE: wrote(100, partial(load.write_ms, connect, self._write, 100)),
             measures.INSTANCES: partial(load.read_50_ms, connect, instances, "task_instances"),
@@ -158,10 +158,5 @@ class _Airflow:
         client.send("PATCH", f"/api/v2/variables/v{number}", variable)
 
 
-# The fan reaches every worker. To warm up on the chain and the backfill too would add 40 s.
-SYSTEM = System(
-    "Airflow",
-    VERSION,
-    _started,
-    warm_up=tuple(set(measures.MEASURES) - {measures.HOP, measures.BACKFILL}),
-)
+# To warm up on everything would add a minute, and a median sets one cold sample aside anyway.
+SYSTEM = System("Airflow", VERSION, _started, warm_up=(measures.HOP,))

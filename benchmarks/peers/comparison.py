@@ -42,7 +42,7 @@ class Lead(Figure):
 
 def figures(peers: Collection[str] = PEERS, repeats: int = REPEATS) -> Iterator[Figure]:
     """Each system's medians as soon as it is done, and then the ratios."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the folders are removed
+    signal.signal(signal.SIGTERM, _unwind)
     chosen = [system for name, system in PEERS.items() if name in peers]
     samples = {}
     with _postgres() as postgres:
@@ -63,6 +63,12 @@ def figures(peers: Collection[str] = PEERS, repeats: int = REPEATS) -> Iterator[
     for measure in MEASURES:
         for peer, lead in results.leads(measure):
             yield Lead(f"{measure.name}: lead over {peer}", lead, "×", targets[peer].get(measure))
+
+
+def _unwind(number: int, _: object) -> None:
+    """Leave by an exception, which removes the folders. `timeout` and uv each send the signal."""
+    signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)
 
 
 def _measure(system: System, postgres: psycopg.Connection[Any], repeats: int) -> Samples:
