@@ -3,6 +3,7 @@
 import click
 
 from benchmarks.peers import comparison
+from benchmarks.peers.chart import draw
 from benchmarks.peers.results import Results
 
 
@@ -19,7 +20,7 @@ from benchmarks.peers.results import Results
 def main(quick: bool, peers: tuple[str, ...], redraw: bool) -> None:
     """Only a whole run replaces the results and the chart in the checkout."""
     if redraw:
-        comparison.draw(Results.read(comparison.RESULTS), comparison.CHART)
+        draw(Results.read(comparison.RESULTS), comparison.CHART)
         return
     for figure in comparison.figures(peers or comparison.PEERS, 1 if quick else comparison.REPEATS):
         print(figure, flush=True)
