@@ -8,6 +8,7 @@ Document = dict[str, Any]
 
 # Where one mark stands for several instances, it shows the first of these that any has.
 _BY_URGENCY = ("failed", "killed", "running", "frozen", "waiting", "succeeded", "skipped")
+_ENDS = ("started_at", "ended_at")
 
 
 def most_urgent(instances: Iterable[Document]) -> Document:
@@ -47,9 +48,6 @@ def _seconds_spanned(instances: Sequence[Document]) -> float:
     texts = (each[key] for each in instances if each["started_at"] for key in _ENDS)
     times = [datetime.fromisoformat(text) for text in texts if text]
     return (max(times) - min(times)).total_seconds() if times else 0
-
-
-_ENDS = ("started_at", "ended_at")
 
 
 class Bar(NamedTuple):

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from jinja2 import ChainableUndefined, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
 
+from api.console import assets
 from api.console.charts import gantt
 from api.console.highlighting import highlighted
 from api.console.layout import laid_out
@@ -81,7 +82,9 @@ TEMPLATES = _Templates(
     lstrip_blocks=True,
     auto_reload=False,
 )
-TEMPLATES.globals.update(here=here, took=took, laid_out=laid_out, gantt=gantt)
+TEMPLATES.globals.update(
+    static=assets.address(), here=here, took=took, laid_out=laid_out, gantt=gantt
+)
 TEMPLATES.filters.update(
     local=local,
     duration=duration,

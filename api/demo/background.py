@@ -18,6 +18,8 @@ def run_the_past(admin: Session) -> None:
         "triggers", "export_ready", cycle="day", description="The CRM has written its export."
     )
     admin.put("sources", "scratch", url="sqlite://", development=True)
+    admin.send("PUT", "resources", "vat.py", body=b"def net(gross):\n    return gross / 1.19\n")
+    admin.put("functions", "net", resource="vat.py", description="An amount without its VAT.")
     admin.put("baselines", "morning_report", tasks=["sales.report"], by="07:00")
     admin.put("views", "Failed", list="instances", q="failed")
     admin.put("views", "Python", list="tasks", q="type:python")

@@ -1,5 +1,7 @@
 """The operation log, production at any moment, the reports, and the ledger's state."""
 
+from datetime import timedelta
+
 from api.console.visit import Values, Visit, page
 
 _PERIOD = ("from", "to")
@@ -55,8 +57,8 @@ def _edges_into(part: Values, tasks: dict[str, Values]) -> list[Values]:
 
 @page("/difference", "audit/difference")
 async def difference(visit: Visit) -> Values:
-    if "from" not in visit.args:
-        return {"found": {"items": []}}
+    yesterday = visit.call.services.reads.now() - timedelta(days=1)
+    visit.args.setdefault("from", yesterday.date().isoformat())
     return {"found": await visit.listing("difference", by=("subject", *_PERIOD), limit=20)}
 
 

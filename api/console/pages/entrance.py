@@ -1,13 +1,11 @@
 """Signing in and out, the way to the API for a page's scripts, and the static files."""
 
 import re
-from pathlib import Path
 from urllib.parse import parse_qsl, quote
 
 from fastapi import Response
-from fastapi.staticfiles import StaticFiles
 
-from api.console import protection
+from api.console import assets, protection
 from api.console.bridge import ApiCall
 from api.console.rendering import rendered
 from api.console.session import cookie_name, session_of
@@ -20,7 +18,6 @@ from infra import sessions
 # Not users or tokens: a cookie must not be able to make a credential that outlives it.
 _REACHABLE = ("projects", "events", "ledger", "scheduling")
 _OWN_PAGE = re.compile(r"/p/[!-~]+")
-_STATIC = StaticFiles(directory=Path(__file__).parents[1] / "static")
 
 
 @routes.public("/", None)
@@ -90,11 +87,9 @@ async def through_to_api(call: Call, path: str) -> Response:
     return ApiCall(request, session.actor, method, f"/{path}", query, body)
 
 
-@routes.public("/console/static/{name}", None)
+@routes.public("/console/static/{version}/{name}", None)
 async def static_file(call: Call, name: str) -> Response:
-    response = await _STATIC.get_response(name, call.request.scope)
-    response.headers.update(protection.HEADERS | {"Cache-Control": "no-cache"})
-    return response
+    return await assets.served(call.request, name)
 
 
 async def _admit(call: Call, token_id: str, next: str) -> Response:

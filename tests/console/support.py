@@ -1,0 +1,43 @@
+import re
+
+import httpx
+
+
+def link_for(client):
+    return client.post("/console/links")["path"]
+
+
+def stranger(url):
+    return httpx.Client(base_url=url, trust_env=False)
+
+
+def sign_in(browser, client):
+    """Gives the headers with which a page's scripts post."""
+    page = browser.get(link_for(client), follow_redirects=True)
+    return {"X-CSRF-Token": re.search(r'data-csrf="(\w+)"', page.text)[1]}
+
+
+def press(within, name):
+    button = within.get_by_role("button", name=name, exact=True)
+    button.wait_for()
+    button.page.wait_for_load_state()  # its scripts
+    button.click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+    page.wait_for_load_state()
+
+
+def confirm(page, action, **fields):
+    """Open an action's dialog, fill in its fields by their labels, and send it."""
+    press(page, action)
+    dialog = page.get_by_role("dialog")
+    for label, text in fields.items():
+        dialog.get_by_label(label).fill(text)
+    press(dialog, action)
+    return dialog
+
+
+def node(page, task):
+    return page.locator(f'.node[data-task="{task}"]')
