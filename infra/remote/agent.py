@@ -92,6 +92,8 @@ class Agent:
         while self._held:
             await asyncio.sleep(terms.renew_every)
             held, asked_at = dict(self._held), time.monotonic()
+            if not held:  # the link may be closed by now
+                return
             try:
                 renewal = p.Renewal(tokens=list(held))
                 renewed = await self._link.ask("/renew", renewal, p.Renewed, terms.length / 5)
