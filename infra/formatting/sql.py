@@ -19,6 +19,8 @@ _RESERVED = re.compile(
 _KEPT_WHOLE = re.compile(
     rf"(?:[\w@$]|{PLACEHOLDER.pattern})*{PLACEHOLDER.pattern}\w*|(?<![\w:]):\w+"
 )
+# sqlparse loses its place in a list at a column such as `value`, which it takes for a keyword.
+_COLUMN = re.compile(rf"\b(?!{_RESERVED.pattern}|zq\d)[a-z]+(?=\s*,|\s+as\b)", re.I)
 _STAND_IN = re.compile(r"/\*zq\d+qz\*/|'zq\d+qz'|(?:--)?zq\d+qz")
 _TOKEN = re.compile(r"[\w@$]+|[-+*/<>=~!#%^&|?:]+|\S")
 _STRINGS_IN_A_ROW = re.compile(r"' '")  # whether a line break parts them matters to PostgreSQL
@@ -54,6 +56,7 @@ def _laid_out(sql: str, syntax: Syntax) -> str:
         text = sql[start:end]
         if kind == "code":
             text = _KEPT_WHOLE.sub(lambda found: stand_in(found[0], "{}"), text)
+            text = _COLUMN.sub(lambda found: stand_in(found[0], "{}"), text)
             plain += _RESERVED.sub(
                 lambda found: found[0].upper(), re.sub(r"(?i)\b(as)\s+", r"\1 ", text)
             )
