@@ -14,6 +14,7 @@ from api.composition import modules_of
 from api.http.dispatch import Dispatcher
 from api.http.gate import Gate
 from api.http.problems import handle_problems
+from api.http.reports import describe_formats
 from api.http.routing import Route, Routes
 
 DESCRIPTION = """
@@ -47,6 +48,9 @@ def _openapi() -> dict[str, Any]:
         routes=[route.build(documented=True) for route in all_routes() if route.answer],
     )
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            describe_formats(operation)
     return document
 
 

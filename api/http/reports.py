@@ -34,6 +34,13 @@ Subject = Annotated[
 Pager = Callable[[Query, Paging], Page[Any]]
 
 
+def describe_formats(operation: dict[str, Any]) -> None:
+    """In the OpenAPI document, give an operation that takes `Format` its other media types."""
+    if any("csv" in each["schema"].get("enum", ()) for each in operation.get("parameters", ())):
+        text = {"schema": {"type": "string"}}
+        operation["responses"]["200"]["content"] |= {JSON_LINES: text, "text/csv": text}
+
+
 async def report(
     call: Call, format: Format, paging: Paging, item: type[BaseModel], read: Pager
 ) -> Page[Any] | Response:
