@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from jinja2 import ChainableUndefined, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
+from markupsafe import Markup
 
 from api.console import assets
 from api.console.charts import gantt
@@ -53,6 +54,12 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def with_code(text: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in parts)
+
+
 def schedule_in_words(schedule: dict[str, Any] | None) -> str:
     if not schedule:
         return ""
@@ -89,6 +96,7 @@ TEMPLATES.filters.update(
     local=local,
     duration=duration,
     plain=plain,
+    with_code=with_code,
     highlighted=highlighted,
     schedule=schedule_in_words,
     indented=lambda value: json.dumps(value, ensure_ascii=False, indent=2),

@@ -67,7 +67,9 @@ async def run(visit: Visit, id: str) -> Values:
 @page("/backfills", "operate/backfills")
 async def backfills(visit: Visit) -> Values:
     found = await visit.listing("runs", kind="backfill", limit=10)
-    found["items"] = await gather(*(visit.get("runs", run["id"]) for run in found["items"]))
+    for run in found["items"]:
+        if run["state"] != "succeeded":  # counting takes a look at each of its instances
+            run |= await visit.get("runs", run["id"])
     return {"found": found, "workflows": await visit.items("workflows", limit=200)}
 
 
