@@ -21,6 +21,7 @@ _Reports = asyncio.Queue[tuple[bytes, Result | None]]  # chunks of log; the last
 # Variables that describe the machine. All others may be the server's credentials.
 _INHERITED = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "TMPDIR"}
 _INHERITED |= {"JAVA_HOME", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"}
+_INHERITED |= {"SPARK_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR"}
 _DEFAULTS = {"PATH": os.defpath, "SHELL": "/bin/sh"}  # without SHELL, each bash looks up its user
 
 _PATIENCE_SECONDS = 10
