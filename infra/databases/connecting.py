@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 from domain.kernel.errors import Invalid
 from domain.sql.binding import bind
 from domain.sql.syntax import Syntax, engine_of, syntax_of
-from infra.databases.drivers import DRIVERS, Driver, driver_connection
+from infra.databases.drivers import DRIVERS, Driver, Postgres, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
 
 Result = CursorResult[*tuple[Any, ...]]
@@ -47,12 +47,14 @@ class Database(NamedTuple):
 
 
 @contextmanager
-def connect(task: RunningTask, source: str) -> Iterator[Database]:
-    """What is not committed by the end is rolled back."""
+def connect(task: RunningTask, source: str, text_only: bool = False) -> Iterator[Database]:
+    """What is not committed by the end is rolled back. `text_only` promises that SQLAlchemy will
+    neither build a statement nor reflect, which saves asking PostgreSQL about itself.
+    """
     name = engine_of(url := task.url_of(source))
     driver = DRIVERS.get(name, Driver())
     try:
-        connection = driver.connect(_engine(parsed(url), driver))
+        connection = driver.connect(_engine(parsed(url), driver, text_only))
     except Failed:
         raise
     except Exception as error:
@@ -64,7 +66,10 @@ def connect(task: RunningTask, source: str) -> Iterator[Database]:
 def warm_up(scheme: str) -> None:
     """Import a driver, and all that SQLAlchemy imports on first use. It connects to no server."""
     name = engine_of(scheme)
-    _engine(parsed(f"{scheme}://"), DRIVERS.get(name, Driver()))
+    driver = DRIVERS.get(name, Driver())
+    _engine(parsed(f"{scheme}://"), driver)
+    driver.warm_up()
+    syntax_of(name).bare("")  # compiles its pattern
     with _engine(make_url("sqlite://"), DRIVERS["sqlite"]).begin() as connection:
         connection.exec_driver_sql("SELECT 1").all()
 
@@ -87,10 +92,11 @@ def cause_of(error: Exception) -> str:
     return str(cause).strip() or type(cause).__name__
 
 
-def _engine(url: URL, driver: Driver) -> Engine:
+def _engine(url: URL, driver: Driver, text_only: bool = False) -> Engine:
     options = {name: value for name, value in driver.options(url).items() if name not in url.query}
     # Looking hstore up would cost every connection a query.
-    plain = {"use_native_hstore": False} if url.drivername == "postgresql+psycopg" else {}
+    quick = {"use_native_hstore": False, "_initialize": not text_only}
+    plain = quick if url.drivername == Postgres.scheme else {}
     try:
         engine = create_engine(url, poolclass=NullPool, connect_args=options, **plain)
     except (NoSuchModuleError, ModuleNotFoundError) as error:

@@ -29,6 +29,9 @@ class Driver:
     def prepare(self, engine: Engine) -> None:
         pass
 
+    def warm_up(self) -> None:
+        """Once, in a template that has just imported the driver."""
+
     def connect(self, engine: Engine) -> Connection:
         return engine.connect()
 
@@ -63,6 +66,10 @@ class Postgres(Driver):
 
     def options(self, url: URL) -> dict[str, Any]:
         return {"connect_timeout": CONNECT_SECONDS, "fallback_application_name": "flowledger"}
+
+    def prepare(self, engine: Engine) -> None:
+        # What ending AUTOCOMMIT goes back to. Connecting corrects it, unless that asks nothing.
+        engine.dialect.default_isolation_level = "READ COMMITTED"
 
     def canceller(self, connection: Connection) -> Callable[[], object]:
         raw = driver_connection(connection)
@@ -126,7 +133,7 @@ class Sqlite(InFile):
 class DuckDb(InFile):
     extra = "duckdb"
 
-    def prepare(self, engine: Engine) -> None:
+    def warm_up(self) -> None:
         import duckdb
 
         duckdb.default_connection().close()  # it has threads, and a template must have none

@@ -31,7 +31,7 @@ def run(task: RunningTask) -> None:
     script = statements(task.job.code, syntax_of(engine_of(task.url_of(source))))
     if begin := transactions.never_ended(script):
         raise Failed(f"{begin.place} begins a transaction that nothing ends. Add COMMIT.")
-    with connect(task, source) as database:
+    with connect(task, source, text_only=True) as database:
         register(database, settings["functions"])
         _choose_transactions(database, script, settings["autocommit"])
         last: Rows | None = None
