@@ -83,7 +83,7 @@ def _facets(task: Task) -> Row:
         "starts_at": starts_at,
         "ends_at": ends_at,
         "tags": definition.tags or None,
-        "sources": definition.sources or None,
+        "sources": definition.all_sources or None,
     }
 
 

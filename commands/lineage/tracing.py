@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from commands.access.authorization import project_of
 from commands.tasks.candidates import context_of
 from commands.work import Reader
+from domain.children.versions import as_it_runs, parts
 from domain.kernel.model import Model
 from domain.task_types.base import Table, Tables
 from domain.tasks.task import USES, Task
@@ -25,8 +26,14 @@ class Lineage(Model):
 
 
 def tables_of(reader: Reader, project: str, version: Submission) -> Tables:
-    context = context_of(reader, project_of(reader, project), version)
-    return version.definition.settings.tables(context)
+    """Its own, and those of its subtasks."""
+    home, running = project_of(reader, project), (as_it_runs(part) for _, part in parts(version))
+    found = [each.definition.settings.tables(context_of(reader, home, each)) for each in running]
+    return Tables(
+        reads=frozenset(table for each in found for table in each.reads),
+        writes=frozenset(table for each in found for table in each.writes),
+        unread=tuple(note for each in found for note in each.unread),
+    )
 
 
 def lineage_of(reader: Reader, task: Task, version: Submission) -> Lineage:
@@ -48,5 +55,5 @@ def may_mention(version: Submission, names: Iterable[str]) -> bool:
     """Far quicker than parsing, and rules most tasks out."""
     definition = version.definition
     text = f"{definition.code} {definition.model_extra}".lower()
-    is_open = version.script is not None or "${" in text
+    is_open = bool(version.script or definition.tasks) or "${" in text
     return is_open or any(name.rpartition(".")[2].lower() in text for name in names)

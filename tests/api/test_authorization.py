@@ -33,7 +33,7 @@ ROUTES = [
         GET /users . /* /*/tokens
         GET /kafka
         GET /ledger /events /contents /leaves /verification
-        GET / alert-channels contacts access metrics webhooks webhooks/*
+        GET / alert-channels contacts access metrics workers webhooks webhooks/*
         """,
     ),
     (
@@ -67,13 +67,16 @@ ROUTES = [
         GET P /runs /runs/* /batches /batches/* /views /views/* /calendars /calendars/*
         GET P /secrets /secrets/* /sources /sources/* /alerts /alerts/* /alert-rules /alert-rules/*
         POST P/preview /schedule /params
+        POST P/format
+        GET P /functions /functions/* /sources/*/lineage
+        GET P /tasks/*/lineage /tasks/*/suggestions /workflows/*/lineage /workflows/*/suggestions
         """,
     ),
     (
         ADMINS | {"developer"},
         """
         PUT,DELETE P /tasks/* /workflows/* /folders/* /resources/* /scripts/*
-        PUT,DELETE P /calendars/* /triggers/*
+        PUT,DELETE P /calendars/* /triggers/* /functions/*
         POST P /apply /releases /batches /scripts/*/run
         POST P/tasks/* /submit /lock /unlock /rollback /owner /move /copy /offline /test /debug
         POST P/workflows/* /submit /add /remove /owners /rename /copy /offline /test /debug
@@ -95,6 +98,7 @@ ROUTES = [
         ADMINS | {"developer", "operator"},
         """
         POST P /tasks/*/run /workflows/*/run
+        POST P/sources/* /test /catalogue /describe /functions
         PUT,DELETE P /views/* /alert-rules/* /baselines/*
         """,
     ),
@@ -123,6 +127,7 @@ FIELDS = {
     "size": 1,
     "ledger.from": 1,
     "ledger.to": 1,
+    "resource": "x.py",
     "sources.url": "sqlite:///x.db",
 }
 # What a schema's required fields leave open.

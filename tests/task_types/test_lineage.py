@@ -186,3 +186,16 @@ def test_attempts_reach_an_openlineage_server_that_was_away(
     table = {"namespace": f"sqlite:{tmp_path}/shop.db", "name": "a"}
     assert events[1]["outputs"] == events[3]["inputs"] == [table]
     assert "no such table: b" in events[3]["run"]["facets"]["errorMessage"]["message"]
+
+
+def test_a_composite_has_the_tables_of_its_subtasks(api, tmp_path):
+    api.put("sources/db", {"url": f"sqlite:///{tmp_path}/db"})
+    subtask = {"type": "sql", "source": "db", "code": "insert into b select * from a"}
+    api.apply("w", {"whole": {"type": "composite", "tasks": {"part": subtask}}})
+
+    lineage = api.get("tasks/w.whole/lineage")
+
+    assert [[table["name"] for table in lineage[side]] for side in ("reads", "writes")] == [
+        ["a"],
+        ["b"],
+    ]
