@@ -1,6 +1,8 @@
 """A developer, an operator and an auditor, each in a real browser."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 from playwright.sync_api import expect
 
@@ -156,13 +158,18 @@ def test_an_auditor_traces_a_change_and_verifies_the_ledger(admin, visit):
     expect(page.get_by_label("Token")).to_be_visible()
 
 
-def test_the_catalogue_writes_a_select_into_the_editor(api, visit):
-    api.put("sources/memory", {"url": "sqlite://"})
-    api.save("report", {"type": "sql", "source": "memory"})
+def test_the_catalogue_writes_a_select_into_the_editor(api, visit, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+        shop.execute("CREATE TABLE orders (amount integer)")
+    api.put("sources/shop", {"url": f"sqlite:///{tmp_path}/shop.db"})
+    api.save("report", {"type": "sql"})
     page = visit(api, "/tasks/report")
-    page.get_by_label("Table", exact=True).fill("sqlite_master")
-    press(page, "Describe")
-    press(page, "Insert the SELECT")
+    for button in ("List tables", "orders", "Insert the SELECT"):
+        press(page, button)
     expect(page.get_by_label("Code")).to_have_value(
-        re.compile("select.*sqlite_master", re.I | re.S)
+        re.compile(r"SELECT\s+amount\s+FROM main.orders")
     )
+    page.get_by_label("Source, for SQL").fill("shop")
+    press(page, "Save")
+    expect(page.locator("#toasts")).to_contain_text("Saved.")
+    assert api.get("tasks/report")["definition"]["source"] == "shop"
