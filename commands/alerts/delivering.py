@@ -50,7 +50,8 @@ def address_of(reader: Reader, channel: Channel, user: str | None) -> Address | 
     contact = reader.get(Contact, contact_id(user))
     if contact is None or channel.personal not in contact.has:
         return None
-    return Address(channel, url, user, reader.attachment(contact.sealed))
+    sealed = reader.attachment(contact.sealed)  # an export holds none, so a restore loses it
+    return Address(channel, url, user, sealed) if sealed else None
 
 
 def pack(reader: Reader, name: str, user: str | None, alert_ids: Sequence[str]) -> Parcel:

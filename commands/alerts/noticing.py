@@ -39,10 +39,7 @@ def sightings(reader: Reader, facts: Iterable[Fact]) -> Iterator[Sighting]:
         elif isinstance(event, QualityBreached) and event.kind in ALERTING_KINDS:
             yield _breached(reader, fact, event)
         elif isinstance(event, AttemptEnded) and not event.parent:  # a parent speaks for them all
-            is_final = isinstance(event, InstanceFailed) and not event.will_retry
-            alike[cause_of(_kind(event), is_final, event.run, event.task, event.attempt)].append(
-                fact
-            )
+            alike[_cause(fact, event)].append(fact)
     for cause, group in alike.items():
         yield from _ended(reader, cause, group)
 
@@ -63,6 +60,13 @@ def local_tick(reader: Reader, task: Task, tick: datetime) -> str:
 
 def how_to_see(verb: str, instance: Instance) -> str:
     return f"flowledger {verb} {instance.id} --project {quote(instance.project)}"
+
+
+def _cause(fact: Fact, event: AttemptEnded) -> str:
+    is_final = isinstance(event, InstanceFailed) and not event.will_retry
+    # One that ends without starting, as at a wait limit, has no attempt to tell its reruns apart.
+    occasion = event.attempt or (None if event.kind == "backfill" else fact.id)
+    return cause_of(_kind(event), is_final, event.run, event.task, occasion)
 
 
 def _kind(event: AttemptEnded) -> AlertKind:
@@ -99,13 +103,15 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         return
     affected = _held_up_by(reader, instance, task) if by_default else {}
     downstream = affected.pop(task.project, [])
+    has_log = event.attempt and not instance.brood
+    attempt = f"Attempt {event.attempt}: " if event.attempt else ""
     lines = [
         f"Its {event.kind} instance for {local_tick(reader, task, event.scheduled_at)} "
         f"{_HEADLINES[kind]}.",
-        failure and f"Attempt {failure.attempt}: {failure.message[:1000]}",
+        failure and attempt + failure.message[:1000],
         downstream and f"It holds up {listed(each.name for each in downstream)}.",
         event.kind == "backfill" and "For an hour, more of the same are counted and not sent.",
-        failure and not instance.brood and f"Its log: {how_to_see('logs', instance)}",
+        failure and has_log and f"Its log: {how_to_see('logs', instance)}",
     ]
     notice = Notice(
         kind=kind,

@@ -13,13 +13,14 @@ from domain.alerts.alert import STUCK, AlertRepeated, Notice, blocking_cause, ca
 from domain.alerts.rules import Rule, RuleChecked
 from domain.instances.instance import Instance
 from domain.tasks.task import Task
+from domain.triggers.trigger import Trigger
 
 _LACKS = {
     "missing": "an instance of {} that is missing",
     "expired": "{}, which has expired",
     "orphaned": "{}, which has left production",
     "window_too_wide": "more instances of {} than a window may hold",
-    "trigger": "a trigger that has not come",
+    "trigger": "the trigger {}",
     "other_project": "a task in another project",
 }
 
@@ -49,7 +50,8 @@ def report_blocked(work: Work, instance_id: str) -> None:
 def _blocked(reader: Reader, instance: Instance, cause: str) -> Notice:
     wait, task = instance.waits_for, reader.load(Task, instance.task_id)
     assert wait
-    upstream = reader.get(Task, wait.upstream_id) if wait.upstream_id else None
+    id = wait.upstream_id
+    upstream = (reader.get(Task, id) or reader.get(Trigger, id)) if id else None
     name = upstream.name if upstream and upstream.project == task.project else "an upstream"
     return Notice(
         kind="blocked",
