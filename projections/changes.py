@@ -10,6 +10,7 @@ from domain.projects.credentials import Secret, Source
 from domain.projects.project import ProjectConfigured
 from domain.releases.release import Release, ReleaseApproved
 from domain.tasks.events import TaskOwnerChanged, TaskReleased, TaskTakenOffline
+from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import WorkflowDeleted, WorkflowOwnersChanged, WorkflowReleased
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
@@ -36,6 +37,7 @@ CHANGES = Projection(
     key=["position"],
     indexes=["(project, position)", "(subject, position)"],
     rows="append",
+    version=2,
 )
 APPROVALS = Projection(
     "approvals",
@@ -55,7 +57,7 @@ FLAGGED = "approver IS NULL OR token_from_author"
 
 @CHANGES.follows(TaskReleased, TaskTakenOffline, TaskOwnerChanged, ProjectConfigured)
 @CHANGES.follows(WorkflowReleased, WorkflowOwnersChanged, WorkflowDeleted)
-@CHANGES.follows(NamedCalendar, Source, Secret)
+@CHANGES.follows(NamedCalendar, Source, Secret, Trigger)
 def production_change(change: Change[Aggregate]) -> Iterator[Row]:
     fact, event, state = change.fact, change.fact.event, change.after
     before, after = differing(in_production(change.before), in_production(state))

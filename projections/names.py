@@ -1,4 +1,4 @@
-"""Which task, workflow, calendar or credential held a name at any moment."""
+"""Which task, workflow, calendar, trigger or credential held a name at any moment."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +8,7 @@ from domain.projects.calendars import CalendarSet
 from domain.projects.credentials import SecretSet, SourceSet
 from domain.projects.project import ProjectCreated
 from domain.tasks.events import TaskCreated, TaskMoved
+from domain.triggers.trigger import TriggerDefined
 from domain.workflows.workflow import WorkflowCreated, WorkflowRenamed
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
@@ -17,12 +18,12 @@ NAMES = Projection(
     {"project": ID, "kind": ID, "name": ID, "position": "bigint", "id": ID},
     key=["project", "kind", "name", "position"],
     rows="append",
-    version=2,
+    version=3,
 )
 
 
 @NAMES.follows(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)
-@NAMES.follows(ProjectCreated, CalendarSet, SourceSet, SecretSet)
+@NAMES.follows(ProjectCreated, CalendarSet, SourceSet, SecretSet, TriggerDefined)
 def naming(change: Change[Aggregate]) -> Iterator[Row]:
     state = change.after
     yield {

@@ -12,8 +12,9 @@ from pydantic_core import to_jsonable_python
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
 from domain.kernel.model import Model, Written
+from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
-from domain.workflows.workflow import Workflow
+from domain.workflows.workflow import Workflow, WorkflowVersionDescribed
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
 
@@ -64,6 +65,7 @@ OPERATIONS = Projection(
         "(workflow_id, position) WHERE workflow_id IS NOT NULL",
     ],
     rows="append",
+    version=2,
 )
 
 
@@ -71,6 +73,9 @@ OPERATIONS = Projection(
 def operation(change: Change[Aggregate]) -> Iterator[Row]:
     fact, state = change.fact, change.after
     before, after = differences(change.before, state)
+    if isinstance(event := fact.event, VersionDescribed | WorkflowVersionDescribed):
+        name = f"{event.version}.description"  # no state holds those of old versions
+        before[name], after[name] = _shown(event.previous), _shown(event.description)
     workflow_id = state.workflow_id if isinstance(state, Task) else None
     yield {
         "position": fact.position,

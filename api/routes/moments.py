@@ -24,7 +24,7 @@ from projections.tables import Row
 
 routes = Routes("History", PROJECT)
 
-Kind = Literal["calendar", "project", "secret", "source", "task", "workflow"]
+Kind = Literal["calendar", "project", "secret", "source", "task", "trigger", "workflow"]
 
 
 class Part(Model):
@@ -54,8 +54,8 @@ async def production(
     kind: Kind | None = None,
     format: Format = "json",
 ) -> Any:
-    """All that was in production: tasks, workflows, calendars, credentials and the project's own
-    settings and members.
+    """All that was in production: tasks, workflows, calendars, triggers, credentials and the
+    project's own settings and members.
     """
     position = await call.query(lambda query: _position(query, as_of, "as_of"))
 

@@ -66,7 +66,7 @@ async def change_report(
     order: Order = "oldest",
     format: Format = "json",
 ) -> Any:
-    """Every change to production: versions, owners, settings, calendars, sources and secrets."""
+    """Every change to production: versions, owners, settings, calendars, triggers, credentials."""
 
     def read(query: Query, paging: Paging) -> Page[Any]:
         where = Where(project=query.project or None, subject=subject_id(query, subject))

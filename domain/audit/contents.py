@@ -57,13 +57,13 @@ class Content(NamedTuple):
             )
 
 
-def contents_of(envelope: bytes) -> list[Content]:
-    """Most events refer to none, and are not even parsed."""
+def contents_of(envelope: bytes, but_for: str = "") -> list[Content]:
+    """Most events refer to none, and are not even parsed. `but_for` is a field to pass over."""
     if b'digest":"' not in envelope and b'"log_hash":"' not in envelope:
         return []
     event = orjson.loads(envelope)
     data, position, subject = event["data"], int(event["position"]), event["subject"]
-    blobs = {digest: None for name, digest in data.items() if name.endswith("_digest")}
+    blobs = {data[name]: None for name in data if name.endswith("_digest") and name != but_for}
     if event["type"] in _SAVES_A_FILE:
         blobs[data["digest"]] = None
     found = [Content(position, digest, subject) for digest in blobs]

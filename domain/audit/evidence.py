@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
-from domain.audit.contents import Record, Records, contents_of
+from domain.audit.contents import Content, Record, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
@@ -45,6 +45,11 @@ class Packer:
         return _line(seal=self._signer.sign(self._packed.size, self._packed.root(), purpose))
 
 
+def packed_with(envelope: bytes) -> list[Content]:
+    """Not an attempt's separate list of upstream attempts, which may name another project's."""
+    return contents_of(envelope, but_for="upstream_digest")
+
+
 def require_extension(earlier: Checkpoint, later: Checkpoint, proof: Iterable[str]) -> None:
     if earlier.size > later.size:
         raise cut_short(later.size, earlier)
@@ -75,7 +80,7 @@ def check_events(
             raise Unverified(message, position)
         packed.append(envelope)
         absences.see(envelope)
-        for content in contents_of(envelope):
+        for content in packed_with(envelope):
             absences.check(content, records.pieces_of(content))
     absences.require_excused()
     if "seal" not in record or records.ahead is not None:

@@ -6,6 +6,7 @@ from domain.projects.credentials import Credential
 from domain.projects.project import Project
 from domain.tasks.diffs import Snapshot, comparable
 from domain.tasks.task import Task
+from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import Workflow
 
 SCRIPT = "script.digest"
@@ -32,6 +33,8 @@ def in_production(state: Aggregate | None) -> Snapshot:
             values |= {f"members.{user}": list(roles) for user, roles in state.members.items()}
         case NamedCalendar():
             values = state.dates.as_written()
+        case Trigger():
+            values = state.model_dump(mode="json", include={"cycle", "ttl", "consumption"})
         case Credential():
             values = state.model_dump(
                 mode="json", include={"development", "location", "changed_at"}

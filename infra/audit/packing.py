@@ -5,8 +5,7 @@ from functools import partial
 
 from commands.instances.versions import version_of
 from commands.work import Reader
-from domain.audit.contents import contents_of
-from domain.audit.evidence import Packer
+from domain.audit.evidence import Packer, packed_with
 from domain.audit.proofs import inclusion_spans
 from domain.audit.pruning import PRUNED
 from domain.installation.installation import INSTALLATION
@@ -42,7 +41,7 @@ async def packed_lines(reads: Reads, packer: Packer, where: Where) -> AsyncItera
     while rows := await reads.run(partial(proven, after=after)):
         for row in rows:
             yield packer.event(row["position"], row["state"], row["proof"])
-            async for piece in records(reads, contents_of(row["state"])):
+            async for piece in records(reads, packed_with(row["state"])):
                 yield piece
         after = rows[-1]["position"]
     for row in await reads.run(partial(_last_pruning, size=packer.checkpoint.size)):

@@ -149,7 +149,7 @@ def _upstream(reader: Reader, instance: Instance, event: InstanceStarted) -> lis
             "attempt": attempts[other.id],
         }
         found.append(UpstreamAttempt(task=name, **shown if may_read(reader, other.project) else {}))
-    return found
+    return list(dict.fromkeys(found))  # even their number would give a hidden schedule away
 
 
 def _road_to_production(connection: Connection, task: Task, version: str) -> dict[str, Any]:
