@@ -40,8 +40,7 @@ class Agent:
             while grant:
                 with self._holding(grant):
                     ended = await self._run(grant, asked_at)
-                    asked_at = time.monotonic()
-                    grant = (await self._insist("/result", ended, p.Granted, grant)).grant
+                    grant, asked_at = await self._report(ended, grant)
         except (NoAnswer, Rejected) as error:
             log.warning("%s", error)
 
@@ -83,6 +82,18 @@ class Agent:
             log_size=size,
             next_for=None if self.draining else self._me,
         )
+
+    async def _report(self, ended: p.Ended, grant: p.Grant) -> tuple[p.Grant | None, float]:
+        """The next lease counts from the try that was answered, or an outage would use it up."""
+        tries = [time.monotonic()]
+
+        def gives_up() -> bool:
+            tries[0] = time.monotonic()
+            return self._abandoning
+
+        patience = grant.lease_seconds / 3
+        granted = await self._link.insist("/result", ended, p.Granted, patience, gives_up)
+        return granted.grant, tries[0]
 
     async def _insist(self, path: str, message: p.Message, answer: type[M], grant: p.Grant) -> M:
         patience = grant.lease_seconds / 3

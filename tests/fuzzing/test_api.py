@@ -1,6 +1,6 @@
 """Schemathesis against a server that runs no task and has nowhere to send anything.
 
-For a longer run: FUZZ_EXAMPLES=200 FUZZ_SEED=2 uv run pytest tests/fuzzing/test_api.py
+For a longer run, set FUZZ_EXAMPLES=200, FUZZ_SEED=2 or FUZZ_PHASES=coverage,fuzzing.
 """
 
 import json
@@ -49,7 +49,7 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(start_server, c
         "header": f"Authorization: Bearer {server.admin.token}",
         "checks": ",".join(CHECKS.split()),
         "exclude-name-regex": LEFT_OUT,
-        "phases": "fuzzing",
+        "phases": os.environ.get("FUZZ_PHASES", "fuzzing"),
         "max-examples": EXAMPLES,
         "seed": SEED,
         "max-redirects": 0,
