@@ -125,7 +125,7 @@ class Rows:
         if isinstance(row, Gone):
             rows[table.key_of(row.key)] = row
         elif table.rows == "merge" and isinstance(old := rows.get(table.key_of(row)), dict):
-            old.update(row)
+            old.update(item for item in row.items() if item[1] is not None)  # as `put_sql` does
         else:
             rows[table.key_of(row)] = row
 

@@ -50,6 +50,12 @@ def decide_all(
             outcomes.append(_decide(work, command, receipts))
         except psycopg.Error:
             raise  # the transaction is lost, which concerns the whole batch
+        except StopIteration as error:  # a future refuses it, and the batch would go unanswered
+            outcomes.append(
+                RuntimeError("A handler ran off the end of an iterator.").with_traceback(
+                    error.__traceback__
+                )
+            )
         except Exception as error:
             outcomes.append(error)
     return outcomes

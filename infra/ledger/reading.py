@@ -60,6 +60,8 @@ class Reads:
         try:
             with self.ledger.datastore.get_connection() as connection:
                 return query(connection)
+        except StopIteration as error:  # a future refuses it, and the caller would wait for ever
+            raise RuntimeError("A query ran off the end of an iterator.") from error
         except psycopg.DataError as error:
             raise Invalid(f"The request holds a value that cannot be right: {error}") from error
         except psycopg.OperationalError as error:

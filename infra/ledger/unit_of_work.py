@@ -168,13 +168,14 @@ class UnitOfWork:
     @contextmanager
     def tentatively(self, keep: bool = True) -> Iterator[None]:
         mark = (len(self._undo), len(self.changes), self._settled, len(self.notes))
+        put_off, kept = (self._afterwards.copy(), self._finally.copy()), False
         try:
             yield
-        except BaseException:
-            self._rewind(*mark)
-            raise
-        if not keep:
-            self._rewind(*mark)
+            kept = keep
+        finally:
+            if not kept:
+                self._rewind(*mark)
+                self._afterwards, self._finally = put_off
 
     def _rewind(self, undo: int, changes: int, settled: int, notes: int) -> None:
         while len(self._undo) > undo:
@@ -184,8 +185,6 @@ class UnitOfWork:
             else:
                 mapping[key] = old
         del self.changes[changes:], self.stored_events[changes:], self.notes[notes:]
-        self._afterwards.clear()
-        self._finally.clear()
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:

@@ -16,6 +16,7 @@ from infra.ledger import committed
 from infra.ledger.batch import Command, Done
 from infra.ledger.reading import Reads
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
+from projections.tables import Rows, Table
 from tests.support.world import ADMIN, World
 
 
@@ -60,8 +61,17 @@ def oversized_key(work):
         (Command(ADMIN, lambda work: work.get(Task, "nul \0")), Invalid),
         (Command(ADMIN, oversized_key), Invalid),
         (Command(ADMIN, crash_after_recording), ZeroDivisionError),
+        (Command(ADMIN, lambda work: next(iter(()))), RuntimeError),
     ],
-    ids=["nul", "surrogate", "too large", "nul in a lookup", "refused by PostgreSQL", "crash"],
+    ids=[
+        "nul",
+        "surrogate",
+        "too large",
+        "nul in a lookup",
+        "refused by PostgreSQL",
+        "crash",
+        "StopIteration",
+    ],
 )
 def test_a_bad_command_fails_alone_and_leaves_no_gap(world, bad, error):
     before, failed, after = world.writer.commit([new_user("ana"), bad, new_user("bo")]).outcomes
@@ -76,6 +86,30 @@ def test_a_dry_run_is_invisible_to_the_command_after_it(world):
     dry, real = world.writer.commit([new_user("ana", dry_run=True), new_user("ana")]).outcomes
 
     assert (dry, real) == (Done("ana", 3), Done("ana", 4))
+
+
+def test_undoing_a_part_keeps_what_was_put_off_before_it(world):
+    def handle(work):
+        work.afterwards(users.create, "ana")
+        with work.tentatively(keep=False):
+            work.afterwards(users.create, "undone")
+            work.settle()
+
+    world.do(handle)
+
+    assert user_names(world) == ["admin", "ana"]
+
+
+def test_rows_merge_within_a_commit_as_they_do_across_commits(world):
+    table, rows = Table("pairs", {"k": "int", "a": "int", "b": "int"}, ["k"], "merge"), Rows()
+    rows.put(table, {"k": 1, "a": 2, "b": None})
+    rows.put(table, {"k": 1, "a": None, "b": 3})
+
+    with world.ledger.datastore.get_connection() as connection:
+        connection.execute("CREATE TABLE pairs (k int PRIMARY KEY, a int, b int)")
+        rows.write(connection)
+
+    assert world.sql("SELECT a, b FROM pairs") == [{"a": 2, "b": 3}]
 
 
 def test_stored_hashes_are_those_of_the_bytes_whoever_wrote_them(world, database_url, clock):
