@@ -4,7 +4,9 @@ Cursors are not projections: a rebuild leaves them alone, and so sends nothing a
 """
 
 import time
+from contextlib import suppress
 
+from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
 from projections.tables import Connection
 
@@ -48,11 +50,13 @@ class Lease:
         self._position = position if updated else None
 
     async def release(self) -> None:
+        """With the database away, it is left to expire."""
         statement = """UPDATE leases SET expires_at = now()
                        WHERE name = %(name)s AND holder = %(holder)s"""
         if self._position is not None:
             self._position = None
-            await self._reads.run(lambda connection: connection.execute(statement, self._values))
+            with suppress(Unavailable):
+                await self._reads.run(lambda c: c.execute(statement, self._values))
 
 
 def cursors(connection: Connection) -> dict[str, int]:

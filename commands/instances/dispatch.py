@@ -2,7 +2,8 @@
 its claim has committed, so the ledger knows of every attempt.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence, Set
 from heapq import merge
 from itertools import islice
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from commands.children.starting import start_children
 from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
+from commands.instances.making import fail_for_a_fault
 from commands.instances.needs import Needs
 from commands.instances.turns import Turns
 from commands.instances.versions import version_of
@@ -25,6 +27,9 @@ from domain.runs.run import Run
 from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
+UNSTARTABLE = "It could not be started. The server's log has the details."
+
+log = logging.getLogger(__name__)
 
 AttemptId = tuple[str, int]
 
@@ -43,13 +48,22 @@ def report(work: Work, instance_id: str, result: Report) -> None:
     work.record(instance, decisions.end_attempt(instance, result, definition, work.now))
 
 
-def claim(work: Work, worker: str, slots: int, alive: Collection[AttemptId]) -> Claim:
+def claim(work: Work, worker: str, slots: int, alive: Set[AttemptId]) -> Claim:
     """For a server's own worker, which serves every group.
 
-    `alive` is all that it has in hand. Anything else that it was given is lost.
+    `alive` is all that it has in hand. Anything else that it was given is lost, and what it has
+    in hand but no longer holds must be killed.
     """
-    _give_up_lost_attempts(work, worker, alive)
-    return _claim(work, worker, slots, slots, queue_keys(work))
+    running = work.load_all(Instance, work.scan(RUNNING))
+    held = {(each.id, each.attempts) for each in running if each.worker == worker}
+    for id, attempt in sorted(held - alive):
+        report(
+            work, id, Report(attempt, "lost", "Its server or worker stopped while it was running.")
+        )
+        work.settle()
+    claimed = _claim(work, worker, slots, slots, queue_keys(work))
+    claimed.to_kill.extend(alive - held)
+    return claimed
 
 
 def claim_one(work: Work, worker: str, slots: int, group: str) -> Claim:
@@ -79,7 +93,7 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
         # All of a tick is made before any of it starts, so that priorities hold across it.
         if instance.kind == "scheduled" and unmade and unmade.next.tick <= instance.scheduled_at:
             break
-        if assignment := _try_to_start(work, instance, worker, turns):
+        if assignment := _start_or_fail(work, instance, worker, turns):
             started.append(assignment)
             for_backfills -= instance.kind == "backfill"
             if len(started) == free:
@@ -88,7 +102,8 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
             passed_over += 1
             if work.load(Instance, instance.id).running_brood:
                 break  # its children go before the rest of the queue
-    return Claim(started, to_kill, ask_again=passed_over > 0 and len(started) < free)
+    may_be_more = passed_over > 0 or len(started) == MOST_CONSIDERED
+    return Claim(started, to_kill, ask_again=may_be_more and len(started) < free)
 
 
 def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Instance]:
@@ -96,6 +111,16 @@ def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Ins
     ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
     while ids := [rank.rpartition(" ")[2] for rank in islice(ranks, at_once)]:
         yield from reader.load_all(Instance, ids)
+
+
+def _start_or_fail(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
+    try:
+        with work.tentatively():
+            return _try_to_start(work, instance, worker, turns)
+    except Exception:  # left at the head of the queue, it would stop every project's work
+        log.exception("The instance %s of %s cannot be started.", instance.id, instance.task)
+        fail_for_a_fault(work, instance, UNSTARTABLE)
+        return None
 
 
 def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
@@ -122,11 +147,3 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
         turns.take(instance)
         return started
     return None
-
-
-def _give_up_lost_attempts(work: Work, worker: str, alive: Collection[AttemptId]) -> None:
-    for instance in work.load_all(Instance, work.scan(RUNNING)):
-        if instance.worker == worker and (instance.id, instance.attempts) not in alive:
-            message = "Its server or worker stopped while it was running."
-            report(work, instance.id, Report(instance.attempts, "lost", message))
-            work.settle()

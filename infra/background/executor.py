@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from commands.instances.assignments import Assignment
-from commands.instances.dispatch import AttemptId, claim
+from commands.instances.dispatch import AttemptId, Claim, claim
 from commands.work import Work
 from domain.access.actors import WORKER
 from domain.installation.installation import INSTALLATION
@@ -42,6 +43,7 @@ class Executor(Service):
         self._terms = Terms(settings.lease_seconds) if settings.has_other_machines else None
         self._running: dict[AttemptId, asyncio.Task[None]] = {}
         self._unreported: dict[AttemptId, Report] = {}
+        self._claiming: asyncio.Future[Done[Claim]] | None = None
         self._renewing: asyncio.Task[None] | None = None
         self._settled_at = -1
 
@@ -51,27 +53,43 @@ class Executor(Service):
             return None  # woken by its own last commit
         ended, asked_at = dict(self._unreported), time.monotonic()
         reports = [self._submit(record, id, result) for (id, _), result in ended.items()]
-        claiming = self._submit(claim, self.services.seat, self._slots, {*self._running, *ended})
-        *outcomes, _ = await asyncio.gather(*reports, claiming, return_exceptions=True)
-        for attempt, outcome in zip(ended, outcomes, strict=True):
-            if not isinstance(outcome, Unavailable):  # else it is sent again
+        alive = {*self._running, *ended}
+        claiming = self._claiming = self._submit(claim, self.services.seat, self._slots, alive)
+        # If this pass is cancelled the claim commits all the same, and what it took must run.
+        claiming.add_done_callback(partial(self._obey, asked_at))
+        await asyncio.wait([claiming])  # commands are answered in order
+        self._settled_at, dropped = -1, False
+        for attempt, reported in zip(ended, reports, strict=True):
+            if not isinstance(error := reported.exception(), Unavailable):  # else it is sent again
                 del self._unreported[attempt]
-                if isinstance(outcome, Exception):
-                    log.error("The result of %s was dropped.", attempt[0], exc_info=outcome)
+                if error:
+                    log.error("The result of %s was dropped.", attempt[0], exc_info=error)
+                    dropped = True  # the next claim records it as lost
         claimed = claiming.result()
-        for assignment in claimed.value.assignments:
-            self._start(assignment, asked_at)
-        for attempt in claimed.value.to_kill:
-            self.services.worker.kill(job_id(attempt))
-        again = claimed.value.ask_again or self._unreported
-        self._settled_at = -1 if again else claimed.position
-        return 0 if again else None
+        if claimed.value.ask_again or self._unreported or dropped:
+            return 0
+        self._settled_at = claimed.position
+        return None
 
     async def stop(self) -> None:
         """Give tasks a moment to end. The rest are killed and recorded as lost, to be retried."""
         self._slots, self._settled_at = 0, -1
-        if self._running:
-            await asyncio.wait(self._running.values(), timeout=self.services.settings.drain_seconds)
+        if self._claiming:
+            await asyncio.wait([self._claiming])
+        try:
+            await self._drain(time.monotonic() + self.services.settings.drain_seconds)
+            await self._give_up_the_rest()
+        finally:
+            if self._renewing:
+                self._renewing.cancel()
+
+    async def _drain(self, until: float) -> None:
+        while self._running and (left := until - time.monotonic()) > 0:
+            await asyncio.wait(self._running.values(), timeout=left, return_when="FIRST_COMPLETED")
+            with suppress(Unavailable):  # other servers can go on with what waits for it
+                await self.run_once()
+
+    async def _give_up_the_rest(self) -> None:
         for attempt in self._running:
             self.services.worker.kill(job_id(attempt))
         await asyncio.gather(*self._running.values())
@@ -83,6 +101,16 @@ class Executor(Service):
             await self.run_once()
         except Unavailable:
             log.warning("Some results could not be recorded; the next start finds them lost.")
+
+    def _obey(self, asked_at: float, claiming: asyncio.Future[Done[Claim]]) -> None:
+        if claiming.exception():
+            return
+        claimed = claiming.result().value
+        for assignment in claimed.assignments:
+            self._start(assignment, asked_at)
+        for attempt in claimed.to_kill:
+            if attempt in self._running:
+                self.services.worker.kill(job_id(attempt))
 
     def _start(self, assignment: Assignment, asked_at: float) -> None:
         attempt = (assignment.instance.id, assignment.instance.attempts)
@@ -110,7 +138,8 @@ class Executor(Service):
             held, asked_at = [*self._running, *self._unreported], time.monotonic()
             try:
                 await self.services.reads.run(partial(renew, attempts=held))
-            except Unavailable:
+            except Exception as error:
+                log.warning("Leases were not renewed: %s", error)
                 continue
             for attempt in held:
                 self.services.worker.renew(job_id(attempt), asked_at + terms.worker_gives_up_after)

@@ -1,7 +1,6 @@
 """Telling Celery's workers that there is work: each group's queue is kept stocked with tickets."""
 
 import asyncio
-from contextlib import suppress
 from itertools import islice
 
 from commands.installation.pausing import is_paused
@@ -10,7 +9,6 @@ from commands.work import Reader
 from domain.access.actors import SCHEDULER
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import QUEUE
-from domain.kernel.errors import Unavailable
 from infra.background.service import Service
 from infra.leases import RENEW_EVERY, Lease
 from infra.remote.broker import Publisher
@@ -46,8 +44,7 @@ class Offers(Service):
         return RESTOCK_SECONDS
 
     async def stop(self) -> None:
-        with suppress(Unavailable):
-            await self._lease.release()
+        await self._lease.release()
 
 
 def _queued(reader: Reader) -> dict[str, int]:

@@ -56,4 +56,12 @@ async def running(candidates: Iterable[Service]) -> AsyncIterator[None]:
         for loop in loops:
             loop.cancel()
         await asyncio.wait(loops)
-        await asyncio.gather(*(service.stop() for service in wanted))
+        await asyncio.gather(*map(_stop, wanted))
+
+
+async def _stop(service: Service) -> None:
+    """One that fails must not cut the others short: the executor may still have results."""
+    try:
+        await service.stop()
+    except Exception:
+        log.exception("%s did not stop cleanly.", type(service).__name__)

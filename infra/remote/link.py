@@ -1,15 +1,12 @@
 """A remote worker's connection to the servers."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import httpx
 
 from infra.remote.protocol import ROOT, Message
-
-log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
@@ -40,7 +37,7 @@ class Link:
             response = await self._http.post(
                 url + path, content=message.model_dump_json(), timeout=seconds
             )
-            if response.is_client_error:
+            if response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS:
                 raise Rejected(f"{url} answered {response.status_code}: {response.text[:500]}")
             return answer.model_validate_json(response.raise_for_status().content)
         except httpx.HTTPError as error:

@@ -1,0 +1,105 @@
+"""Claiming, where something goes wrong on the way."""
+
+import asyncio
+from types import SimpleNamespace
+
+import httpx
+
+from commands.instances import dispatch
+from domain.access.actors import WORKER
+from domain.instances.decisions import Report
+from infra.background.executor import Executor
+from infra.background.service import running
+from infra.ledger.bus import Bus
+from infra.ledger.reading import Reads
+from infra.ledger.signals import Signals
+from infra.remote import agent
+from infra.remote import protocol as p
+from infra.remote.link import Link
+from infra.services import Services
+from infra.settings import Settings
+from infra.worker.jobs import Job, Result
+from tests.support.client import shell
+
+SUCCESS = Result("exited", 0, {}, None)
+
+
+def queue(world, *names):
+    world.apply("w", {n: shell("true") for n in names}, schedule={"cycle": "day", "at": "02:00"})
+    world.go_to("2027-01-04T02:00:00Z")
+
+
+def test_a_fault_fails_one_instance_and_all_free_slots_are_filled(world, monkeypatch):
+    queue(world, "a", "b", "c", "d", "e")
+    start = dispatch.assignments.start
+
+    def start_badly(work, instance, *rest):
+        started = start(work, instance, *rest)
+        assert instance.task != "w.a"
+        return started
+
+    monkeypatch.setattr(dispatch.assignments, "start", start_badly)
+    monkeypatch.setattr(dispatch, "MOST_CONSIDERED", 1)
+
+    first, *others = world.start()
+
+    [failed] = world.instances("w.a")
+    assert (len(others), failed["state"], failed["attempts"]) == (3, "failed", 0)
+
+    # A worker that slept through its lease is told to kill what was given up meanwhile.
+    alive = {(id, 1) for id in world.running}
+    world.do(dispatch.report, first.instance.id, Report(1, "lost"))
+    claimed = world.do(dispatch.claim, "test", 100, alive, actor=WORKER)
+    assert claimed.to_kill == [(first.instance.id, 1)]
+
+
+class BreaksWhenStopped:
+    is_wanted, run_forever = True, staticmethod(lambda: asyncio.sleep(60))
+
+    async def stop(self):
+        raise OSError
+
+
+def test_a_stop_during_a_claim_runs_what_was_claimed_and_leaves_nothing(world, database_url):
+    queue(world, "a")
+
+    async def stop_at_once():
+        signals, reads = Signals(), Reads(world.ledger)
+        bus, settings = Bus(world.writer, signals), Settings(database_url=database_url)
+        worker = SimpleNamespace(sandboxed=True, run=lambda *_: asyncio.sleep(0, SUCCESS))
+        services = Services(settings, None, "seat", bus, reads, signals, None, None, worker)
+        async with running([Executor(services), BreaksWhenStopped()]):
+            await asyncio.sleep(0)  # the claim is now on its way
+        await bus.close()
+        reads.close()
+        await asyncio.sleep(0)
+        return len(asyncio.all_tasks())
+
+    assert asyncio.run(stop_at_once()) == 1
+    assert world.instances("w.a")[0]["state"] == "succeeded"
+
+
+def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monkeypatch):
+    job = Job(id="j", project="default", type="shell", code="", env={}, secrets={}, files={})
+    granted = p.Granted(grant=p.Grant(job=job, token="t", lease_seconds=30)).model_dump_json()
+    answers = iter([(200, granted), (503, ""), (429, ""), (200, granted), (200, "{}")])
+    clock, leases_left = SimpleNamespace(now=0, monotonic=lambda: clock.now), []
+
+    def serve(request):
+        status, content = next(answers)
+        clock.now += 0 if status == 200 else 60
+        return httpx.Response(status, content=content)
+
+    async def run(job, on_log):
+        leases_left.append(job.lease_until - clock.now)
+        return SUCCESS
+
+    monkeypatch.setattr(agent, "time", clock)
+    monkeypatch.setattr("infra.remote.link.RETRY_PAUSE", 0)
+    client = httpx.AsyncClient(transport=httpx.MockTransport(serve))
+    monkeypatch.setattr(httpx, "AsyncClient", lambda **_: client)
+    link, me = Link(["http://127.0.0.1"]), p.Claimant(name="w", slots=1)
+
+    asyncio.run(agent.Agent(link, SimpleNamespace(run=run), me).use("ticket"))
+
+    assert leases_left == [24, 24]
