@@ -72,6 +72,8 @@ def _places(
             n: (round((first - y) / ROW * COLUMN), round(top + x - least))
             for n, (x, y) in positions
         }
+        if not is_small:
+            at = _closed_up(at, top)
         places |= {linked[n]: point for n, point in at.items() if n < len(linked)}
         onward = dict(steps or ())
         for start, step in steps or ():
@@ -86,6 +88,19 @@ def _places(
     across = max(3, round((len(alone) / 2) ** 0.5))
     places |= {node: (n % across * COLUMN, top + n // across * ROW) for n, node in enumerate(alone)}
     return places, bends
+
+
+def _closed_up(places: dict[int, Point], top: float) -> dict[int, Point]:
+    """Each column in the same order but with no gaps, so that a large graph fits a screen."""
+    columns: dict[float, list[int]] = {}
+    for node in sorted(places, key=places.__getitem__):
+        columns.setdefault(places[node][0], []).append(node)
+    tallest = max(map(len, columns.values()))
+    return {
+        node: (x, top + (row + (tallest - len(column)) / 2) * ROW)
+        for x, column in columns.items()
+        for row, node in enumerate(column)
+    }
 
 
 def _path(boxes: Sequence[Point]) -> str:
