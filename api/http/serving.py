@@ -12,6 +12,7 @@ import uvicorn
 
 from api.composition import running_services
 from api.http.application import create_app
+from api.http.heads import BoundedHeads
 from api.server import Ready, Site
 from infra.ledger.writer import Clock
 from infra.settings import Settings
@@ -48,6 +49,7 @@ async def run_http(
         app.state.services = services
         config = uvicorn.Config(
             app,
+            http=BoundedHeads,
             lifespan="off",
             ws="none",
             log_config=None,

@@ -1,7 +1,10 @@
+import socket
+
 import pytest
 
 from api.http import allowance, guard
 from api.http.allowance import Allowance
+from api.http.heads import MAX_HEAD_BYTES
 from domain.kernel.errors import TooMany
 
 
@@ -55,6 +58,13 @@ def test_a_full_queue_of_commands_answers_503(api, monkeypatch):
     refusal = api.send("PUT", "folders/a")
     assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
     assert api.items("tasks") == []
+
+
+def test_headers_that_never_end_are_refused(api):
+    start = b"GET /healthz HTTP/1.1\r\nX-Long: "
+    with socket.create_connection(("127.0.0.1", api.http.base_url.port), 60) as connection:
+        connection.sendall(start.ljust(MAX_HEAD_BYTES + 1, b"x"))
+        assert b"headers are at most 1 MiB" in connection.makefile("rb").read()
 
 
 @pytest.mark.parametrize(
