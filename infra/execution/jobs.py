@@ -72,5 +72,7 @@ def _secrets(vault: Vault, assignment: Assignment, sources: tuple[str, ...]) -> 
         # Drivers print a password by itself too, and only what is listed here is masked.
         url = urlsplit(values[name])
         if password := unquote(url.password or "") or dict(parse_qsl(url.query)).get("password"):
-            values.setdefault(f"{name}_password", password)
+            key = f"{name}_password"
+            while values.setdefault(key, password) != password:  # a secret has that name
+                key += "_"
     return values

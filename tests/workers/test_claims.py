@@ -10,6 +10,7 @@ from domain.access.actors import WORKER
 from domain.instances.decisions import Report
 from infra.background.executor import Executor
 from infra.background.service import running
+from infra.execution.jobs import _secrets
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
@@ -51,6 +52,16 @@ def test_a_fault_fails_one_instance_and_all_free_slots_are_filled(world, monkeyp
     world.do(dispatch.report, first.instance.id, Report(1, "lost"))
     claimed = world.do(dispatch.claim, "test", 100, alive, actor=WORKER)
     assert claimed.to_kill == [(first.instance.id, 1)]
+
+
+def test_a_sources_password_is_masked_beside_a_secret_of_its_name():
+    sealed = {"db": "postgresql://ana:first@127.0.0.1/db", "db_password": "second"}
+    assignment = SimpleNamespace(instance=SimpleNamespace(project="default"), sealed=sealed)
+
+    secrets = _secrets(SimpleNamespace(open=lambda *given: given[-1]), assignment, ("db",))
+
+    assert secrets["db_password"] == "second"
+    assert "first" in secrets.values()
 
 
 class BreaksWhenStopped:
