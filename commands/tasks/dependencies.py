@@ -1,13 +1,14 @@
 """A task's dependencies as people look at them: its graph, and what one of its ticks waits for."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from commands.access.authorization import may_read, project_of
 from commands.instances.versions import history_of, timetable_of
 from commands.tasks.candidates import candidate
-from commands.tasks.lookup import dependants_of, production_tasks, visible_name
+from commands.tasks.lookup import production_tasks, visible_name
 from commands.work import Reader
 from domain.instances.cursors import tick_before
 from domain.kernel.errors import NotFound
@@ -15,7 +16,7 @@ from domain.kernel.model import Model
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.windows import expected_ticks
 from domain.tasks.edges import Edge
-from domain.tasks.task import MENTIONS, Task
+from domain.tasks.task import DEPENDANTS, MENTIONS, Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow
 
@@ -55,20 +56,20 @@ def links_up(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
         yield from (Link(edge, up, task) for up in upstreams if may_read(reader, up.project))
 
 
-def links_down(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
-    if side == "production":
-        others, workflow_id = dependants_of(reader, task), task.live_workflow_id
-    else:
-        workflow_id = task.workflow_id
-        ids = (
-            id for key in filter(None, (task.id, workflow_id)) for id in reader.scan(MENTIONS, key)
-        )
-        others = reader.load_all(Task, dict.fromkeys(ids))
-    for other in others:
+def links_down(reader: Reader, tasks: Sequence[Task], side: Side) -> Iterator[Link]:
+    """For many tasks at once, so that a join of thousands is read once and not for each."""
+    named: dict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        workflow_id = task.live_workflow_id if side == "production" else task.workflow_id
+        for id in filter(None, (task.id, workflow_id)):
+            named[id].append(task)
+    index = DEPENDANTS if side == "production" else MENTIONS
+    reader.prefetch(index, named)
+    ids = dict.fromkeys(id for key in named for id in reader.scan(index, key))
+    for other in reader.load_all(Task, ids):
         if may_read(reader, other.project):
             for edge, id in version_on(reader, other, side).upstreams():
-                if id in (task.id, workflow_id):
-                    yield Link(edge, task, other)
+                yield from (Link(edge, task, other) for task in named.get(id, ()))
 
 
 def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> list[Upstream]:

@@ -1,7 +1,7 @@
 """The graph around a task, or of a workflow, expanded so many levels up and down."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal
 
@@ -52,11 +52,11 @@ def graph_around(
     reader: Reader, roots: Sequence[Task], side: Side, up: int, down: int, group_by: Grouping | None
 ) -> Graph:
     found = {task.id: (task, 0) for task in roots}
-    links = [link for task in roots for link in links_up(reader, task, side)] if not up else []
-    for follow, levels, sign in ((links_up, up, -1), (links_down, down, 1)):
+    links = list(_links_up(reader, roots, side)) if not up else []
+    for follow, levels, sign in ((_links_up, up, -1), (links_down, down, 1)):
         frontier, level = list(roots), 0
         while frontier and (level := level + 1) <= levels and len(found) <= MOST_NODES:
-            reached = [link for task in frontier for link in follow(reader, task, side)]
+            reached = list(follow(reader, frontier, side))
             links += reached
             ends = (link.upstream if sign < 0 else link.downstream for link in reached)
             frontier = list({task.id: task for task in ends if task.id not in found}.values())
@@ -83,6 +83,10 @@ def graph_around(
         groups=_groups(nodes.values(), group_by, home) if group_by else None,
         truncated=len(found) > MOST_NODES,
     )
+
+
+def _links_up(reader: Reader, tasks: Sequence[Task], side: Side) -> Iterator[Link]:
+    return (link for task in tasks for link in links_up(reader, task, side))
 
 
 def _groups(nodes: Iterable[Node], by: Grouping, home: str) -> dict[str, list[str]]:

@@ -35,6 +35,7 @@ def serve(
         def on_ready(ready: server.Ready) -> None:
             stack.enter_context(announced(Running(ready.url, ready.folder.path)))
             terminal.say(f"Flowledger is serving at {ready.url} (the API is described at /docs).")
+            terminal.say("To sign in to its console: flowledger console")
             terminal.say(f"The admin token is in {ready.folder.admin_token}")
 
         server.serve(settings, on_ready)
