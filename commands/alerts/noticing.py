@@ -1,5 +1,6 @@
 """Which alerts a stretch of the ledger calls for. It only reads, so it may take its time."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
@@ -20,6 +21,8 @@ from domain.runs.run import Run
 from domain.tasks.events import TaskOrphaned
 from domain.tasks.task import Task
 
+log = logging.getLogger(__name__)
+
 REMIND_AFTER = timedelta(hours=1)
 
 _HEADLINES: dict[AlertKind, str] = {
@@ -35,13 +38,13 @@ def sightings(reader: Reader, facts: Iterable[Fact]) -> Iterator[Sighting]:
     alike: dict[str, list[Fact]] = defaultdict(list)
     for fact in facts:
         if isinstance(event := fact.event, TaskOrphaned):
-            yield from _orphaned(reader, fact)
+            yield from _unless_faulty(fact, _orphaned(reader, fact))
         elif isinstance(event, QualityBreached) and event.kind in ALERTING_KINDS:
-            yield _breached(reader, fact, event)
+            yield from _unless_faulty(fact, _breached(reader, fact, event))
         elif isinstance(event, AttemptEnded) and not event.parent:  # a parent speaks for them all
             alike[_cause(fact, event)].append(fact)
     for cause, group in alike.items():
-        yield from _ended(reader, cause, group)
+        yield from _unless_faulty(group[0], _ended(reader, cause, group))
 
 
 def about(instance: Instance) -> dict[str, Any]:
@@ -60,6 +63,14 @@ def local_tick(reader: Reader, task: Task, tick: datetime) -> str:
 
 def how_to_see(verb: str, instance: Instance) -> str:
     return f"flowledger {verb} {instance.id} --project {quote(instance.project)}"
+
+
+def _unless_faulty(fact: Fact, found: Iterator[Sighting]) -> Iterator[Sighting]:
+    """An event that cannot be judged would be met again at every pass, and silence all after it."""
+    try:
+        yield from found
+    except (LookupError, ValueError):
+        log.exception("No alert could be made of the event at position %d.", fact.position)
 
 
 def _cause(fact: Fact, event: AttemptEnded) -> str:
@@ -92,7 +103,9 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         return
     outdated = alert.id if alert else None
     event, instance = facts[0].event_as(AttemptEnded), reader.load(Instance, facts[0].subject)
-    kind, task = _kind(event), reader.load(Task, instance.task_id)
+    kind, task = _kind(event), reader.get(Task, instance.task_id)
+    if task is None:  # a script that ran alone, or a question to a data source
+        return
     failure = event if isinstance(event, InstanceFailed) else None
     conditions: list[Condition] = ["any_failure" if failure else "succeeded"]
     if kind == "timed_out":
@@ -167,7 +180,7 @@ def _stops_for(task: Task, upstream: Task) -> bool:
     return any(id in ids and edge.if_failed == "block" for edge, id in edges)
 
 
-def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Sighting:
+def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Iterator[Sighting]:
     instance = reader.load(Instance, fact.subject)
     task = reader.load(Task, instance.task_id)
     lines = [
@@ -184,7 +197,7 @@ def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Sighting:
         **about(instance),
         **audience(reader, [task], owners=True),
     )
-    return Sighting(task.project, notice, [fact.position])
+    yield Sighting(task.project, notice, [fact.position])
 
 
 def _orphaned(reader: Reader, fact: Fact) -> Iterator[Sighting]:

@@ -90,11 +90,11 @@ def provenance(
     facts = list(facts_where(connection, Where(subject=instance.id)))
     ran = _attempt(reader, instance, facts, attempt or instance.attempts)
     instance = instance.replace(version=ran.get("version", instance.version))
-    task, version = reader.load(Task, instance.task_id), version_of(reader, instance)
-    run = reader.load(Run, instance.run)
+    run, version = reader.load(Run, instance.run), version_of(reader, instance)
     if instance.draft_digest:  # a debug run, of code that need never have been saved
         people: dict[str, Any] = {"written_by": [run.created_by]}
     else:
+        task = reader.load(Task, instance.task_id)
         steps = instance.descent.steps if instance.descent else ()
         lines = lines_of(reader, connection, task, version, steps)
         people = _road_to_production(connection, task, version.version)

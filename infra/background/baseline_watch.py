@@ -65,6 +65,6 @@ class BaselineWatch(Service):
             try:
                 usual = partial(usual_durations, connection)
                 return None if baseline.deleted else examine(reader, baseline, usual)
-            except ValueError:  # one that cannot be predicted must not silence the others
+            except (LookupError, ValueError):  # one that is faulty must not silence the others
                 log.exception("%s could not be predicted.", id)
                 return None

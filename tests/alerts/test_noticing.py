@@ -1,4 +1,4 @@
-"""Alerts about instances that never start, because their trigger does not come."""
+"""Alerts about instances that are out of the ordinary: they never start, or have no task."""
 
 from commands.alerts.noticing import sightings
 from commands.alerts.overdue import period_end, report_blocked
@@ -7,6 +7,7 @@ from commands.instances import operating
 from commands.triggers.defining import define
 from domain.instances.events import InstanceFailed
 from domain.triggers.trigger import TriggerDefined
+from tests.support.alerts import alerts
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, daily, instance_at
 
@@ -47,3 +48,17 @@ def test_a_rerun_that_reaches_its_wait_limit_again_alerts_again(world):
 
     first, second = raised(world)
     assert first["text"] == second["text"] and "\nThe trigger orders did not" in first["text"]
+
+
+def test_a_script_that_fails_alone_holds_up_no_alert_and_has_a_provenance(api, caplog):
+    api.put("scripts/check", {"type": "shell", "code": "false"})
+    run = api.finished(api.post("scripts/check/run")["id"])["id"]
+    api.apply("w", {"a": shell("false")})
+
+    api.run("w")
+
+    assert [each["title"] for each in alerts(api)] == ["w.a failed"]
+    assert "No alert could be made" not in caplog.text
+    [instance] = api.items("instances", run=run)
+    assert api.get(f"instances/{instance['id']}/provenance")["code"] == "false"
+    assert b'"seal"' in api.send("GET", f"instances/{instance['id']}/evidence").content
