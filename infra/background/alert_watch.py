@@ -3,7 +3,6 @@
 import asyncio
 import heapq
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +16,6 @@ from domain.access.actors import NOBODY, SYSTEM
 from domain.alerts.rules import Rule
 from domain.instances.events import InstanceFailed, InstanceSucceeded, QualityBreached
 from domain.instances.instance import SETBACKS, Instance
-from domain.kernel.errors import Unavailable
 from domain.kernel.events import Fact
 from domain.tasks.events import TaskOrphaned
 from infra.background.service import Service
@@ -80,8 +78,7 @@ class AlertWatch(Service):
         return 0 if look.reached < head or self._look_at <= reads.now() else INTERVAL
 
     async def stop(self) -> None:
-        with suppress(Unavailable):
-            await self._lease.release()
+        await self._lease.release()
 
     async def _act(self, look: _Look) -> None:
         acts, now = look.acts, self.services.reads.now()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -12,7 +11,6 @@ from commands.baselines.assessing import Finding, examine, record_finding
 from domain.access.actors import NOBODY, SYSTEM
 from domain.baselines.baseline import BASELINES, Baseline
 from domain.instances.instance import SETBACKS
-from domain.kernel.errors import Unavailable
 from infra.background.service import Service
 from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.batch import Command
@@ -56,8 +54,7 @@ class BaselineWatch(Service):
         return 0 if found_news else RENEW_EVERY
 
     async def stop(self) -> None:
-        with suppress(Unavailable):
-            await self._lease.release()
+        await self._lease.release()
 
     def _examine(self, connection: Connection, id: str) -> Finding | None:
         with self.services.reads.reader(connection, NOBODY) as reader:

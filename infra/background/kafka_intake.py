@@ -1,6 +1,5 @@
 """Taking triggers in from Kafka. The lease only saves work: the stored offsets keep it exact."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -64,7 +63,7 @@ class KafkaIntake(Service):
 
     async def stop(self) -> None:
         self._thread.end_with(self._consumer.close)
-        await asyncio.gather(self._lease.release(), return_exceptions=True)
+        await self._lease.release()
 
     async def _survey(self) -> None:
         """Notice new topics and partitions, and measure the lag."""

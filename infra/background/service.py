@@ -12,6 +12,7 @@ from infra.services import Services
 log = logging.getLogger(__name__)
 
 PAUSE_AFTER_FAILURE = 1.0
+CANCEL_AGAIN_AFTER = 5.0
 
 
 class Service(ABC):
@@ -53,9 +54,9 @@ async def running(candidates: Iterable[Service]) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        for loop in loops:
-            loop.cancel()
-        await asyncio.wait(loops)
+        # Asked again and again, since a library may swallow a cancellation that meets a timeout.
+        while unstopped := [loop for loop in loops if loop.cancel()]:
+            await asyncio.wait(unstopped, timeout=CANCEL_AGAIN_AFTER)
         await asyncio.gather(*map(_stop, wanted))
 
 
