@@ -23,8 +23,8 @@ def worker(
     Ctrl-C or SIGTERM lets its tasks end first; a second one kills them.
     """
     from api.cli import hosting
-    from infra.monitoring.logging import start_logging
     from domain.kernel.errors import Refusal
+    from infra.monitoring.logging import start_logging
     from infra.remote.process import work
 
     settings = hosting.settings_from(slots=slots)
