@@ -200,3 +200,7 @@ def test_a_slow_read_is_not_taken_for_a_paused_writer(world):
         [limit] = connection.execute("SHOW idle_in_transaction_session_timeout").fetchone().values()
 
     assert limit == "0"
+
+
+def test_migrations_are_numbered_without_gaps_since_a_database_stores_only_their_count():
+    assert [int(file.name[:4]) for file in MIGRATIONS] == list(range(1, len(MIGRATIONS) + 1))

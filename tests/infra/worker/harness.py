@@ -7,10 +7,13 @@ import psutil
 
 from infra.worker.jobs import Job
 
+_OTHER_TESTS = []  # children from before this test, such as the shared server's workers
+
 
 def in_event_loop(test):
     @functools.wraps(test)
     def run(*arguments, **fixtures):
+        _OTHER_TESTS[:] = psutil.Process().children()
         asyncio.run(asyncio.wait_for(test(*arguments, **fixtures), 60))
 
     return run
@@ -56,7 +59,8 @@ def descendants(word, of=None):
     found = []
     for process in psutil.Process(of).children(recursive=True):
         with suppress(psutil.NoSuchProcess):
-            if any(word in argument for argument in process.cmdline()):
+            has_word = any(word in argument for argument in process.cmdline())
+            if has_word and {process, *process.parents()}.isdisjoint(_OTHER_TESTS):
                 found.append(process)
     return found
 
