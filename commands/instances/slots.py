@@ -19,10 +19,11 @@ class Slots:
     def __init__(self, reader: Reader, run: Run) -> None:
         self._reader = reader
         self._run = run
+        self._histories: dict[str, ScheduleHistory] = {}
 
     def history(self, task: Task) -> ScheduleHistory:
-        history = history_of(self._reader, task)
-        if (backfill := self._run.backfill) is None or task.id not in self._run.members:
+        history, backfill = self._as_it_stood(task), self._run.backfill
+        if backfill is None or task.id not in self._run.members or not history.has_changed:
             return history
         planned_by = self._planned_by(task, history)
         return as_backfilled(history, planned_by, backfill.first, backfill.last)
@@ -31,7 +32,7 @@ class Slots:
         """Whether this very run makes, or will make, that tick."""
         if (backfill := self._run.backfill) is None or task.id not in self._run.members:
             return False
-        zone = self._planned_by(task, history_of(self._reader, task)).zone
+        zone = self._planned_by(task, self._as_it_stood(task)).zone
         return backfill.first <= tick.astimezone(zone).date() <= backfill.last
 
     def deciding(self, task: Task, tick: datetime) -> Standing | None:
@@ -55,7 +56,14 @@ class Slots:
         gap = next((gap for gap in self._reader.scan(GAPS, task.id) if gap.first <= key), None)
         return datetime.fromisoformat(gap.first) if gap and key <= gap.last else None
 
+    def _as_it_stood(self, task: Task) -> ScheduleHistory:
+        if task.id not in self._histories:
+            self._histories[task.id] = history_of(self._reader, task)
+        return self._histories[task.id]
+
     def _planned_by(self, task: Task, history: ScheduleHistory) -> Timetable:
+        if not history.has_changed:
+            return history.current
         # A day ahead, a schedule can be live before it rules any tick, so its start tells nothing.
         if not self._run.made or project_of(self._reader, task.project).generation != "at_tick":
             return history.current

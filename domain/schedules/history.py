@@ -48,6 +48,10 @@ class ScheduleHistory:
     def always(cls, timetable: Timetable) -> Self:
         return cls([(_BEGINNING, timetable)])
 
+    @property
+    def has_changed(self) -> bool:
+        return len(self._timetables) > 1
+
     def at(self, moment: datetime) -> Timetable:
         return self._timetables[self._place(moment)]
 
