@@ -17,7 +17,7 @@ from infra.ledger.batch import Command
 
 LONGEST_SLEEP = 30.0  # a sleep does not notice that the machine was suspended
 WARM_AHEAD = 10.0
-MOST_WARMED = 12_000  # what the writer's cache holds beside the instances to come
+MOST_WARMED = 10_000  # what the writer's cache holds beside the instances to come
 
 
 class Scheduler(Service):

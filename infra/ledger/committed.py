@@ -12,8 +12,8 @@ from infra.ledger.application import Ledger, Stream
 from projections.index_entries import first_entries
 
 PAGE_SIZE = 256
-CACHED_STATES = 60_000
-CACHED_ENTRIES = 150_000
+CACHED_STATES = 40_000
+CACHED_ENTRIES = 100_000
 CACHED_RECALLS = 5000
 
 Bucket = tuple[str, str]  # an index's name, and a key
