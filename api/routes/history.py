@@ -20,15 +20,6 @@ from projections.workflows import WORKFLOWS
 routes = Routes("History")
 
 
-def of_types(where: Where, pattern: str | None) -> Where:
-    types = sorted(types_matching(pattern) or ())
-    return (
-        where.add("type = %s", *types)
-        if len(types) == 1
-        else where.given("type = ANY(%s)", types or None)
-    )
-
-
 class Filters(NamedTuple):
     actor: str | None
     type: str | None

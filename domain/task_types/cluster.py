@@ -1,6 +1,7 @@
 """Jobs that a cluster's own launcher starts."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
@@ -48,8 +49,9 @@ class Launched(TaskType):
             "conf": {key: filling.text(value, _in_a_setting) for key, value in conf.items()},
         }
 
+    @abstractmethod
     def _inherited(self, context: Context) -> Mapping[str, str]:
-        raise NotImplementedError
+        """The settings that it takes from its workflow and queue."""
 
 
 class Spark(Launched):
