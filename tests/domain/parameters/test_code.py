@@ -1,5 +1,4 @@
 from contextlib import suppress
-from time import process_time
 
 import pytest
 from hypothesis import given
@@ -9,6 +8,7 @@ from domain.kernel.errors import Invalid
 from domain.parameters.code import code_problems, render, variables
 from tests.domain.parameters.support import MOMENT
 from tests.domain.schedules.support import seeded
+from tests.support.effort import cpu_seconds
 
 LANGUAGES = ["shell", "python"]
 
@@ -102,11 +102,12 @@ def test_no_code_however_broken_gets_an_outside_value_written_in(language, code)
     ],
 )
 def test_the_cost_is_linear(language, piece):
-    def cost(size):
-        code, started = "${v} " + piece * (size // len(piece)), process_time()
+    def check_and_render(code):
         code_problems(code, language, [])
         with suppress(Invalid):
             render(code, language, {"v": "1"}, ["v"], MOMENT)
-        return process_time() - started
+
+    def cost(size):
+        return cpu_seconds(lambda: check_and_render("${v} " + piece * (size // len(piece))))
 
     assert cost(16_000) < 24 * cost(2000) + 0.05

@@ -1,11 +1,11 @@
 from datetime import UTC, date, datetime, timedelta
-from time import process_time
 
 import pytest
 
 from domain.schedules.definition import Schedule
 from domain.schedules.timetable import timetable, unscheduled
 from tests.domain.schedules.support import table, ticks_after, times, utc
+from tests.support.effort import cpu_seconds
 
 NEW_YORK = "America/New_York"
 
@@ -109,9 +109,11 @@ SATURDAYS = [str(date(2027, 1, 2) + timedelta(weeks=n)) for n in range(2000)]
     ],
 )
 def test_a_schedule_that_never_fires_says_so_quickly(written):
-    never, started = table(timezone=NEW_YORK, **written), process_time()
-    assert never.next_after(utc("2027-01-01")) is None
-    assert process_time() - started < 0.25
+    def ask():
+        never = table(timezone=NEW_YORK, **written)
+        assert never.next_after(utc("2027-01-01")) is None
+
+    assert cpu_seconds(ask) < 0.25
 
 
 def test_a_time_off_the_schedule_is_treated_as_a_tick():
