@@ -24,8 +24,8 @@ class Settings(BaseSettings):
     """For kafka-python, as JSON: TLS, SASL and the like."""
     lease_seconds: float = Field(30, ge=1, le=86_400)
     drain_seconds: float = Field(5, ge=0, le=86_400)
-    alert_interval: float = Field(30, ge=0, le=3600)
-    """The least seconds between two messages to one recipient. Alerts in between go together."""
+    alert_interval_seconds: float = Field(30, ge=0, le=3600)
+    """The least time between two messages to one recipient. Alerts in between go together."""
     rate_limit: int = Field(10_000, ge=1)
     """Requests a second, of one user to one server."""
     log_retention_days: float | None = Field(None, gt=0, le=36_500)

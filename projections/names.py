@@ -8,7 +8,7 @@ from domain.projects.calendars import CalendarSet
 from domain.projects.credentials import SecretSet, SourceSet
 from domain.projects.project import ProjectCreated
 from domain.tasks.events import TaskCreated, TaskMoved
-from domain.triggers.trigger import TriggerDefined
+from domain.triggers.trigger import TriggerSet
 from domain.workflows.workflow import WorkflowCreated, WorkflowRenamed
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
@@ -23,7 +23,7 @@ NAMES = Projection(
 
 
 @NAMES.follows(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)
-@NAMES.follows(ProjectCreated, CalendarSet, SourceSet, SecretSet, TriggerDefined)
+@NAMES.follows(ProjectCreated, CalendarSet, SourceSet, SecretSet, TriggerSet)
 def naming(change: Change[Aggregate]) -> Iterator[Row]:
     state = change.after
     yield {

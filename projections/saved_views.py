@@ -1,11 +1,11 @@
 from domain.search.saved_view import SavedView
 from domain.search.terms import Subject
-from projections.views import Listing, View, at
+from projections.views import Listing, View
 
 
 class SavedSearch(View):
     name: str
-    list: Subject = at("of")
+    list: Subject
     q: str
     owner: str
     deleted: bool

@@ -76,7 +76,7 @@ def add_life_cycle(subject: Subject, things: str, label: str) -> None:
         started(cli, cli.post(things, name, "test", at=at, params=params), wait)
 
     @subject.command
-    def describe(cli: Session, name: str, version: str, description: str) -> None:
+    def describe_version(cli: Session, name: str, version: str, description: str) -> None:
         """Change a version's description. The old one stays in the history."""
         answer = cli.patch(things, name, "versions", version, description=description)
         cli.done(answer, f"Described that version of {label}.")

@@ -18,7 +18,7 @@ def add_file_verbs(subject: Subject, things: str) -> None:
         cli.show(cli.get(things, name))
 
     @subject.query
-    def get(cli: Session, name: str) -> None:
+    def content(cli: Session, name: str) -> None:
         """Print its content. NAME may pin a version, as in name@v2."""
         terminal.pour(cli.stream(things, name, "content"))
 

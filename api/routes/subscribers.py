@@ -118,9 +118,9 @@ def get_topics(query: Query) -> TopicsView:
 
 
 @routes.command("DELETE", f"{PROJECT}/topics", None, answer=TopicsView)
-def remove_topics(work: Work, project: str, body: Reason = Reason()) -> dict[str, Any]:
+def reset_topics(work: Work, project: str, body: Reason = Reason()) -> dict[str, Any]:
     """Go back to the shared topics."""
-    return TopicsView.of(topics.remove_topics(work, project)).model_dump()
+    return TopicsView.of(topics.reset_topics(work, project)).model_dump()
 
 
 @routes.command("POST", "/webhooks", WebhookView, answer=NewWebhook)

@@ -14,7 +14,7 @@ from domain.instances.events import InstanceQueued
 from domain.kernel.model import Model
 from domain.kernel.names import Name, Prose
 from domain.triggers.messages import Sending
-from domain.triggers.trigger import Consumption, Cycle, Limit, Trigger, TriggerDefined
+from domain.triggers.trigger import Consumption, Cycle, Limit, Trigger, TriggerSet
 from projections.paging import Page, Paging, Where
 from projections.triggers import (
     OCCURRENCES,
@@ -55,8 +55,8 @@ class SentView(OccurrenceView):
 
 
 @routes.command("PUT", TRIGGER, TriggerView)
-def define_trigger(work: Work, project: str, name: Name, body: TriggerBody) -> Trigger:
-    return defining.define(work, project, TriggerDefined(trigger=name, **vars(body)))
+def set_trigger(work: Work, project: str, name: Name, body: TriggerBody) -> Trigger:
+    return defining.define(work, project, TriggerSet(trigger=name, **vars(body)))
 
 
 @routes.query(f"{PROJECT}/triggers", Page[TriggerView])

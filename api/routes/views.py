@@ -20,7 +20,7 @@ from projections.saved_views import SAVED_VIEWS, SavedSearch
 routes = Routes("Views", f"{PROJECT}/views")
 
 
-class SaveView(Reason):
+class SetView(Reason):
     list: Subject = "tasks"
     q: Annotated[str, Field(description="A search line.", examples=["owner:ana frozen"])]
 
@@ -36,10 +36,10 @@ def get_view(query: Query, name: str) -> Any:
 
 
 @routes.command("PUT", "/{name}", SavedSearch)
-def save_view(work: Work, project: str, name: Name, body: SaveView) -> SavedView:
+def set_view(work: Work, project: str, name: Name, body: SetView) -> SavedView:
     """A line that cannot be read is refused."""
     parse(body.list, body.q)
-    return saved_views.save(work, project, name, body.list, body.q)
+    return saved_views.set_view(work, project, name, body.list, body.q)
 
 
 @routes.command("DELETE", "/{name}", SavedSearch)

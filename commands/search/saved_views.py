@@ -4,15 +4,15 @@ from commands.access.authorization import authorize, may
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.kernel.errors import Forbidden, NotFound
-from domain.search.saved_view import SavedView, ViewDeleted, ViewSaved
+from domain.search.saved_view import SavedView, ViewDeleted, ViewSet
 from domain.search.terms import Subject
 
 
-def save(work: Work, project_name: str, name: str, of: Subject, q: str) -> SavedView:
+def set_view(work: Work, project_name: str, name: str, of: Subject, q: str) -> SavedView:
     project, view = _open(work, project_name, name)
-    if view and (view.of, view.q) == (of, q):
+    if view and (view.list, view.q) == (of, q):
         return view
-    event = ViewSaved(name=name, of=of, q=q, owner=view.owner if view else work.actor.name)
+    event = ViewSet(name=name, list=of, q=q, owner=view.owner if view else work.actor.name)
     return work.create_or_record(SavedView, SavedView.id_of(project, name), event, project)
 
 

@@ -2,7 +2,7 @@ from commands.access.authorization import authorize
 from commands.work import Reader, Work
 from domain.access.actors import Permission, require_installation_role
 from domain.kernel.errors import Conflict, Invalid, Problem
-from domain.subscribers.topics import OWN_TOPICS, Topics, TopicsRemoved, TopicsSet, topics_id
+from domain.subscribers.topics import OWN_TOPICS, Topics, TopicsReset, TopicsSet, topics_id
 
 
 def topics_of(reader: Reader, project: str) -> Topics:
@@ -23,9 +23,9 @@ def set_topics(work: Work, project: str, triggers: str, events: str) -> Topics:
     return work.create_or_record(Topics, topics.id, event, topics.project)
 
 
-def remove_topics(work: Work, project: str) -> Topics:
+def reset_topics(work: Work, project: str) -> Topics:
     topics = _open(work, project)
-    return work.record(topics, [TopicsRemoved()]) if topics.own else topics
+    return work.record(topics, [TopicsReset()]) if topics.own else topics
 
 
 def _open(reader: Reader, project: str) -> Topics:

@@ -19,7 +19,7 @@ def missing_triggers(
     for field, names in named.items():
         for name in dict.fromkeys(names):
             if reader.named(Trigger, project, name) is None:
-                yield field, f"There is no trigger {name!r}. See `flowledger trigger define`."
+                yield field, f"There is no trigger {name!r}. See `flowledger trigger set`."
 
 
 def listening_problems(

@@ -8,7 +8,7 @@ from domain.access.actors import Permission
 from domain.kernel.errors import NotFound
 from domain.tasks.task import USES
 from domain.triggers.listening import AWAITED, EMITTED, STARTING
-from domain.triggers.trigger import Trigger, TriggerDefined, TriggerDeleted
+from domain.triggers.trigger import Trigger, TriggerDeleted, TriggerSet
 
 _USES = (AWAITED, STARTING, EMITTED)
 
@@ -16,10 +16,10 @@ _USES = (AWAITED, STARTING, EMITTED)
 def trigger_named(reader: Reader, project: str, name: str) -> Trigger:
     if trigger := reader.named(Trigger, project, name):
         return trigger
-    raise NotFound(f"There is no trigger {name!r} in {project}. Define it first.")
+    raise NotFound(f"There is no trigger {name!r} in {project}. See `flowledger trigger set`.")
 
 
-def define(work: Work, project_name: str, definition: TriggerDefined) -> Trigger:
+def define(work: Work, project_name: str, definition: TriggerSet) -> Trigger:
     project, name = authorize(work, project_name, Permission.EDIT).name, definition.trigger
     old = work.named(Trigger, project, name)
     if old is None:
@@ -31,9 +31,9 @@ def define(work: Work, project_name: str, definition: TriggerDefined) -> Trigger
     return old
 
 
-@alters_production("trigger.define")
+@alters_production("trigger.set")
 def _redefine(work: Work, trigger: Trigger, **settings: Any) -> None:
-    definition = TriggerDefined(trigger=trigger.name, **settings)
+    definition = TriggerSet(trigger=trigger.name, **settings)
     if definition.cycle != trigger.cycle:  # listeners' windows were checked against the old one
         require_unused(work, project_of(work, trigger.project), AWAITED, trigger.name)
     work.record(trigger, [] if definition == trigger.definition else [definition])

@@ -30,7 +30,7 @@ from domain.triggers.occurrence import (
     period_key,
     require_same,
 )
-from domain.triggers.trigger import Trigger, TriggerDefined
+from domain.triggers.trigger import Trigger, TriggerSet
 from domain.workflows.workflow import Workflow
 
 
@@ -70,7 +70,7 @@ def send_what_it_emits(work: Work, change: Change[Instance]) -> None:
         _occur(work, trigger, event.replace(emitted_by=instance.id))
 
 
-@policy(TriggerDefined)
+@policy(TriggerSet)
 def review_waits_for_it(work: Work, change: Change[Trigger]) -> None:
     for id in work.scan(EXPECTANT, change.after.id):
         work.afterwards(place_again, id)

@@ -7,9 +7,9 @@ from domain.kernel.events import Event, Fact
 from domain.search.terms import Subject
 
 
-class ViewSaved(Event, name="view.saved"):
+class ViewSet(Event, name="view.set"):
     name: str
-    of: Subject
+    list: Subject
     q: str
     owner: str
 
@@ -19,7 +19,7 @@ class ViewDeleted(Event, name="view.deleted"):
 
 
 class SavedView(Named, stream="view"):
-    of: Subject
+    list: Subject
     q: str
     owner: str
 
@@ -29,7 +29,7 @@ class SavedView(Named, stream="view"):
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
-            case ViewSaved():
+            case ViewSet():
                 return self.begin(fact)
             case ViewDeleted():
                 return self.replace(deleted=True)
@@ -40,4 +40,4 @@ class SavedView(Named, stream="view"):
         return False
 
     def audited(self) -> dict[str, Any]:
-        return {"of": self.of, "q": self.q, "owner": self.owner, "deleted": self.deleted}
+        return {"list": self.list, "q": self.q, "owner": self.owner, "deleted": self.deleted}

@@ -43,7 +43,7 @@ class TopicsSet(Event, name="topics.set"):
     events: str
 
 
-class TopicsRemoved(Event, name="topics.removed"):
+class TopicsReset(Event, name="topics.reset"):
     """A project went back to the shared Kafka topics."""
 
 
@@ -67,7 +67,7 @@ class Topics(InProject, stream="topics"):
         match event := fact.event:
             case TopicsSet():
                 return self.replace(triggers=event.triggers, events=event.events)
-            case TopicsRemoved():
+            case TopicsReset():
                 return self.shared(self.project)
         raise unexpected(fact)
 

@@ -30,7 +30,7 @@ _SCHEDULES = {
 }
 
 
-class TriggerDefined(Event, name="trigger.defined"):
+class TriggerSet(Event, name="trigger.set"):
     """A trigger was made, or its definition was replaced."""
 
     trigger: str
@@ -52,20 +52,20 @@ class Trigger(Named, stream="trigger"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        event = fact.event_as(TriggerDefined)
+        event = fact.event_as(TriggerSet)
         return cls.made_by(fact, name=event.trigger)
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
-            case TriggerDefined():
+            case TriggerSet():
                 return self.begin(fact)
             case TriggerDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
 
     @property
-    def definition(self) -> TriggerDefined:
-        return TriggerDefined(trigger=self.name, **vars(self))
+    def definition(self) -> TriggerSet:
+        return TriggerSet(trigger=self.name, **vars(self))
 
     def periods(self, zone: str) -> Timetable:
         return timetable(_SCHEDULES[self.cycle], zone)

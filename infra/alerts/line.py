@@ -70,7 +70,8 @@ class Line:
             if parcel.address and parcel.alerts:
                 send = partial(courier.send, services.vault, parcel.address)
                 await asyncio.wrap_future(self._thread.submit(send, parcel.title, parcel.text))
-                self._quiet_until[user] = time.monotonic() + services.settings.alert_interval
+                pause = services.settings.alert_interval_seconds
+                self._quiet_until[user] = time.monotonic() + pause
             self._unrecorded[user] = {**{a.id: None for a in parcel.alerts}, **parcel.dropped}
         outcomes = self._unrecorded[user]
         record = partial(record_outcomes, channel=self._channel, user=user, outcomes=outcomes)

@@ -7,7 +7,7 @@ from tests.support.servers import ServerThread
 @pytest.fixture(scope="package")
 def alerting_server(databases, tmp_path_factory):
     options = {"data_dir": tmp_path_factory.mktemp("alerting"), "database_url": databases()}
-    with ServerThread(alert_interval=0, **options) as server:
+    with ServerThread(alert_interval_seconds=0, **options) as server:
         yield server
 
 

@@ -6,14 +6,14 @@ from commands.alerts.raising import raise_once
 from commands.instances import operating
 from commands.triggers.defining import define
 from domain.instances.events import InstanceFailed
-from domain.triggers.trigger import TriggerDefined
+from domain.triggers.trigger import TriggerSet
 from tests.support.alerts import alerts
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, daily, instance_at
 
 
 def listen(world, schedule, **options):
-    world.do(define, "default", TriggerDefined(trigger="orders", cycle="day"))
+    world.do(define, "default", TriggerSet(trigger="orders", cycle="day"))
     world.apply("w", {"a": shell(listens={"trigger": "orders", **options})}, schedule=schedule)
 
 

@@ -112,7 +112,7 @@ def test_only_installation_admins_set_addresses_and_none_is_shown_or_recorded(ap
 def test_two_servers_a_rebuild_and_a_restart_send_nothing_again(
     start_server, database_url, hook, add_channel
 ):
-    first, second = start_server(alert_interval=0), start_server(alert_interval=0)
+    first, second = start_server(alert_interval_seconds=0), start_server(alert_interval_seconds=0)
     add_channel(first.admin, "hook", hook.url)
     second.admin.apply("w", FAILING)
     second.admin.run("w")
@@ -122,7 +122,7 @@ def test_two_servers_a_rebuild_and_a_restart_send_nothing_again(
     first.admin.post("/ledger/rebuild")
     assert projected_rows(database_url) == rows
     first.stop(), second.stop()
-    api = start_server(alert_interval=3600).admin
+    api = start_server(alert_interval_seconds=3600).admin
     api.run("w")
 
     ids = [alert["id"] for alert in alerts(api, 2)]

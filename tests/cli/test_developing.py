@@ -28,7 +28,7 @@ def test_a_task_from_save_to_rollback(cli, write):
     assert "-echo ${day}\n+echo new" in diff
     assert re.search(r"retries +3", diff)
     assert "as v2" in cli("task", "submit", "sales.extract", "-m", "Newer").out
-    cli("task", "describe", "sales.extract", "v2", "Newest")
+    cli("task", "describe-version", "sales.extract", "v2", "Newest")
     assert "Newest" in cli("task", "versions", "sales.extract", "--kind", "submit").out
     assert "as s3" in cli("task", "rollback", "sales.extract", "v1", "--reason", "too new").out
     assert "same" in cli("task", "diff", "sales.extract", "--from", "s1").out
@@ -71,7 +71,7 @@ def test_tasks_and_workflows_are_rearranged(cli, api, write):
     cli("workflow", "schedule", "group", "0 3 * * *")
     assert "v1" in cli("workflow", "submit", "group", "--no-tasks", "-m", "First").out
     assert api.get("tasks/group.alone")["status"] == "draft"
-    cli("workflow", "describe", "group", "v1", "Only")
+    cli("workflow", "describe-version", "group", "v1", "Only")
     assert "Only" in cli("workflow", "versions", "group").out
     cli("workflow", "remove", "group", "alone")
     assert "alone" in cli("diff", "group").out
@@ -144,10 +144,10 @@ def test_a_release_goes_as_the_notes_say(cli, api):
 def test_resources_and_scripts(cli, write):
     cli("resource", "save", write("rates.csv", b"a\r\n\x1b"), "--reason", "first")
     assert "v2" in cli("resource", "save", write("rates.csv", b"b")).out
-    assert cli("resource", "get", "rates.csv@v1").out == "a\r\n\x1b"
+    assert cli("resource", "content", "rates.csv@v1").out == "a\r\n\x1b"
     assert "first" in cli("history").out
     cli("script", "save", write("hello.sh", "\ufeffecho hello\r\n"))
-    assert cli("script", "get", "hello.sh").out == "echo hello\n"
+    assert cli("script", "content", "hello.sh").out == "echo hello\n"
     assert cli.json("script", "run", "hello.sh", "--wait")["state"] == "succeeded"
     for kind, name in {"resource": "rates.csv", "script": "hello.sh"}.items():
         assert name in cli(kind, "list").out

@@ -43,3 +43,12 @@ def test_a_workflow_and_a_user_change_in_small_ways(admin):
     admin.post("workflows/w/offline")
     admin.delete("workflows/w")
     admin.get("workflows/w", expect=404)
+
+
+def test_a_draft_finds_an_upstream_that_was_made_after_it(admin):
+    admin.put("tasks/late", shell(after=["early"]))
+    admin.put("tasks/early", shell())
+
+    admin.post("tasks/early/move", {"to": "earliest"})
+
+    assert admin.get("tasks/late")["definition"]["after"] == ["earliest"]

@@ -22,7 +22,7 @@ def test_a_file_announced_twice_runs_once_and_is_counted_once(cluster, start_wit
     output = tmp_path / "output"
     admin, file = start_with_kafka().admin, tmp_path / "it's here.csv"
     file.write_text("a\nb\n")
-    Cli(admin)("trigger", "define", "file_arrived", "--cycle", "day")
+    Cli(admin)("trigger", "set", "file_arrived", "--cycle", "day")
     Cli(admin)("apply", EXAMPLES / "triggers/workflow.yaml", "--submit")
 
     assert start("triggers/announce.py", file, file).wait(60) == 0

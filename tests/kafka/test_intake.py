@@ -89,7 +89,7 @@ def test_a_project_with_its_own_topics_is_on_no_other(cluster, start_with_kafka)
         found = cluster.read(topic, lambda ms, ids=expected: ids <= {_event(m)["id"] for m in ms})
         assert {e["id"] for e in map(_event, found) if int(e["position"]) >= since} == expected
         assert not any(b"private" in each.value() for each in found)
-    assert Cli(own).json("kafka", "share-topics")["own"] is False
+    assert Cli(own).json("kafka", "topics", "reset")["own"] is False
 
 
 def _event(record):

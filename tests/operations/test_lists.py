@@ -156,7 +156,7 @@ def test_a_saved_view_is_shared_narrowed_and_its_owners_to_change(filled):
 
 def test_views_from_the_command_line(filled):
     cli = Cli(filled)
-    cli("view", "save", "broken", "failed", "--of", "instances")
+    cli("view", "set", "broken", "failed", "--of", "instances")
 
     shown = cli("view", "show", "broken", "from:2026-01-02")
 

@@ -138,7 +138,7 @@ def test_production_keeps_its_version_of_a_function_until_the_next_submit(wareho
         return api.instance("priced.t")["outputs"]["n"]
 
     api.put("resources/rates.py", b"def rate(): return 1")
-    cli("function", "set", "rate", "rates.py")
+    cli("function", "save", "rate", "rates.py")
     api.apply("priced", {"t": warehouse.task("select rate() as n", functions=["rate"])})
     api.put("resources/rates.py", b"def rate(): return 2")
     assert answer() == "1"

@@ -8,7 +8,7 @@ from commands.instances.explaining import explain
 from commands.triggers import defining, sending
 from domain.instances.instance import Instance
 from domain.triggers.messages import Sending
-from domain.triggers.trigger import TriggerDefined
+from domain.triggers.trigger import TriggerSet
 from infra.ledger.rebuild import rebuild
 from tests.support.client import shell
 from tests.support.projections import projected_rows
@@ -19,7 +19,7 @@ _ids = count()
 
 
 def define(world, name="orders", cycle="day", **settings):
-    world.do(defining.define, "default", TriggerDefined(trigger=name, cycle=cycle, **settings))
+    world.do(defining.define, "default", TriggerSet(trigger=name, cycle=cycle, **settings))
 
 
 def send(world, period=None, name="orders", **payload):

@@ -8,7 +8,7 @@ function = Subject("function", "Keep the project's own SQL functions, made from 
 
 
 @function.command
-def set_(
+def save(
     cli: Session,
     name: str,
     resource: str,

@@ -4,6 +4,8 @@ from api.cli.declaring import Subject
 from api.cli.session import Session
 
 kafka = Subject("kafka", "See how Kafka is doing, and give projects topics of their own.")
+topics = Subject("topics", "Choose which topics a project uses.")
+kafka.add_command(topics)
 
 
 @kafka.query
@@ -12,14 +14,14 @@ def status(cli: Session) -> None:
     cli.show(cli.get("/kafka"))
 
 
-@kafka.query
-def topics(cli: Session) -> None:
+@topics.query
+def show(cli: Session) -> None:
     """Show the project's topics."""
     cli.show(cli.get("topics"))
 
 
-@kafka.command
-def set_topics(
+@topics.command
+def set_(
     cli: Session,
     *,
     triggers: Annotated[str, "The only topic that speaks for the project."],
@@ -30,7 +32,7 @@ def set_topics(
     cli.done(answer, "{project} reads {triggers}, and publishes to {events}.")
 
 
-@kafka.command
-def share_topics(cli: Session) -> None:
+@topics.command
+def reset(cli: Session) -> None:
     """Put the project back on the shared topics."""
     cli.done(cli.delete("topics"), "{project} is on the shared topics.")

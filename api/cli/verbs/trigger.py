@@ -15,7 +15,7 @@ Period = Annotated[str | None, "A date or time in the project's zone."]
 
 
 @trigger.command
-def define(
+def set_(
     cli: Session,
     name: str,
     *,
@@ -26,9 +26,9 @@ def define(
     ] = "broadcast",
     description: Description = None,
 ) -> None:
-    """Define a trigger, or replace its definition."""
+    """Create a trigger, or replace its definition."""
     settings = {"cycle": cycle, "ttl": ttl, "consumption": consumption, "description": description}
-    cli.done(cli.put("triggers", name, **settings), "Defined the trigger {name}.")
+    cli.done(cli.put("triggers", name, **settings), "Set the trigger {name}.")
 
 
 @trigger.command

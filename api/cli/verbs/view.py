@@ -6,9 +6,9 @@ view = Subject("view", "Keep searches of tasks and instances under a name.")
 
 
 @view.command
-def save(cli: Session, name: str, search: str, *, of: Of = "tasks") -> None:
-    """Save a search line, such as 'owner:ana frozen', for the whole project."""
-    cli.done(cli.put("views", name, list=of, q=search), "Saved the view {name}.")
+def set_(cli: Session, name: str, search: str, *, of: Of = "tasks") -> None:
+    """Keep a search line, such as 'owner:ana frozen', for the whole project."""
+    cli.done(cli.put("views", name, list=of, q=search), "Set the view {name}.")
 
 
 @view.listing
