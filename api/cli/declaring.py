@@ -1,6 +1,6 @@
 """Declaring verbs. A verb is a function, and its docstring is its help:
 
-    task = Subject("task", "Develop and operate tasks.")
+    task = Subject("task", "Develop and operate tasks.", task="Such as sales.load.")
 
     @task.command
     def unfreeze(cli: Session, task: str, *, overdue: Annotated[bool, "Thaw all."] = False) -> None:
@@ -8,8 +8,9 @@
 
 Positional parameters are arguments, and keyword-only ones are options. A type is `str`, `int`,
 `float`, `bool`, `Path`, a `Literal`, a `list` of those, or `dict[str, str]` for NAME=VALUE pairs.
-`Annotated` adds the help, and other spellings such as "-f" or "--from". A name's last underscore
-is dropped, so `list_` is the verb `list`.
+`Annotated` adds the help, and other spellings such as "-f" or "--from". A subject's keywords are
+the help of the arguments that its verbs share. A name's last underscore is dropped, so `list_` is
+the verb `list`.
 
 | Decorator | For a verb that                | It also takes                       |
 | `local`   | needs no server, nor `cli`     |                                     |
@@ -51,11 +52,15 @@ def command(function: Verb) -> click.Command:
 class Subject(click.Group):
     """A verb with verbs of its own, such as `task`."""
 
-    def __init__(self, name: str, help: str) -> None:
+    def __init__(self, name: str, help: str, /, **arguments: str) -> None:
         super().__init__(name, help=help, short_help=_summary(help), params=list(CLIENT_OPTIONS))
+        self._arguments = arguments
 
-    def local(self, function: Verb) -> None:
-        self.add_command(local(function))
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        for parameter in cmd.params:
+            if isinstance(parameter, click.Argument) and not parameter.help:
+                parameter.help = self._arguments.get(parameter.name)
+        super().add_command(cmd, name)
 
     def query(self, function: Verb) -> None:
         self.add_command(query(function))
@@ -104,6 +109,7 @@ def _parameter(declared: inspect.Parameter) -> click.Parameter:
         settings |= {"callback": _as_list, "type": _type(*get_args(kind))}
     else:
         settings |= {"type": _type(kind)} | ({} if is_required else {"default": declared.default})
+    settings["help"] = " ".join(note for note in notes if not note.startswith("-"))
     if declared.kind is not declared.KEYWORD_ONLY:
         return click.Argument([name], nargs=-1 if is_repeated else 1, **settings)
 
@@ -114,7 +120,6 @@ def _parameter(declared: inspect.Parameter) -> click.Parameter:
         flags[-1] += "/--no-" + flags[-1].removeprefix("--")
     return click.Option(
         [*flags, name],
-        help=" ".join(note for note in notes if not note.startswith("-")),
         multiple=is_repeated,
         is_flag=kind is bool or None,
         show_default=kind is not bool,

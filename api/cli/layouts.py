@@ -22,7 +22,7 @@ def took(row: Row) -> str | None:
 
 
 def brief(value: Any) -> str:
-    text = cell(value) or "none"
+    text = "''" if value == "" else cell(value) or "none"
     return text if len(text) <= LONGEST_VALUE else f"{text[: LONGEST_VALUE - 1]}…"
 
 
@@ -55,6 +55,15 @@ INSTANCES: tuple[Column, ...] = (
     ("took", took),
     ("result", lambda instance: instance["message"] or instance["outputs"]),
 )
+LISTS: dict[str, tuple[Column, ...]] = {
+    "instances": (*INSTANCES[:2], "kind", *INSTANCES[2:]),
+    "tasks": (
+        ("task", lambda task: task["address"]),
+        ("type", lambda task: task["definition"].get("type")),
+        ("live", lambda task: task["production_version"]),
+        *("status", "owner", "locked_by", "frozen", "orphaned"),
+    ),
+}
 OPERATIONS: tuple[Column, ...] = (
     "position",
     "time",

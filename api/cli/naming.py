@@ -5,11 +5,17 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Annotated
 
+from api.cli import layouts
 from api.cli.connection import Document
 from api.cli.failures import Failure, Refused
 from api.cli.session import Session
+from api.cli.tables import table
 
-Scheduled = Annotated[str | None, "With a task: a date or time in its schedule's zone."]
+MOST_LISTED = 10
+
+WorkflowOrTask = Annotated[str, "A workflow, or a task such as sales.load."]
+Target = Annotated[str, "An instance's id, or a task for its latest instance."]
+Scheduled = Annotated[str | None, "With a name: a date or time in its schedule's zone."]
 
 
 def is_id(text: str, kind: str) -> bool:
@@ -31,19 +37,39 @@ def workflow_or_task(name: str, act: Callable[[str], Document]) -> Document:
             raise (as_workflow if as_task.status == 404 else as_task) from None
 
 
-def instances_of(cli: Session, task: str, at: str | None) -> list[Document]:
-    """The latest of them, and at least one."""
-    first, end = _span(cli, task, at) if at else (None, None)
-    if found := cli.get("instances", task=task, from_=first, to=end)["items"]:
+def instances_of(cli: Session, name: str, at: str | None) -> list[Document]:
+    """The latest of a task's or a workflow's, and at least one."""
+
+    def page(things: str) -> Document:
+        owner = cli.get(things, name)
+        first, end = _span(owner, at) if at else (None, None)
+        return cli.get("instances", **{things.removesuffix("s"): name}, from_=first, to=end)
+
+    if found := workflow_or_task(name, page)["items"]:
         return list(found)
-    raise Failure(f"{task} has no instance{f' at {at}' if at else ''}.")
+    raise Failure(f"{name} has no instance{f' at {at}' if at else ''}.")
 
 
-def _span(cli: Session, task: str, at: str) -> tuple[str, str]:
-    """In the zone of the task's schedule. With none there, the server reads it in the project's."""
+def latest_instance(cli: Session, target: str, at: str | None) -> str:
+    return target if is_id(target, "instance") else instances_of(cli, target, at)[0]["id"]
+
+
+def only_instance(cli: Session, target: str, at: str | None) -> str:
+    """For a verb that changes it, which must not guess."""
+    if is_id(target, "instance"):
+        return target
+    instance, *others = found = instances_of(cli, target, at)
+    if others:
+        listed = table(found[:MOST_LISTED], *layouts.INSTANCES)
+        raise Failure(f"{target} has several instances. Give --at, or an id:\n{listed}")
+    return str(instance["id"])
+
+
+def _span(owner: Document, at: str) -> tuple[str, str]:
+    """In the zone of its schedule. With none there, the server reads it in the project's."""
     from zoneinfo import ZoneInfo
 
-    schedule = (cli.get("tasks", task)["inherited"] or {}).get("schedule") or {}
+    schedule = (owner.get("inherited") or owner["definition"]).get("schedule") or {}
     try:
         first = datetime.fromisoformat(at)
         if schedule.get("timezone") and not first.tzinfo:

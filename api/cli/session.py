@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from api.cli import terminal
+from api.cli import layouts, terminal
 from api.cli.connection import Connection, Document, encoded_path
 from api.cli.discovery import locate
 from api.cli.tables import Column, cell, details, table
@@ -31,9 +31,9 @@ def _shared(*flags: str, **settings: Any) -> click.Option:
 
 CLIENT_OPTIONS = (
     _shared("--json", is_flag=True, help="Print the server's answer as JSON."),
-    _shared("--project", envvar="FLOWLEDGER_PROJECT", help="Default: default."),
-    _shared("--url", envvar="FLOWLEDGER_URL", help="Default: the server on this machine."),
-    _shared("--token", envvar="FLOWLEDGER_TOKEN", help="Default: that server's admin token."),
+    _shared("--project", envvar="FLOWLEDGER_PROJECT", help="The project, if not `default`."),
+    _shared("--url", envvar="FLOWLEDGER_URL", help="The server, if not this machine's."),
+    _shared("--token", envvar="FLOWLEDGER_TOKEN", help="Who you are, if not its admin."),
 )
 COMMAND_OPTIONS = (
     _shared("--reason", help="Why. It is kept in the history."),
@@ -161,12 +161,12 @@ class Session:
         if page.get("next") and not self.json:
             terminal.tell("There are more. Use --limit N or --all.")
 
-    def search(self, things: str, line: list[str] | None, **filters: Any) -> Document:
-        """A page of a list that takes a search line. It says how the line was read."""
+    def search(self, things: str, line: list[str] | None, **filters: Any) -> None:
+        """Show a list that takes a search line, and say how the line was read."""
         page = self.page(things, q=" ".join(line or ()) or None, **filters)
-        if line and not self.json:
+        if (line or "view" in filters) and not self.json:
             terminal.tell(f"Read as: {page['read_as']['text']}.")
-        return page
+        self.table(page, *layouts.LISTS[things])
 
     def done(self, answer: Document, message: Message, plan: bool = False) -> None:
         """Report a command, with `plan` also each thing that it changed."""

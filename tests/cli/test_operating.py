@@ -46,6 +46,20 @@ def test_a_failed_run_is_explained_and_mended_as_printed(cli, api):
     assert "instance.failed" in cli("history", id).out
 
 
+def test_a_name_and_a_date_stand_for_an_instance_unless_a_change_would_be_a_guess(cli, api):
+    api.apply("w", {"a": shell("echo ${yyyy-MM-dd}; false")}, schedule=DAILY)
+    cli("backfill", "w", "--from", "2020-03-01", "--to", "2020-03-02", expect=1)
+
+    assert "several instances" in cli("instance", "succeed", "w.a", "--reason", "x", expect=1).err
+    cli("instance", "succeed", "w.a", "--at", "2020-03-02", "--reason", "x")
+
+    assert "state: succeeded" in cli("instance", "show", "w.a").out
+    assert "w.a 2020-03-01" in cli("explain", "w").out
+    log = cli("logs", "w", "--at", "2020-03-01")
+    assert (log.out, log.err) == ("2020-03-01\n", "The log of w.a at 2020-03-02T04:00:00Z:\n")
+    assert "`flowledger runs list`" in cli("run", "list", expect=1).err
+
+
 def test_what_cannot_be_rerun_is_marked_as_printed(cli, api):
     api.apply("w", {"a": shell("false", rerun="never")})
     run = cli.json("run", "w.a", "--wait", expect=1)["id"]
@@ -71,7 +85,7 @@ def test_a_backfill_is_previewed_then_run(cli, api):
     api.apply("w", tasks, schedule=DAILY, params={"d": "${yyyy-MM-dd}"})
     dates = ("--from", "2024-02-28", "--to", "2024-03-01")
     assert "missing" in cli("backfill", "--task", "w.b", *dates, expect=1).err
-    previewed = cli("backfill", "--task", "w.a", "--downstream", *dates, "--preview").out
+    previewed = cli("backfill", "--task", "w.a", "--downstream", *dates, "--dry-run").out
     assert "d=2024-02-29" in previewed
     assert "6 instances" in previewed
     assert cli.json("runs", "list")["items"] == []

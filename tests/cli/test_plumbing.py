@@ -26,16 +26,16 @@ def every_verb(command=flowledger, path=()):
             yield from every_verb(command.get_command(context, name), (*path, name))
 
 
-def test_every_verb_and_option_is_explained():
+def test_every_verb_argument_and_option_is_explained():
     for path, command in every_verb():
         assert command.help, path
-        assert all(p.help for p in command.params if isinstance(p, click.Option)), path
+        assert all(parameter.help for parameter in command.params), path
         assert invoke(*path, "--help").code == 0
 
 
 def test_version_mistakes_and_completion():
     assert invoke("--version").out.startswith("flowledger 0.")
-    assert "Did you mean task?" in invoke("tsak").err
+    assert "Did you mean 'task'?" in invoke("tsak").err
     assert invoke("run", "w", "--param", "day").code == 2
     assert "_FLOWLEDGER_COMPLETE" in invoke("completion", "zsh").out
     env = {

@@ -162,7 +162,7 @@ def test_views_from_the_command_line(filled):
 
     assert shown.out.count("sales.load") == 1
     assert "state is failed and scheduled from 2026-01-02" in shown.err
-    assert "old.gone" in cli("search", "frozen cycle:daily").out
+    assert "old.gone" in cli("task", "list", "frozen cycle:daily").out
     assert "broken" in cli("view", "list").out
     cli("view", "delete", "broken")
     assert cli.json("view", "list")["items"] == []

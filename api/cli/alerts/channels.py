@@ -5,7 +5,11 @@ from api.cli.failures import Failure
 from api.cli.options import Everywhere, hidden_value
 from api.cli.session import Session
 
-channel = Subject("channel", "Set up e-mail, SMS, chat and webhooks.")
+channel = Subject(
+    "channel",
+    "Set up e-mail, SMS, chat and webhooks.",
+    name="The name by which workflows, rules and baselines choose it.",
+)
 
 
 @channel.command

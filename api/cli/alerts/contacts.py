@@ -3,7 +3,9 @@ from typing import Annotated
 from api.cli.declaring import Subject
 from api.cli.session import Session
 
-contact = Subject("contact", "Keep users' e-mail addresses and phone numbers.")
+contact = Subject(
+    "contact", "Keep users' e-mail addresses and phone numbers.", user="The account's name."
+)
 
 
 @contact.command

@@ -7,7 +7,7 @@ Users = Annotated[list[str] | None, "--user", "Who is told. Repeat for more. Def
 Channels = Annotated[list[str] | None, "--channel", "Also on this channel. Repeat for more."]
 Zone = Annotated[str | None, "The zone of --by. Default: the project's."]
 
-rule = Subject("rule", "Alert on more than final failures.")
+rule = Subject("rule", "Alert on more than final failures.", name="The rule's name.")
 
 
 @rule.command
@@ -21,9 +21,13 @@ def set_(
     ],
     by: Annotated[str | None, "For not_finished: a time of day, such as 08:00."] = None,
     timezone: Zone = None,
-    tasks: Annotated[list[str] | None, "--task", "Repeat for more."] = None,
-    workflows: Annotated[list[str] | None, "--workflow", "Repeat for more."] = None,
-    kinds: Annotated[list[str] | None, "--kind", "Default: all but test and debug."] = None,
+    tasks: Annotated[list[str] | None, "--task", "A task that it covers. Repeat for more."] = None,
+    workflows: Annotated[
+        list[str] | None, "--workflow", "A workflow that it covers. Repeat for more."
+    ] = None,
+    kinds: Annotated[
+        list[str] | None, "--kind", "Of instances. Default: all but test and debug."
+    ] = None,
     users: Users = None,
     channels: Channels = None,
 ) -> None:

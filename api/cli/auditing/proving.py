@@ -92,8 +92,7 @@ def verify(
 ) -> None:
     """Check that history is whole and unchanged.
 
-    PATH is an export or an evidence pack, and needs no server. Without it, the running
-    installation is checked.
+    An export or an evidence pack needs no server.
     """
     from api.cli.auditing.offline import Export, verify_pack
     from api.cli.auditing.online import verify_server

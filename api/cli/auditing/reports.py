@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from api.cli import layouts, terminal
 from api.cli.connection import Document
-from api.cli.naming import Scheduled, instances_of, is_id
-from api.cli.options import Actor, AsOf, EventType, Everywhere, Order
+from api.cli.naming import Scheduled, Target, latest_instance
+from api.cli.options import Actor, AsOf, Batch, EventType, Everywhere, Order
 from api.cli.session import Session
 from api.cli.tables import Column, Row, cell
 
@@ -27,17 +27,14 @@ def log(
     *,
     actor: Actor = None,
     type: EventType = None,
-    batch: Annotated[str | None, "Only what one command did."] = None,
+    batch: Batch = None,
     from_: Since = None,
     to: Until = None,
     order: Order = "newest",
     everywhere: Everywhere = False,
     format: Format = "table",
 ) -> None:
-    """The operation log: who did what, with the values before and after.
-
-    SUBJECT is the name of a task or a workflow, or any id.
-    """
+    """The operation log: who did what, with the values before and after."""
     query: dict[str, Any] = {
         "subject": subject,
         "actor": actor,
@@ -128,17 +125,13 @@ def blame(
 
 def provenance(
     cli: Session,
-    instance: str,
+    target: Target,
     *,
     at: Scheduled = None,
     attempt: Annotated[int | None, "Default: the latest."] = None,
 ) -> None:
-    """The code that ran, who wrote and approved it, and all that the result rests on.
-
-    INSTANCE is an id, or a task for its latest instance.
-    """
-    id = instance if is_id(instance, "instance") else instances_of(cli, instance, at)[0]["id"]
-    cli.show(cli.get("instances", id, "provenance", attempt=attempt))
+    """The code that ran, who wrote and approved it, and all that the result rests on."""
+    cli.show(cli.get("instances", latest_instance(cli, target, at), "provenance", attempt=attempt))
 
 
 def _report(

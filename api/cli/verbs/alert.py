@@ -8,7 +8,9 @@ from api.cli.declaring import Subject
 from api.cli.session import Session
 from api.cli.tables import Row
 
-alert = Subject("alert", "See alerts, and say what raises them and where they go.")
+alert = Subject(
+    "alert", "See alerts, and say what raises them and where they go.", id="From `alert list`."
+)
 for subject in (rule, channel, contact):
     alert.add_command(subject)
 

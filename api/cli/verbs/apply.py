@@ -9,7 +9,7 @@ from api.cli.session import Session
 @command
 def apply(
     cli: Session,
-    file: Path,
+    file: Annotated[Path, "The workflow file; - is stdin."],
     *,
     submit: Annotated[bool, "Also submit it, so that it can run."] = False,
     prune: Annotated[bool, "Delete the tasks that the file lacks."] = False,

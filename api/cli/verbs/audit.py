@@ -1,7 +1,16 @@
 from api.cli.auditing import proving, reports
 from api.cli.declaring import Subject
 
-audit = Subject("audit", "Query history, and prove that it is whole and unchanged.")
+audit = Subject(
+    "audit",
+    "Query history, and prove that it is whole and unchanged.",
+    subject="Only this task or workflow, or whatever has this id.",
+    user="Only this account.",
+    task="Its name or id.",
+    folder="The export's folder.",
+    file="Where to write it.",
+    path="An export or an evidence pack. Default: the running installation.",
+)
 
 for verb in (reports.log, reports.changes, reports.access, reports.production, reports.difference):
     audit.listing(verb)

@@ -17,7 +17,7 @@ Missing = Annotated[
 @command
 def backfill(
     cli: Session,
-    workflow: str | None = None,
+    workflow: Annotated[str | None, "All its tasks, unless --task names some."] = None,
     *,
     from_: Annotated[str, "The first date, in the schedule's zone."],
     to: Annotated[str, "The last date, included."],
@@ -27,16 +27,15 @@ def backfill(
     order: Annotated[Literal["oldest", "newest"], "Which dates go first."] = "oldest",
     params: Params = None,
     missing_upstream: Missing = "refuse",
-    preview: Annotated[bool, "The same as --dry-run: list the instances."] = False,
     wait: Annotated[bool, "Show progress until it ends, which is the default."] = True,
 ) -> None:
     """Run a workflow or tasks over a range of dates.
 
-    Ctrl-C stops the watching, and `flowledger runs cancel` stops the backfill.
+    --dry-run lists the instances with their versions and parameters. Ctrl-C only stops the
+    watching: `flowledger runs cancel` stops the backfill.
     """
     if not (workflow or tasks):
         raise click.UsageError("Name a workflow, or give --task.")
-    cli.dry_run |= preview
     answer = cli.post(
         "backfills",
         workflow=workflow,

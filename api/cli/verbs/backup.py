@@ -10,7 +10,9 @@ from api.cli.failures import Failure
 
 @local
 def backup(
-    file: Path, *, data_dir: Annotated[Path | None, "The installation's folder."] = None
+    file: Annotated[Path, "The zip file to write."],
+    *,
+    data_dir: Annotated[Path | None, "The installation's folder."] = None,
 ) -> None:
     """Write the whole installation to a new file: events, logs, files, secrets, cursors and keys.
 

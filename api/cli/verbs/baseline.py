@@ -6,7 +6,12 @@ from api.cli.declaring import Subject
 from api.cli.session import Session
 from api.cli.tables import details, table
 
-baseline = Subject("baseline", "Promise that tasks finish by a time, and hear early if they won't.")
+baseline = Subject(
+    "baseline",
+    "Promise that tasks finish by a time, and hear early if they won't.",
+    name="The baseline's name.",
+    tasks="The scheduled tasks that must have succeeded.",
+)
 
 
 @baseline.command

@@ -13,6 +13,13 @@ batch = Subject(
 
     A change of settings is saved as a draft, and `batch submit` takes it to production.
     """,
+    tasks="Each is `workflow.task`, a bare name or an id.",
+    user="The new owner.",
+    source="The one to use.",
+    schedule="A cron expression, a map as in a file, or `inherit` for the workflow's.",
+    priority="Higher starts first. Put -- before a negative one.",
+    group="Its name, or '' for none.",
+    id="From `batch list`.",
 )
 
 Add = Annotated[list[str] | None, "One to add. Repeat for more."]
@@ -98,10 +105,7 @@ def dependencies(
 
 @batch.command
 def schedule(cli: Session, schedule: str, tasks: list[str], *, partial: Partial = False) -> None:
-    """Set tasks' schedule.
-
-    SCHEDULE is a cron expression, a map as in a file, or `inherit` for the workflow's.
-    """
+    """Set tasks' schedule."""
     from api.cli.files.definitions import schedule_from
 
     own = None if schedule == "inherit" else schedule_from(schedule)
@@ -110,7 +114,7 @@ def schedule(cli: Session, schedule: str, tasks: list[str], *, partial: Partial 
 
 @batch.command
 def priority(cli: Session, priority: int, tasks: list[str], *, partial: Partial = False) -> None:
-    """Set tasks' priority. Put -- before a negative one."""
+    """Set tasks' priority."""
     _run(cli, "priority", tasks, partial, priority=priority)
 
 
@@ -142,7 +146,7 @@ def tags(
 
 @batch.command
 def resource_group(cli: Session, group: str, tasks: list[str], *, partial: Partial = False) -> None:
-    """Put tasks in a resource group, or with '' in none."""
+    """Put tasks in a resource group."""
     _run(cli, "resource_group", tasks, partial, resource_group=group or None)
 
 

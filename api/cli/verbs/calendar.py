@@ -10,7 +10,12 @@ from api.cli.files.text import placing_errors
 from api.cli.session import Session
 from api.cli.tables import Row
 
-calendar = Subject("calendar", "Keep lists of dates for schedules to skip, or to run on.")
+calendar = Subject(
+    "calendar",
+    "Keep lists of dates for schedules to skip, or to run on.",
+    name="What a schedule gives as its `calendar`.",
+    dates="Each like 2027-01-01, or 2027-10-01..2027-10-07.",
+)
 
 
 @calendar.command
@@ -24,10 +29,7 @@ def set_(
     file: Annotated[Path | None, "Dates, one a line or in a CSV column; - is stdin."] = None,
     column: Annotated[str | None, "That column's heading, if several hold dates."] = None,
 ) -> None:
-    """Create or replace a calendar.
-
-    A date is written 2027-01-01, and a range 2027-10-01..2027-10-07.
-    """
+    """Create or replace a calendar."""
     if skip == run_on:
         raise click.UsageError("Give either --skip or --run-on.")
     if not (dates or file):

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Annotated, Literal
 
 import click
 
@@ -7,7 +7,7 @@ from api.cli.declaring import local
 
 
 @local
-def completion(shell: Literal["bash", "zsh", "fish"]) -> None:
+def completion(shell: Annotated[Literal["bash", "zsh", "fish"], "Your shell."]) -> None:
     """Print the script that lets a shell complete verbs and options.
 
     In ~/.bashrc or ~/.zshrc: eval "$(flowledger completion bash)"

@@ -9,6 +9,7 @@ from api.cli.options import Actor, EventType, Everywhere
 from api.cli.session import PAGE_SIZE, Session
 from api.cli.tables import Row, cell
 
+NAMING_FIELDS = ("task", "workflow", "name", "trigger", "webhook", "user", "project")
 POLL_SECONDS = 10
 RECONNECT_SECONDS = 1
 
@@ -70,5 +71,5 @@ def _print(cli: Session, event: Document) -> None:
 
 def _about(event: Row) -> str:
     data = event["data"]
-    name = data.get("task") or data.get("workflow") or data.get("name") or event["subject"]
+    name = next(filter(None, map(data.get, NAMING_FIELDS)), event["subject"])
     return f"{name}: {data['reason']}" if data.get("reason") else str(name)

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from api.cli import layouts
 from api.cli.declaring import query
 from api.cli.following import obstacles
@@ -6,11 +8,15 @@ from api.cli.session import Session
 
 
 @query
-def explain(cli: Session, target: str, *, at: Scheduled = None) -> None:
+def explain(
+    cli: Session,
+    target: Annotated[str, "A task, a workflow, or the id of an instance or a run."],
+    *,
+    at: Scheduled = None,
+) -> None:
     """Say why something is not running, and what would release it.
 
-    TARGET is an instance's id, a run's id, or a task, which stands for its latest instance that
-    has not succeeded.
+    A task or a workflow stands for its latest instance that has not succeeded.
     """
     if is_id(target, "run"):
         found = obstacles(cli, target)

@@ -5,7 +5,7 @@ import click
 
 from api.cli import terminal
 from api.cli.declaring import query
-from api.cli.files.text import read_text
+from api.cli.files.text import STANDARD_INPUT, read_text
 from api.cli.session import Session
 from api.cli.verbs.script import TYPES
 
@@ -13,7 +13,7 @@ from api.cli.verbs.script import TYPES
 @query
 def format(
     cli: Session,
-    file: Path,
+    file: Annotated[Path, "The code; - is stdin."],
     *,
     type: Annotated[Literal["sql", "python", "shell"] | None, "Default: by its name."] = None,
     source: Annotated[str | None, "The data source whose SQL it is."] = None,
@@ -23,7 +23,7 @@ def format(
     if not (kind := type or TYPES.get(file.suffix.lower())):
         raise click.UsageError("Say what kind of code it is with --type.")
     answer = cli.ask("format", type=kind, code=read_text(file), source=source)
-    if write:
+    if write and file != STANDARD_INPUT:
         file.write_text(answer["code"], "utf-8")
     elif cli.json:
         cli.show(answer)

@@ -4,7 +4,12 @@ from api.cli.declaring import Subject
 from api.cli.options import Description
 from api.cli.session import Session
 
-function = Subject("function", "Keep the project's own SQL functions, made from resources.")
+function = Subject(
+    "function",
+    "Keep the project's own SQL functions, made from resources.",
+    name="What SQL calls it.",
+    resource="The resource that holds its code.",
+)
 
 
 @function.command

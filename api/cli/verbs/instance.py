@@ -6,13 +6,19 @@ from api.cli import layouts
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.following import follow
+from api.cli.naming import Scheduled, Target, latest_instance, only_instance
 from api.cli.options import AsOf, Partial, Since, Sort
 from api.cli.session import Session
 from api.cli.tables import table
 from api.cli.verbs.explain import explain
 from api.cli.verbs.logs import logs
 
-instance = Subject("instance", "Inspect and operate instances: a task at one scheduled time.")
+instance = Subject(
+    "instance",
+    "Inspect and operate instances: a task at one scheduled time.",
+    search="A search line, such as: failed owner:ana tag:gold.",
+    targets="Instances' ids, or tasks with --at.",
+)
 instance.add_command(explain)
 instance.add_command(logs)
 
@@ -32,25 +38,21 @@ def list_(
     to: Annotated[str | None, "Before this date or time."] = None,
     sort: Sort = None,
 ) -> None:
-    """List instances, the latest scheduled first.
-
-    SEARCH is a search line, which has every filter: failed owner:ana tag:gold.
-    """
+    """List instances, the latest scheduled first."""
     filters = {"workflow": workflow, "task": task, "run": run, "state": state, "kind": kind}
-    page = cli.search("instances", search, from_=from_, to=to, sort=sort, parent=parent, **filters)
-    cli.table(page, *layouts.INSTANCES[:2], "kind", *layouts.INSTANCES[2:])
+    cli.search("instances", search, from_=from_, to=to, sort=sort, parent=parent, **filters)
 
 
 @instance.query
-def show(cli: Session, id: str, *, as_of: AsOf = None) -> None:
+def show(cli: Session, target: Target, *, at: Scheduled = None, as_of: AsOf = None) -> None:
     """Show an instance."""
-    cli.show(cli.get("instances", id, as_of=as_of))
+    cli.show(cli.get("instances", latest_instance(cli, target, at), as_of=as_of))
 
 
 @instance.listing
-def timeline(cli: Session, id: str) -> None:
+def timeline(cli: Session, target: Target, *, at: Scheduled = None) -> None:
     """Show all that happened to it, and each attempt."""
-    page = cli.page("instances", id, "timeline")
+    page = cli.page("instances", latest_instance(cli, target, at), "timeline")
     cli.table(page, "time", ("event", layouts.event_name), "state", "actor", "reason")
     if page["attempts"] and not cli.json:
         cli.show(page, _attempts)
@@ -59,8 +61,9 @@ def timeline(cli: Session, id: str) -> None:
 @instance.command
 def rerun(
     cli: Session,
-    ids: list[str],
+    targets: list[str],
     *,
+    at: Scheduled = None,
     version: Annotated[
         Literal["original", "latest"] | None, "Needed when production has a newer one."
     ] = None,
@@ -69,7 +72,7 @@ def rerun(
     wait: Annotated[bool, "Stay until their runs end, and fail if one does."] = False,
 ) -> None:
     """Run instances again. Earlier attempts stay."""
-    answer = _operate(cli, "rerun", ids, partial, version=version, downstream=downstream)
+    answer = _operate(cli, "rerun", targets, at, partial, version=version, downstream=downstream)
     if wait and not cli.dry_run:
         cli.notes(answer)
         for run in dict.fromkeys(each["run"] for each in answer.get("items", [answer])):
@@ -79,34 +82,43 @@ def rerun(
 
 
 @instance.command
-def kill(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
+def kill(
+    cli: Session, targets: list[str], *, at: Scheduled = None, partial: Partial = False
+) -> None:
     """End instances, with all their processes."""
-    _report(cli, _operate(cli, "kill", ids, partial))
+    _report(cli, _operate(cli, "kill", targets, at, partial))
 
 
 @instance.command
-def succeed(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
+def succeed(
+    cli: Session, targets: list[str], *, at: Scheduled = None, partial: Partial = False
+) -> None:
     """Mark instances as succeeded. It needs --reason."""
     if not cli.reason:
         raise click.UsageError("Say why with --reason.")
-    _report(cli, _operate(cli, "succeed", ids, partial))
+    _report(cli, _operate(cli, "succeed", targets, at, partial))
 
 
 @instance.command
-def freeze(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
+def freeze(
+    cli: Session, targets: list[str], *, at: Scheduled = None, partial: Partial = False
+) -> None:
     """Keep instances from running."""
-    _report(cli, _operate(cli, "freeze", ids, partial))
+    _report(cli, _operate(cli, "freeze", targets, at, partial))
 
 
 @instance.command
-def unfreeze(cli: Session, ids: list[str], *, partial: Partial = False) -> None:
+def unfreeze(
+    cli: Session, targets: list[str], *, at: Scheduled = None, partial: Partial = False
+) -> None:
     """Let instances run, even if their task is frozen."""
-    _report(cli, _operate(cli, "unfreeze", ids, partial))
+    _report(cli, _operate(cli, "unfreeze", targets, at, partial))
 
 
 def _operate(
-    cli: Session, operation: str, ids: list[str], partial: bool, **options: Any
+    cli: Session, operation: str, targets: list[str], at: str | None, partial: bool, **options: Any
 ) -> Document:
+    ids = [only_instance(cli, target, at) for target in targets]
     if len(ids) == 1 and not partial:
         return cli.post("instances", ids[0], operation, **options)
     return cli.post("instances", operation, instances=ids, partial=partial, **options)

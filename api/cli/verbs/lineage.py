@@ -1,10 +1,17 @@
 from api.cli import terminal
 from api.cli.connection import Document
 from api.cli.declaring import Subject
+from api.cli.naming import WorkflowOrTask, workflow_or_task
 from api.cli.options import View
 from api.cli.session import Session
 
-lineage = Subject("lineage", "See which tables tasks read and write.")
+lineage = Subject(
+    "lineage",
+    "See which tables tasks read and write.",
+    name="Its name or id.",
+    source="The data source that has it.",
+    table="The table's name.",
+)
 
 
 @lineage.query
@@ -26,9 +33,9 @@ def table(cli: Session, source: str, table: str) -> None:
 
 
 @lineage.listing
-def suggest(cli: Session, name: str, *, view: View = None) -> None:
-    """Suggest dependencies for a workflow, or for a task written as workflow.task."""
-    page = cli.page("tasks" if "." in name else "workflows", name, "suggestions", view=view)
+def suggest(cli: Session, name: WorkflowOrTask, *, view: View = None) -> None:
+    """Suggest dependencies for a workflow or a task."""
+    page = workflow_or_task(name, lambda things: cli.page(things, name, "suggestions", view=view))
     cli.table(_named(cli, page, "tables"), "task", "upstream", "status", "tables")
 
 

@@ -4,12 +4,13 @@ from api.cli import terminal
 from api.cli.declaring import query
 from api.cli.naming import Scheduled, instances_of, is_id
 from api.cli.session import Session
+from api.cli.tables import cell
 
 
 @query
 def logs(
     cli: Session,
-    target: str,
+    target: Annotated[str, "A task, a workflow, or an instance's id."],
     *,
     follow: Annotated[bool, "-f", "Keep printing until the instance ends."] = False,
     attempt: Annotated[int | None, "Default: the latest."] = None,
@@ -17,13 +18,16 @@ def logs(
 ) -> None:
     """Print what a task printed.
 
-    TARGET is an instance's id, or a task, which stands for its instance that started last. With
-    --follow, one that has yet to end goes first.
+    A task or a workflow stands for its instance that started last. With --follow, one that has yet
+    to end goes first.
     """
     if not is_id(target, "instance"):
         instances = instances_of(cli, target, at)
         pending = [each for each in instances if follow and _is_under_way(each)]
-        target = max(pending or instances, key=lambda each: each["started_at"] or "")["id"]
+        chosen = max(pending or instances, key=lambda each: each["started_at"] or "")
+        if chosen["task"] != target:
+            terminal.tell(f"The log of {chosen['task']} at {cell(chosen['scheduled_at'])}:")
+        target = chosen["id"]
     chunks = cli.stream("instances", target, "log", follow=follow, attempt=attempt)
     if cli.json:
         terminal.say_json({"instance": target, "log": b"".join(chunks).decode(errors="replace")})

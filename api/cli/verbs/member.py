@@ -2,7 +2,12 @@ from api.cli.declaring import Subject
 from api.cli.options import AsOf
 from api.cli.session import Session
 
-member = Subject("member", "Say who is in a project, and in which roles.")
+member = Subject(
+    "member",
+    "Say who is in a project, and in which roles.",
+    user="The account's name.",
+    roles="Any of admin, developer, operator, sender and auditor.",
+)
 
 
 @member.listing
@@ -13,7 +18,7 @@ def list_(cli: Session, *, as_of: AsOf = None) -> None:
 
 @member.command
 def set_(cli: Session, user: str, roles: list[str]) -> None:
-    """Set a user's roles: admin, developer, operator, sender, auditor."""
+    """Let a user into the project, or replace their roles."""
     cli.done(cli.put("members", user, roles=roles), "{user} is now: {roles}.")
 
 

@@ -3,23 +3,17 @@ from typing import Annotated
 
 from api.cli.connection import Document
 from api.cli.declaring import Subject
-from api.cli.options import At, Params
+from api.cli.options import At, Params, Schedule
 from api.cli.session import Session
 from api.cli.tables import table
 
-preview = Subject(
-    "preview",
-    """Try a schedule or parameters before saving them.
-
-    A schedule is a cron expression, or as in a file: '{cycle: day, at: 02:00}'.
-    """,
-)
+preview = Subject("preview", "Try a schedule or parameters before saving them.")
 
 
 @preview.query
 def schedule(
     cli: Session,
-    schedule: str,
+    schedule: Schedule,
     *,
     after: Annotated[str | None, "A date or time. Default: now."] = None,
     count: Annotated[int, "How many ticks."] = 10,
@@ -38,7 +32,7 @@ def params(
     cli: Session,
     *,
     params: Params = None,
-    schedule: Annotated[str | None, "Default: daily, in the project's zone."] = None,
+    schedule: Annotated[str | None, "As for `preview schedule`. Default: daily."] = None,
     at: At = None,
 ) -> None:
     """Show the values that parameters would have at a tick."""

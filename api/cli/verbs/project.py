@@ -4,7 +4,11 @@ from api.cli.declaring import Subject
 from api.cli.options import AsOf, Description, Overdue, Params
 from api.cli.session import Session
 
-project = Subject("project", "Create and configure projects. Choose one with --project.")
+project = Subject(
+    "project",
+    "Create and configure projects. Choose one with --project.",
+    name="The project's name.",
+)
 
 Mode = Annotated[Literal["simple", "standard"] | None, "In standard mode, changes need approval."]
 Timezone = Annotated[str | None, "Such as Asia/Shanghai."]

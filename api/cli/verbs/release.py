@@ -8,7 +8,12 @@ from api.cli.options import Description, Regenerate
 from api.cli.session import Session
 from api.cli.tables import Row, cell, table
 
-release = Subject("release", "Request and approve changes to production, in standard mode.")
+release = Subject(
+    "release",
+    "Request and approve changes to production, in standard mode.",
+    id="From `release list`.",
+    workflow="Default: what is waiting in the project.",
+)
 
 
 @release.command
@@ -19,10 +24,7 @@ def create(
     tasks: Annotated[list[str] | None, "--task", "Only this task. Repeat for more."] = None,
     description: Description = None,
 ) -> None:
-    """Bundle the submitted versions that are not live, for approval.
-
-    With nothing named, it takes what is waiting in the project.
-    """
+    """Bundle the submitted versions that are not live, for approval."""
     if not (workflow or tasks):
         workflow, tasks = _waiting(cli)
     answer = cli.post("releases", workflow=workflow, tasks=tasks, description=description)

@@ -7,7 +7,12 @@ from api.cli.options import Description, Folder
 from api.cli.session import Session
 from api.cli.versioned_files import add_file_verbs
 
-resource = Subject("resource", "Keep versioned files that tasks find in their working folder.")
+resource = Subject(
+    "resource",
+    "Keep versioned files that tasks find in their working folder.",
+    name="What a task lists in its `resources`.",
+    file="What to upload.",
+)
 
 
 @resource.command

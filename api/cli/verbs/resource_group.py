@@ -1,7 +1,12 @@
 from api.cli.declaring import Subject
 from api.cli.session import Session
 
-resource_group = Subject("resource-group", "Limit how many of a group's tasks run at once.")
+resource_group = Subject(
+    "resource-group",
+    "Limit how many of a group's tasks run at once.",
+    name="What a task gives as its `resource_group`.",
+    slots="How many of its tasks may run at once.",
+)
 
 
 @resource_group.query

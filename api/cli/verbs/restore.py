@@ -9,7 +9,9 @@ from api.cli.failures import Failure
 
 @local
 def restore(
-    file: Path, *, data_dir: Annotated[Path | None, "The new installation's folder."] = None
+    file: Annotated[Path, "What `backup` wrote."],
+    *,
+    data_dir: Annotated[Path | None, "The new installation's folder."] = None,
 ) -> None:
     """Fill an empty installation from a backup, before its first `serve`.
 

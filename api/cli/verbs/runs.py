@@ -4,7 +4,7 @@ from api.cli.declaring import Subject
 from api.cli.following import follow, show_run
 from api.cli.session import Session
 
-runs = Subject("runs", "Follow and cancel runs, backfills among them.")
+runs = Subject("runs", "Follow and cancel runs, backfills among them.", id="From `runs list`.")
 
 
 @runs.listing

@@ -10,7 +10,12 @@ from api.cli.options import At, Description, Folder, Params, Wait
 from api.cli.session import Session
 from api.cli.versioned_files import add_file_verbs
 
-script = Subject("script", "Keep versioned code, to run alone or as a task's.")
+script = Subject(
+    "script",
+    "Keep versioned code, to run alone or as a task's.",
+    name="What a task gives as its `script`.",
+    file="Its code.",
+)
 
 TYPES = {".py": "python", ".sh": "shell", ".sql": "sql"}
 

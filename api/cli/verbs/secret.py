@@ -2,7 +2,11 @@ from api.cli.declaring import Subject
 from api.cli.options import Development, hidden_value
 from api.cli.session import Session
 
-secret = Subject("secret", "Keep values that tasks can use and nobody can read back.")
+secret = Subject(
+    "secret",
+    "Keep values that tasks can use and nobody can read back.",
+    name="Also the variable in which a task finds it.",
+)
 
 
 @secret.command

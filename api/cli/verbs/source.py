@@ -7,7 +7,12 @@ from api.cli.failures import Failure
 from api.cli.options import Development, hidden_value
 from api.cli.session import Session
 
-source = Subject("source", "Keep the addresses of databases, with their passwords hidden.")
+source = Subject(
+    "source",
+    "Keep the addresses of databases, with their passwords hidden.",
+    name="What a task gives as its `source`, or lists in `sources`.",
+    table="A table or a view.",
+)
 
 Group = Annotated[str | None, "The resource group whose workers can reach it."]
 Schema = Annotated[str | None, "Default: the source's own."]

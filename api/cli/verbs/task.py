@@ -23,10 +23,14 @@ from api.cli.tables import table
 
 task = Subject(
     "task",
-    """Develop and operate tasks.
-
-    NAME is `workflow.task`, a bare name if the task stands alone, or an id.
-    """,
+    "Develop and operate tasks.",
+    name="`workflow.task`, a bare name if the task stands alone, or an id.",
+    search="A search line, such as: type:shell tag:gold cycle:day expired.",
+    file="YAML or JSON, as for one task in a workflow file; - is stdin.",
+    version="A save such as s3, or a submit such as v2.",
+    description="The new text.",
+    user="The new owner.",
+    to="The new `workflow.task`, or a bare name to stand alone.",
 )
 
 TakeOver = Annotated[bool, "Though someone else holds the lock."]
@@ -46,18 +50,9 @@ def list_(
     orphaned: Annotated[bool | None, "Only those that lost an upstream, or did not."] = None,
     sort: Sort = None,
 ) -> None:
-    """List tasks.
-
-    SEARCH is a search line, which has every filter: type:shell tag:gold cycle:day expired.
-    """
+    """List tasks."""
     filters = {"workflow": workflow, "name": name, "owner": owner, "type": type, "status": status}
-    cli.table(
-        cli.search("tasks", search, frozen=frozen, orphaned=orphaned, sort=sort, **filters),
-        ("task", lambda task: task["address"]),
-        ("type", lambda task: task["definition"].get("type")),
-        ("live", lambda task: task["production_version"]),
-        *("status", "owner", "locked_by", "frozen", "orphaned"),
-    )
+    cli.search("tasks", search, frozen=frozen, orphaned=orphaned, sort=sort, **filters)
 
 
 @task.query

@@ -5,7 +5,12 @@ from api.cli.failures import Failure
 from api.cli.options import Description
 from api.cli.session import Session
 
-token = Subject("token", "Issue and revoke tokens. Without USER, they are your own.")
+token = Subject(
+    "token",
+    "Issue and revoke tokens.",
+    user="Whose. Default: your own.",
+    id="From `token list`, or the token itself.",
+)
 
 
 @token.command

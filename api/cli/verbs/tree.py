@@ -7,7 +7,7 @@ from api.cli.session import Session
 @listing
 def tree(
     cli: Session,
-    folder: str | None = None,
+    folder: Annotated[str | None, "Only what is in or below this one."] = None,
     *,
     search: Annotated[str | None, "-q", "With this in their path."] = None,
 ) -> None:

@@ -9,7 +9,11 @@ from api.cli.failures import Failure
 from api.cli.options import Description, Everywhere
 from api.cli.session import Session
 
-trigger = Subject("trigger", "Define and send the events that tasks wait for or start on.")
+trigger = Subject(
+    "trigger",
+    "Define and send the events that tasks wait for or start on.",
+    name="What tasks and workflows list in `listens` or `emits`.",
+)
 
 Period = Annotated[str | None, "A date or time in the project's zone."]
 

@@ -3,7 +3,12 @@ from typing import Annotated
 from api.cli.declaring import Subject
 from api.cli.session import Session
 
-user = Subject("user", "Manage the installation's accounts.")
+user = Subject(
+    "user",
+    "Manage the installation's accounts.",
+    name="The account's name.",
+    roles="Any of admin and auditor, or `none`.",
+)
 
 
 @user.command
@@ -31,7 +36,7 @@ def show(cli: Session, name: str) -> None:
 
 @user.command
 def roles(cli: Session, name: str, roles: list[str]) -> None:
-    """Set its roles over all projects: admin, auditor, or none."""
+    """Set its roles over all projects."""
     answer = cli.put("/users", name, "roles", roles=[] if roles == ["none"] else roles)
     cli.done(answer, "Set the roles of {name}.")
 

@@ -1,13 +1,21 @@
+from typing import Annotated, Literal
+
 from api.cli.declaring import Subject
 from api.cli.session import Session
-from api.cli.verbs.search import Of, show_found
 
-view = Subject("view", "Keep searches of tasks and instances under a name.")
+view = Subject(
+    "view",
+    "Keep searches of tasks and instances under a name.",
+    name="The view's name.",
+    search="A search line, such as 'owner:ana frozen'.",
+)
+
+Of = Annotated[Literal["tasks", "instances"], "The list that it searches."]
 
 
 @view.command
 def set_(cli: Session, name: str, search: str, *, of: Of = "tasks") -> None:
-    """Keep a search line, such as 'owner:ana frozen', for the whole project."""
+    """Keep a search line for the whole project."""
     cli.done(cli.put("views", name, list=of, q=search), "Set the view {name}.")
 
 
@@ -18,9 +26,9 @@ def list_(cli: Session) -> None:
 
 
 @view.listing
-def show(cli: Session, name: str, search: str | None = None) -> None:
+def show(cli: Session, name: str, search: list[str] | None = None) -> None:
     """Show what a view finds now, narrowed by a search line if one is given."""
-    show_found(cli, cli.get("views", name)["list"], view=name, q=search)
+    cli.search(cli.get("views", name)["list"], search, view=name)
 
 
 @view.command

@@ -4,7 +4,11 @@ from api.cli.declaring import Subject
 from api.cli.options import EventType, Everywhere, hidden_value
 from api.cli.session import Session
 
-webhook = Subject("webhook", "Have events posted to a URL, signed. For installation admins.")
+webhook = Subject(
+    "webhook",
+    "Have events posted to a URL, signed. For installation admins.",
+    name="The webhook's name.",
+)
 
 
 @webhook.command

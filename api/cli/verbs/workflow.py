@@ -6,10 +6,20 @@ from api.cli import layouts, terminal
 from api.cli.declaring import Subject
 from api.cli.following import started
 from api.cli.life_cycle import Base, Overwrite, add_life_cycle, saved
-from api.cli.options import AsOf, At, Description, Folder, Order, Params, Regenerate, Wait
+from api.cli.options import AsOf, At, Description, Folder, Order, Params, Regenerate, Schedule, Wait
 from api.cli.session import Session
 
-workflow = Subject("workflow", "Develop and operate workflows, which are groups of tasks.")
+workflow = Subject(
+    "workflow",
+    "Develop and operate workflows, which are groups of tasks.",
+    name="The workflow's name or id.",
+    file="Its keys but `workflow` and `tasks`, in YAML or JSON; - is stdin.",
+    version="Such as v2.",
+    description="The new text.",
+    tasks="Their names or ids.",
+    users="All who are to own it.",
+    new_name="A name that the project does not have yet.",
+)
 
 
 @workflow.listing
@@ -86,14 +96,11 @@ def submit(
 def schedule(
     cli: Session,
     name: str,
-    schedule: str,
+    schedule: Schedule,
     *,
     reset_tasks: Annotated[bool, "Take away the tasks' own schedules."] = False,
 ) -> None:
-    """Set the schedule that its tasks inherit.
-
-    SCHEDULE is a cron expression, or as in a file: '{cycle: day, at: 02:00}'.
-    """
+    """Set the schedule that its tasks inherit."""
     from api.cli.files.definitions import schedule_from
 
     body = {"schedule": schedule_from(schedule), "reset_tasks": reset_tasks}
