@@ -128,12 +128,28 @@ def test_a_loop_is_placed_in_json_too(cli, write):
     ("content", "message"),
     [
         ('{"workflow": "w",\n"workflow": "v"}', "w.json:2: The key 'workflow' is already"),
-        ('{"workflow": "w",\n}', "w.json:2: This is not valid JSON"),
+        ('{"workflow": "w",\n}', "w.json:2: This is not valid JSON. Remove the comma"),
+        ('{\n// sales\n"workflow": "w"}', "w.json:2: This is not valid JSON. It cannot hold comm"),
+        ("{\n“workflow”: “w”}", "w.json:2: This is not valid JSON. Put text between straight"),
+        ('{"workflow":\xa0"w"}', "w.json:1: This is not valid JSON. Replace the no-break space"),
+        ('{"workflow": "w', "w.json:1: This is not valid JSON. Unterminated string starting at"),
+        ("\n", "This is not valid JSON. It is empty"),
         pytest.param("[" * 100_000, "w.json:1: This is nested more than 32", id="deep"),
     ],
 )
 def test_bad_json(cli, write, content, message):
     assert message in cli("apply", write("w.json", content), expect=1).err
+
+
+@pytest.mark.parametrize("line", ["folder:\xa0finance", "\xa0\xa0a: {type: virtual}"])
+def test_no_break_spaces_from_a_web_page_are_named(cli, write, line):
+    refusal = cli("apply", write("w.yaml", f"tasks:\n{line}\nworkflow: w\n"), expect=1).err
+    assert "w.yaml:2: This is not valid YAML. Replace the no-break spaces" in refusal
+
+
+def test_a_payload_is_refused_for_what_was_typed(cli):
+    for payload, cause in {'{"n": NaN}': "NaN is no number", "{'n': 1}": "double quotes"}.items():
+        assert cause in cli("trigger", "send", "t", "--payload", payload, expect=1).err
 
 
 def test_an_export_applies_to_an_equal_workflow(cli, api, write):

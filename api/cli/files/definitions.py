@@ -8,14 +8,14 @@ from typing import Any
 
 from api.cli.connection import Document
 from api.cli.failures import Failure
-from api.cli.files.documents import Map, line_at, read_json, read_yaml
+from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
 from api.cli.files.text import MAX_BYTES, bad_line, placing_errors, read_text
 
 
 @contextmanager
 def definition_in(file: Path) -> Iterator[Map]:
     """With each `file:` read into `code`. A refusal from inside gains its lines in this file."""
-    read = read_json if file.suffix.lower() == ".json" else read_yaml
+    read = read_json if file.suffix.lower() == ".json" else read_yaml_file
     document = read(read_text(file), file)
     if not isinstance(document, Map):
         raise bad_line(file, 1, "Expected keys and values, such as `workflow: sales`.")

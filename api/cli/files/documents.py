@@ -7,10 +7,12 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
+from api.cli.files.json_text import parse_json
 from api.cli.files.text import MAX_BYTES, bad_line
 
 MAX_DEPTH = 32
@@ -48,6 +50,7 @@ def read_yaml(text: str, file: object, quoted: Callable[[str], str] = str) -> An
         assert error.problem_mark
         lines = text.split("\n")
         at = min(error.problem_mark.line, len(lines) - 1)
+        _refuse_no_break_space(r" *(-|[\w-]+:)?", "\n".join(lines[: at + 1]), file)
         if "nesting depth" in str(error.problem):  # the scanner reads ahead, to a limit of its own
             raise bad_line(file, at + 1, _TOO_DEEP) from None
         message = f"This is not valid YAML: {error.problem}"
@@ -61,12 +64,8 @@ def read_yaml(text: str, file: object, quoted: Callable[[str], str] = str) -> An
 
 def read_json(text: str, file: object) -> Any:
     """JSON's structure is YAML's too, but not its strings. So each is swapped for its number."""
-    try:
-        json.loads(text, parse_int=str)
-    except json.JSONDecodeError as error:
-        raise bad_line(file, error.lineno, f"This is not valid JSON: {error.msg}.") from None
-    except RecursionError:
-        pass  # the builder names the limit and the line
+    with suppress(RecursionError):  # the builder names the limit and the line
+        parse_json(text, file, parse_int=str)
     strings: list[str] = []
 
     def numbered(found: re.Match[str]) -> str:
@@ -75,6 +74,19 @@ def read_json(text: str, file: object) -> Any:
 
     structure = _JSON_STRING.sub(numbered, text).replace("\t", " ")
     return read_yaml(structure, file, lambda number: json.loads(strings[int(number)]))
+
+
+def read_yaml_file(text: str, file: object) -> Any:
+    _refuse_no_break_space("", text, file)
+    return read_yaml(text, file)
+
+
+def _refuse_no_break_space(after: str, text: str, file: object) -> None:
+    """Web pages indent with them. YAML takes them for letters, and stumbles lines later."""
+    if found := re.search(f"^{after}\xa0", text, re.M):
+        line = text.count("\n", 0, found.start()) + 1
+        message = "This is not valid YAML. Replace the no-break spaces with plain ones."
+        raise bad_line(file, line, message)
 
 
 def _remedy(message: str, line: str) -> str:

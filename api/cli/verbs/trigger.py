@@ -1,11 +1,11 @@
-import json
 import os
-import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
+from api.cli.files.json_text import parse_json
+from api.cli.files.text import STANDARD_INPUT, read_bytes
 from api.cli.options import Description, Everywhere
 from api.cli.session import Session
 
@@ -15,7 +15,7 @@ trigger = Subject(
     name="What tasks and workflows list in `listens` or `emits`.",
 )
 
-Period = Annotated[str | None, "A date or time in the project's zone."]
+Period = Annotated[str | None, "Only for this date or time, in the project's zone."]
 
 
 @trigger.command
@@ -43,7 +43,7 @@ def send(
     id: Annotated[
         str | None, "The same id again has no further effect. Default: a new one."
     ] = None,
-    period: Period = None,
+    period: Annotated[str | None, "A date or time in the project's zone. Default: now."] = None,
     payload: Annotated[str | None, "A JSON object, or - to read one from standard input."] = None,
     fields: Annotated[dict[str, str] | None, "--param", "-p", "A field of the payload."] = None,
 ) -> None:
@@ -89,13 +89,18 @@ def delete(cli: Session, name: str) -> None:
 
 
 def _parsed(payload: str | None) -> dict[str, Any]:
+    text = read_bytes(STANDARD_INPUT) if payload == "-" else payload or "{}"
     try:
-        parsed = json.loads(sys.stdin.buffer.read() if payload == "-" else payload or "{}")
+        parsed = parse_json(text, "--payload", parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
         raise Failure(f"The payload is not valid JSON: {error}.") from None
     if not isinstance(parsed, dict):
         raise Failure('The payload is a JSON object, such as {"rows": 42}.')
     return parsed
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is no number there. Write null, or quote it")
 
 
 def _effects(answer: Document) -> str:
