@@ -1,5 +1,6 @@
 """What tasks depend on, as saved or as in production: other tasks, and parameters."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import fastapi
@@ -12,15 +13,17 @@ from commands.access.authorization import project_of
 from commands.instances.versions import timetable_of
 from commands.task_types.checking import engines_of
 from commands.tasks.candidates import code_of
-from commands.tasks.dependencies import Side, Upstream, upstream_at, version_on
+from commands.tasks.dependencies import Side, Upstream, member_ids, upstream_at, version_on
 from commands.tasks.graphs import Graph, Grouping, graph_around
-from commands.tasks.lookup import production_tasks, task_named, workflow_named
+from commands.tasks.lookup import task_named, workflow_named
+from commands.tasks.neighbours import Neighbours, folded_outlines
 from commands.work import Reader
 from domain.kernel.model import Model
 from domain.parameters.code import variables
 from domain.parameters.dates import date_expression
 from domain.parameters.values import BUILT_INS
-from domain.tasks.task import Task
+from domain.tasks.task import LIVE_IN, Task
+from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
 
 routes = Routes("Dependencies", PROJECT)
@@ -67,7 +70,7 @@ def task_graph(
 ) -> Graph:
     with reader_at(query, as_of) as reader:
         found, side = _task_and_side(reader, query.project, task, view)
-        return graph_around(reader, [found], side, up, down, group_by)
+        return graph_around(_neighbours(query, reader, side, as_of), [found.id], up, down, group_by)
 
 
 @routes.query("/workflows/{workflow}/graph", Graph)
@@ -82,10 +85,9 @@ def workflow_graph(
 ) -> Graph:
     with reader_at(query, as_of) as reader:
         found = workflow_named(reader, query.project, workflow)
-        live = production_tasks(reader, found.id)
-        side = view or ("production" if live else "draft")
-        tasks = live if side == "production" else reader.load_all(Task, found.task_ids)
-        return graph_around(reader, tasks, side, up, down, group_by)
+        side = view or ("production" if reader.find(LIVE_IN, found.id) else "draft")
+        members = member_ids(reader, found.id, side)
+        return graph_around(_neighbours(query, reader, side, as_of), members, up, down, group_by)
 
 
 @routes.query("/tasks/{task}/variables", Page[Variable])
@@ -108,6 +110,12 @@ def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft"
         source = next((source for source, values in sources.items() if name in values), fallback)
         items.append(Variable(name=name, source=source, value=sources.get(source, {}).get(name)))
     return paging.of_list(items)
+
+
+def _neighbours(query: Query, reader: Reader, side: Side, as_of: str | None) -> Neighbours:
+    if as_of is None:
+        return Neighbours(reader, partial(stored_outlines, query.connection), side)
+    return Neighbours(reader, partial(folded_outlines, reader), side)
 
 
 def _task_and_side(reader: Reader, project: str, name: str, view: Side | None) -> tuple[Task, Side]:

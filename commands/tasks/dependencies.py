@@ -1,14 +1,13 @@
-"""A task's dependencies as people look at them: its graph, and what one of its ticks waits for."""
+"""What one of a task's ticks waits for, as saved or as in production."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from commands.access.authorization import may_read, project_of
 from commands.instances.versions import history_of, timetable_of
 from commands.tasks.candidates import candidate
-from commands.tasks.lookup import production_tasks, visible_name
+from commands.tasks.lookup import visible_name
 from commands.work import Reader
 from domain.instances.cursors import tick_before
 from domain.kernel.errors import NotFound
@@ -16,7 +15,7 @@ from domain.kernel.model import Model
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.windows import expected_ticks
 from domain.tasks.edges import Edge
-from domain.tasks.task import DEPENDANTS, MENTIONS, Task
+from domain.tasks.task import LIVE_IN, Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow
 
@@ -28,12 +27,6 @@ class Upstream(Model):
     scheduled_at: datetime
 
 
-class Link(NamedTuple):
-    edge: Edge
-    upstream: Task
-    downstream: Task
-
-
 def version_on(reader: Reader, task: Task, side: Side) -> Submission:
     if side == "draft":
         return candidate(reader, project_of(reader, task.project), task, from_draft=True)
@@ -42,34 +35,17 @@ def version_on(reader: Reader, task: Task, side: Side) -> Submission:
     return task.live
 
 
-def links_up(reader: Reader, task: Task, side: Side) -> Iterator[Link]:
-    """Only to tasks that the actor may see."""
-    if side == "production" and not task.live:
-        return
-    for edge, id in version_on(reader, task, side).upstreams():
-        if edge.task:
-            upstreams = [reader.load(Task, id)]
-        elif side == "production":
-            upstreams = production_tasks(reader, id)
-        else:
-            upstreams = reader.load_all(Task, reader.load(Workflow, id).task_ids)
-        yield from (Link(edge, up, task) for up in upstreams if may_read(reader, up.project))
+def member_ids(reader: Reader, workflow_id: str, side: Side) -> list[str]:
+    if side == "production":
+        return list(reader.scan(LIVE_IN, workflow_id))
+    return list(reader.load(Workflow, workflow_id).task_ids)
 
 
-def links_down(reader: Reader, tasks: Sequence[Task], side: Side) -> Iterator[Link]:
-    """For many tasks at once, so that a join of thousands is read once and not for each."""
-    named: dict[str, list[Task]] = defaultdict(list)
-    for task in tasks:
-        workflow_id = task.live_workflow_id if side == "production" else task.workflow_id
-        for id in filter(None, (task.id, workflow_id)):
-            named[id].append(task)
-    index = DEPENDANTS if side == "production" else MENTIONS
-    reader.prefetch(index, named)
-    ids = dict.fromkeys(id for key in named for id in reader.scan(index, key))
-    for other in reader.load_all(Task, ids):
-        if may_read(reader, other.project):
-            for edge, id in version_on(reader, other, side).upstreams():
-                yield from (Link(edge, task, other) for task in named.get(id, ()))
+def _upstreams(reader: Reader, version: Submission, side: Side) -> Iterator[tuple[Edge, Task]]:
+    """Only those that the actor may see."""
+    for edge, id in version.upstreams():
+        tasks = reader.load_all(Task, [id] if edge.task else member_ids(reader, id, side))
+        yield from ((edge, task) for task in tasks if may_read(reader, task.project))
 
 
 def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> list[Upstream]:
@@ -77,7 +53,7 @@ def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> list[Up
     version, own_history = version_on(reader, task, side), _history(reader, task, side)
     own = timetable_of(reader, task.project, version.inherited.schedule)
     found: dict[tuple[str, datetime], None] = {}
-    for edge, upstream, _ in links_up(reader, task, side):
+    for edge, upstream in _upstreams(reader, version, side):
         name = visible_name(reader, upstream, task.project)
         if own_history is None:
             is_sibling = task.workflow_id and upstream.workflow_id == task.workflow_id

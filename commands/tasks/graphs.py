@@ -1,19 +1,17 @@
 """The graph around a task, or of a workflow, expanded so many levels up and down."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, Literal
 
-from commands.instances.making import hold_on
-from commands.tasks.dependencies import Link, Side, links_down, links_up
-from commands.tasks.lookup import visible_name
-from commands.triggers.ties import TriggerTie, ties_of
-from commands.work import Reader
+from commands.access.authorization import project_of
+from commands.tasks.neighbours import Link, Neighbours
 from domain.kernel.model import Model
-from domain.tasks.task import Task
+from domain.tasks.outlines import Outline, Relation
 
 MOST_NODES = 20_000
+MOST_LINKS = 100_000  # a step; edges to whole workflows multiply
 
 Grouping = Literal["workflow", "owner", "project", "priority"]
 
@@ -39,6 +37,13 @@ class Arrow(Model):
     window: Any
 
 
+class TriggerTie(Model):
+    trigger: str
+    task: str
+    relation: Relation
+    window: Any = None
+
+
 class Graph(Model):
     nodes: list[Node]
     edges: list[Arrow]
@@ -49,44 +54,67 @@ class Graph(Model):
 
 
 def graph_around(
-    reader: Reader, roots: Sequence[Task], side: Side, up: int, down: int, group_by: Grouping | None
+    neighbours: Neighbours, root_ids: Sequence[str], up: int, down: int, group_by: Grouping | None
 ) -> Graph:
+    roots = neighbours.outlines(root_ids)
     found = {task.id: (task, 0) for task in roots}
-    links = list(_links_up(reader, roots, side)) if not up else []
-    for follow, levels, sign in ((_links_up, up, -1), (links_down, down, 1)):
-        frontier, level = list(roots), 0
+    steps: list[list[Link]] = [] if up else [_step(neighbours.links_up(roots))]
+    for follow, levels, sign in ((neighbours.links_up, up, -1), (neighbours.links_down, down, 1)):
+        frontier, level = roots, 0
         while frontier and (level := level + 1) <= levels and len(found) <= MOST_NODES:
-            reached = list(follow(reader, frontier, side))
-            links += reached
-            ends = (link.upstream if sign < 0 else link.downstream for link in reached)
+            steps.append(_step(follow(frontier)))
+            ends = (link[sign > 0] for link in steps[-1])
             frontier = list({task.id: task for task in ends if task.id not in found}.values())
             found.update({task.id: (task, sign * level) for task in frontier})
     home = roots[0].project if roots else ""
-    nodes = {
-        id: _node(reader, task, level, side, home)
-        for id, (task, level) in islice(found.items(), MOST_NODES)
+    frozen = {
+        name
+        for name in {task.project for task, _ in found.values()}
+        if project_of(neighbours.reader, name).hold
     }
-    arrows = {(link.upstream.id, link.downstream.id, link.edge.window): link for link in links}
+    nodes: dict[str, Node] = {}
+    triggers: list[TriggerTie] = []
+    for task, level in islice(found.values(), MOST_NODES):
+        wiring = neighbours.wiring(task)
+        name = task.name if task.project == home else f"{task.project}:{task.name}"
+        nodes[task.id] = Node(
+            id=task.id,
+            task=name,
+            level=level,
+            project=task.project,
+            workflow=task.name.rpartition(".")[0] or None,
+            owner=task.owner,
+            type=wiring.type,
+            priority=wiring.priority,
+            frozen=task.frozen or task.project in frozen or _is_held_by_workflow(neighbours, task),
+            in_production=task.live is not None,
+        )
+        triggers += (
+            TriggerTie(trigger=trigger, task=name, relation=relation, window=window)
+            for trigger, relation, window in wiring.triggers
+        )
+    arrows = {(a.id, b.id, str(window)): window for step in steps for a, b, window in step}
     return Graph(
         nodes=list(nodes.values()),
         edges=[
-            Arrow(upstream=nodes[a].task, downstream=nodes[b].task, window=_window(link))
-            for (a, b, _), link in arrows.items()
+            Arrow(upstream=nodes[a].task, downstream=nodes[b].task, window=window)
+            for (a, b, _), window in arrows.items()
             if a in nodes and b in nodes
         ],
-        triggers=[
-            tie
-            for id, node in nodes.items()
-            for tie in ties_of(reader, found[id][0], node.task, side == "production")
-        ],
+        triggers=triggers,
         downstream_by_level=Counter(level for _, level in found.values() if level > 0),
         groups=_groups(nodes.values(), group_by, home) if group_by else None,
-        truncated=len(found) > MOST_NODES,
+        truncated=len(found) > MOST_NODES or any(len(step) > MOST_LINKS for step in steps),
     )
 
 
-def _links_up(reader: Reader, tasks: Sequence[Task], side: Side) -> Iterator[Link]:
-    return (link for task in tasks for link in links_up(reader, task, side))
+def _step(links: Iterable[Link]) -> list[Link]:
+    return list(islice(links, MOST_LINKS + 1))
+
+
+def _is_held_by_workflow(neighbours: Neighbours, task: Outline) -> bool:
+    id = task.live_workflow_id if task.live else task.workflow_id
+    return bool(id and neighbours.workflow(id).hold)
 
 
 def _groups(nodes: Iterable[Node], by: Grouping, home: str) -> dict[str, list[str]]:
@@ -97,23 +125,3 @@ def _groups(nodes: Iterable[Node], by: Grouping, home: str) -> dict[str, list[st
             key = ("" if node.project == home else f"{node.project}:") + (node.workflow or "")
         groups.setdefault(key, []).append(node.task)
     return groups
-
-
-def _window(link: Link) -> Any:
-    return link.edge.as_written().get("window", link.edge.window)
-
-
-def _node(reader: Reader, task: Task, level: int, side: Side, home: str) -> Node:
-    definition = (task.live if side == "production" and task.live else task.draft).definition
-    return Node(
-        id=task.id,
-        task=visible_name(reader, task, home),
-        level=level,
-        project=task.project,
-        workflow=task.address.workflow,
-        owner=task.owner,
-        type=definition.type,
-        priority=definition.priority,
-        frozen=hold_on(reader, task) is not None,
-        in_production=task.live is not None,
-    )

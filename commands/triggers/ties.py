@@ -1,38 +1,13 @@
-"""How tasks are tied to triggers: for the graph, and for finding loops."""
+"""How tasks are tied to triggers, for finding loops."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
 
-from commands.tasks.lookup import workflow_of
 from commands.work import Reader
-from domain.kernel.model import Model
 from domain.schedules.windows import Window
 from domain.tasks.task import USES, Task
 from domain.tasks.versions import Submission
 from domain.triggers.listening import EMITTED
 from domain.triggers.trigger import Trigger
-
-
-class TriggerTie(Model):
-    trigger: str
-    task: str
-    relation: Literal["starts", "awaited", "emits"]
-    window: Any = None
-
-
-def ties_of(reader: Reader, task: Task, name: str, in_production: bool) -> Iterator[TriggerTie]:
-    if in_production and task.live:
-        definition, starting = task.live.definition, task.live.inherited.listens
-    else:
-        workflow = workflow_of(reader, task)
-        definition, starting = task.draft.definition, workflow.settings.listens if workflow else ()
-    for trigger in starting:
-        yield TriggerTie(trigger=trigger, task=name, relation="starts")
-    for listen in definition.listens:
-        window = listen.as_written().get("window", listen.window)
-        yield TriggerTie(trigger=listen.trigger, task=name, relation="awaited", window=window)
-    for trigger in definition.emits:
-        yield TriggerTie(trigger=trigger, task=name, relation="emits")
 
 
 def triggers_before(project: str, version: Submission) -> Iterator[tuple[str, Window]]:

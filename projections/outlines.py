@@ -1,0 +1,30 @@
+"""Each task's outline, written only when it changes: a save of new code leaves it alone."""
+
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from domain.kernel.aggregates import Change
+from domain.tasks.outlines import Outline, Wiring, outline_of
+from domain.tasks.task import Task
+from projections.tables import ID, Connection, Projection, Row
+
+OUTLINES = Projection("outlines", {"id": ID, "outline": "json"})
+
+
+@OUTLINES.follows(Task)
+def changed_outline(change: Change[Task]) -> Iterator[Row]:
+    outline = outline_of(change.after)
+    if change.before is None or outline != outline_of(change.before):
+        yield {"id": outline.id, "outline": outline}
+
+
+def stored_outlines(connection: Connection, ids: Sequence[str]) -> list[Outline]:
+    # One row, since psycopg would spend more on a thousand than PostgreSQL does.
+    query = """SELECT json_agg((SELECT outline FROM outlines WHERE id = wanted.id)) AS found
+               FROM json_array_elements_text(%s::json) AS wanted(id)"""
+    [row] = connection.execute(query, [orjson.dumps(ids).decode()])
+    return [
+        Outline._make((*own, Wiring(*draft), live and Wiring(*live)))
+        for *own, draft, live in row["found"] or ()
+    ]
