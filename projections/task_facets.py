@@ -35,6 +35,7 @@ TASK_FACETS = Projection(
         "folded_name": ID,
         "name": ID,
         "workflow_id": ID,
+        "folder": ID,  # only of a task that stands alone
         "type": ID,
         "owner": ID,
         "state": ID,
@@ -47,6 +48,7 @@ TASK_FACETS = Projection(
     indexes=[
         *(f"(project, {_order(by)})" for by in SORTS["tasks"]),
         "(workflow_id, name) WHERE workflow_id IS NOT NULL",
+        "(project, folder, name) WHERE workflow_id IS NULL AND NOT deleted",
         *(f"(project, name) WHERE {flag}" for flag in ("frozen", "orphaned")),
         *(f"(project, {at}) WHERE {at} IS NOT NULL" for at in ("starts_at", "ends_at")),
         *(f"USING gin ({many}) WHERE {many} IS NOT NULL" for many in ("tags", "sources")),
@@ -76,6 +78,7 @@ def _facets(task: Task) -> Row:
         "folded_name": task.name.casefold(),
         "name": task.name,
         "workflow_id": task.workflow_id,
+        "folder": None if task.workflow_id else task.folder,
         "type": definition.type or "",
         "owner": task.owner,
         "state": task.status,
