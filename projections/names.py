@@ -20,6 +20,7 @@ NAMES = Projection(
     rows="append",
     version=3,
 )
+BY_NAME = Keyset(NAMES, "kind, name")
 
 
 @NAMES.follows(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)
@@ -48,11 +49,10 @@ def last_holders(
     connection: Connection, project: str, kind: str | None, position: int, paging: Paging
 ) -> Page[Any]:
     """The `kind`, `name` and `id` of the last to take each name. It may have given it up since."""
-    keyset = Keyset(NAMES, "kind, name")
     where = Where(project=project, kind=kind).add("position <= %s", position)
     query = f"""
         SELECT DISTINCT ON (kind, name) kind, name, id FROM names
-        WHERE {keyset.resume(where, paging.cursor)}
+        WHERE {BY_NAME.resume(where, paging.cursor)}
         ORDER BY kind, name, position DESC LIMIT {paging.limit + 1:d}
     """
-    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
+    return BY_NAME.page(connection.execute(query, where.values).fetchall(), paging.limit)

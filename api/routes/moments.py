@@ -1,6 +1,7 @@
 """A whole project's production at any moment, and the difference between two."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, get_args
 
 import fastapi
@@ -11,16 +12,15 @@ from api.http.inputs import AsOf
 from api.http.reports import Format, Subject, report
 from api.http.routing import PROJECT, Routes
 from commands.audit.comparing import compare
-from domain.audit.production import in_production, live_version
+from domain.audit.production import BESIDE_PRODUCTION, in_production, live_version
 from domain.kernel.events import EVENT_TYPES
 from domain.kernel.model import Model
 from domain.tasks.diffs import PropertyChange
 from infra.audit.past import states_at
-from infra.audit.reading import of_kinds
-from projections.names import last_holders
-from projections.operations import subjects_touched
-from projections.paging import Page, Paging, Where
+from projections.names import BY_NAME, last_holders
+from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import Row
+from projections.touched import BY_SUBJECT, touched
 
 routes = Routes("History", PROJECT)
 
@@ -60,19 +60,17 @@ async def production(
     position = await call.query(lambda query: _position(query, as_of, "as_of"))
 
     def read(query: Query, paging: Paging) -> Page[Any]:
-        def parts(rows: list[Row]) -> list[Part]:
+        def parts(rows: list[Row]) -> Iterator[tuple[Row, Part]]:
             states = states_at(query.connection, [row["id"] for row in rows], position)
-            return [
-                Part(**row, version=live_version(state), values=values)
-                for row in rows
-                if (state := states[row["id"]]).label == row["name"]
-                and (values := in_production(state))
-            ]
+            for row in rows:
+                state = states[row["id"]]
+                if state.label == row["name"] and (values := in_production(state)):
+                    yield row, Part(**row, version=live_version(state), values=values)
 
         def candidates(paging: Paging) -> Page[Any]:
             return last_holders(query.connection, query.project, kind, position, paging)
 
-        return _sifted(candidates, parts, paging)
+        return _sifted(candidates, BY_NAME, parts, paging)
 
     return await report(call, format, paging, Part, read)
 
@@ -88,43 +86,44 @@ async def production_difference(
 ) -> Any:
     """How production as of one moment differs from production as of another."""
     ends = await call.query(lambda q: (_position(q, since, "from"), _position(q, until, "to")))
-    kinds = [e for e in EVENT_TYPES.values() if e.stream_kind in get_args(Kind)]
+    types = {e for e in EVENT_TYPES.values() if e.stream_kind in get_args(Kind)}
+    types -= {*BESIDE_PRODUCTION}
 
     def read(query: Query, paging: Paging) -> Page[Any]:
         def candidates(paging: Paging) -> Page[Any]:
-            where = Where(project=query.project, subject=subject_id(query, subject))
-            where.add("position > %s AND position <= %s", *sorted(ends))
-            return subjects_touched(query.connection, of_kinds(where, *kinds), paging)
+            scope = Where(project=query.project, subject=subject_id(query, subject))
+            return touched(query.connection, scope, types, (min(ends), max(ends)), paging)
 
-        return _sifted(candidates, lambda rows: _differences(query, rows, *ends), paging)
+        return _sifted(candidates, BY_SUBJECT, partial(_differences, query, *ends), paging)
 
     return await report(call, format, paging, PartChange, read)
 
 
-def _differences(query: Query, rows: list[Row], first: int, second: int) -> list[PartChange]:
+def _differences(
+    query: Query, first: int, second: int, rows: list[Row]
+) -> list[tuple[Row, PartChange]]:
     ids = [row["subject"] for row in rows]
     olds, news = (states_at(query.connection, ids, position) for position in (first, second))
     found = []
     with query.reader() as reader:
-        for id in ids:
+        for row, id in zip(rows, ids, strict=True):
             old, new = olds.get(id), news.get(id)
             before, after, state = in_production(old), in_production(new), new or olds[id]
             if before == after and live_version(old) == live_version(new):
                 continue
             labels = (f"{state.label} at {position}" for position in (first, second))
             difference = compare(reader, before, after, *labels)
-            found.append(
-                PartChange(
-                    kind=state.stream_kind,
-                    name=state.label,
-                    id=id,
-                    change="changed" if before and after else "added" if after else "removed",
-                    previous_version=live_version(old),
-                    version=live_version(new),
-                    diff=difference.code,
-                    properties=difference.properties,
-                )
+            change = PartChange(
+                kind=state.stream_kind,
+                name=state.label,
+                id=id,
+                change="changed" if before and after else "added" if after else "removed",
+                previous_version=live_version(old),
+                version=live_version(new),
+                diff=difference.code,
+                properties=difference.properties,
             )
+            found.append((row, change))
     return found
 
 
@@ -134,15 +133,19 @@ def _position(query: Query, moment: str | None, field: str) -> int:
 
 def _sifted(
     candidates: Callable[[Paging], Page[Any]],
-    sift: Callable[[list[Row]], list[Any]],
+    order: Keyset,
+    sift: Callable[[list[Row]], Iterable[tuple[Row, Any]]],
     paging: Paging,
 ) -> Page[Any]:
     """A full page, from candidates of which only some make an item."""
     items: list[Any] = []
     while True:
         page = candidates(paging)
-        kept = sift(page.items)
-        items += kept
-        paging = Paging(paging.limit - len(kept), page.next)
-        if not (paging.limit and paging.cursor):
+        for row, item in sift(page.items):
+            items.append(item)
+            if len(items) == paging.limit:
+                cursor = order.page(page.items, page.items.index(row) + 1).next
+                return page.replace(items=items, next=cursor or page.next)
+        if not page.next:
             return page.replace(items=items)
+        paging = paging._replace(cursor=page.next)

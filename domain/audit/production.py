@@ -4,12 +4,26 @@ from domain.kernel.aggregates import Aggregate
 from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Credential
 from domain.projects.project import Project
+from domain.tasks import events as e
 from domain.tasks.diffs import Snapshot, comparable
 from domain.tasks.task import Task
 from domain.triggers.trigger import Trigger
-from domain.workflows.workflow import Workflow
+from domain.workflows.workflow import (
+    Workflow,
+    WorkflowCreated,
+    WorkflowSaved,
+    WorkflowSubmitted,
+    WorkflowTasksChanged,
+)
 
 SCRIPT = "script.digest"
+
+# Events that tasks and workflows have many of, and that leave production as it was.
+BESIDE_PRODUCTION = (
+    *(e.TaskCreated, e.TaskSaved, e.TaskRolledBack, e.TaskSubmitted, e.TaskLinked),
+    *(e.TaskLocked, e.TaskUnlocked, e.VersionDescribed, e.TicksSkipped),
+    *(WorkflowCreated, WorkflowSaved, WorkflowTasksChanged, WorkflowSubmitted),
+)
 
 
 def live_version(state: Aggregate | None) -> str | None:
