@@ -1,8 +1,11 @@
 """Arranging instances: as a grid of tasks by runs, and as bars on a time axis."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from api.console.layout import Drawing
 
 Document = dict[str, Any]
 
@@ -42,6 +45,23 @@ def columns_of(instances: Sequence[Document], is_cut_short: bool) -> list[Column
         )
         for (run, tick), group in reversed(groups.items())
     ]
+
+
+def rows_of(
+    columns: Sequence[Column], drawing: Drawing | None
+) -> Iterator[tuple[str, str, list[tuple[str, str, int | str]]]]:
+    """A task's address for a URL, its name, and its cells. Tasks come in their graph's order."""
+    drawn = [node["task"] for node, _ in drawing.boxes] if drawing else []
+    for task in dict.fromkeys([*drawn, *(task for column in columns for task in column.cells)]):
+        cells = [_cell(column.cells.get(task)) for column in columns]
+        yield quote(task), task.partition(".")[2] or task, cells
+
+
+def _cell(instance: Document | None) -> tuple[str, str, int | str]:
+    if instance is None:
+        return "", "", ""
+    attempts = instance["attempts"]
+    return instance["id"], instance["state"], attempts if attempts > 1 else ""
 
 
 def _seconds_spanned(instances: Sequence[Document]) -> float:

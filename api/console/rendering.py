@@ -11,9 +11,11 @@ from api.console.protection import HEADERS
 
 async def rendered(template: str, values: dict[str, Any], status: int = 200) -> Response:
     def render() -> str:
-        from api.console.templating import TEMPLATES
+        from api.console.templating import TEMPLATES, compile_the_rest
 
-        return TEMPLATES.get_template(f"{template}.html").render(values)
+        html = TEMPLATES.get_template(f"{template}.html").render(values)
+        compile_the_rest()
+        return html
 
     html = await asyncio.to_thread(render)
     return HTMLResponse(html, status, HEADERS | {"Cache-Control": "no-store"})

@@ -2,16 +2,18 @@
 
 import json
 from datetime import datetime
+from functools import cache
+from threading import Thread
 from typing import Any
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from jinja2 import ChainableUndefined, Environment, PackageLoader, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from api.console import assets
-from api.console.charts import gantt
+from api.console import assets, wording
+from api.console.boxes import boxes_of
+from api.console.charts import gantt, rows_of
 from api.console.highlighting import highlighted
 from api.console.layout import laid_out
 
@@ -24,29 +26,14 @@ class _Templates(Environment):
         return super().getattr(obj, attribute)
 
 
-def instant(time: str | datetime) -> datetime:
-    return datetime.fromisoformat(time) if isinstance(time, str) else time
-
-
 @pass_context
 def local(context: Context, time: str | datetime, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return instant(time).astimezone(ZoneInfo(context["project"]["timezone"])).strftime(pattern)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{max(seconds, 0) * 1000:.0f} ms"
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    return wording.local(time, context["project"]["timezone"], pattern)
 
 
 @pass_context
 def took(context: Context, start: str | None, end: str | None) -> str:
-    if not start:
-        return ""
-    return duration((instant(end or context["now"]) - instant(start)).total_seconds())
+    return wording.took(start, end, context["now"])
 
 
 def plain(value: Any) -> str:
@@ -90,15 +77,33 @@ TEMPLATES = _Templates(
     auto_reload=False,
 )
 TEMPLATES.globals.update(
-    static=assets.address(), here=here, took=took, laid_out=laid_out, gantt=gantt
+    static=assets.address(),
+    here=here,
+    took=took,
+    address_of=wording.address,
+    laid_out=laid_out,
+    boxes_of=boxes_of,
+    gantt=gantt,
+    rows_of=rows_of,
 )
 TEMPLATES.filters.update(
     local=local,
-    duration=duration,
+    duration=wording.duration,
     plain=plain,
     with_code=with_code,
     highlighted=highlighted,
     schedule=schedule_in_words,
     indented=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
-    words=lambda name: str(name).removeprefix("flowledger.").replace("_", " "),
+    words=wording.words,
 )
+
+
+@cache
+def compile_the_rest() -> None:
+    """Once, in the background: compiling a page's templates takes longer than serving it."""
+
+    def compile_all() -> None:
+        for name in TEMPLATES.list_templates():
+            TEMPLATES.get_template(name)
+
+    Thread(target=compile_all, name="templates", daemon=True).start()

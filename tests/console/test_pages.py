@@ -96,6 +96,8 @@ def test_a_form_loses_no_setting():
         [(0, 1), (1, 2), (0, 2), (0, 2), (4, 5), (6, 6)],
         [(0, 1), (1, 2), (2, 0)],
         [(n // step, n) for n in range(1, 300) for step in (2, 3)],
+        [(a, b) for b in range(30) for a in range(b)],
+        [(n - step, n) for n in range(150) for step in (1, 2) if n % 3 >= step],
     ],
 )
 def test_no_two_boxes_overlap_and_arrows_point_right(pairs):

@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from api.console.visit import Values, Visit, page
+from domain.audit.production import BESIDE_PRODUCTION
 
 _PERIOD = ("from", "to")
-# These leave production as it was, so the time control does not stop at them.
-_OF_DRAFTS = ("created", "saved", "locked", "unlocked", "rolled_back", "tasks_changed")
+_NO_STOPS = {each.event_type for each in BESIDE_PRODUCTION}
 
 
 @page("/log", "audit/log")
@@ -28,7 +28,7 @@ async def moment(visit: Visit) -> Values:
     tasks = {part["name"]: part for part in found["items"]}
     recent = await visit.items("history", type="task.*,workflow.*", limit=200)
     # A command's events share their time. Only its last one is a moment that anyone saw.
-    stops = {each["time"]: each for each in reversed(recent) if not _is_of_draft(each)}
+    stops = {each["time"]: each for each in reversed(recent) if each["type"] not in _NO_STOPS}
     until = {"to": visit.args.get("as_of")}
     return {
         "found": found,
@@ -37,10 +37,6 @@ async def moment(visit: Visit) -> Values:
         "stops": [each["position"] for each in stops.values()],
         "latest": next(iter((await visit.attempt("history", limit=1, **until))["items"]), None),
     }
-
-
-def _is_of_draft(operation: Values) -> bool:
-    return operation["type"].rpartition(".")[2] in _OF_DRAFTS
 
 
 def _edges_into(part: Values, tasks: dict[str, Values]) -> list[Values]:

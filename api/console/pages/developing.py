@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from api.console.definitions import WORKFLOW_FIELDS, for_editing
+from api.console.layout import MOST_DRAWN
 from api.console.visit import Values, Visit, page
 from domain.task_types.registry import public_types
 
@@ -34,12 +35,20 @@ async def files(visit: Visit) -> Values:
     return {"found": found, "root": root, "types": list(public_types())}
 
 
+async def graph_of(visit: Visit, workflow: Values, **query: object) -> Values | None:
+    """None if it could not be drawn anyway."""
+    if workflow["task_count"] > MOST_DRAWN:
+        return None
+    return dict(await visit.get("workflows", workflow["id"], "graph", **query))
+
+
 @page("/workflows/{name}/canvas", "develop/canvas")
 async def canvas(visit: Visit, name: str) -> Values:
     levels = 0 if "alone" in visit.args else 1
+    workflow = await visit.get("workflows", name)
     return {
-        "workflow": await visit.get("workflows", name),
-        "graph": await visit.get("workflows", name, "graph", view="draft", up=levels, down=levels),
+        "workflow": workflow,
+        "graph": await graph_of(visit, workflow, view="draft", up=levels, down=levels),
         "types": list(public_types()),
     }
 

@@ -4,6 +4,7 @@ from asyncio import gather
 from collections import defaultdict
 
 from api.console.charts import columns_of, most_urgent
+from api.console.pages.developing import graph_of
 from api.console.visit import MOST, Values, Visit, page
 
 GRID_COLUMNS = 40
@@ -23,9 +24,11 @@ async def workflows(visit: Visit) -> Values:
 async def grid(visit: Visit, name: str) -> Values:
     workflow = await visit.get("workflows", name)
     limit = min(MOST, max(workflow["task_count"], 1) * GRID_COLUMNS)
-    found = await visit.listing("instances", by=("to",), workflow=name, kind=_FOLLOWED, limit=limit)
+    found, graph = await gather(
+        visit.listing("instances", by=("to",), workflow=name, kind=_FOLLOWED, limit=limit),
+        graph_of(visit, workflow, up=0, down=0),
+    )
     columns = columns_of(found["items"], bool(found["next"]))[-GRID_COLUMNS:]
-    graph = await visit.get("workflows", name, "graph", up=0, down=0)
     states = _states(list(columns[-1].cells.values())) if columns else {}
     return {
         "workflow": workflow,

@@ -1,0 +1,56 @@
+"""What each box of a graph says. For a thousand, a template would take ten times as long."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from api.console.layout import Drawing
+from api.console.wording import address, took, words
+
+
+class Box(NamedTuple):
+    task: str
+    classes: str
+    place: str
+    href: str
+    name: str
+    note: str
+
+
+def boxes_of(
+    drawing: Drawing,
+    states: Mapping[str, dict[str, Any]],
+    within: str | None,
+    current: str | None,
+    home: str,
+    now: datetime,
+) -> Iterator[Box]:
+    for node, (x, y) in drawing.boxes:
+        task = node["task"]
+        workflow, _, name = task.rpartition(".")
+        if instance := states.get(task):
+            state, href = instance["state"], f"{home}/instances/{instance['id']}"
+            lasted = took(instance["started_at"], instance["ended_at"], now)
+        else:
+            state, href, lasted = _state_at_rest(node), address(home, "tasks", task), ""
+        is_outside = bool(within) and (node.get("workflow") != within or ":" in task)
+        origin = workflow if is_outside or not within else ""
+        notes = (origin, node.get("type"), words(state), lasted, node.get("note"))
+        yield Box(
+            task,
+            f"is-{state or 'plain'}{' outside' * is_outside}{' current' * (task == current)}",
+            f"{x:g} {y:g}",
+            node.get("href") or href,
+            _cut(name, 19),
+            _cut(" · ".join(filter(None, notes)), 27),
+        )
+
+
+def _state_at_rest(node: dict[str, Any]) -> str:
+    if node.get("frozen"):
+        return "frozen"
+    return "not_live" if node.get("in_production") is False else ""
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
