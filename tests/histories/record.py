@@ -2,7 +2,7 @@
 
     uv run pytest -p tests.histories.record [the tests that produce it]
 
-To record everything anew, empty the folder `recorded` first. Do that only before a release.
+It only adds recordings. Those that exist stand for users' stored data, and stay for ever.
 """
 
 import os

@@ -177,7 +177,7 @@ def upstream(
 
 @task.listing
 def variables(cli: Session, name: str, *, view: View = None) -> None:
-    """List the variables in its code, and where each gets its value."""
+    """List the ${…} variables in its code, and where each gets its value."""
     cli.table(cli.page("tasks", name, "variables", view=view), "name", "source", "value")
 
 

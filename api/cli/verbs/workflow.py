@@ -104,7 +104,9 @@ def schedule(
     from api.cli.files.definitions import schedule_from
 
     body = {"schedule": schedule_from(schedule), "reset_tasks": reset_tasks}
-    cli.done(cli.put("workflows", name, "schedule", **body), "Saved the schedule of {name}.")
+    cli.done(
+        cli.put("workflows", name, "schedule", **body), "Saved it. Submit {name} to put it live."
+    )
 
 
 @workflow.command
