@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
-from commands.instances.dispatch import Claim, claim_one
+from commands.instances.assignments import Assignment
+from commands.instances.dispatch import claim_one
 from commands.work import Reader, Work
 from domain.access.actors import WORKER
+from domain.instances.events import InstanceStarted
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict
 from infra.execution.jobs import job_for
 from infra.execution.passes import Permit
+from infra.execution.regranting import assignment_again, command_that_ended, last_start_by
 from infra.execution.renewals import renew
 from infra.execution.results import record, report_of, result_of_error
 from infra.ledger.batch import Command, Done, T
@@ -18,6 +21,8 @@ from infra.logs import store_chunk
 from infra.remote import protocol as p
 from infra.services import Services
 
+MOST_ROUNDS = 4
+
 
 class RemoteWork:
     def __init__(self, services: Services) -> None:
@@ -25,30 +30,37 @@ class RemoteWork:
         self._passes = services.passes
 
     async def claim(self, request: p.Claim) -> p.Granted:
-        ticket, claims = self._passes.ticket(request.token), list[Claim]()
+        ticket, claims = self._passes.ticket(request.token), list[Assignment | None]()
 
         def spend(work: Work) -> bytes:
             claims.append(_claim(work, request.worker, ticket.group))
-            return b""
+            return f"{request.nonce} {work.command_id}".encode()
 
         once = Idempotency(f"{WORKER.name}/{ticket.id}", fingerprint="")
         done = await self._services.bus.submit(Command(WORKER, spend, idempotency=once))
-        return await self._grant(
-            None if done.repeated else claims[-1], request.worker, ticket.group
-        )
+        if not done.repeated:
+            return await self._grant(claims[-1], ticket.group)
+        nonce, _, command_id = done.value.decode().partition(" ")
+        if nonce != request.nonce:
+            return p.Granted()
+        return await self._grant_again(command_id, ticket.group)
 
     async def report(self, request: p.Ended) -> p.Granted:
         permit, worker = self._passes.permit(request.token), request.next_for
         result = report_of(permit.attempt, request.result, request.log_hash, request.log_size)
 
-        def report_and_claim(work: Work) -> Claim | None:
+        def report_and_claim(work: Work) -> tuple[bool, Assignment | None]:
             record(work, permit.instance, result)
-            is_first_report = bool(work.recorded)
+            is_first = bool(work.recorded)
             work.settle()
-            return _claim(work, worker, permit.group) if worker and is_first_report else None
+            return is_first, _claim(work, worker, permit.group) if worker and is_first else None
 
-        claimed = (await self._submit(report_and_claim)).value
-        return await self._grant(claimed, worker, permit.group) if worker else p.Granted()
+        is_first, claimed = (await self._submit(report_and_claim)).value
+        if is_first or worker is None:
+            return await self._grant(claimed, permit.group)
+        reads = self._services.reads
+        first = await reads.run(lambda _: command_that_ended(reads.ledger, permit))
+        return await self._grant_again(first, permit.group) if first else p.Granted()
 
     async def append_log(self, chunk: p.LogChunk) -> p.Message:
         instance, attempt, _ = permit = self._passes.permit(chunk.token)
@@ -68,12 +80,20 @@ class RemoteWork:
         )
         return p.Renewed(kill=list(doomed))
 
-    async def _grant(self, claimed: Claim | None, worker: p.Claimant, group: str) -> p.Granted:
-        while claimed and claimed.ask_again and not claimed.assignments:
-            claimed = (await self._submit(partial(_claim, worker=worker, group=group))).value
-        if not (claimed and claimed.assignments):
+    async def _grant_again(self, command_id: str, group: str) -> p.Granted:
+        """What that command claimed, if its worker asks again because the reply was lost."""
+        reads = self._services.reads
+        start = await reads.run(partial(last_start_by, reads.ledger, command_id=command_id))
+        if start is None:
             return p.Granted()
-        [assignment] = claimed.assignments
+        attempt = (start.subject, start.event_as(InstanceStarted).attempt)
+        await reads.run(partial(renew, attempts=[attempt]))  # the worker counts its lease from now
+        again = await self._submit(partial(assignment_again, start=start))
+        return await self._grant(again.value, group)
+
+    async def _grant(self, assignment: Assignment | None, group: str) -> p.Granted:
+        if assignment is None:
+            return p.Granted()
         id, attempt = assignment.instance.id, assignment.instance.attempts
         try:
             job = await job_for(self._services, assignment)
@@ -97,8 +117,14 @@ class RemoteWork:
         return await self._services.bus.submit(Command(WORKER, handle))
 
 
-def _claim(work: Work, worker: p.Claimant, group: str) -> Claim:
-    return claim_one(work, worker.name, worker.slots, group)
+def _claim(work: Work, worker: p.Claimant, group: str) -> Assignment | None:
+    """All in one command, by which a repeat finds it. What is left is offered by a new ticket."""
+    for _ in range(MOST_ROUNDS):
+        claimed = claim_one(work, worker.name, worker.slots, group)
+        if claimed.assignments or not claimed.ask_again:
+            return next(iter(claimed.assignments), None)
+        work.settle()
+    return None
 
 
 def _is_running(instance: Instance, permit: Permit) -> bool:

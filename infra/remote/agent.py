@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
@@ -15,6 +15,8 @@ from infra.worker.jobs import Result
 from infra.worker.local import LocalWorker
 
 log = logging.getLogger(__name__)
+
+CLAIM_PATIENCE = 10  # seconds; another server can then repeat the grant within its lease
 
 _STOPPED = Result.without_exit("lost", "Its worker was stopped while it was running.")
 
@@ -32,10 +34,12 @@ class Agent:
 
     async def use(self, ticket: str) -> None:
         """Each result claims the next job, so one ticket lasts until the queue is empty."""
+        if self.draining:
+            return
         try:
-            asked_at, claim = time.monotonic(), p.Claim(token=ticket, worker=self._me)
-            grant = (
-                None if self.draining else (await self._link.ask("/claim", claim, p.Granted)).grant
+            claim = p.Claim(token=ticket, worker=self._me)
+            grant, asked_at = await self._ask_for_work(
+                "/claim", claim, CLAIM_PATIENCE, lambda: self.draining
             )
             while grant:
                 with self._holding(grant):
@@ -84,15 +88,20 @@ class Agent:
         )
 
     async def _report(self, ended: p.Ended, grant: p.Grant) -> tuple[p.Grant | None, float]:
-        """The next lease counts from the try that was answered, or an outage would use it up."""
+        patience = grant.lease_seconds / 3
+        return await self._ask_for_work("/result", ended, patience, lambda: self._abandoning)
+
+    async def _ask_for_work(
+        self, path: str, message: p.Message, patience: float, until: Callable[[], bool]
+    ) -> tuple[p.Grant | None, float]:
+        """The lease counts from the try that was answered, or an outage would use it up."""
         tries = [time.monotonic()]
 
         def gives_up() -> bool:
             tries[0] = time.monotonic()
-            return self._abandoning
+            return until()
 
-        patience = grant.lease_seconds / 3
-        granted = await self._link.insist("/result", ended, p.Granted, patience, gives_up)
+        granted = await self._link.insist(path, message, p.Granted, patience, gives_up)
         return granted.grant, tries[0]
 
     async def _insist(self, path: str, message: p.Message, answer: type[M], grant: p.Grant) -> M:

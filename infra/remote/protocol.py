@@ -1,5 +1,6 @@
 """What a remote worker and a server say to each other. Both are this program, of one version."""
 
+import secrets
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -21,6 +22,8 @@ class Claimant(Message):
 class Claim(Message):
     token: str
     worker: Claimant
+    nonce: str = Field(default_factory=secrets.token_hex, pattern=r"^\w{1,64}$")
+    """It tells a repeat, which gets the same grant, from another use of the ticket."""
 
 
 class Grant(Message):

@@ -4,6 +4,7 @@ import asyncio
 from types import SimpleNamespace
 
 import httpx
+import pytest
 
 from commands.instances import dispatch
 from domain.access.actors import WORKER
@@ -16,7 +17,7 @@ from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
 from infra.remote import agent
 from infra.remote import protocol as p
-from infra.remote.link import Link
+from infra.remote.link import Link, NoAnswer
 from infra.services import Services
 from infra.settings import Settings
 from infra.worker.jobs import Job, Result
@@ -114,3 +115,36 @@ def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monk
     asyncio.run(agent.Agent(link, SimpleNamespace(run=run), me).use("ticket"))
 
     assert leases_left == [24, 24]
+
+
+@pytest.mark.parametrize("lost", ["/claim", "/result"])
+def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeypatch, lost):
+    server = start_server(celery_broker_url=redis.url)
+    tasks = {name: shell("echo ${who}", params={"who": "all"}) for name in "ab"}
+    server.admin.apply("w", tasks | {"join": {"type": "virtual"}}, type="manual")
+    run = server.admin.post("workflows/w/run", {"params": {"who": "a; b"}})["id"]
+    ask, losses, jobs = Link.ask, [lost], []
+
+    async def ask_and_lose(link, path, *rest):
+        answer = await ask(link, path, *rest)
+        if path in losses:
+            raise NoAnswer(losses.pop())
+        return answer
+
+    async def run_job(job, on_log):
+        jobs.append(job)
+        return SUCCESS
+
+    async def work():
+        link, me = Link([server.url]), p.Claimant(name="w", slots=1)
+        worker = SimpleNamespace(run=run_job, renew=lambda *_: None)
+        await agent.Agent(link, worker, me).use(redis.take_ticket("flowledger.tasks.default"))
+        await link.close()
+
+    monkeypatch.setattr(Link, "ask", ask_and_lose)
+    monkeypatch.setattr("infra.remote.link.RETRY_PAUSE", 0)
+    asyncio.run(work())
+
+    assert [(job.env["who"], job.env["attempt"]) for job in jobs] == [("a; b", "1")] * 2
+    assert jobs[0].code == jobs[1].code and "a; b" not in jobs[0].code
+    assert server.admin.finished(run)["state"] == "succeeded"
