@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from fastapi import Response
+from pydantic import Field
 
 from api.http.calls import Call, Query
 from api.http.finding import current
@@ -13,6 +14,7 @@ from commands.resources import files
 from commands.runs import starting
 from commands.work import Work
 from domain.kernel.names import FolderPath, Prose
+from domain.parameters.values import ParamName
 from domain.resources.resource import (
     FileName,
     Resource,
@@ -37,6 +39,7 @@ BYTES = "application/octet-stream"
 class ScriptCode(Reason):
     type: ScriptType
     code: Code
+    source: ParamName | None = Field(None, description="Where a SQL script runs alone.")
     folder: FolderPath | None = None
     description: Prose | None = None
 

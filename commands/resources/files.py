@@ -6,7 +6,7 @@ from domain.access.actors import Permission
 from domain.kernel.errors import NotFound
 from domain.kernel.names import normalized
 from domain.kernel.versions import version_after
-from domain.resources.resource import VersionedFile, blob_key, content_digest
+from domain.resources.resource import Script, VersionedFile, blob_key, content_digest
 from domain.tasks.definition import split_pin
 
 F = TypeVar("F", bound=VersionedFile)
@@ -42,7 +42,7 @@ def blob(reader: Reader, digest: str) -> bytes:
 def save(
     work: Work, kind: type[F], project_name: str, name: str, content: bytes, **fields: Any
 ) -> F:
-    """`fields` hold its digest, and any of its folder, description and type."""
+    """`fields` hold its digest, and any of its folder, description, type and source."""
     project = authorize(work, project_name, Permission.EDIT)
     id = kind.id_of(project.name, name)
     old = work.get(kind, id)
@@ -51,6 +51,8 @@ def save(
         return old
     store_blob(work, content, given["digest"])
     given.setdefault("folder", old.folder if old else "")
+    if isinstance(old, Script) and not old.deleted and given["type"] == "sql":
+        given.setdefault("source", old.source)
     version = version_after(old.version if old else None, "v")
     event = kind.saved(name=name, version=version, size=len(content), **given)
     return work.create_or_record(kind, id, event, project.name)

@@ -87,14 +87,19 @@ def run_script(
 ) -> Run:
     project = authorize(work, project_name, Permission.EDIT)
     script = file_named(work, Script, project.name, name)
+    on_source = {"source": script.source} if script.type == "sql" else {}
+    if None in on_source.values():
+        raise Conflict(f"{script.name} is SQL, and has no data source. Save it with a source.")
     draft = Submission(
         version=script.version,
         saved_as=script.version,
-        definition=TaskDefinition(type=script.type),
+        definition=TaskDefinition.model_validate({"type": script.type, **on_source}),
         authors=(work.actor.name,),
         inherited=Inherited(),
         script=PinnedFile(version=script.version, digest=script.digest),
     )
+    _require_development(work, project, script.name, draft.definition)
+    refuse_any(Problem(text, (field,)) for field, text in missing_settings(work, project, draft))
     return run_drafts(work, project, None, {script.id: script.name}, {script.id: draft}, at, params)
 
 
@@ -158,17 +163,23 @@ def run_drafts(
     return created
 
 
-def _debug_problems(
-    reader: Reader, project: Project, task: Task, draft: Submission
-) -> list[Problem]:
-    definition = draft.definition
+def _require_development(
+    reader: Reader, project: Project, user: str, definition: TaskDefinition
+) -> None:
     for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for found in filter(None, (reader.named(kind, project.name, name) for name in names)):
             if not found.development:
                 raise Forbidden(
-                    f"{task.name} uses the {kind.stream_kind} {found.name}, and debug runs get "
+                    f"{user} uses the {kind.stream_kind} {found.name}, and debug runs get "
                     "only those marked for development."
                 )
+
+
+def _debug_problems(
+    reader: Reader, project: Project, task: Task, draft: Submission
+) -> list[Problem]:
+    definition = draft.definition
+    _require_development(reader, project, task.name, definition)
     missing = list(missing_settings(reader, project, draft))
     own = [Problem(message, (field,), task.name) for field, message in missing]
     if isinstance(settings := definition.settings, Unusable):

@@ -64,14 +64,16 @@ def fill_copies(
 
 
 def _with_downstream(reader: Reader, root: Task) -> list[Task]:
-    found, seen = [root], {root.id}
-    for task in found:
-        for other in reader.load_all(Task, reader.scan(MENTIONS, task.id)):
-            is_after = task.id in other.draft.links.values()
-            if is_after and other.project == root.project and other.id not in seen:
-                seen.add(other.id)
-                found.append(other)
-    return found
+    found, upstream_ids, followed = {root.id: root}, [root.id, root.workflow_id], set[str]()
+    for id in upstream_ids:
+        if id is None or id in followed:
+            continue
+        followed.add(id)
+        for other in reader.load_all(Task, reader.scan(MENTIONS, id)):
+            if id in other.draft.links.values() and other.project == root.project:
+                found[other.id] = other
+                upstream_ids += (other.id, other.workflow_id)
+    return list(found.values())
 
 
 def _free_name(reader: Reader, task: Task, suffix: str) -> str:

@@ -13,7 +13,7 @@ from domain.kernel.versions import MakesVersion, number_of
 
 FILES_IN: Index = Index("files_in")  # project → the ids of its resources and scripts
 
-ScriptType = Literal["shell", "python"]
+ScriptType = Literal["shell", "python", "sql"]
 FileName = Annotated[str, AfterValidator(lambda text: checked_name(text, also="."))]
 
 
@@ -38,6 +38,8 @@ class ResourceDeleted(FileDeleted, name="resource.deleted"):
 
 class ScriptSaved(FileSaved, name="script.saved"):
     type: ScriptType
+    source: str | None = None
+    """The data source on which SQL runs alone."""
 
 
 class ScriptDeleted(FileDeleted, name="script.deleted"):
@@ -89,6 +91,7 @@ class Script(VersionedFile, stream="script"):
     saved, removed = ScriptSaved, ScriptDeleted
 
     type: ScriptType
+    source: str | None = None
 
 
 def content_digest(content: bytes) -> str:

@@ -143,6 +143,18 @@ def test_a_copy_of_a_chain_crosses_workflows_and_keeps_folders(api):
     api.post("tasks/w.a/copy", {"suffix": "2"}, expect=409)
 
 
+def test_a_copy_of_a_chain_follows_an_edge_to_a_whole_workflow(api):
+    api.apply("w", {"a": shell(), "other": shell()})
+    api.apply("x", {"b": shell(after=[{"workflow": "w"}]), "c": shell(after=["b"])})
+
+    api.post("tasks/w.a/copy", {"suffix": "2"})
+
+    copies = {t["name"] for t in api.items("tasks") if t["name"].endswith("2")}
+    assert copies == {"a2", "b2", "c2"}
+    assert api.get("tasks/x.b2")["definition"]["after"] == [{"workflow": "w"}]
+    assert api.get("tasks/x.c2")["definition"]["after"] == ["b2"]
+
+
 def test_a_copy_does_not_name_a_task_of_a_hidden_project(api):
     id = api.new_project().put("tasks/merger", shell())["id"]
     ana = api.new_user("developer")
@@ -199,3 +211,19 @@ def test_a_script_runs_alone(api):
 
     [instance] = api.items("instances", run=run["id"])
     assert api.get(f"instances/{instance['id']}/log") == "世界\n"
+
+
+def test_a_sql_script_runs_alone_on_its_source_and_in_a_task_on_the_tasks(api, tmp_path):
+    api.put("sources/dev", {"url": f"sqlite:///{tmp_path}/dev.db", "development": True})
+    api.put("sources/live", {"url": f"sqlite:///{tmp_path}/live.db"})
+    script = {"type": "sql", "code": "select file from pragma_database_list"}
+    for source, status in ((None, 409), ("live", 403), ("absent", 422)):
+        api.put("scripts/where", script | {"source": source})
+        api.post("scripts/where/run", expect=status)
+    api.put("scripts/where", script | {"source": "dev"})
+    api.put("scripts/where", script | {"code": script["code"] + " limit 1"})
+    api.apply("w", {"a": {"type": "sql", "script": "where", "source": "live"}})
+
+    for run, file in ((api.post("scripts/where/run"), "dev.db"), (api.run("w"), "live.db")):
+        [instance] = api.items("instances", run=api.finished(run["id"])["id"])
+        assert api.get(f"instances/{instance['id']}")["outputs"]["file"].endswith(file)
