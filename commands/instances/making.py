@@ -1,10 +1,10 @@
 """Bringing an instance into being, already placed."""
 
-import logging
 from datetime import datetime
 from typing import Any
 
 from commands.access.authorization import project_of
+from commands.instances.faults import log_as_one_tasks_fault
 from commands.instances.needs import wait_of
 from commands.work import Reader, Work
 from domain.instances.events import InstanceCreated, InstanceFailed
@@ -15,8 +15,6 @@ from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
-
-log = logging.getLogger(__name__)
 
 
 def hold_on(reader: Reader, task: Task) -> Hold | None:
@@ -48,8 +46,8 @@ def create_placed(work: Work, project: str, event: InstanceCreated) -> Instance:
     id = work.new_id(Instance)
     try:
         wait = None if event.hold else wait_of(work, Instance.of(id, project, event, work.now, 0))
-    except Exception:  # one task's fault must not hold up those that are made with it
-        log.exception("The instance %s of %s cannot be placed.", id, event.task)
+    except Exception as error:  # one task's fault must not hold up those that are made with it
+        log_as_one_tasks_fault(work, error, f"The instance {id} of {event.task} cannot be placed.")
         return fail_for_a_fault(work, work.create(Instance, id, event, project), UNPLACEABLE)
     return work.create(Instance, id, event.replace(waits_for=wait) if wait else event, project)
 

@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from commands.instances.slots import Slots
+from commands.instances.planned_slots import PlannedSlots
 from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
 from commands.triggers.awaiting import trigger_waits
 from commands.work import Reader
 from domain.children.family import child_slot, start_key, subtask_step
 from domain.instances.cursors import tick_before
+from domain.instances.events import InstanceCreated, Kind
 from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
 from domain.instances.waits import Cause, Wait
 from domain.kernel.errors import Invalid
@@ -57,6 +58,15 @@ def ticks_in_window(
     return expected_ticks(edge.window, own, at, history_of(reader, upstream))
 
 
+def supposed_instance(reader: Reader, task: Task, at: datetime, kind: Kind, run: str) -> Instance:
+    """One of the production version that is not made, for asking what it would wait for."""
+    assert task.live
+    event = InstanceCreated(
+        task=task.name, task_id=task.id, kind=kind, run=run, scheduled_at=at, **task.live.queueing
+    )
+    return Instance.of(f"{run}/{tick_slot(task.id, at)}", task.project, event, reader.now, 0)
+
+
 def upstream_tasks(reader: Reader, edge: Edge, id: str) -> list[Task]:
     return [reader.load(Task, id)] if edge.task else production_tasks(reader, id)
 
@@ -73,7 +83,7 @@ class Needs:
         self._instance = instance
         self._version = version_of(reader, instance)
         self._run = run or reader.load(Run, instance.run)
-        self._slots = Slots(reader, self._run)
+        self._slots = PlannedSlots(reader, self._run)
 
     def __iter__(self) -> Iterator[Need]:
         yield from self._predecessor()

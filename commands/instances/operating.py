@@ -6,6 +6,7 @@ from typing import Literal
 
 from commands.access.authorization import authorize, may, may_read
 from commands.children.family import require_a_place
+from commands.instances.deadlocks import untangle_reruns
 from commands.instances.downstream import downstream_of
 from commands.instances.freezing import frozen_notes
 from commands.instances.making import hold_on
@@ -66,6 +67,7 @@ def rerun(
     below = _started_downstream(work, selected) if downstream else []
     # Whatever their order, none starts early: a claim checks its upstreams again.
     done = _on_each(work, selected + below, lambda each: _rerun(work, each, version), partial)
+    untangle_reruns(work, done)
     if below:
         work.notes.append(f"Downstream: instances of {listed(each.task for each in below)}.")
     task_ids = dict.fromkeys(each.task_id for each in done if each.kind != "debug")

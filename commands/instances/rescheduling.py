@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from commands.access.authorization import project_of
 from commands.instances.versions import history_of, timetable_of
-from commands.instances.waking import review_waits_around, unstarted
+from commands.instances.waking import review_waits_around, take_production_version, unstarted
 from commands.work import Reader, Work, policy
 from domain.instances import decisions
 from domain.instances.cursors import (
@@ -16,7 +16,6 @@ from domain.instances.cursors import (
     tick_after,
     tick_before,
 )
-from domain.instances.events import InstanceRegenerated
 from domain.instances.instance import SLOTS, UNSTARTED, Instance, tick_slot
 from domain.kernel.aggregates import Change
 from domain.projects.calendars import CalendarSet, NamedCalendar
@@ -62,8 +61,7 @@ def regenerate(work: Work, task: Task, take_new_version: bool = True) -> None:
         if history is None or tick_after(history, at - INSTANT) != at:
             work.record(instance, decisions.skip(instance, "The schedule no longer has this tick."))
         elif take_new_version and instance.version != task.live.version:
-            new = task.live.queueing
-            work.record(instance, [InstanceRegenerated(**instance.about, **new)])
+            take_production_version(work, instance, task)
 
 
 @policy(CalendarSet)

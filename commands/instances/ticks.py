@@ -1,13 +1,17 @@
 """Turning the passing of time into instances: exactly one for each tick of each task."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice, takewhile
 
 from commands.access.authorization import project_of
 from commands.installation.pausing import is_paused
+from commands.instances.faults import (
+    if_possible,
+    log_as_one_tasks_fault,
+    raise_if_the_ledger_is_lost,
+)
 from commands.instances.making import fail_for_a_fault, hold_on, make_instance
 from commands.instances.needs import wait_of
 from commands.instances.rescheduling import stop_ticking
@@ -29,8 +33,6 @@ SLICE = 400  # instances a command, so that other commands never wait long
 SKIPS_AN_INSTANCE = 20  # skipping this many ticks takes about as long as making one
 STOPPED = "Its schedule could not be followed. Take the task offline, and submit it, to resume."
 
-log = logging.getLogger(__name__)
-
 
 def advance_clock(work: Work) -> datetime | None:
     """Do one slice of what is due, and say when more will be."""
@@ -39,7 +41,8 @@ def advance_clock(work: Work) -> datetime | None:
     try:
         with _as_one(work):
             _use_ticks(work)
-    except Exception:  # one task's fault must not stop the clock for the rest
+    except Exception as error:  # one task's fault must not stop the clock for the rest
+        raise_if_the_ledger_is_lost(work, error)
         for each in _due(work, SLICE):
             _use_tick_alone(work, each)
     _ring_alarms(work)
@@ -73,12 +76,13 @@ def _use_tick_alone(work: Work, cursor: Cursor) -> None:
     try:
         with _as_one(work):
             _use_tick(work, task, cursor)
-    except Exception:
-        log.exception("The schedule of %s cannot be followed, and stops here.", task.address)
+    except Exception as error:
+        message = f"The schedule of {task.address} cannot be followed, and stops here."
+        log_as_one_tasks_fault(work, error, message)
         stop = TaskRescheduled(task=task.name, cursor=stop_ticking(work, task))
         with _as_one(work):
             work.record(task, [stop])
-        with suppress(Exception), _as_one(work):  # it may be the very thing that cannot be done
+        with if_possible(work), _as_one(work):  # it may be the very thing that cannot be done
             tick = cursor.next.tick
             instance = make_instance(work, _run_at(work, task, tick), task, tick)
             fail_for_a_fault(work, instance, STOPPED)
@@ -108,7 +112,7 @@ def _ring_alarms(work: Work) -> None:
     now = instant_key(work.now)
     alarms = islice(takewhile(lambda alarm: alarm.at <= now, work.scan(ALARMS)), SLICE)
     instances = work.load_all(Instance, [alarm.instance for alarm in alarms])
-    with suppress(Exception):  # placing each instance finds whose fault it is
+    with if_possible(work):  # placing each instance finds whose fault it is
         warm_instances(work, instances)
     for instance in instances:
         place_again(work, instance.id)

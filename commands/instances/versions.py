@@ -9,6 +9,7 @@ from commands.work import Reader
 from domain.children.versions import version_at
 from domain.instances.instance import Instance
 from domain.projects.calendars import NamedCalendar
+from domain.runs.run import Run
 from domain.schedules.definition import Schedule
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import Timetable, timetable, unscheduled
@@ -62,6 +63,16 @@ def history_of(reader: Reader, task: Task) -> ScheduleHistory:
         for since in (era.since, *(at for at in edits if not following or at < following.since)):
             eras.append((since, timetable(era.schedule, zone, calendar.dates_at(since))))
     return ScheduleHistory(eras)
+
+
+def planned_timetable(reader: Reader, task: Task, run: Run) -> Timetable:
+    """The task's schedule and calendar as they were in production when the run was made."""
+    made = run.created_position
+    live = [each for each in task.schedules if made is None or each.position < made]
+    schedule = live[-1].schedule
+    calendar = _calendar(reader, task.project, schedule)
+    dates = calendar.dates_at(run.created_at) if calendar else None
+    return timetable(schedule, str(schedule.timezone), dates)
 
 
 def _calendar(reader: Reader, project: str, schedule: Schedule) -> NamedCalendar | None:

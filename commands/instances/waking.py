@@ -1,8 +1,8 @@
 """Policies that look again at a waiting instance when what it waits on changes."""
 
-import logging
 from collections.abc import Iterable
 
+from commands.instances.faults import log_as_one_tasks_fault
 from commands.instances.making import UNPLACEABLE, fail_for_a_fault
 from commands.instances.needs import wait_of
 from commands.instances.versions import history_of, version_of
@@ -20,11 +20,14 @@ from domain.tasks.events import MovesCursor, TaskReleased, TaskTakenOffline
 from domain.tasks.task import DEPENDANTS, Task
 from domain.workflows.workflow import Workflow, WorkflowReleased
 
-log = logging.getLogger(__name__)
-
 
 def unstarted(reader: Reader, task: Task) -> list[Instance]:
     return reader.load_all(Instance, reader.scan(UNSTARTED, task.id))
+
+
+def take_production_version(work: Work, instance: Instance, task: Task) -> None:
+    assert task.live
+    work.record(instance, [InstanceRegenerated(**instance.about, **task.live.queueing)])
 
 
 def place_again(work: Work, instance_id: str) -> None:
@@ -34,8 +37,9 @@ def place_again(work: Work, instance_id: str) -> None:
         return
     try:
         events = _given_up(work, instance) or _placed(work, instance)
-    except Exception:  # one task's fault must not undo the tick or the result that woke it
-        log.exception("The instance %s of %s cannot be placed.", instance.id, instance.task)
+    except Exception as error:  # one task's fault must not undo the tick or result that woke it
+        message = f"The instance {instance.id} of {instance.task} cannot be placed."
+        log_as_one_tasks_fault(work, error, message)
         fail_for_a_fault(work, instance, UNPLACEABLE)
     else:
         work.record(instance, events)
@@ -133,8 +137,7 @@ def mend_orphaned_instances(work: Work, change: Change[Task]) -> None:
         lost = set(change.before.lost_upstreams) - {id for _, id in task.live.upstreams()}
         for instance in unstarted(work, task) if lost else ():
             if not (instance.draft_digest or instance.parent):
-                new = task.live.queueing
-                work.record(instance, [InstanceRegenerated(**instance.about, **new)])
+                take_production_version(work, instance, task)
                 work.afterwards(place_again, instance.id)
 
 

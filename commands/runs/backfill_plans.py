@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from commands.access.authorization import authorize, project_of
 from commands.instances.assignments import takes
 from commands.instances.freezing import frozen_notes
-from commands.instances.needs import Needs
+from commands.instances.needs import Needs, supposed_instance
 from commands.instances.versions import timetable_of
 from commands.runs.starting import require_declared
 from commands.tasks.candidates import declared_params
@@ -24,8 +24,6 @@ from commands.tasks.lookup import (
 )
 from commands.work import Reader
 from domain.access.actors import Permission
-from domain.instances.events import InstanceCreated
-from domain.instances.instance import Instance
 from domain.instances.waits import Wait
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.model import Model, Written
@@ -71,6 +69,8 @@ class Plan(NamedTuple):
     event: RunCreated
     instances: list[Planned]
     notes: list[str]
+    tasks: Sequence[Task]
+    """As they were when it was worked out."""
 
 
 class Previewed(Model):
@@ -128,10 +128,10 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
         params=request.params,
         backfill=backfill,
     )
-    run = Run(id="", project=project.name, created_by="", created_at=reader.now, **vars(event))
+    run = Run.supposed(project.name, event, reader.now)
     planned = _with_upstreams(reader, run, planned, request.missing_upstream == "include")
     notes = frozen_notes(reader, {item.task.id: item.task for item in planned}.values())
-    return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned, notes)
+    return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned, notes, tasks)
 
 
 def _unschedulable(tasks: Sequence[Task]) -> Iterator[Problem]:
@@ -199,14 +199,7 @@ def _remedy(gaps: set[Wait], include: bool) -> str:
 def _gaps(reader: Reader, run: Run, item: Planned) -> Iterator[Wait]:
     assert item.task.live
     if next(item.task.live.upstreams(), None):
-        event = InstanceCreated(
-            task=item.task.name,
-            task_id=item.task.id,
-            kind="backfill",
-            run=run.id,
-            scheduled_at=item.tick,
-            version=item.task.live.version,
-        )
-        for need in Needs(reader, Instance.of("", run.project, event, reader.now, 0), run):
+        instance = supposed_instance(reader, item.task, item.tick, "backfill", run.id)
+        for need in Needs(reader, instance, run):
             if need.wait and need.wait.cause not in ("upstream", "upstream_tick", "trigger"):
                 yield need.wait

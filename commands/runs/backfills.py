@@ -12,7 +12,7 @@ from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.instances import decisions
 from domain.instances.instance import SLOTS, UNFINISHED, WAITERS, Instance, tick_slot
-from domain.kernel.errors import NotFound
+from domain.kernel.errors import Conflict, NotFound
 from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run, RunCancelled, RunExtended
 from domain.tasks.task import Task
@@ -27,6 +27,9 @@ def slices_of(plan: Plan) -> list[bytes]:
 
 def start(work: Work, project_name: str, plan: Plan, slices: list[bytes]) -> Run:
     project = authorize(work, project_name, Permission.OPERATE)
+    for then, now in zip(plan.tasks, work.load_all(Task, plan.event.task_ids), strict=True):
+        if then.schedules != now.schedules:
+            raise Conflict(f"The schedule of {now.name} has just changed. Ask for it again.")
     run = work.create(Run, work.new_id(Run), plan.event, project.name)
     for number, content in enumerate(slices):
         work.attach(_slice_key(run, number * SLICE), content)

@@ -92,6 +92,8 @@ class Run(InProject, stream="run"):
     occurrence: str | None = None
     created_by: str
     created_at: datetime
+    created_position: int | None = None
+    """None for one that is only supposed."""
     made: int = 0
     cancelling: bool = False
     cancelled: bool = False
@@ -100,7 +102,14 @@ class Run(InProject, stream="run"):
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
-        return cls.made_by(fact, created_by=fact.actor, created_at=fact.time)
+        return cls.made_by(
+            fact, created_by=fact.actor, created_at=fact.time, created_position=fact.position
+        )
+
+    @classmethod
+    def supposed(cls, project: str, event: RunCreated, at: datetime) -> Self:
+        """For asking what its instances would wait for."""
+        return cls(id="", project=project, created_by="", created_at=at, **vars(event))
 
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:

@@ -19,14 +19,14 @@ def forbidden_loops(graph: Graph, in_step: Callable[[Sequence[str]], bool]) -> I
 
     `in_step` says whether nodes have the same periods. Loops that share a node are reported once.
     """
-    for knot in _knots(graph):
+    for knot in knots(graph):
         inside = set(knot)
         edges = {node: [edge for edge in graph[node] if edge[0] in inside] for node in knot}
         forward = {node: [e for e in edges[node] if e[1] != "previous"] for node in knot}
         if ranged := [(node, up) for node in knot for up, reach in edges[node] if reach == "range"]:
             node, up = ranged[0]
             yield Loop([node, *([up] if up == node else _path(edges, up, node))], "range")
-        elif stuck := next(_knots(forward), None):
+        elif stuck := next(knots(forward), None):
             yield Loop(_path(forward, stuck[0], stuck[0]), "no_previous")
         elif not in_step(knot):
             yield Loop(knot, "periods")
@@ -47,7 +47,7 @@ def _path(graph: Graph, start: str, end: str) -> list[str]:
     return path[::-1]
 
 
-def _knots(graph: Graph) -> Iterator[list[str]]:
+def knots(graph: Graph) -> Iterator[list[str]]:
     """The strongly connected components that hold a loop, by Kosaraju's two passes."""
     upstreams = {node: [up for up, _ in edges] for node, edges in graph.items()}
     downstreams: dict[str, list[str]] = defaultdict(list)

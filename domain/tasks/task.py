@@ -34,6 +34,11 @@ class Era(Model):
     schedule: AsWritten[Schedule]
 
 
+class Adopted(Model):
+    position: int
+    schedule: AsWritten[Schedule]
+
+
 class Task(InProject, stream="task"):
     name: str
     workflow_id: str | None
@@ -52,6 +57,8 @@ class Task(InProject, stream="task"):
     """Since the last submit."""
     eras: tuple[Era, ...] = ()
     """Its schedules since it last began to tick."""
+    schedules: tuple[Adopted, ...] = ()
+    """Each as it went live, which a day ahead is before its era begins, if that ever does."""
     lost_upstreams: tuple[str, ...] = ()
     locked_by: str | None = None
     hold: Hold | None = None
@@ -84,7 +91,7 @@ class Task(InProject, stream="task"):
                     withdrawn=False,
                 )
             case e.TaskReleased():
-                return self._released(event)
+                return self._released(event, fact.position)
             case e.TaskTakenOffline():
                 return self.replace(live=None, withdrawn=True, eras=(), lost_upstreams=())
             case e.TaskLocked():
@@ -139,11 +146,14 @@ class Task(InProject, stream="task"):
         authors = tuple(dict.fromkeys([*self.authors, author]))
         return self.replace(authors=authors, editors=(*self.editors, author))
 
-    def _released(self, event: e.TaskReleased) -> Self:
+    def _released(self, event: e.TaskReleased, position: int) -> Self:
         live = event.submission or self.submitted
         assert live
         eras: tuple[Era, ...] = ()
+        schedules = self.schedules
         if schedule := live.inherited.schedule:
+            if not schedules or schedules[-1].schedule != schedule:
+                schedules += (Adopted(position=position, schedule=schedule),)
             # A schedule that was to begin later than this one never will.
             eras = tuple(era for era in self.eras if era.since <= event.ticks_after)
             if not eras or eras[-1].schedule != schedule:
@@ -151,7 +161,12 @@ class Task(InProject, stream="task"):
         # Whoever wrote something that is not live yet is still an author of the next version.
         authors = self.authors if event.submission else self.editors
         return self.replace(
-            live=live, eras=eras, authors=authors, lost_upstreams=(), detached=False
+            live=live,
+            eras=eras,
+            schedules=schedules,
+            authors=authors,
+            lost_upstreams=(),
+            detached=False,
         )
 
     @property

@@ -234,3 +234,20 @@ def test_a_schedule_that_cannot_be_followed_stops_only_its_own_clock(world, monk
     assert ran(world) == ["w.a 04 01:00", "w.c 04 01:00", "w.a 04 02:00", "w.c 04 02:00"]
     [failed] = world.instances("w.broken")
     assert (failed["state"], failed["message"]) == ("failed", ticks.STOPPED)
+
+
+@pytest.mark.parametrize("generation", ["at_tick", "day_ahead"])
+def test_a_lost_connection_is_no_tasks_fault(world, monkeypatch, caplog, generation):
+    generate(world, generation)
+    world.apply("w", {"a": shell(), "b": shell(after=["a"])}, schedule=daily("02:00"))
+    world.go_to("2027-01-04T01:00:00Z")
+
+    def lose_the_connection(*_):
+        monkeypatch.undo()
+        world.sql("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    monkeypatch.setattr(needs, "expected_ticks", lose_the_connection)
+    world.go_to("2027-01-04T02:00:00Z")
+
+    assert ran(world) == ["w.a 04 02:00", "w.b 04 02:00"]
+    assert [each.name for each in caplog.records] == ["infra.ledger.writer"]
