@@ -58,6 +58,13 @@ class Gone(NamedTuple):
     key: Row
 
 
+class Check(NamedTuple):
+    """An SQL expression that goes with a write, and fails it by raising."""
+
+    sql: str
+    values: tuple[object, ...]
+
+
 Mirror = Callable[[A], Row | None]
 Follower = TypeVar("Follower", bound=Callable[[Change[Any]], Iterable[Row | Gone]])
 
@@ -141,7 +148,7 @@ class Rows:
             for table, row_of in _MIRRORS.get(type(state), ()):
                 self.put(table, row_of(state) or Gone({"id": state.id}))
 
-    def write(self, connection: Connection) -> None:
+    def write(self, connection: Connection, check: Check | None = None) -> None:
         parts: list[tuple[Table, bool]] = []
         documents: list[bytes] = []
         for table in sorted(self._by_table, key=lambda table: table.name):
@@ -152,14 +159,18 @@ class Rows:
                 if records:
                     parts.append((table, is_put))
                     documents.append(orjson.dumps(records, _encode, orjson.OPT_UTC_Z))
-        if parts:
-            connection.execute(_statement(tuple(parts)), documents, prepare=True)
+        if parts or check:
+            select, values = check or ("", ())
+            connection.execute(
+                _statement(tuple(parts), select), (*documents, *values), prepare=True
+            )
 
 
 @lru_cache(maxsize=256)
-def _statement(parts: tuple[tuple[Table, bool], ...]) -> bytes:
+def _statement(parts: tuple[tuple[Table, bool], ...], select: str) -> bytes:
     steps = (table.put_sql() if is_put else table.delete_sql() for table, is_put in parts)
-    return f"WITH {', '.join(f's{n} AS ({sql})' for n, sql in enumerate(steps))} SELECT".encode()
+    named = ", ".join(f"s{n} AS ({sql})" for n, sql in enumerate(steps))
+    return f"{named and 'WITH'} {named} SELECT {select}".encode()
 
 
 def _encode(value: object) -> object:

@@ -64,5 +64,8 @@ class Frontier:
         self._hashes.append(completed[-1])
         return b"".join(completed)
 
+    def copy(self) -> "Frontier":
+        return Frontier(self.size, self._hashes)
+
     def root(self) -> bytes:
         return fold_hashes(self._hashes)

@@ -153,7 +153,7 @@ class Recorder(PostgresApplicationRecorder):
         ):
             rows.put(EVENTS, {**vars(stored), "notification_id": position, "hashes": hashes})
         with self.datastore.get_connection() as connection:
-            rows.write(connection)
+            rows.write(connection, kwargs["check"])
         return list(positions)
 
     def select_streams(self, ids: Sequence[str]) -> Iterator[tuple[bool, StoredEvent]]:

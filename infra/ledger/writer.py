@@ -16,10 +16,11 @@ from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
 from infra.ledger.rebuild import views_version
 from infra.ledger.receipts import Receipts
-from infra.ledger.schema import MIGRATIONS, WRITER_LOCK
+from infra.ledger.schema import MIGRATIONS
 from infra.ledger.tree import subtree_hashes
+from infra.ledger.turns import Turn
 from infra.ledger.unit_of_work import UnitOfWork
-from projections.tables import Connection
+from projections.tables import Check, Connection
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,12 @@ Clock = Callable[[], datetime]
 
 RECONNECT_PAUSES = (0, 0.1, 0.4, 1.5)
 MOST_STREAMS_TO_FORGET = 5000
+TURNS_TO_BE_ALONE = 4  # beside a busy neighbour, all would be decided twice
+
+_IN_DOUBT = (
+    "The database went away during the commit, so this may or may not have been recorded. "
+    "Send it again with the same Idempotency-Key."
+)
 
 # The writer only ever touches rows by key. Plans made while a table was small must stay good.
 _PLAN_BY_KEY = """
@@ -41,6 +48,13 @@ class Commit(NamedTuple):
     topics: set[str] | None  # the streams and indexes that changed; None if any may have
 
 
+class _Sent(NamedTuple):
+    """A commit that the database has not confirmed."""
+
+    first: Fact
+    commit: Commit
+
+
 class Writer:
     """Not thread-safe: the bus calls it from one thread."""
 
@@ -53,6 +67,9 @@ class Writer:
         self._clock = clock
         self._versions = (len(MIGRATIONS), views_version())
         self._connection: Connection | None = None
+        self._turn: Turn | None = None
+        self._turns_alone = 0
+        self._sent: _Sent | None = None
         self._forget_everything()
 
     def commit(self, commands: Sequence[Command[Any]]) -> Commit:
@@ -73,55 +90,65 @@ class Writer:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection = None
+        self._connection = self._turn = self._sent = None
         self._forget_everything()
 
     def _commit_or_reconnect(self, commands: Sequence[Command[Any]]) -> Commit:
-        in_doubt: tuple[Fact, Commit] | None = None
+        in_doubt: list[_Sent] = []
         for pause in RECONNECT_PAUSES:
             if pause:
                 time.sleep(pause)
             try:
                 with self._ledger.datastore.bound_to(self._connected()) as connection:
-                    known_head = self._frontier.size
-                    work = self._take_turn(connection)
-                    # With the lock in hand, the earlier transaction has ended one way or the other.
-                    if in_doubt and self._is_stored(in_doubt[0]):
-                        connection.commit()
-                        return in_doubt[1]._replace(topics=None)
-                    in_doubt = None
-                    commit = self._write(connection, work, commands)
-                    if work.changes:
-                        in_doubt = (work.changes[0].fact, commit)
-                    connection.commit()
-                    self._committed.absorb(work.streams, work.entries)
-                    return commit if work.head == known_head else commit._replace(topics=None)
+                    return self._in_kept_turn(connection, commands) or self._in_new_turn(
+                        connection, commands, in_doubt
+                    )
             except psycopg.Error as error:
                 lost = self._connection is None or self._connection.closed
                 if not lost and not _is_passing(error):
                     raise
                 log.warning("The database is unavailable: %s", error)
+                if lost and self._sent:
+                    in_doubt.append(self._sent)
                 self.close()
                 if not lost:
                     break
         if in_doubt:
-            raise Unavailable(
-                "The database went away during the commit, so this may or may not have been "
-                "recorded. Send it again with the same Idempotency-Key."
-            )
+            raise Unavailable(_IN_DOUBT)
         raise Unavailable("The database is unavailable, and nothing was recorded. Try again soon.")
 
-    def _take_turn(self, connection: Connection) -> UnitOfWork:
-        cursor = connection.execute(f"BEGIN; SELECT * FROM take_turn({WRITER_LOCK})")
-        [turn] = cursor.set_result(-1)
-        if (turn["schema_version"], turn["views_version"]) != self._versions:
-            connection.rollback()
-            raise Unavailable("Another version of Flowledger has taken over this database.")
-        if turn["head"] != self._frontier.size:
-            self._catch_up(connection, turn["head"])
-        now = self._clock() if self._clock else turn["clock"]
-        self._last_time = max(self._last_time, now.astimezone(UTC))
-        return UnitOfWork(self._committed, turn["head"], self._last_time)
+    def _in_kept_turn(
+        self, connection: Connection, commands: Sequence[Command[Any]]
+    ) -> Commit | None:
+        """None if it must be decided under the lock."""
+        turn = self._turn
+        # A receipt can be stored without an event, so the head says nothing about receipts.
+        if not (turn and turn.is_recent) or any(command.idempotency for command in commands):
+            return None
+        try:
+            return self._write(connection, commands, turn, turn.kept_at(self._frontier.size))
+        except psycopg.errors.SerializationFailure:
+            self._sent = None
+            return None
+
+    def _in_new_turn(
+        self, connection: Connection, commands: Sequence[Command[Any]], in_doubt: list[_Sent]
+    ) -> Commit:
+        self._turn = None
+        turn = Turn.take(connection, self._versions)
+        if has_moved := turn.head != self._frontier.size:
+            self._catch_up(connection, turn.head)
+        for sent in in_doubt:
+            if self._is_stored(sent.first):
+                connection.commit()
+                return sent.commit._replace(topics=None)
+        commit = self._write(connection, commands, turn)
+        # A statement that was cut off may yet arrive. Only a newer head rules that out.
+        if in_doubt and commit.head == turn.head:
+            raise Unavailable(_IN_DOUBT)
+        self._turns_alone = 0 if has_moved else self._turns_alone + 1
+        self._turn = turn if self._turns_alone >= TURNS_TO_BE_ALONE else None
+        return commit._replace(topics=None) if has_moved else commit
 
     def _catch_up(self, connection: Connection, head: int) -> None:
         """Another server has appended."""
@@ -135,19 +162,35 @@ class Writer:
         self._last_time = self._ledger.facts(after=head - 1, limit=1)[0].time
 
     def _write(
-        self, connection: Connection, work: UnitOfWork, commands: Sequence[Command[Any]]
+        self,
+        connection: Connection,
+        commands: Sequence[Command[Any]],
+        turn: Turn,
+        check: Check | None = None,
     ) -> Commit:
+        now = max(self._last_time, self._clock().astimezone(UTC) if self._clock else turn.now)
+        work, frontier = (
+            UnitOfWork(self._committed, self._frontier.size, now),
+            self._frontier.copy(),
+        )
         keys = (command.idempotency.key for command in commands if command.idempotency)
-        receipts = Receipts(connection, keys, work.now)
+        receipts = Receipts(connection, keys, now)
         outcomes = decide_all(work, commands, receipts)
+        indexes = (name for (name, _), changes in work.entries.items() if changes)
+        commit = Commit(outcomes, work.position, {*work.streams, *indexes})
+        self._sent = _Sent(work.changes[0].fact, commit) if work.changes else None
         self._ledger.recorder.insert_events(
             work.stored_events,
             first_position=work.head + 1,
-            hashes=[self._frontier.append(stored.state) for stored in work.stored_events],
+            hashes=[frontier.append(stored.state) for stored in work.stored_events],
             rows=rows_of(work, receipts),
+            check=check,
         )
-        indexes = (name for (name, _), changes in work.entries.items() if changes)
-        return Commit(outcomes, work.position, {*work.streams, *indexes})
+        if check is None:
+            connection.commit()
+        self._sent, self._frontier, self._last_time = None, frontier, now
+        self._committed.absorb(work.streams, work.entries)
+        return commit
 
     def _is_stored(self, fact: Fact) -> bool:
         return any(found.id == fact.id for found in self._ledger.facts(fact.position - 1, limit=1))

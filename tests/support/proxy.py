@@ -4,6 +4,8 @@ import threading
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+SYNC = b"S\0\0\0\x04"
+
 
 class CuttingProxy:
     """Stands between a server and its PostgreSQL, on loopback, and cuts a connection at COMMIT."""
@@ -43,13 +45,17 @@ class CuttingProxy:
                     threading.Thread(target=self._pump, args=pair, daemon=True).start()
 
     def _pump(self, source, sink):
-        marked = False
+        marked = in_transaction = False
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
+                # Outside a transaction, the message that ends a statement commits it.
+                in_transaction = in_transaction or b"BEGIN" in data
+                commits = b"COMMIT" in data if in_transaction else data.endswith(SYNC)
+                in_transaction = in_transaction and not (commits or b"ROLLBACK" in data)
                 if self._plan and source.family != socket.AF_UNIX:
                     marker, delivered = self._plan
                     marked = marked or marker in data
-                    if marked and b"COMMIT" in data:
+                    if marked and commits:
                         self._plan, self.cuts = None, self.cuts + 1
                         _close(source)
                         sink.sendall(data * delivered)
