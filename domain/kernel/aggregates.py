@@ -1,7 +1,7 @@
 """An aggregate is the fold of one stream. Decisions, indexes and views all use this one fold."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -110,15 +110,12 @@ def evolve(state: Aggregate | None, fact: Fact) -> Aggregate:
     return state.evolve(fact)
 
 
-def index_changes(change: Change[Any]) -> list[Entry]:
-    """The entries that one event removes and sets, in that order."""
-    old = set(change.before.entries()) if change.before else set()
-    new = set(change.after.entries())
-    return [
-        *(Entry(name, key, order, None) for name, key, order, _ in old - new),
-        *(new - old),
-        *change.fact.event.entries(change.fact),
-    ]
+def index_changes(old: Sequence[Entry], new: Sequence[Entry]) -> list[Entry]:
+    """The entries to remove and to set, in that order, when a state's entries change."""
+    if not old or old == new:
+        return [] if old else list(new)
+    before, after = set(old), set(new)
+    return [*[Entry(name, key, order, None) for name, key, order, _ in before - after], *after - before]
 
 
 def unexpected(fact: Fact) -> TypeError:

@@ -20,10 +20,12 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
 
-from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate, evolve
+from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.events import Fact
 from infra.ledger import envelope
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
+from infra.ledger.streams import Stream as Stream
+from infra.ledger.streams import fold as fold
 from projections.tables import Connection, Rows, Table
 
 EVENTS = Table(
@@ -51,21 +53,6 @@ SESSION_SETTINGS = {
     "idle_in_transaction_session_timeout": "15s",
     "lock_timeout": "20s",
 }
-
-
-class Stream(NamedTuple):
-    state: Aggregate
-    version: int
-
-
-def fold(stream: Stream | None, items: Iterable[Fact | Stream]) -> Stream | None:
-    """The repository's projector. A `Stream` among the items is a snapshot."""
-    for item in items:
-        if isinstance(item, Stream):
-            stream = item
-        else:
-            stream = Stream(evolve(stream.state if stream else None, item), item.stream_version)
-    return stream
 
 
 class Datastore(PostgresDatastore):

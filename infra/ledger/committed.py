@@ -8,7 +8,8 @@ from typing import Any
 from cachetools import LRUCache
 
 from domain.kernel.indexes import Index
-from infra.ledger.application import Ledger, Stream
+from infra.ledger.application import Ledger
+from infra.ledger.streams import Stream, stream_cache
 from projections.index_entries import first_entries
 
 PAGE_SIZE = 256
@@ -44,15 +45,11 @@ class Page:
             self.entries, self.last = dict(kept), kept[-1][0]
 
 
-def _weight(stream: Stream | None) -> int:
-    return min(stream.state.weight, 1000) if stream else 1
-
-
 class Committed:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._streams: LRUCache[str, Stream | None] = LRUCache(CACHED_STATES, _weight)
-        self._recalled: LRUCache[tuple[str, int], Stream | None] = LRUCache(CACHED_RECALLS, _weight)
+        self._streams = stream_cache(CACHED_STATES)
+        self._recalled = stream_cache(CACHED_RECALLS)
         self._pages: LRUCache[Bucket, Page] = LRUCache(
             CACHED_ENTRIES, lambda page: 1 + len(page.entries)
         )
@@ -80,7 +77,7 @@ class Committed:
 
     def entries(self, index: Index[Any], key: str) -> Iterator[tuple[str, Any]]:
         bucket = (index.name, key)
-        page = self._pages.get(bucket)
+        page = self._page(bucket)
         if page is None or (page.last is not None and not page.entries):
             page = self._pages[bucket] = self._fetch(index, [key], "")[key]
         if page.last is None:
@@ -113,12 +110,12 @@ class Committed:
             self._pages[bucket] = Page()
 
     def absorb(
-        self, streams: Mapping[str, Stream], entries: Mapping[Bucket, Mapping[str, Any]]
+        self, streams: Mapping[str, Stream | None], entries: Mapping[Bucket, Mapping[str, Any]]
     ) -> None:
         """Take in what this server has just committed."""
         self._streams.update(streams)
         for bucket, changes in entries.items():
-            if (page := self._pages.get(bucket)) is not None:
+            if (page := self._page(bucket)) is not None:
                 page.apply(changes)
                 self._pages[bucket] = page  # weigh it again
 
@@ -127,6 +124,12 @@ class Committed:
         for id in ids:
             self._streams.pop(id, None)
         self._pages = LRUCache(CACHED_ENTRIES, self._pages.getsizeof)
+
+    def _page(self, bucket: Bucket) -> Page | None:
+        try:
+            return self._pages[bucket]  # `get` would look it up twice
+        except KeyError:
+            return None
 
     def _fetch(self, index: Index[Any], keys: list[str], start: str) -> dict[str, Page]:
         pages = {key: Page() for key in keys}

@@ -18,13 +18,13 @@ from eventsourcing.persistence import StoredEvent
 
 from commands.work import POLICIES, Work
 from domain.access.actors import NOBODY, Actor
-from domain.kernel.aggregates import A, Aggregate, Change, N, evolve, index_changes
+from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
 from domain.kernel.versions import VERSIONS
-from infra.ledger.application import Stream
 from infra.ledger.committed import Bucket, Committed
+from infra.ledger.streams import Stream, advance
 
 EVENTS_A_SIGN_OF_LIFE = 1000
 
@@ -43,11 +43,11 @@ class UnitOfWork:
         self.head = head
         self.changes: list[Change[Any]] = []
         self.stored_events: list[StoredEvent] = []
-        self.streams: dict[str, Stream] = {}
         self.entries: dict[Bucket, dict[str, Any]] = {}
         self.attachments: dict[str, bytes | None] = {}
         self._committed = committed
-        self._read: dict[str, Stream | None] = {}  # as committed
+        self._known: dict[str, Stream | None] = {}  # all that was read or written
+        self._versions: dict[tuple[str, int], Stream] = {}  # each that an event here made
         self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
         self._settled = 0
         self._reason: str | None = None
@@ -61,6 +61,11 @@ class UnitOfWork:
     @property
     def position(self) -> int:
         return self.head + len(self.changes)
+
+    @property
+    def streams(self) -> dict[str, Stream | None]:
+        """Those that have changed."""
+        return {change.fact.subject: self._known[change.fact.subject] for change in self.changes}
 
     def begin_command(self, actor: Actor, reason: str | None) -> None:
         self.actor, self._reason = actor, reason
@@ -77,24 +82,21 @@ class UnitOfWork:
         return stream.state if stream and isinstance(stream.state, kind) else None
 
     def load(self, kind: type[A], id: str) -> A:
-        return _expect(kind, id, self.streams.get(id) or self._stream(id))
+        return _expect(kind, id, self._known.get(id) or self._stream(id))
 
     def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
-        wanted = list(ids)
-        if unread := [id for id in wanted if id not in self.streams and id not in self._read]:
-            self._read.update(self._committed.streams(unread))
-        return [self.load(kind, id) for id in wanted]
+        wanted, known = list(ids), self._known
+        if unread := [id for id in wanted if id not in known]:
+            known.update(self._committed.streams(unread))
+        return [_expect(kind, id, known[id]) for id in wanted]
 
     def named(self, kind: type[N], project: str, name: str) -> N | None:
         found = self.get(kind, kind.id_of(project, normalized(name)))
         return found if found and not found.deleted else None
 
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
-        if id in self.streams:
-            for change in reversed(self.changes):
-                if (change.fact.subject, change.fact.stream_version) == (id, stream_version):
-                    return _expect(kind, id, Stream(change.after, stream_version))
-        return _expect(kind, id, self._committed.stream_at(id, stream_version))
+        pending = self._versions.get((id, stream_version))
+        return _expect(kind, id, pending or self._committed.stream_at(id, stream_version))
 
     def at_version(self, state: A, version: str) -> A | None:
         made_at = self.find(VERSIONS, (state.id, version))
@@ -122,7 +124,7 @@ class UnitOfWork:
     def new_id(self, kind: type[Aggregate]) -> str:
         id = self._mint(kind.stream_kind)
         self._new_ids.add(id)
-        self._read[id] = None
+        self._known[id] = None
         return id
 
     def create(self, kind: type[A], id: str, event: Event, project: str | None = None) -> A:
@@ -188,13 +190,12 @@ class UnitOfWork:
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
-        before, version = stream or (None, 0)
         fact: Any = Fact(
             id=self._mint("event"),
             position=self.position + 1,
             time=self.now,
             subject=id,
-            stream_version=version + 1,
+            stream_version=stream.version + 1 if stream else 1,
             project=project,
             actor=self.actor.name,
             token_id=self.actor.token_id,
@@ -203,29 +204,28 @@ class UnitOfWork:
             event=event,
         )
         stored = self._committed.ledger.mapper.to_stored_event(fact)
-        change = Change(fact, before, evolve(before, fact))
+        stream, change, entries = advance(stream, fact)
         self.stored_events.append(stored)
         self.changes.append(change)
         if len(self.changes) % EVENTS_A_SIGN_OF_LIFE == 0:
             self._committed.show_life()
-        self._set(self.streams, id, Stream(change.after, version + 1))
-        for name, key, order, value in index_changes(change):
+        self._set(self._known, id, stream)
+        self._set(self._versions, (id, stream.version), stream)
+        for name, key, order, value in entries:
             if (bucket := (name, key)) not in self.entries:
                 self.entries[bucket] = {}
                 self._note_if_new(bucket)
             self._set(self.entries[bucket], order, value)
-        return self.streams[id]
+        return stream
 
     def _stream(self, id: str) -> Stream | None:
-        if stream := self.streams.get(id):
-            return stream
-        if id not in self._read:
-            self._read[id] = self._committed.stream(id)
-        return self._read[id]
+        if id not in self._known:
+            self._known[id] = self._committed.stream(id)
+        return self._known[id]
 
     def _note_if_new(self, bucket: Bucket) -> None:
         """Nothing can be stored under an id that was made a moment ago, so save the query."""
-        if bucket[1].partition("/")[0] in self._new_ids:
+        if self._new_ids and bucket[1].partition("/")[0] in self._new_ids:
             self._committed.know_empty(bucket)
 
     def _set(self, mapping: dict[Any, Any], key: Any, value: Any) -> None:

@@ -177,7 +177,8 @@ class Writer:
         receipts = Receipts(connection, keys, now)
         outcomes = decide_all(work, commands, receipts)
         indexes = (name for (name, _), changes in work.entries.items() if changes)
-        commit = Commit(outcomes, work.position, {*work.streams, *indexes})
+        streams = work.streams
+        commit = Commit(outcomes, work.position, {*streams, *indexes})
         self._sent = _Sent(work.changes[0].fact, commit) if work.changes else None
         self._ledger.recorder.insert_events(
             work.stored_events,
@@ -189,7 +190,7 @@ class Writer:
         if check is None:
             connection.commit()
         self._sent, self._frontier, self._last_time = None, frontier, now
-        self._committed.absorb(work.streams, work.entries)
+        self._committed.absorb(streams, work.entries)
         return commit
 
     def _is_stored(self, fact: Fact) -> bool:

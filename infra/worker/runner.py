@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import time
+from collections import deque
 
 from infra.worker.attempt import Attempt, NotStarted
 from infra.worker.channel import Channel, Message
@@ -15,6 +16,7 @@ from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
 
 _LONGEST_WAIT_SECONDS = 3600
+_ATTEMPTS_A_MESSAGE = 16  # each step tends every attempt, so with many it must do more
 
 
 class Runner:
@@ -25,6 +27,7 @@ class Runner:
         self._templates = Templates(self._marks)
         self._folders = Folders(settings.folder)
         self._attempts: dict[str, Attempt] = {}
+        self._inbox: deque[Message] = deque()
         self._child_ended = pipe_for_sigchld()
 
     def serve(self, lifeline: int) -> None:
@@ -49,8 +52,10 @@ class Runner:
             messages = self._channel.receive()
             if messages is None:
                 return False
-            for message in messages:
-                self._obey(message)
+            self._inbox += messages
+        # A few at a time, so that the server records the first ends while the rest are starting.
+        for _ in range(min(len(self._inbox), 1 + len(self._attempts) // _ATTEMPTS_A_MESSAGE)):
+            self._obey(self._inbox.popleft())
         now = time.monotonic()
         for attempt in list(self._attempts.values()):
             if attempt.log.reader in ready:
@@ -66,7 +71,7 @@ class Runner:
         poll.register(self._channel.socket, select.POLLIN | writable)
         for template in self._templates.sockets():
             poll.register(template, select.POLLIN)
-        due_at = math.inf
+        due_at = 0 if self._inbox else math.inf
         for attempt in self._attempts.values():
             due_at = min(due_at, attempt.due_at, attempt.log.due_at)
             if not attempt.log.full:
