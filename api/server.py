@@ -69,8 +69,7 @@ def serve(
 
         from api.http.serving import run_http
 
-        # The writer thread gets the interpreter back soon after each round trip to the database.
-        sys.setswitchinterval(0.001)
+        _tune_interpreter()
         uvloop.run(run_http(settings, site, listener, on_ready, clock))
 
 
@@ -79,8 +78,14 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
         from api.composition import open_ledger
         from infra.ledger.rebuild import rebuild
 
+        _tune_interpreter()
         ledger = open_ledger(site.database_url.result())
         try:
             rebuild(ledger, progress)
         finally:
             ledger.close()
+
+
+def _tune_interpreter() -> None:
+    gc.set_threshold(50_000, 20, 100)  # cached states hold no cycles: look for garbage rarely
+    sys.setswitchinterval(0.001)  # a thread gets it back soon after a round trip to the database

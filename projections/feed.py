@@ -3,21 +3,11 @@
 from psycopg.rows import args_row
 
 from domain.subscribers.selection import Published, Selection
-from projections.paging import Where
+from projections.selections import first_matching
 from projections.tables import Connection
 
 PAGE_EVENTS = 1000
 PAGE_BYTES = 256 * 1024
-
-
-def matching(selection: Selection) -> Where:
-    where = Where(actor=selection.actor)
-    for column, values in (("project", selection.projects), ("type", selection.types)):
-        if values is not None and len(values) == 1:  # only so does the index give the order too
-            where.add(f"{column} = %s", *values)
-        elif values is not None:
-            where.add(f"{column} = ANY(%s)", list(values))
-    return where
 
 
 def published(
@@ -28,7 +18,7 @@ def published(
     most_bytes: int = PAGE_BYTES,
 ) -> list[Published]:
     """The first of them, up to `most_bytes`; but one at least, if there is any."""
-    where = matching(selection).add("position > %s AND position <= %s", after, until)
+    where = first_matching(selection, PAGE_EVENTS, after, until)
     query = f"""
         SELECT position, subject, type, project, actor, state FROM (
             SELECT found.*, state, row_number() OVER so_far AS n,

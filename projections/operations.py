@@ -3,7 +3,7 @@
 It has a row for every event, so it is also the index by which the feed is filtered.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -12,10 +12,12 @@ from pydantic_core import to_jsonable_python
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
 from domain.kernel.model import Model, Written
+from domain.subscribers.selection import Selection
 from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow, WorkflowVersionDescribed
-from projections.paging import Keyset, Page, Paging, Where
+from projections.paging import Keyset, Page, Paging, Where, select_page
+from projections.selections import LAST_POSITION, first_matching, matching, stripe_of
 from projections.tables import ID, Connection, Projection, Row
 
 LONGEST_TEXT = 2000
@@ -53,13 +55,14 @@ OPERATIONS = Projection(
         "before": "json",
         "after": "json",
         "workflow_id": ID,
+        "stripe": ID,
     },
     key=["position"],
     indexes=[
         "(subject, position)",
         "(project, position)",
-        "(actor, position)",
         "(type, position)",
+        "(stripe, position)",
         "(batch, position)",
         "(time, position)",
         "(workflow_id, position) WHERE workflow_id IS NOT NULL",
@@ -91,6 +94,7 @@ def operation(change: Change[Aggregate]) -> Iterator[Row]:
         "before": before,
         "after": after,
         "workflow_id": state.id if isinstance(state, Workflow) else workflow_id,
+        "stripe": stripe_of(fact.project, fact.actor, fact.event.event_type),
     }
 
 
@@ -121,21 +125,25 @@ def _shown(value: object) -> object:
 
 
 def operations(
-    connection: Connection, where: Where, order: str, paging: Paging, types: Sequence[str] = ()
+    connection: Connection,
+    selection: Selection,
+    about: dict[str, str],
+    period: tuple[int, int | None],
+    newest: bool,
+    paging: Paging,
 ) -> Page[Any]:
-    """Merges one short scan for each type, so a page costs the same however rare they are."""
-    keyset = Keyset(OPERATIONS, order)
-    keyset.resume(where, paging.cursor)
-    first = f"ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}"
-    query = f"SELECT {', '.join(OperationView.model_fields)} FROM operations WHERE {where}"
-    values = where.values
-    if types:
-        query = " UNION ALL ".join([f"({query} AND type = %s {first})"] * len(types))
-        query = f"SELECT * FROM ({query}) found"
-        values = [value for type in types for value in (*where.values, type)]
-    # With several conditions, which index is best depends on their values.
-    rows = connection.execute(f"{query} {first}", values, prepare=False if values[1:] else None)
-    return keyset.page(rows.fetchall(), paging.limit)
+    """`about` narrows them to one `subject`, `workflow_id` or `batch`."""
+    after, last = period[0], LAST_POSITION if period[1] is None else period[1]
+    if (seen := paging.number) is not None:
+        after, last = (after, min(last, seen - 1)) if newest else (max(after, seen), last)
+    if about:
+        where = matching(selection).add("position > %s AND position <= %s", after, last)
+        for column, value in about.items():
+            where.add(f"{column} = %s", value)
+    else:
+        where = first_matching(selection, paging.limit + 1, after, last, newest)
+    columns, order = ", ".join(OperationView.model_fields), "position" + " DESC" * newest
+    return select_page(connection, OPERATIONS, columns, where, order, Paging(paging.limit))
 
 
 def envelopes(connection: Connection, where: Where, after: int, limit: int) -> list[Row]:

@@ -20,11 +20,16 @@ class Paging(NamedTuple):
     limit: int
     cursor: str | None = None
 
+    @property
+    def number(self) -> int | None:
+        """The cursor of a list that is in the order of one number."""
+        if self.cursor and not (self.cursor.isdecimal() and len(self.cursor) < 19):
+            raise _foreign_cursor()
+        return int(self.cursor) if self.cursor else None
+
     def of_list(self, items: list[Any]) -> Page[Any]:
         """For a list that is computed whole."""
-        if self.cursor and not (self.cursor.isdecimal() and len(self.cursor) < 10):
-            raise _foreign_cursor()
-        start = int(self.cursor or 0)
+        start = self.number or 0
         end = start + self.limit
         return Page.model_construct(items=items[start:end], next=str(end) if items[end:] else None)
 

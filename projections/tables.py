@@ -98,8 +98,10 @@ class Projection(Table):
 
     def create_sql(self) -> str:
         columns = ", ".join(f"{name} {kind}" for name, kind in self.columns.items())
-        table = f"CREATE TABLE {self.name} ({columns}, PRIMARY KEY ({', '.join(self.key)}))"
-        return "; ".join([table, *(f"CREATE INDEX ON {self.name} {on}" for on in self.indexes)])
+        return f"CREATE TABLE {self.name} ({columns}, PRIMARY KEY ({', '.join(self.key)}))"
+
+    def index_sql(self) -> list[str]:
+        return [f"CREATE INDEX ON {self.name} {on}" for on in self.indexes]
 
     def mirrors(self, kind: type[A]) -> Callable[[Mirror[A]], Mirror[A]]:
         """Keep one row for each aggregate, keyed by `id` and made from its latest state."""

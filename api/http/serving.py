@@ -40,9 +40,7 @@ async def run_http(
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, stopping.set)
     app = create_app()
-    # What exists by now lives for ever, and cached states hold no cycles: look for garbage rarely.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.freeze()  # what exists by now lives for ever
     gc.enable()
     database_url = await asyncio.wrap_future(site.database_url)
     async with running_services(settings, site.folder, site.seat, database_url, clock) as services:

@@ -24,9 +24,9 @@ from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
 from infra.ledger.signals import ANY_EVENT
 from infra.subscribers.broadcast import Broadcast
-from projections.feed import matching
 from projections.operations import envelopes
 from projections.paging import Page, Paging
+from projections.selections import first_matching
 
 routes = Routes("Events")
 documents = Routes("Events", at_root=True)
@@ -69,8 +69,9 @@ async def event_feed(
     """
 
     def look(query: Query, is_last: bool) -> Page[Any] | None:
-        where = matching(_selection(query, project, type, actor))
-        rows = envelopes(query.connection, where, max(after, cursor or 0), limit + 1)
+        start = max(after, cursor or 0)
+        where = first_matching(_selection(query, project, type, actor), limit + 1, start)
+        rows = envelopes(query.connection, where, start, limit + 1)
         if not rows and not is_last:
             return None
         items = [orjson.Fragment(row["state"]) for row in rows[:limit]]

@@ -7,17 +7,19 @@ import fastapi
 
 from api.http.calls import Call, Query
 from api.http.finding import current, period, subject_id
-from api.http.inputs import Order, by_position
+from api.http.inputs import Order
 from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
 from domain.kernel.names import normalized
-from domain.subscribers.selection import types_matching
+from domain.subscribers.selection import Selection, types_matching
 from projections.operations import OperationView, operations
-from projections.paging import Page, Paging, Where
+from projections.paging import Page, Paging
 from projections.tasks import TASKS
 from projections.workflows import WORKFLOWS
 
 routes = Routes("History")
+
+About = dict[str, str | None]
 
 
 class Filters(NamedTuple):
@@ -49,23 +51,20 @@ Filtered = Annotated[Filters, fastapi.Depends(_filters)]
 async def operation_log(
     call: Call, paging: Paging, filters: Filtered, subject: Subject = None, order: Order = "newest"
 ) -> Any:
-    def scope(query: Query) -> Where:
-        where = Where(project=query.project or None, subject=subject_id(query, subject))
-        return where.given(
-            "project = ANY(%s)", None if query.project else query.viewer.readable_projects
-        )
+    def about(query: Query) -> About:
+        return {"subject": subject_id(query, subject)}
 
-    return await _log(call, scope, filters, order, paging)
+    return await _log(call, about, filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/tasks/{{task}}/history", Page[OperationView])
 async def task_history(
     call: Call, task: str, paging: Paging, filters: Filtered, order: Order = "oldest"
 ) -> Any:
-    def scope(query: Query) -> Where:
-        return Where(subject=current(query, TASKS, task, or_deleted=True)["id"])
+    def about(query: Query) -> About:
+        return {"subject": current(query, TASKS, task, or_deleted=True)["id"]}
 
-    return await _log(call, scope, filters, order, paging)
+    return await _log(call, about, filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/workflows/{{workflow}}/history", Page[OperationView])
@@ -74,19 +73,25 @@ async def workflow_history(
 ) -> Any:
     """Its own, and that of its tasks."""
 
-    def scope(query: Query) -> Where:
-        return Where(workflow_id=current(query, WORKFLOWS, workflow, or_deleted=True)["id"])
+    def about(query: Query) -> About:
+        return {"workflow_id": current(query, WORKFLOWS, workflow, or_deleted=True)["id"]}
 
-    return await _log(call, scope, filters, order, paging)
+    return await _log(call, about, filters, order, paging)
 
 
 async def _log(
-    call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
+    call: Call, about: Callable[[Query], About], filters: Filters, order: Order, paging: Paging
 ) -> Any:
     def read(query: Query, paging: Paging) -> Page[Any]:
-        where, types = scope(query), sorted(types_matching(filters.type) or ())
-        where.given("actor = %s", filters.actor and normalized(filters.actor))
-        period(query, filters.since, filters.until).narrow(where.given("batch = %s", filters.batch))
-        return operations(query.connection, where, by_position(order), paging, types)
+        projects = [query.project] if query.project else query.viewer.readable_projects
+        selection = Selection(
+            None if projects is None else frozenset(projects),
+            types_matching(filters.type),
+            normalized(filters.actor) if filters.actor else None,
+        )
+        named = about(query) | {"batch": filters.batch}
+        narrowed = {column: id for column, id in named.items() if id is not None}
+        ends = period(query, filters.since, filters.until)[:2]
+        return operations(query.connection, selection, narrowed, ends, order == "newest", paging)
 
     return await report(call, filters.format, paging, OperationView, read)

@@ -115,7 +115,10 @@ def index_changes(old: Sequence[Entry], new: Sequence[Entry]) -> list[Entry]:
     if not old or old == new:
         return [] if old else list(new)
     before, after = set(old), set(new)
-    return [*[Entry(name, key, order, None) for name, key, order, _ in before - after], *after - before]
+    return [
+        *[Entry(name, key, order, None) for name, key, order, _ in before - after],
+        *after - before,
+    ]
 
 
 def unexpected(fact: Fact) -> TypeError:

@@ -1,9 +1,9 @@
 """The eventsourcing library, fitted to a ledger with one writer. All subclassing is here."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from eventsourcing.application import AggregateNotFoundError, Application
@@ -42,6 +42,7 @@ EVENTS = Table(
     rows="append",
 )
 
+LATEST = 2**62  # a version that no stream reaches
 POOL_SIZE = 12
 POOL_WAIT_SECONDS = 2.5
 SESSION_SETTINGS = {
@@ -143,26 +144,26 @@ class Recorder(PostgresApplicationRecorder):
             rows.write(connection, kwargs["check"])
         return list(positions)
 
-    def select_streams(self, ids: Sequence[str]) -> Iterator[tuple[bool, StoredEvent]]:
-        """For many streams at once: the latest snapshot (marked True), then the later events."""
+    def select_streams(self, versions: Mapping[str, int]) -> Iterator[tuple[bool, StoredEvent]]:
+        """For many streams, each up to a version: the last snapshot (marked True), then events."""
         with self.datastore.get_connection() as connection:
-            for row in connection.execute(
-                _SELECT_STREAMS, [orjson.dumps(ids).decode()], binary=True
-            ):
+            wanted = orjson.dumps(versions).decode()
+            for row in connection.execute(_SELECT_STREAMS, [wanted], binary=True):
                 yield row.pop("is_snapshot"), StoredEvent(**row)
 
 
 _SELECT_STREAMS = """
-    SELECT item.* FROM json_array_elements_text(%s::json) AS wanted(id)
+    SELECT item.* FROM json_each_text(%s::json) AS wanted(id, version)
     LEFT JOIN LATERAL (
-        SELECT * FROM snapshots WHERE originator_id = wanted.id
+        SELECT * FROM snapshots
+        WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
         ORDER BY originator_version DESC LIMIT 1
     ) snapshot ON true,
     LATERAL (
         SELECT true AS is_snapshot, snapshot.* WHERE snapshot.state IS NOT NULL
         UNION ALL
         SELECT false, originator_id, originator_version, topic, state FROM events
-        WHERE originator_id = wanted.id
+        WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
           AND originator_version > coalesce(snapshot.originator_version, 0)
         ORDER BY originator_version
     ) item
@@ -249,8 +250,11 @@ class Ledger(Application[str]):
         return stream
 
     def streams(self, ids: Sequence[str]) -> dict[str, Stream | None]:
-        found: dict[str, Stream | None] = dict.fromkeys(ids)
-        for is_snapshot, stored in self.recorder.select_streams(ids):
+        return self.streams_at(dict.fromkeys(ids, LATEST))
+
+    def streams_at(self, versions: Mapping[str, int]) -> dict[str, Stream | None]:
+        found: dict[str, Stream | None] = dict.fromkeys(versions)
+        for is_snapshot, stored in self.recorder.select_streams(versions):
             mapper = self._snapshot_mapper if is_snapshot else self.mapper
             item: Any = mapper.to_domain_event(stored)
             id = str(stored.originator_id)

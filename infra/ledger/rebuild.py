@@ -1,15 +1,15 @@
 """Making every projection anew from the events. No policy runs, so nothing starts or is sent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
-from typing import Any
 
-from cachetools import LRUCache
-
-from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate, Change, evolve, index_changes
+from domain.kernel.aggregates import AGGREGATE_KINDS
+from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
 from infra.ledger.committed import CACHED_STATES
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, WRITER_LOCK, take_lock
+from infra.ledger.streams import Stream, advance, stream_cache
 from projections.index_entries import INDEX_ENTRIES, entry_row
 from projections.tables import PROJECTIONS, Connection, Rows
 
@@ -25,7 +25,9 @@ Progress = Callable[[int, int], None]
 
 def views_version() -> str:
     """Changes whenever stored rows or snapshots may no longer be what this code would write."""
-    tables = sorted(f"{table.create_sql()} v{table.version}" for table in PROJECTIONS)
+    tables = sorted(
+        f"{table.create_sql()} {table.indexes} v{table.version}" for table in PROJECTIONS
+    )
     states = sorted(f"{name} {list(kind.model_fields)}" for name, kind in AGGREGATE_KINDS.items())
     return sha256("\n".join(tables + states).encode()).hexdigest()[:16]
 
@@ -47,6 +49,9 @@ def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: boo
         while replay.advance() == CHUNK:
             if progress:
                 progress(replay.position, ledger.head())
+        replay.index()
+        while replay.advance() == CHUNK:
+            pass
         with connection.transaction():
             take_lock(connection)
             while replay.advance():
@@ -71,9 +76,8 @@ class Replay:
         self.position = 0
         self._ledger = ledger
         self._connection = connection
-        self._states: LRUCache[str, Aggregate] = LRUCache(
-            CACHED_STATES, lambda state: min(state.weight, 1000)
-        )
+        self._streams = stream_cache(CACHED_STATES)
+        self._unwritten = Rows()
         statements = [
             f"DROP SCHEMA IF EXISTS {schema} CASCADE",
             f"CREATE SCHEMA {schema}",
@@ -83,22 +87,50 @@ class Replay:
         connection.execute(";".join(statements))
 
     def advance(self) -> int:
-        """Project the next chunk, and say how many events it held."""
-        rows = Rows()
-        changes: list[Change[Any]] = []
-        for fact in self._ledger.facts(self.position, CHUNK):
-            before = self._states.get(fact.subject)
-            if before is None and fact.stream_version > 1:
-                stream = self._ledger.stream_at(fact.subject, fact.stream_version - 1)
-                before = stream.state if stream else None
-            self._states[fact.subject] = after = evolve(before, fact)
-            changes.append(Change(fact, before, after))
-            for entry in index_changes(changes[-1]):
-                rows.put(INDEX_ENTRIES, entry_row(entry))
-            self.position = fact.position
-        rows.project(changes)
-        rows.write(self._connection)
-        return len(changes)
+        """Project the next chunk, and say how many events it held.
+
+        PostgreSQL stores a full chunk while the next is being projected. A short one is stored at
+        once, so the tables are complete whenever the replay has caught up.
+        """
+        facts = self._ledger.facts(self.position, CHUNK)
+        streams = self._streams_before(facts)
+        with ThreadPoolExecutor(1) as storing:
+            stored = storing.submit(self._unwritten.write, self._connection)
+            self._unwritten = _projected(facts, streams)
+            stored.result()
+        self._streams.update(streams)
+        self.position = facts[-1].position if facts else self.position
+        if len(facts) < CHUNK:
+            self._unwritten.write(self._connection)
+            self._unwritten = Rows()
+        return len(facts)
+
+    def index(self) -> None:
+        """Sorting the rows once costs a fraction of keeping each index in order as they come."""
+        for table in PROJECTIONS:
+            for statement in table.index_sql():
+                self._connection.execute(statement)
+
+    def _streams_before(self, facts: Sequence[Fact]) -> dict[str, Stream | None]:
+        versions = {fact.subject: fact.stream_version - 1 for fact in reversed(facts)}
+        streams = {id: self._streams.get(id) if at else None for id, at in versions.items()}
+        if missing := {id: at for id, at in versions.items() if at and not streams[id]}:
+            streams |= self._ledger.streams_at(missing)
+        return streams
+
+
+def _projected(facts: Sequence[Fact], streams: dict[str, Stream | None]) -> Rows:
+    """It moves `streams` on too."""
+    rows, changes, places = Rows(), [], {}
+    for fact in facts:
+        streams[fact.subject], change, entries = advance(streams[fact.subject], fact)
+        changes.append(change)
+        for entry in entries:
+            places[entry[:3]] = entry
+    for entry in places.values():
+        rows.put(INDEX_ENTRIES, entry_row(entry))
+    rows.project(changes)
+    return rows
 
 
 def _is_stale(connection: Connection) -> bool:

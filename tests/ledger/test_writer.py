@@ -9,13 +9,15 @@ from commands.access import users
 from commands.projects import settings
 from commands.tasks import editing
 from domain.audit.merkle import Frontier
-from domain.kernel.errors import Conflict, Invalid, TooLarge, Unavailable
+from domain.kernel.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
 from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.definition import TaskEntry
 from infra.ledger import committed
 from infra.ledger.batch import Command, Done
 from infra.ledger.reading import Reads
+from infra.ledger.rebuild import rebuild
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
+from infra.ledger.writer import TURNS_TO_BE_ALONE
 from projections.tables import Rows, Table
 from tests.support.world import ADMIN, World
 
@@ -204,3 +206,58 @@ def test_a_slow_read_is_not_taken_for_a_paused_writer(world):
 
 def test_migrations_are_numbered_without_gaps_since_a_database_stores_only_their_count():
     assert [int(file.name[:4]) for file in MIGRATIONS] == list(range(1, len(MIGRATIONS) + 1))
+
+
+def alone(world):
+    """Once a writer has had some turns in a row, it decides before it takes the lock."""
+    for _ in range(TURNS_TO_BE_ALONE + 1):
+        world.do(lambda work: None)
+
+
+def holds_the_lock(world):
+    query = """SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+               WHERE locktype = 'advisory' AND datname = current_database()"""
+    return bool(world.do(lambda work: world.sql(query)))
+
+
+def test_a_command_is_decided_again_if_another_server_wrote_meanwhile(world, database_url, clock):
+    with World(database_url, clock) as other:
+        alone(world)
+        assert not holds_the_lock(world)
+        rivals = [lambda: other.do(users.create, "ana")]
+
+        def create_beside_a_rival(work):
+            users.create(work, "ana")
+            while rivals:
+                rivals.pop()()
+
+        with pytest.raises(Conflict):
+            world.do(create_beside_a_rival)
+
+    assert user_names(world) == ["admin", "ana"]
+    assert holds_the_lock(world)
+
+
+def test_a_refusal_is_not_made_from_an_outdated_cache(world, database_url, clock):
+    with World(database_url, clock) as other:
+        alone(world)
+        with pytest.raises(NotFound):
+            world.do(editing.lock, "default", "a", False)
+        other.do(save("a"))
+
+    assert world.do(editing.lock, "default", "a", False).locked_by == "admin"
+
+
+def test_a_turn_is_not_kept_across_a_rebuild(world):
+    alone(world)
+    rebuild(world.ledger)
+
+    assert holds_the_lock(world)
+
+
+def test_a_turn_is_not_kept_past_a_newer_schema(world):
+    alone(world)
+    world.sql("UPDATE installation SET schema_version = %s RETURNING id", len(MIGRATIONS) + 1)
+
+    with pytest.raises(Unavailable, match="Another version"):
+        world.do(settings.create, "later")
