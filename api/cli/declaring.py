@@ -28,7 +28,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
-from api.cli.session import CLIENT_OPTIONS, COMMAND_OPTIONS, PAGING_OPTIONS, Session
+from api.cli.session import Session
+from api.cli.shared_options import CLIENT_OPTIONS, COMMAND_OPTIONS, PAGING_OPTIONS
 
 Verb = Callable[..., None]
 

@@ -7,7 +7,7 @@ import click
 from api.cli import terminal
 from api.cli.contents import Contents
 from api.cli.failures import Failure, Refused
-from api.cli.session import CLIENT_OPTIONS, wants_json
+from api.cli.shared_options import CLIENT_OPTIONS, wants_json
 
 INTERRUPTED = 130
 

@@ -2,7 +2,8 @@ from typing import Annotated
 
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.options import Everywhere, hidden_value
+from api.cli.hidden_input import hidden_value
+from api.cli.options import Everywhere
 from api.cli.session import Session
 
 channel = Subject(

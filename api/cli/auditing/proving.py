@@ -11,6 +11,7 @@ from typing import Annotated
 from api.cli import terminal
 from api.cli.connection import Document
 from api.cli.failures import Failure
+from api.cli.options import NewDataDir
 from api.cli.session import Session
 
 Keys = Annotated[list[str] | None, "A verifier key that you trust, or a file that holds it."]
@@ -121,7 +122,7 @@ def restore(
     cli: Session,
     folder: Path,
     *,
-    data_dir: Annotated[Path | None, "The new installation's folder."] = None,
+    data_dir: NewDataDir = None,
     key: Keys = None,
     against: Against = None,
 ) -> None:

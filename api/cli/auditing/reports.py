@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from api.cli import layouts, terminal
 from api.cli.connection import Document
 from api.cli.naming import Scheduled, Target, latest_instance
-from api.cli.options import Actor, AsOf, Batch, EventType, Everywhere, Order
+from api.cli.options import Actor, AsOf, Attempt, Batch, EventType, Everywhere, Order
 from api.cli.session import Session
 from api.cli.tables import Column, Row, cell
 
@@ -128,7 +128,7 @@ def provenance(
     target: Target,
     *,
     at: Scheduled = None,
-    attempt: Annotated[int | None, "Default: the latest."] = None,
+    attempt: Attempt = None,
 ) -> None:
     """The code that ran, who wrote and approved it, and all that the result rests on."""
     cli.show(cli.get("instances", latest_instance(cli, target, at), "provenance", attempt=attempt))

@@ -5,6 +5,7 @@ from api.cli.alerts.channels import channel
 from api.cli.alerts.contacts import contact
 from api.cli.alerts.rules import rule
 from api.cli.declaring import Subject
+from api.cli.options import OfRun, OfTask
 from api.cli.session import Session
 from api.cli.tables import Row
 
@@ -20,8 +21,8 @@ def list_(
     cli: Session,
     *,
     kind: Annotated[str | None, "Such as failed, blocked or baseline_at_risk."] = None,
-    task: Annotated[str | None, "Only this task's."] = None,
-    run: Annotated[str | None, "Only this run's."] = None,
+    task: OfTask = None,
+    run: OfRun = None,
 ) -> None:
     """List alerts, the newest first."""
     page = cli.page("alerts", kind=kind, task=task, run=run)

@@ -5,7 +5,7 @@ import click
 from api.cli.connection import Document
 from api.cli.declaring import command
 from api.cli.following import started
-from api.cli.options import Params
+from api.cli.options import Params, Tasks
 from api.cli.session import Session
 from api.cli.tables import table
 
@@ -21,7 +21,7 @@ def backfill(
     *,
     from_: Annotated[str, "The first date, in the schedule's zone."],
     to: Annotated[str, "The last date, included."],
-    tasks: Annotated[list[str] | None, "--task", "Only this task. Repeat for more."] = None,
+    tasks: Tasks = None,
     downstream: Annotated[bool, "Also all that depends on them."] = False,
     parallelism: Annotated[int | None, "How many may run at once."] = None,
     order: Annotated[Literal["oldest", "newest"], "Which dates go first."] = "oldest",

@@ -6,13 +6,14 @@ from typing import Annotated
 from api.cli import discovery, terminal
 from api.cli.declaring import local
 from api.cli.failures import Failure
+from api.cli.options import DataDir
 
 
 @local
 def backup(
     file: Annotated[Path, "The zip file to write."],
     *,
-    data_dir: Annotated[Path | None, "The installation's folder."] = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Write the whole installation to a new file: events, logs, files, secrets, cursors and keys.
 

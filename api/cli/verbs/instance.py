@@ -7,7 +7,7 @@ from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.following import follow
 from api.cli.naming import Scheduled, Target, latest_instance, only_instance
-from api.cli.options import AsOf, Partial, Since, Sort
+from api.cli.options import AsOf, OfRun, OfTask, OfWorkflow, Partial, Since, Sort
 from api.cli.session import Session
 from api.cli.tables import table
 from api.cli.verbs.explain import explain
@@ -28,9 +28,9 @@ def list_(
     cli: Session,
     search: list[str] | None = None,
     *,
-    workflow: Annotated[str | None, "Only this workflow's."] = None,
-    task: Annotated[str | None, "Only this task's."] = None,
-    run: Annotated[str | None, "Only this run's."] = None,
+    workflow: OfWorkflow = None,
+    task: OfTask = None,
+    run: OfRun = None,
     parent: Annotated[str | None, "Only this instance's subtasks or keys."] = None,
     state: Annotated[list[str] | None, "Such as failed or waiting. Repeat for more."] = None,
     kind: Annotated[list[str] | None, "Such as scheduled or backfill. Repeat for more."] = None,

@@ -3,6 +3,7 @@ from typing import Annotated
 from api.cli import terminal
 from api.cli.declaring import query
 from api.cli.naming import Scheduled, instances_of, is_id
+from api.cli.options import Attempt
 from api.cli.session import Session
 from api.cli.tables import cell
 
@@ -13,7 +14,7 @@ def logs(
     target: Annotated[str, "A task, a workflow, or an instance's id."],
     *,
     follow: Annotated[bool, "-f", "Keep printing until the instance ends."] = False,
-    attempt: Annotated[int | None, "Default: the latest."] = None,
+    attempt: Attempt = None,
     at: Scheduled = None,
 ) -> None:
     """Print what a task printed.

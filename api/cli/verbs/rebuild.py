@@ -1,15 +1,13 @@
 from pathlib import Path
-from typing import Annotated
 
 from api.cli import discovery, terminal
 from api.cli.declaring import query
+from api.cli.options import DataDir
 from api.cli.session import Session
 
 
 @query
-def rebuild(
-    cli: Session, *, data_dir: Annotated[Path | None, "The installation's folder."] = None
-) -> None:
+def rebuild(cli: Session, *, data_dir: DataDir = None) -> None:
     """Make every projection anew from the ledger.
 
     A running server does it while it serves; with none, it is done here. No task starts and

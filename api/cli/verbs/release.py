@@ -4,7 +4,7 @@ from api.cli import layouts
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.options import Description, Regenerate
+from api.cli.options import Description, Regenerate, Tasks
 from api.cli.session import Session
 from api.cli.tables import Row, cell, table
 
@@ -21,7 +21,7 @@ def create(
     cli: Session,
     workflow: str | None = None,
     *,
-    tasks: Annotated[list[str] | None, "--task", "Only this task. Repeat for more."] = None,
+    tasks: Tasks = None,
     description: Description = None,
 ) -> None:
     """Bundle the submitted versions that are not live, for approval."""

@@ -5,13 +5,14 @@ from typing import Annotated
 from api.cli import terminal
 from api.cli.declaring import local
 from api.cli.failures import Failure
+from api.cli.options import NewDataDir
 
 
 @local
 def restore(
     file: Annotated[Path, "What `backup` wrote."],
     *,
-    data_dir: Annotated[Path | None, "The new installation's folder."] = None,
+    data_dir: NewDataDir = None,
 ) -> None:
     """Fill an empty installation from a backup, before its first `serve`.
 

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from api.cli.declaring import Subject
 from api.cli.following import follow, show_run
+from api.cli.options import OfWorkflow
 from api.cli.session import Session
 
 runs = Subject("runs", "Follow and cancel runs, backfills among them.", id="From `runs list`.")
@@ -11,7 +12,7 @@ runs = Subject("runs", "Follow and cancel runs, backfills among them.", id="From
 def list_(
     cli: Session,
     *,
-    workflow: Annotated[str | None, "Only this workflow's."] = None,
+    workflow: OfWorkflow = None,
     kind: Annotated[list[str] | None, "Such as scheduled, manual or backfill."] = None,
     state: Annotated[list[str] | None, "running, succeeded, failed or killed."] = None,
 ) -> None:

@@ -1,5 +1,6 @@
 from api.cli.declaring import Subject
-from api.cli.options import Development, hidden_value
+from api.cli.hidden_input import hidden_value
+from api.cli.options import Development
 from api.cli.session import Session
 
 secret = Subject(

@@ -4,7 +4,8 @@ from api.cli import tables as layout
 from api.cli import terminal
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.options import Development, hidden_value
+from api.cli.hidden_input import hidden_value
+from api.cli.options import Development
 from api.cli.session import Session
 
 source = Subject(

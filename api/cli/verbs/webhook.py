@@ -1,7 +1,8 @@
 from typing import Annotated
 
 from api.cli.declaring import Subject
-from api.cli.options import EventType, Everywhere, hidden_value
+from api.cli.hidden_input import hidden_value
+from api.cli.options import EventType, Everywhere
 from api.cli.session import Session
 
 webhook = Subject(

@@ -6,7 +6,18 @@ from api.cli import layouts, terminal
 from api.cli.declaring import Subject
 from api.cli.following import started
 from api.cli.life_cycle import Base, Overwrite, add_life_cycle, saved
-from api.cli.options import AsOf, At, Description, Folder, Order, Params, Regenerate, Schedule, Wait
+from api.cli.options import (
+    AsOf,
+    At,
+    Description,
+    Folder,
+    Order,
+    Params,
+    Regenerate,
+    Schedule,
+    Tasks,
+    Wait,
+)
 from api.cli.session import Session
 
 workflow = Subject(
@@ -79,7 +90,7 @@ def submit(
     cli: Session,
     name: str,
     *,
-    tasks: Annotated[list[str] | None, "--task", "Only this task. Repeat for more."] = None,
+    tasks: Tasks = None,
     no_tasks: Annotated[bool, "Only the workflow's own settings."] = False,
     description: Description = None,
     regenerate: Regenerate = False,
