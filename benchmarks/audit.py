@@ -1,4 +1,4 @@
-"""An auditor's questions on a long ledger. `grow` and `figures_of` work on any server."""
+"""An auditor's questions, on the five million events of the installation at size."""
 
 import os
 import random
@@ -6,45 +6,22 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from datetime import date, timedelta
 from statistics import quantiles
 
 from benchmarks.client import Client
 from benchmarks.figures import Figure
 from benchmarks.installation import FLOWLEDGER, environment, installation
-from benchmarks.workloads import DAILY, seconds
+from benchmarks.size import EDITED_TASKS, built
+from benchmarks.workloads import seconds
 
-EVENTS = 5_000_000
-TASKS = 200
-DAYS_A_ROUND = 10
 SAMPLES = 100
 
 
 def figures() -> Iterator[Figure]:
-    with installation() as server:
-        grow(server.client.url, server.client.token, EVENTS)
-        yield from figures_of(server.client.url, server.client.token)
-
-
-def grow(url: str, token: str, events: int) -> None:
-    """Rounds of new versions and a backfill, of tasks that need no process, until it is as long."""
-    client = Client(url, token)
-    while (size := _size(client)) < events:
-        tasks = {f"t{n}": {"type": "virtual", "description": str(size)} for n in range(TASKS)}
-        tasks["edited"] = {"type": "shell", "code": f"echo first\necho {size}"}
-        file = {"workflow": "audited", "schedule": DAILY, "tasks": tasks}
-        client.post("apply?submit=true", file)
-        first = date(2000, 1, 1) + timedelta(days=size // TASKS // 3)
-        days = {"from": str(first), "to": str(first + timedelta(days=DAYS_A_ROUND - 1))}
-        run = client.post("backfills", {"workflow": "audited", "parallelism": DAYS_A_ROUND, **days})
-        if client.get(f"runs/{run['id']}?wait=600")["state"] != "succeeded":
-            raise RuntimeError("A backfill did not succeed.")
-
-
-def figures_of(url: str, token: str) -> Iterator[Figure]:
-    client = Client(url, token)
-    yield from questions(client)
-    yield from exporting(url, token, _size(client))
+    with installation(built(100)) as server:
+        client = server.client
+        yield from questions(client)
+        yield from exporting(client.url, client.token, _size(client))
 
 
 def questions(client: Client) -> Iterator[Figure]:
@@ -57,7 +34,7 @@ def questions(client: Client) -> Iterator[Figure]:
         return str(client.get(f"/history?limit=1&to={position()}")["items"][0]["time"])
 
     def task() -> str:
-        return f"audited.t{chance.randrange(TASKS)}"
+        return f"edited.t{chance.randrange(EDITED_TASKS)}"
 
     paths: dict[str, Callable[[], str]] = {
         "One task as of a time": lambda: f"tasks/{task()}?as_of={moment()}",
@@ -69,9 +46,11 @@ def questions(client: Client) -> Iterator[Figure]:
         "Log page by family": lambda: f"history?type=workflow.*&to={moment()}",
         "Log page by a rare family": lambda: f"history?type=project.*&to={moment()}",
         "Log page with no match": lambda: "history?actor=admin&type=instance.succeeded",
+        "Log page by actor, in all projects": lambda: f"/history?actor=admin&to={moment()}",
+        "Feed page by actor": lambda: f"/events?actor=admin&after={position()}",
         "Change report page": lambda: f"changes?from={moment()}",
         "Access report": lambda: f"access?from={moment()}",
-        "Blame": lambda: f"tasks/audited.edited/blame?as_of={moment()}",
+        "Blame": lambda: f"tasks/{task()}/blame?as_of={moment()}",
     }
     for name, path in paths.items():
         asked = [path() for _ in range(SAMPLES)]

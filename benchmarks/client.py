@@ -2,7 +2,7 @@
 
 import re
 import socket
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import orjson
@@ -18,6 +18,12 @@ class Client:
         address = urlsplit(url)
         self.socket = socket.create_connection((address.hostname, address.port))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.socket.close()
 
     def another(self, project: str | None = None) -> "Client":
         return Client(self.url, self.token, project or self.project)

@@ -1,9 +1,10 @@
-"""An installation with 100,000 tasks and a million finished instances, beside a tenth of that.
+"""An installation with 100,000 tasks and over a million finished instances, beside a tenth of that.
 
 Each is built through real commands, which takes long, and is kept in the user's cache folder. Its
 tasks are virtual, so that building it starts no million processes.
 """
 
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -14,47 +15,67 @@ from statistics import median, quantiles
 
 from platformdirs import user_cache_path
 
-from benchmarks import workloads
+from benchmarks import bulk, console, workloads
 from benchmarks.client import Client
 from benchmarks.figures import Figure
 from benchmarks.installation import FLOWLEDGER, Installation, environment, installation
 from benchmarks.workloads import seconds
 
 TASKS_A_WORKFLOW = 1000
-DAYS = 100
+DAYS = 125  # which makes the larger ledger five million events long
+EDITED_TASKS = 200
 FIRST_DAY = date(2024, 1, 1)
 
 
 def figures() -> Iterator[Figure]:
     for workflows in (10, 100):
-        folder = built(workflows)
-        print(f"With {workflows * TASKS_A_WORKFLOW:,} tasks, and ten times as many instances:")
-        with installation(folder) as server:
-            yield Figure("Restart to serving", server.seconds_to_start, "s", 5)
-            yield Figure("Idle CPU", server.idle_cpu_percent(), "%", 1)
-            yield from reading(server.client, workflows)
-            yield from workloads.figures_of(server.client)
-            yield Figure("A CLI verb", cli_ms(server), "ms", 250)
-            yield Figure("Server memory", server.memory_mb(), "MB", 500)
+        yield from figures_at(workflows)
+
+
+def figures_at(workflows: int) -> Iterator[Figure]:
+    folder = built(workflows)
+    print(f"With {workflows * TASKS_A_WORKFLOW:,} tasks and {_instances(workflows):,} instances:")
+    yield Figure("Stored an instance", int((folder / "built").read_text()), "bytes")
+    with installation(folder) as server:
+        yield Figure("Restart to serving", server.seconds_to_start, "s", 5)
+        yield Figure("Idle CPU", server.idle_cpu_percent(), "%", 1)
+        yield from reading(server.client, workflows)
+        yield from console.figures_of(server.client)
+        yield from workloads.figures_of(server.client)
+        yield from bulk.one_second_of_ticks(server.client)
+        yield Figure("A CLI verb", cli_ms(server), "ms", 250)
+        start, events = time.perf_counter(), server.client.post("/ledger/rebuild")["position"]
+        rate = events / (time.perf_counter() - start)
+        yield Figure(f"Rebuild from {events:,} events", rate, "events/s", 20_000)
+        yield Figure("Server memory after all that", server.memory_mb(), "MB", 500)
 
 
 def built(workflows: int) -> Path:
     folder = user_cache_path("flowledger") / f"size-{workflows}"
     if not (done := folder / "built").exists():
+        shutil.rmtree(folder, ignore_errors=True)  # left by a build that was interrupted
         with installation(folder) as server:
             before = _bytes_stored(folder)
             _grow(server.client, workflows)
-        instances = workflows // 10 * TASKS_A_WORKFLOW * DAYS
-        print(f"Bytes stored an instance: {(_bytes_stored(folder) - before) / instances:,.0f}")
-        done.touch()
+        done.write_text(str((_bytes_stored(folder) - before) // _instances(workflows)))
     return folder
 
 
+def _instances(workflows: int) -> int:
+    return workflows // 10 * TASKS_A_WORKFLOW * DAYS
+
+
 def _grow(client: Client, workflows: int) -> None:
-    """Every task is due once a year, half a year from now. A tenth have run for 100 days."""
+    """Every task is due once a year, half a year from now. A tenth have been backfilled.
+
+    The tasks of the workflow `edited` get a new version all along, so they have a past to ask about.
+    """
     month = (datetime.now(UTC).month + 5) % 12 + 1
     ended = {"cycle": "day", "at": "02:00", "end": FIRST_DAY + timedelta(days=DAYS - 1)}
     for number in range(workflows):
+        code = {"type": "shell", "code": f"echo first\necho {number}"}
+        edited = {f"t{n}": code for n in range(EDITED_TASKS)}
+        client.post("apply?submit=true", {"workflow": "edited", "tasks": edited})
         tasks = {
             f"t{n}": {
                 "type": "virtual",
@@ -104,7 +125,7 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
         "Feed by type": lambda: f"/events?type=task.released&after={chance.randrange(head)}",
         "Explain": lambda: f"instances/{instance()}/explain",
         "Timeline": lambda: f"instances/{instance()}/timeline",
-        "A task as of a moment": lambda: f"tasks/w0.t7?as_of={chance.randrange(5000, head)}",
+        "A task as of a moment": lambda: f"tasks/edited.t7?as_of={chance.randrange(5000, head)}",
         "An inclusion proof": lambda: (
             f"/ledger/proof/inclusion?position={chance.randrange(1, head)}&size={head}"
         ),

@@ -3,17 +3,20 @@
 import selectors
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks.client import Client
 from benchmarks.figures import Figure, median_of
 from benchmarks.installation import installation
 
 Tasks = dict[str, dict[str, Any]]
+C = TypeVar("C", bound=Client)
 
+PATIENCE_SECONDS = 120
 DAILY = {"cycle": "day", "at": "00:00"}
 
 _names = count(1)
@@ -102,29 +105,37 @@ def backfill_rate(client: Client) -> float:
 def write_rate(client: Client, clients: int = 16, saves: int = 3000) -> float:
     """Each client saves new code in a task of its own, and waits for the answer."""
     workflow = submit(client, {f"t{n}": task() for n in range(clients)})
-    selector, sent, before = selectors.DefaultSelector(), count(), _head(client)
+    sent, before = count(), _head(client)
 
-    def save(each: Client, name: str) -> None:
-        each.send(
-            "PUT", f"tasks/{workflow}.{name}", {"type": "shell", "code": f"echo {next(sent)}"}
-        )
+    def save(each: Client, number: int) -> None:
+        body = {"type": "shell", "code": f"echo {next(sent)}"}
+        each.send("PUT", f"tasks/{workflow}.t{number}", body)
 
-    connections = {f"t{n}": client.another() for n in range(clients)}
-    start, answered = time.perf_counter(), 0
-    for name, each in connections.items():
-        selector.register(each.socket, selectors.EVENT_READ, (each, name))
-        save(each, name)
-    while answered < saves:
-        for key, _ in selector.select():
-            key.data[0].receive()
-            if (answered := answered + 1) + clients <= saves:
-                save(*key.data)
-    elapsed = time.perf_counter() - start
-    for each in connections.values():
-        each.socket.close()
+    rate = answers_a_second(client.another, save, saves, clients)
     if _head(client) - before < saves:
         raise RuntimeError("Not every save was recorded.")
-    return saves / elapsed
+    return rate
+
+
+def answers_a_second(
+    connect: Callable[[], C], send: Callable[[C, int], None], requests: int, clients: int = 16
+) -> float:
+    """Each client waits for its answer before it sends again. `send` is told which one it is."""
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+        connections = [stack.enter_context(connect()) for _ in range(clients)]
+        start, unanswered = time.perf_counter(), requests
+        for number, client in enumerate(connections):
+            selector.register(client.socket, selectors.EVENT_READ, number)
+            send(client, number)
+        while unanswered:
+            if not (ready := selector.select(PATIENCE_SECONDS)):
+                raise RuntimeError("The requests were not answered.")
+            for key, _ in ready:
+                connections[key.data].receive()
+                if (unanswered := unanswered - 1) >= clients:
+                    send(connections[key.data], key.data)
+        return requests / (time.perf_counter() - start)
 
 
 def write_ms(client: Client) -> float:

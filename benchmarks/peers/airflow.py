@@ -18,6 +18,7 @@ from benchmarks.peers import environments, load, measures
 from benchmarks.peers.load import PeerClient
 from benchmarks.peers.measures import Place, System, Workloads
 from benchmarks.peers.service import PROGRAMS, Service, free_port, service
+from benchmarks.workloads import answers_a_second
 
 VERSION = "3.4.1"
 
@@ -112,7 +113,7 @@ class _Airflow:
             measures.FAN: ran(202, lambda: 202 / self._run_seconds("fan")),
             measures.BACKFILL: ran(300, lambda: 300 / self._backfill_seconds()),
             measures.EVENT: ran(5, partial(self._event_ms, 5)),
-            measures.WRITE_RATE: wrote(300, partial(load.write_rate, connect, self._write, 300)),
+            measures.WRITE_RATE: wrote(300, partial(answers_a_second, connect, self._write, 300)),
             measures.WRITE: wrote(100, partial(load.write_ms, connect, self._write, 100)),
             measures.INSTANCES: partial(load.read_50_ms, connect, instances, "task_instances"),
             measures.AUDIT: partial(load.read_50_ms, connect, audit, "event_logs"),

@@ -13,7 +13,7 @@ from benchmarks.peers import environments, load, measures
 from benchmarks.peers.load import PeerClient
 from benchmarks.peers.measures import Place, System, Workloads
 from benchmarks.peers.service import PROGRAMS, Service, free_port, service
-from benchmarks.workloads import median_ms, seconds
+from benchmarks.workloads import answers_a_second, median_ms, seconds
 
 
 def _spawn(_: object = None) -> None:
@@ -39,7 +39,7 @@ def _started(place: Place) -> Iterator[tuple[Service, Workloads]]:
         measures.HOP: partial(median_ms, _spawn, 200),
         measures.FAN: partial(_spawn_rate, 202),
         measures.BACKFILL: partial(_spawn_rate, 300),
-        measures.WRITE_RATE: partial(load.write_rate, connect, _request, 3000),
+        measures.WRITE_RATE: partial(answers_a_second, connect, _request, 3000),
         measures.WRITE: partial(load.write_ms, connect, _request, 300),
     }
     with service(command, place.folder, variables) as server:

@@ -11,7 +11,7 @@ from benchmarks.peers import environments, load, measures
 from benchmarks.peers.load import PeerClient
 from benchmarks.peers.measures import Place, System, Workloads
 from benchmarks.peers.service import PROGRAMS, Service, free_port, service
-from benchmarks.workloads import seconds
+from benchmarks.workloads import answers_a_second, seconds
 
 VERSION = "3.9.0"
 
@@ -50,7 +50,7 @@ def _started(mode: str, place: Place) -> Iterator[tuple[Service, Workloads]]:
             measures.EVENT: partial(load.event_ms, server, place.folder, send_event, 20, rest=0.03),
         }
         requests = {
-            measures.WRITE_RATE: wrote(800, partial(load.write_rate, connect, write, 800)),
+            measures.WRITE_RATE: wrote(800, partial(answers_a_second, connect, write, 800)),
             measures.WRITE: wrote(200, partial(load.write_ms, connect, write, 200)),
             measures.INSTANCES: partial(load.read_50_ms, connect, "/workflows?limit=50", "items"),
         }

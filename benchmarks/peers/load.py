@@ -1,12 +1,10 @@
 """Asking things of a peer over HTTP, with the same cheap client that Flowledger gets."""
 
-import selectors
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
-from typing import Any, Self
+from typing import Any
 
 import orjson
 import psycopg
@@ -22,12 +20,6 @@ class PeerClient(Client):
     def __init__(self, port: int, token: str = "none") -> None:
         super().__init__(f"http://127.0.0.1:{port}", token)
         self.socket.settimeout(PATIENCE_SECONDS)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.socket.close()
 
     def send(self, method: str, path: str, body: object = None) -> None:
         content = b"" if body is None else orjson.dumps(body)
@@ -46,25 +38,6 @@ Write = Callable[[PeerClient, int], None]
 def ask(connect: Connect, method: str, path: str, body: object = None) -> Any:
     with connect() as client:
         return client.call(method, path, body)
-
-
-def write_rate(connect: Connect, write: Write, writes: int, clients: int = 16) -> float:
-    """Each client waits for its answer before it writes again."""
-    with ExitStack() as stack:
-        selector = stack.enter_context(selectors.DefaultSelector())
-        connections = [stack.enter_context(connect()) for _ in range(clients)]
-        start, unanswered = time.perf_counter(), writes
-        for number, client in enumerate(connections):
-            selector.register(client.socket, selectors.EVENT_READ, number)
-            write(client, number)
-        while unanswered:
-            if not (ready := selector.select(PATIENCE_SECONDS)):
-                raise RuntimeError("The writes were not answered.")
-            for key, _ in ready:
-                connections[key.data].receive()
-                if (unanswered := unanswered - 1) >= clients:
-                    write(connections[key.data], key.data)
-        return writes / (time.perf_counter() - start)
 
 
 def write_ms(connect: Connect, write: Write, writes: int) -> float:
