@@ -153,7 +153,7 @@ def resource_group(cli: Session, group: str, tasks: list[str], *, partial: Parti
 @batch.listing
 def list_(cli: Session) -> None:
     """List past batches, the newest first."""
-    cli.table(cli.page("batches"), "id", "operation", "actor", "time", "counts")
+    cli.table(cli.page("batches"), "id", "operation", "actor", "time", "counts", "batch")
 
 
 @batch.query
