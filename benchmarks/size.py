@@ -68,7 +68,7 @@ def _instances(workflows: int) -> int:
 def _grow(client: Client, workflows: int) -> None:
     """Every task is due once a year, half a year from now. A tenth have been backfilled.
 
-    The tasks of the workflow `edited` get a new version all along, so they have a past to ask about.
+    The tasks of `edited` get new versions all along, so they have a past to ask about.
     """
     month = (datetime.now(UTC).month + 5) % 12 + 1
     ended = {"cycle": "day", "at": "02:00", "end": FIRST_DAY + timedelta(days=DAYS - 1)}
