@@ -18,7 +18,7 @@ from domain.kernel.model import Model
 from domain.kernel.names import Name
 from domain.subscribers.topics import OwnTopic, Topics
 from domain.subscribers.webhook import SECRET_PREFIX, Webhook
-from infra.kafka.status import INTAKE, RELAY, has_kafka, relay_lag, status_of
+from infra.kafka.status import INTAKE, RELAY, has_kafka, relay_lag, status_of, trouble_of
 from infra.leases import cursors
 from infra.subscribers.endpoint import Target
 from projections.paging import Page, Paging
@@ -95,10 +95,10 @@ async def kafka_health(call: Call) -> KafkaHealth:
         require_installation_role(query.viewer.actor, "admin", "auditor")
         if not has_kafka(services):
             return KafkaHealth(configured=False)
-        relay, intake = status_of(services, RELAY), status_of(services, INTAKE)
+        trouble, intake = trouble_of(services, RELAY), status_of(services, INTAKE)
         return KafkaHealth(
             configured=True,
-            relay=ClientHealth(lag=relay_lag(services, query.connection), trouble=relay.trouble),
+            relay=ClientHealth(lag=relay_lag(services, query.connection), trouble=trouble),
             consumer=ClientHealth(lag=sum(intake.lag.values()), trouble=intake.trouble),
         )
 

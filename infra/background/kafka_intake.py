@@ -58,7 +58,10 @@ class KafkaIntake(Service):
         except Exception as error:
             await self._let_go()
             return 0 if isinstance(error, Overtaken) else self._status.failed(error)
-        self._status.worked()
+        if topics := ", ".join(self._consumer.unreadable):
+            self._status.failed(ConnectionError(f"These topics cannot be read: {topics}."))
+        else:
+            self._status.worked()
         return 0 if self._offsets else SURVEY_EVERY / 4
 
     async def stop(self) -> None:

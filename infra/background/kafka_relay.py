@@ -4,33 +4,36 @@ import asyncio
 from functools import partial
 
 from domain.access.actors import SYSTEM
-from domain.subscribers.selection import MEDIA_TYPE, Selection
+from domain.subscribers.selection import Published, Selection
 from domain.subscribers.topics import CHECKPOINTS_TOPIC, EVENTS_TOPIC, OWN_TOPICS
 from infra.audit.notary import checkpoints_after
 from infra.background.checkpoints import CHECKPOINT_SIGNED
 from infra.background.service import Service
-from infra.kafka.producer import MOST_BYTES_A_PAGE, Producer, Record
-from infra.kafka.status import RELAY, has_kafka, status_of
+from infra.kafka.lanes import Lane
+from infra.kafka.producer import MOST_BYTES_A_PAGE, Record
+from infra.kafka.project_relay import ProjectRelay
+from infra.kafka.status import RELAY, has_kafka, project_cursors
 from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.signals import ANY_EVENT
 from infra.services import Services
-from infra.subscribers.threads import ClientThread
 from projections.feed import published
 from projections.tables import Connection
 
 GATHER = 0.02  # keeps it out of the way of the commit that woke it, and of the one that follows
 
-_EVENT, _NOTE = MEDIA_TYPE.encode(), b"text/plain; charset=UTF-8"
+_NOTE = b"text/plain; charset=UTF-8"
 
 
 class KafkaRelay(Service):
+    """Whoever holds the shared topic's lease runs the projects' own relays too."""
+
     topics = (ANY_EVENT, CHECKPOINT_SIGNED)
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._events = Lease(services.reads, RELAY, services.seat)
+        self._shared = Lane(services, RELAY)
         self._checkpoints = Lease(services.reads, "kafka_checkpoints", services.seat)
-        self._producer, self._thread = Producer(services.settings), ClientThread("kafka-relay")
+        self._projects: dict[str, ProjectRelay] = {}
         self._is_behind = False
 
     @property
@@ -38,45 +41,48 @@ class KafkaRelay(Service):
         return has_kafka(self.services)
 
     async def run_once(self) -> float:
-        status = status_of(self.services, RELAY)
         await asyncio.sleep(0 if self._is_behind else GATHER)
-        try:
-            self._is_behind = await self._relay_events()
-            if not self._is_behind:
-                await self._relay_checkpoints()
-                self._producer.close_if_idle()
-        except Exception as error:
-            await asyncio.sleep(status.failed(error))
-            return 0
-        status.worked()
+        self._is_behind = await self._shared.attempt(self._relay_a_page)
         return 0 if self._is_behind else RENEW_EVERY
 
     async def stop(self) -> None:
-        self._producer.close()  # at once, since its thread may be waiting for a broker
-        self._thread.end_with(self._producer.close)
-        await asyncio.gather(
-            self._events.release(), self._checkpoints.release(), return_exceptions=True
-        )
+        stopping = (self._shared.close(), self._checkpoints.release(), self._stop_projects())
+        await asyncio.gather(*stopping, return_exceptions=True)
+
+    async def _relay_a_page(self) -> bool:
+        if not (is_behind := await self._relay_events()):
+            await self._relay_checkpoints()
+        return is_behind
 
     async def _relay_events(self) -> bool:
-        """One page. Says whether there is more."""
-        after, head = await self._events.hold(), self.services.signals.head
-        if after is None or after >= head:
+        after, head = await self._shared.lease.hold(), self.services.signals.head
+        if after is None:
+            await self._stop_projects()
             return False
-        records = await self.services.reads.run(partial(self._page, after=after, until=head))
-        await self._thread.run(partial(self._producer.publish, records))
-        await self._events.advance(after + len(records))
-        return after + len(records) < head
+        events, apart = await self.services.reads.run(partial(self._page, after=after, until=head))
+        for project, has_a_cursor in apart.items():
+            if project not in self._projects:
+                self._projects[project] = ProjectRelay(self.services, project, start=after)
+            if not has_a_cursor:  # it must be stored before this one passes over any event
+                await self._projects[project].lane.lease.hold()
+        if not events:
+            return False
+        for project in apart.keys() & {str(each.project) for each in events}:
+            self._projects[project].news.set()
+        shared = [Record.of(each, EVENTS_TOPIC) for each in events if each.project not in apart]
+        await self._shared.publish(shared)
+        await self._shared.lease.advance(events[-1].position)
+        return events[-1].position < head
 
-    def _page(self, connection: Connection, after: int, until: int) -> list[Record]:
+    def _page(
+        self, connection: Connection, after: int, until: int
+    ) -> tuple[list[Published], dict[str, bool]]:
+        """With the projects that are relayed apart, and whether each has its cursor yet."""
         events = published(connection, Selection(), after, until, MOST_BYTES_A_PAGE)
         # Read after the events, so that none goes to a topic that its project had left by then.
         with self.services.reads.reader(connection, SYSTEM) as reader:
-            own = {each.project: each.events for each in reader.scan(OWN_TOPICS)}
-        return [
-            Record(own.get(e.project or "", EVENTS_TOPIC), e.subject.encode(), e.envelope, _EVENT)
-            for e in events
-        ]
+            apart = {each.project: False for each in reader.scan(OWN_TOPICS)}
+        return events, apart | dict.fromkeys(project_cursors(connection), True)
 
     async def _relay_checkpoints(self) -> None:
         if (size := await self._checkpoints.hold()) is None:
@@ -84,5 +90,9 @@ class KafkaRelay(Service):
         if found := await self.services.reads.run(partial(checkpoints_after, size=size)):
             origin = found[0].note.partition("\n")[0].encode()
             records = [Record(CHECKPOINTS_TOPIC, origin, c.note.encode(), _NOTE) for c in found]
-            await self._thread.run(partial(self._producer.publish, records))
+            await self._shared.publish(records)
             await self._checkpoints.advance(found[-1].size)
+
+    async def _stop_projects(self) -> None:
+        relays, self._projects = self._projects.values(), {}
+        await asyncio.gather(*(each.stop() for each in relays), return_exceptions=True)

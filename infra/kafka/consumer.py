@@ -1,6 +1,7 @@
 """Reading trigger topics from offsets that the ledger keeps. There is no consumer group."""
 
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from infra.settings import Settings
 
 MOST_MESSAGES_A_COMMIT = 200
 POLL_MS = 250
+REFUSED_FOR_SECONDS = 30
 
 _FIXED = {
     "group_id": None,
@@ -30,6 +32,9 @@ class Consumer:
         self._settings = settings
         self._client: Any = None
         self._cluster: Any = None
+        self._refused_until: dict[str, float] = {}
+        self.unreadable: list[str] = []
+        """The topics that were left out, wholly or in part, lest they hold up the others."""
 
     def partitions(self, topics: Collection[str]) -> set[Partition]:
         """A topic that does not exist yet has none."""
@@ -43,7 +48,13 @@ class Consumer:
             raise ConnectionError(
                 f"The brokers cannot be reached: {update.exception or 'timed out'}"
             )
-        return {(t, n) for t in topics for n in self._cluster.partitions_for_topic(t) or ()}
+        cluster, now = self._cluster, time.monotonic()
+        refused = {t for t in topics if now < self._refused_until.get(t, now)}
+        refused |= cluster.unauthorized_topics
+        known = {(t, n) for t in topics for n in cluster.partitions_for_topic(t) or ()}
+        led = {(t, n) for t in topics for n in cluster.available_partitions_for_topic(t) or ()}
+        self.unreadable = sorted(refused | {topic for topic, _ in known - led})
+        return {(topic, number) for topic, number in led if topic not in refused}
 
     def start_at(self, offsets: Offsets) -> None:
         from kafka import TopicPartition  # type: ignore[import-untyped]
@@ -58,7 +69,14 @@ class Consumer:
 
     def poll(self) -> list[Incoming]:
         """They are parsed here, where no lock is held."""
-        found = self._client.poll(POLL_MS, MOST_MESSAGES_A_COMMIT)
+        from kafka.errors import TopicAuthorizationFailedError  # type: ignore[import-untyped]
+
+        try:
+            found = self._client.poll(POLL_MS, MOST_MESSAGES_A_COMMIT)
+        except TopicAuthorizationFailedError as error:
+            until = time.monotonic() + REFUSED_FOR_SECONDS
+            self._refused_until |= dict.fromkeys(error.args[0], until)
+            raise
         return [_incoming(record) for records in found.values() for record in records]
 
     def lag(self) -> dict[Partition, int]:

@@ -7,8 +7,9 @@ as a single batch, which lands whole or not at all, and the next page waits for 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+from domain.subscribers.selection import MEDIA_TYPE, Published
 from infra.kafka.clients import PATIENCE, new_client
 from infra.settings import Settings
 
@@ -31,6 +32,10 @@ class Record(NamedTuple):
     key: bytes
     value: bytes
     content_type: bytes
+
+    @classmethod
+    def of(cls, event: Published, topic: str) -> Self:
+        return cls(topic, event.subject.encode(), event.envelope, MEDIA_TYPE.encode())
 
 
 class Producer:

@@ -16,6 +16,7 @@ from projections.tables import Connection
 log = logging.getLogger(__name__)
 
 RELAY, INTAKE = "kafka_relay", "kafka_consumer"
+OF_A_PROJECT = f"{RELAY}/"
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 
@@ -51,25 +52,48 @@ def has_kafka(services: Services) -> bool:
     return services.settings.kafka_bootstrap_servers is not None
 
 
+def project_cursors(connection: Connection) -> dict[str, int]:
+    found = cursors(connection).items()
+    return {
+        name.removeprefix(OF_A_PROJECT): at for name, at in found if name.startswith(OF_A_PROJECT)
+    }
+
+
 def relay_lag(services: Services, connection: Connection) -> int:
-    relayed = cursors(connection).get(RELAY, 0)
-    return services.reads.ledger.head() - relayed
+    """All that the shared cursor has yet to pass, and what projects have left behind it."""
+    passed = cursors(connection).get(RELAY, 0)
+    query = (
+        "SELECT count(*) FROM operations WHERE project = %s AND position > %s AND position <= %s"
+    )
+    left = (
+        row["count"]
+        for project, at in project_cursors(connection).items()
+        for row in connection.execute(query, [project, at, passed])
+    )
+    return services.reads.ledger.head() - passed + sum(left)
+
+
+def trouble_of(services: Services, client: str) -> str | None:
+    """The relay's includes that of each project's own."""
+    statuses = list(_OF_SERVERS.get(services.signals, {}).values())
+    found = (each.trouble for each in statuses if each.name.partition("/")[0] == client)
+    return " ".join(dict.fromkeys(filter(None, found))) or None
 
 
 @health_check(RELAY, required=False)
 async def relay_works(services: Services) -> bool | None:
-    return status_of(services, RELAY).trouble is None if has_kafka(services) else None
+    return trouble_of(services, RELAY) is None if has_kafka(services) else None
 
 
 @health_check(INTAKE, required=False)
 async def consumer_works(services: Services) -> bool | None:
-    return status_of(services, INTAKE).trouble is None if has_kafka(services) else None
+    return trouble_of(services, INTAKE) is None if has_kafka(services) else None
 
 
 @metric("kafka_up", "0 while a Kafka client of this server is held up.", "client")
 def clients_up(services: Services, connection: Connection) -> Iterator[Sample]:
     for name in (RELAY, INTAKE) if has_kafka(services) else ():
-        yield status_of(services, name).trouble is None, name
+        yield trouble_of(services, name) is None, name
 
 
 @metric("kafka_relay_lag_events", "Events that are yet to be published.")

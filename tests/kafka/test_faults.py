@@ -105,6 +105,32 @@ def test_through_outages_errors_and_a_kill_each_trigger_counts_once_and_no_event
     cluster.read("flowledger.checkpoints", lambda ms: checkpoint in [m.value() for m in ms])
 
 
+def test_one_projects_unreachable_topics_delay_no_other(cluster, start_with_kafka):
+    admin = start_with_kafka().admin
+    own, topics = admin.new_project(), {"triggers": "flowledger.in", "events": "flowledger.out"}
+    for topic in topics.values():
+        cluster.create(topic)
+        cluster.set_reachable(topic, False)
+    held_up = own.put("topics", topics)["position"]
+    listen(admin)
+
+    def published(topic, position):
+        cluster.read(
+            topic, lambda ms: str(position) in [json.loads(m.value())["position"] for m in ms]
+        )
+
+    published("flowledger.events", admin.put("triggers/later", {"cycle": "day"})["position"])
+    eventually(lambda: "flowledger.in" in str(admin.get("/kafka")["consumer"]["trouble"]))
+    cluster.send(message("goes on"))
+    eventually(lambda: admin.items("triggers/orders/occurrences"))
+    assert admin.get("/kafka")["relay"]["lag"] > 0
+
+    cluster.set_reachable("flowledger.out", True)
+    published("flowledger.out", held_up)
+    published("flowledger.events", own.delete("topics")["position"])
+    eventually(lambda: admin.get("/kafka")["relay"] == {"lag": 0, "trouble": None})
+
+
 def test_trying_a_broker_that_is_down_uses_up_no_threads_or_descriptors(cluster):
     cluster.go_down()
     options = {"bootstrap_timeout_ms": 5}  # with no api_version, it connects as it is made

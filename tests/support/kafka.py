@@ -121,6 +121,10 @@ class MockCluster(Cluster):
         errors = (ctypes.c_int * len(codes))(*codes)
         self._call("push_request_errors_array", PRODUCE, ctypes.c_size_t(len(codes)), errors)
 
+    def set_reachable(self, topic, is_reachable):
+        for partition in range(PARTITIONS):
+            self._call("partition_set_leader", topic.encode(), partition, 1 if is_reachable else -1)
+
     def _call(self, name, *arguments):
         return getattr(self._library, f"rd_kafka_mock_{name}")(self._cluster, *arguments)
 
@@ -139,7 +143,7 @@ class RealCluster(Cluster):
     def go_down(self, *_):
         pytest.skip("Only the mock cluster can be made to fail.")
 
-    fail_produce_requests = go_down
+    fail_produce_requests = set_reachable = go_down
 
 
 def new_cluster():
