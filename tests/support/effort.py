@@ -1,13 +1,13 @@
-import gc
-from time import thread_time
+import sys
+from itertools import count
 
 
-def cpu_seconds(act):
-    """Of `act` alone: not of other tests' servers in this process, nor collecting their garbage."""
-    gc.disable()
+def calls_made_by(act):
+    """A measure of work that no busy machine changes. `benchmarks.parsing` has the times."""
+    calls, before = count(), sys.getprofile()
+    sys.setprofile(lambda frame, event, _: event.endswith("call") and next(calls))
     try:
-        started = thread_time()
         act()
-        return thread_time() - started
     finally:
-        gc.enable()
+        sys.setprofile(before)
+    return next(calls)

@@ -17,6 +17,23 @@ AWKWARD = [
     "",
 ]
 
+# Each, over and over, could make a parser go back again and again.
+REPEATED = [
+    "${",
+    "${v}",
+    "'${v}' ",
+    "$(",
+    "$(cat <<E\n",
+    "<<'",
+    "a[",
+    "a",
+    "read ",
+    "sh -x ",
+    "'\\",
+    "]]",
+    "a=$a|sh;",
+]
+
 
 def run(language, code, declared=None, /, **outside):
     values = resolve(declared or {}, outside, {}, MOMENT)

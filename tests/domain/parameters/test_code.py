@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from domain.kernel.errors import Invalid
 from domain.parameters.code import code_problems, render, variables
-from tests.domain.parameters.support import MOMENT
+from tests.domain.parameters.support import MOMENT, REPEATED
 from tests.domain.schedules.support import seeded
-from tests.support.effort import cpu_seconds
+from tests.support.effort import calls_made_by
 
 LANGUAGES = ["shell", "python"]
 
@@ -84,23 +84,7 @@ def test_no_code_however_broken_gets_an_outside_value_written_in(language, code)
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-@pytest.mark.parametrize(
-    "piece",
-    [
-        "${",
-        "${v}",
-        "'${v}' ",
-        "$(",
-        "$(cat <<E\n",
-        "<<'",
-        "a[",
-        "a",
-        "read ",
-        "sh -x ",
-        "'\\",
-        "]]",
-    ],
-)
+@pytest.mark.parametrize("piece", REPEATED)
 def test_the_cost_is_linear(language, piece):
     def check_and_render(code):
         code_problems(code, language, [])
@@ -108,6 +92,6 @@ def test_the_cost_is_linear(language, piece):
             render(code, language, {"v": "1"}, ["v"], MOMENT)
 
     def cost(size):
-        return cpu_seconds(lambda: check_and_render("${v} " + piece * (size // len(piece))))
+        return calls_made_by(lambda: check_and_render("${v} " + piece * (size // len(piece))))
 
-    assert cost(16_000) < 24 * cost(2000) + 0.05
+    assert cost(4000) < 9 * cost(500)

@@ -5,7 +5,7 @@ import pytest
 from domain.schedules.definition import Schedule
 from domain.schedules.timetable import timetable, unscheduled
 from tests.domain.schedules.support import table, ticks_after, times, utc
-from tests.support.effort import cpu_seconds
+from tests.support.effort import calls_made_by
 
 NEW_YORK = "America/New_York"
 
@@ -113,7 +113,7 @@ def test_a_schedule_that_never_fires_says_so_quickly(written):
         never = table(timezone=NEW_YORK, **written)
         assert never.next_after(utc("2027-01-01")) is None
 
-    assert cpu_seconds(ask) < 0.25
+    assert calls_made_by(ask) < 250_000  # far fewer than the seconds in a week
 
 
 def test_a_time_off_the_schedule_is_treated_as_a_tick():
