@@ -7,7 +7,7 @@ from commands.work import Reader
 from domain.functions.files import definition_file, resource_file
 from domain.functions.function import Function
 from domain.kernel.errors import Problem
-from domain.parameters.code import code_problems, variables
+from domain.parameters.code import code_problems, outside_problems, variables
 from domain.projects.credentials import Source
 from domain.resources.resource import Resource, VersionedFile
 from domain.task_types.base import Context, Engines
@@ -53,7 +53,7 @@ def missing_for_type(
 
 
 def type_problems(
-    version: Submission, context: Context, unsubmitted: Collection[str]
+    version: Submission, context: Context, unsubmitted: Collection[str], outside: Collection[str]
 ) -> Iterator[Problem]:
     """`unsubmitted` are the workflow's parameters that were only saved."""
     definition, settings = version.definition, version.definition.settings
@@ -75,7 +75,10 @@ def type_problems(
         for name in sorted({*unsubmitted} & {*used}):
             message = f"The workflow's parameter {name} was never submitted. Submit the workflow."
             yield Problem(message, ("code",))
-        for message in code_problems(context.code, language, context.names):
+        for message in (
+            *code_problems(context.code, language, context.names),
+            *outside_problems(context.code, language, outside),
+        ):
             yield Problem(message, ("code",))
     yield from settings.problems(context)
     if definition.quality and not (settings.runner or language):

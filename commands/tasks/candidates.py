@@ -144,7 +144,7 @@ def own_problems(
         running = as_it_runs(part)
         context = context_of(reader, project, running)
         unsubmitted = workflow.settings.params.keys() - context.names if workflow else set()
-        for problem in type_problems(running, context, unsubmitted):
+        for problem in type_problems(running, context, unsubmitted, part.definition.from_outside):
             yield placed(problem, task.name, place)
         for field, message in missing_settings(reader, project, part):
             yield Problem(message, (*place, field), task.name)

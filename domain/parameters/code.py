@@ -126,6 +126,14 @@ def code_problems(code: str, language: str, known: Collection[str]) -> list[str]
     return problems
 
 
+def outside_problems(code: str, language: str, outside: Collection[str]) -> list[str]:
+    """For names that only a value from outside can fill: where any value would be refused."""
+    if language != "shell" or not any(name in code for name in outside):
+        return []
+    names = sorted(shell.run_as_code(code) & {*outside})
+    return [f"The value of {name} {shell.RUN_AS_CODE}" for name in names[:MAX_PROBLEMS]]
+
+
 def _texts(code: str, language: str) -> list[str]:
     return list(dict.fromkeys(found.text for found in _language(language).placeholders(code)))
 

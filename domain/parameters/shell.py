@@ -2,7 +2,7 @@
 
 A value is never written into the script, only a reference to it, and bash does not parse what a
 reference expands to. The exceptions are arithmetic, and commands that take a program as text:
-there, the value has to be one that cannot do harm.
+there, the value has to be one that cannot do harm, and can never be the command.
 """
 
 import re
@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from domain.kernel.errors import Problem, refuse_any
 from domain.parameters.placeholders import NAME, Edit, Placeholder, edited
+from domain.parameters.shell_programs import Programs
 from domain.parameters.shell_syntax import HereDocument, Reading, Script, ShellPlaceholder
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
@@ -34,12 +35,17 @@ def assigned_names(code: str) -> set[str]:
     return set(NAME.findall(re.sub(r"\$\{?[\w-]+", " ", targets)))
 
 
+def run_as_code(code: str) -> set[str]:
+    """The names that no value from outside may fill."""
+    return Programs(code, Script(code)).beginning
+
+
 def refer_to(code: str, outside: Mapping[str, str]) -> str:
     script = Script(code)
     used = [found for found in script.placeholders if found.text in outside]
     refuse_any(
         Problem(f"The parameter {name!r} {cause}", ("params", name))
-        for name, cause in dict(_hazards(script, used, outside)).items()
+        for name, cause in dict(_hazards(code, script, used, outside)).items()
     )
     if not used:
         return code
@@ -88,7 +94,7 @@ def _unused_word(code: str) -> str:
 
 
 def _hazards(
-    script: Script, used: list[ShellPlaceholder], outside: Mapping[str, str]
+    code: str, script: Script, used: list[ShellPlaceholder], outside: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     arithmetic = [clause for clause in script.clauses if clause.reading is Reading.ARITHMETIC]
     # A value can travel through any variable before it is evaluated, so the whole script counts.
@@ -104,7 +110,11 @@ def _hazards(
     for name, reading in dict.fromkeys((found.text, found.clause.reading) for found in used):
         if reading is Reading.ARITHMETIC and not _WHOLE_NUMBER.fullmatch(outside[name]):
             yield name, _NOT_A_NUMBER
-        elif reading is Reading.PROGRAM and not _PLAIN.fullmatch(outside[name]):
+    programs = Programs(code, script)
+    for name in sorted(programs.holding & outside.keys()):
+        if name in programs.beginning:
+            yield name, RUN_AS_CODE
+        elif not _PLAIN.fullmatch(outside[name]):
             yield name, _NOT_PLAIN
 
 
@@ -115,6 +125,10 @@ _HIDDEN_COMMAND = (
 _NOT_A_NUMBER = (
     "is used in arithmetic, where bash would evaluate its value. "
     "Give it a whole number, or compare it as text."
+)
+RUN_AS_CODE = (
+    "comes from outside the definition, and would be run as code by a command such as eval, sh or "
+    "psql. Write the code in the task, and choose among its parts with `case`."
 )
 _NOT_PLAIN = (
     "is given to a command that reads its text as a program, such as eval, sh -c or psql. Give it "

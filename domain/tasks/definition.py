@@ -101,6 +101,11 @@ class TaskDefinition(Written):
         return own[0] if len(own) == 1 else None
 
     @property
+    def from_outside(self) -> list[str]:
+        """The names whose values it takes from elsewhere on every run."""
+        return [*self.inputs, *self.secrets, *([self.for_each.name] if self.for_each else ())]
+
+    @property
     def has_children(self) -> bool:
         return bool(self.for_each or self.tasks)
 

@@ -67,3 +67,15 @@ def test_a_run_parameter_stays_data(api):
     assert [api.log(f"w.{name}") for name in tasks] == ["it's; echo second\n"] * 3
     refusal = api.post("workflows/w/run", {"params": {"BASH_ENV": "x"}}, expect=422)
     assert "BASH_ENV" in refusal["detail"]
+
+
+def test_submit_refuses_an_input_or_a_key_that_would_be_run_as_code(api):
+    tasks = {
+        "a": shell('eval "${own}"', params={"own": "true"}),
+        "b": shell('echo "${x}" | sh', after=["a"], inputs={"x": "a.x"}),
+        "c": shell('bash -c "${key}"', for_each=["true"]),
+    }
+
+    refusal = api.apply("w", tasks, expect=422)
+
+    assert [each["task"] for each in refusal["errors"]] == ["w.b", "w.c"]

@@ -1,7 +1,8 @@
 import pytest
 
 from domain.kernel.errors import Invalid
-from tests.domain.parameters.support import AWKWARD, run
+from domain.parameters.code import outside_problems, render
+from tests.domain.parameters.support import AWKWARD, MOMENT, run
 
 # Each prints <value>, and a newline.
 PLACES = [
@@ -26,6 +27,13 @@ PLACES = [
     'a=(${v} x); (echo "<${a[0]}>")',
     '(v=other; echo "<${v}>")',
     "bash -c 'echo \"<$v>\"'",
+    "bash -c 'echo \"<$1>\"' sh ${v}",
+    "x=${v} bash -c 'echo \"<${x}>\"'",
+    "eval 'echo \"<$v>\"'",
+    'eval "echo \\<$(printf %q "$v")\\>"',
+    'echo "<$v>" | sh -c cat',
+    'echo "<$v>" || sh',
+    'echo "$v" | grep -c python >/dev/null || echo "<$v>"',
 ]
 
 
@@ -98,9 +106,61 @@ def test_a_command_in_a_subscript_is_refused_only_where_it_could_run():
         "if true; then /bin/sh -ec 'echo ${v}'; fi",
         "bash <<'EOF'\necho ${v}\nEOF",
         "trap 'echo ${v}' EXIT",
+        'eval "echo $v"',
+        'bash -eo pipefail \\\n  -c "echo ${v:-x}"',
+        'echo "echo ${v}" | sh 2>&1 # now',
+        "printf 'echo %s' ${v} | tee /dev/null |\n  env sh -s",
+        "cat <<EOF | bash\necho ${v}\nEOF",
+        "cat <<'EOF' | bash\necho ${v}\nEOF",
+        'bash<<<"echo $v"',
+        '(echo "echo $v") | sh',
+        'a=${v}; export b="echo $a"; eval "$b"',
+        'for a in "$v"; do sh -c "echo $a"; done',
+        'eval "echo $(echo ${v})"',
+        'source <(echo "echo $v")',
+        'echo x | xargs sh -c "echo $v"',
+        """awk -v a=1 "BEGIN { print \\"$v\\" }" """,
     ],
 )
 def test_a_program_given_as_text_takes_plain_values_only(script):
     assert run("shell", script, v="eu-west/2027-01-05") == "eu-west/2027-01-05\n"
     with pytest.raises(Invalid, match="'v' is given to a command that reads its text as a program"):
         run("shell", script, v="it's; echo second")
+
+
+@pytest.mark.parametrize(
+    ("program", "data"),
+    [
+        ('psql "$db" -Atc "select $v"', 'psql -v a="$v" -f "$v" "$v"'),
+        ('echo "select $v" | sudo -u x psql', 'echo "$v" | psql -c "copy t from stdin"'),
+        ('mysql --execute="select $v"', 'mysql -p"$v" -e "select 1"'),
+        ('sqlite3 -csv db "select $v"', 'sqlite3 "$v" "select 1"'),
+        ('python3 - a <<EOF\nprint("$v")\nEOF', 'python3 - "$v" <<EOF\nprint(1)\nEOF'),
+        ('ssh host ls "$v"', 'echo "$v" | ssh host cat'),
+        ('awk "/$v/" f', 'awk -v a="$v" "/x/" "$v"'),
+        ('n=$(echo "$v"); eval "echo $n"', 'n=$(echo "$v" | wc -c); eval "echo $n"'),
+    ],
+)
+def test_only_the_words_that_a_command_runs_must_be_plain(program, data):
+    render(data, "shell", {"v": "a; b"}, ["v"], MOMENT)
+    with pytest.raises(Invalid, match="reads its text as a program"):
+        render(program, "shell", {"v": "a; b"}, ["v"], MOMENT)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'eval "${v}"',
+        'echo "${v}" | sh',
+        'bash -c "${v}"',
+        "sh -c '${v} --now'",
+        "printf '%s\\n' $v | python3",
+        'a="$v"; eval $a',
+        'sh <<< "$(echo $v)"',
+        'psql -c "$v"',
+    ],
+)
+def test_an_outside_value_is_never_the_command(script):
+    assert len(outside_problems(script, "shell", ["v", "other"])) == 1
+    with pytest.raises(Invalid, match="'v' comes from outside the definition"):
+        run("shell", script, v="true")
