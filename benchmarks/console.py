@@ -1,24 +1,28 @@
 """How long the console's pages take to be served, and a large canvas to be drawn."""
 
-import http.client
 import random
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from urllib.parse import quote, urlsplit
+from operator import itemgetter
+from typing import Any
+from urllib.parse import quote
 
+from benchmarks.browser import Browser, sign_in_path
 from benchmarks.client import Client
 from benchmarks.figures import Figure, median_of
 from benchmarks.installation import installation
 from benchmarks.workloads import Tasks, median_ms, seconds, submit, task
 
+Item = dict[str, Any]
+
 PAGE_MS = 100
 CANVAS_TASKS = 500
 
-# By the list whose first item fills in the path, if any.
+# By the list whose item fills in the path, if any: the chosen one, or else the first.
 PAGES = {
-    None: """. /workflows /runs /instances /instances?q=failed /tasks /tasks?q=type:shell /backfills
+    "": """. /workflows /runs /instances /instances?q=failed /tasks /tasks?q=type:shell /backfills
         /triggers /alerts /baselines /files /releases /catalogue /functions /log /moment
         /difference?from=1 /changes /access /ledger""",
     "workflows": "/{name} /{name}/canvas /{name}/settings /{name}/history",
@@ -30,11 +34,15 @@ PAGES = {
 }
 
 
-def pages_of(client: Client) -> dict[str, str]:
+def pages_of(client: Client, chosen: Mapping[str, Item] = {}) -> dict[str, str]:
     """Each page that the client's project has something for, and its path within the project."""
     pages = {}
     for things, tails in PAGES.items():
-        for item in client.get(f"{things}?limit=1")["items"] if things else [{}]:
+        if things in chosen or not things:
+            items = [chosen.get(things, {})]
+        else:
+            items = client.get(f"{things}?limit=1")["items"]
+        for item in items:
             names = {key: quote(item[key]) for key in ("id", "name", "address") if key in item}
             for tail in tails.split():
                 pattern = f"/{things}{tail}" if things else tail.removeprefix(".")
@@ -43,20 +51,18 @@ def pages_of(client: Client) -> dict[str, str]:
 
 
 def figures_of(client: Client) -> Iterator[Figure]:
-    with closing(http.client.HTTPConnection(urlsplit(client.url).netloc)) as browser:
-
-        def get(path: str, status: int = 200, **headers: str) -> http.client.HTTPResponse:
-            browser.request("GET", path, headers=headers)
-            (response := browser.getresponse()).read()
-            if response.status != status:
-                raise RuntimeError(f"{path} answered {response.status}.")
-            return response
-
-        cookie = get(_sign_in_path(client), 303).headers["set-cookie"].partition(";")[0]
-        for name, path in pages_of(client).items():
-            serve = partial(get, f"/p/{quote(client.project)}{path}", cookie=cookie)
-            serve()
-            yield Figure(f"Console: {name}", median_ms(serve, 7), "ms", PAGE_MS)
+    """About the largest workflow that has run, and its last run."""
+    runs = {
+        workflow["name"]: run
+        for workflow in sorted(client.get("workflows")["items"], key=itemgetter("task_count"))
+        for run in client.get(f"runs?workflow={workflow['id']}&limit=1")["items"]
+    }
+    name, run = runs.popitem()
+    with closing(Browser(client)) as browser:
+        for page, path in pages_of(client, {"workflows": {"name": name}, "runs": run}).items():
+            serve = partial(browser.page, path)
+            yield Figure(f"Console: {page}, the first time", seconds(serve) * 1000, "ms", PAGE_MS)
+            yield Figure(f"Console: {page}", median_ms(serve, 7), "ms", PAGE_MS)
 
 
 def figures() -> Iterator[Figure]:
@@ -69,7 +75,7 @@ def figures() -> Iterator[Figure]:
         page = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=flags
         ).new_page()
-        page.goto(client.url + _sign_in_path(client))
+        page.goto(client.url + sign_in_path(client))
 
         def draw(workflow: str) -> None:
             page.goto(f"{client.url}/p/default/workflows/{workflow}/canvas")
@@ -83,10 +89,6 @@ def figures() -> Iterator[Figure]:
             return took
 
         yield Figure(f"Draw a canvas of {CANVAS_TASKS} tasks", median_of(measure), "s", 1)
-
-
-def _sign_in_path(client: Client) -> str:
-    return str(client.post("/console/links")["path"])
 
 
 def _layers(chance: random.Random, width: int = 25) -> Tasks:

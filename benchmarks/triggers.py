@@ -45,8 +45,11 @@ def http_start_ms(client: Client) -> float:
     return _start_ms(client, lambda name, id: client.post(f"triggers/{name}/send", {"id": id}))
 
 
-def kafka_start_ms(client: Client, cluster: MockCluster) -> float:
-    return _start_ms(client, lambda name, id: cluster.send(_message(name, id)))
+def kafka_start_ms(client: Client, cluster: MockCluster, times: int = 40) -> float:
+    def send(name: str, id: str) -> None:
+        cluster.send(_message(name, id) | {"project": client.project})
+
+    return _start_ms(client, send, times)
 
 
 def intake_rate(client: Client, cluster: MockCluster, messages: int = 5000) -> float:
@@ -59,7 +62,7 @@ def intake_rate(client: Client, cluster: MockCluster, messages: int = 5000) -> f
 
     def take_in() -> None:
         cluster.send(*batch)
-        _until(lambda: newest() == [str(messages - 1)])
+        until(lambda: newest() == [str(messages - 1)])
 
     return messages / seconds(take_in)
 
@@ -70,14 +73,14 @@ def relay_rate(client: Client, cluster: MockCluster, events: int = 10_000) -> fl
     def lag() -> int:
         return int(client.get("/kafka")["relay"]["lag"])
 
-    _until(lambda: not lag())
+    until(lambda: not lag())
     cluster.go_down()
     for _ in range(events // 2000):  # each task is created, saved, submitted and released
         submit(client, {f"t{n}": {"type": "virtual"} for n in range(500)})
     backlog = lag()
     cluster.come_up()
-    _until(lambda: lag() < backlog - 100)
-    return lag() / seconds(lambda: _until(lambda: not lag()))
+    until(lambda: lag() < backlog - 100)
+    return lag() / seconds(lambda: until(lambda: not lag()))
 
 
 def bare_producer_rate(client: Client, cluster: MockCluster, times: int = 10) -> float:
@@ -86,7 +89,7 @@ def bare_producer_rate(client: Client, cluster: MockCluster, times: int = 10) ->
     events = client.get("/events?type=task&limit=1000")["items"]
     records = [(event["subject"].encode(), orjson.dumps(event)) for event in events] * times
     headers = [("content-type", b"application/cloudevents+json; charset=UTF-8")]
-    _until(lambda: not client.get("/kafka")["relay"]["lag"])
+    until(lambda: not client.get("/kafka")["relay"]["lag"])
     with KafkaProducer(bootstrap_servers=cluster.servers, api_version=(2, 3)) as producer:
         producer.send("bare", b"").get()
 
@@ -164,7 +167,7 @@ def _message(trigger: str, id: str) -> dict[str, Any]:
     return {"project": "default", "trigger": trigger, "id": id, "payload": {"rows": 42}}
 
 
-def _until(condition: Callable[[], object]) -> None:
+def until(condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
         if time.monotonic() > deadline:
