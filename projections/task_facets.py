@@ -114,6 +114,13 @@ def tasks(
     return keyset.page(rows, paging.limit)
 
 
+def ids_by_name(connection: Connection, ids: Iterable[str]) -> list[str]:
+    query = """SELECT string_agg(id, ' ' ORDER BY name) AS ids
+               FROM string_to_table(%s, ' ') wanted(id) JOIN task_facets USING (id)"""
+    [found] = connection.execute(query, [" ".join(ids)], prepare=False)
+    return str(found["ids"] or "").split()
+
+
 def matching(project: str, terms: Iterable[Term], now: datetime) -> Where:
     """Conditions on `task_facets`. Workflows are given by id."""
     where = Where(project=project)

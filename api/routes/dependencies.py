@@ -1,6 +1,7 @@
 """What tasks depend on, as saved or as in production: other tasks, and parameters."""
 
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any
 
 import fastapi
@@ -55,7 +56,10 @@ def upstream_of_tick(
             reader, query.project, version_on(reader, found, side).inherited.schedule
         )
         tick = instant(query, at, "at", str(ticks.zone)) if at else ticks.next_after(reader.now)
-        return Paging(limit, cursor).of_list(upstream_at(reader, found, side, tick) if tick else [])
+        awaited = upstream_at(reader, found, side, tick) if tick else ()
+        paging = Paging(limit, cursor)
+        paging.of_list([])  # refuses a foreign cursor
+        return paging.of_list(list(islice(awaited, int(cursor or 0) + limit + 1)))
 
 
 @routes.query("/tasks/{task}/graph", Graph)
@@ -77,6 +81,7 @@ def task_graph(
 def workflow_graph(
     query: Query,
     workflow: str,
+    task: Annotated[list[str], fastapi.Query(description="Start from only these, by id.")] = [],
     view: View = None,
     up: Levels = 1,
     down: Levels = 1,
@@ -86,7 +91,8 @@ def workflow_graph(
     with reader_at(query, as_of) as reader:
         found = workflow_named(reader, query.project, workflow)
         side = view or ("production" if reader.find(LIVE_IN, found.id) else "draft")
-        members = member_ids(reader, found.id, side)
+        chosen = set(task)
+        members = [id for id in member_ids(reader, found.id, side) if id in chosen or not chosen]
         return graph_around(_neighbours(query, reader, side, as_of), members, up, down, group_by)
 
 

@@ -7,13 +7,14 @@ from api.http.finding import current
 from api.http.routing import PROJECT, Routes
 from commands.lineage.suggesting import Suggestion, suggestions
 from commands.lineage.tracing import Lineage, TableView, lineage_of, may_mention, users_of
-from commands.tasks.dependencies import Side, version_on
-from commands.tasks.lookup import production_tasks, task_named, workflow_named
+from commands.tasks.dependencies import Side, member_ids, version_on
+from commands.tasks.lookup import task_named, workflow_named
 from commands.work import Reader
 from domain.lineage.sql import table_name
 from domain.tasks.task import Task
 from projections.paging import Page, Paging
 from projections.projects import SOURCES
+from projections.task_facets import ids_by_name
 
 routes = Routes("Data tools", PROJECT)
 
@@ -30,8 +31,9 @@ def workflow_lineage(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:
     with query.reader() as reader:
-        page = paging.of_list(_tasks_in(reader, query.project, workflow, view))
-        items = [lineage_of(reader, task, version_on(reader, task, view)) for task in page.items]
+        page = paging.of_list(_ids_by_name(query, reader, workflow, view))
+        tasks = reader.load_all(Task, page.items)
+        items = [lineage_of(reader, task, version_on(reader, task, view)) for task in tasks]
         return page.replace(items=items)
 
 
@@ -63,12 +65,10 @@ def workflow_suggestions(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:
     with query.reader() as reader:
-        tasks = _tasks_in(reader, query.project, workflow, view)
+        tasks = reader.load_all(Task, _ids_by_name(query, reader, workflow, view))
         return paging.of_list(list(suggestions(reader, tasks, view)))
 
 
-def _tasks_in(reader: Reader, project: str, name: str, side: Side) -> list[Task]:
-    workflow = workflow_named(reader, project, name)
-    if side == "production":
-        return sorted(production_tasks(reader, workflow.id), key=lambda task: task.name)
-    return sorted(reader.load_all(Task, workflow.task_ids), key=lambda task: task.name)
+def _ids_by_name(query: Query, reader: Reader, workflow: str, side: Side) -> list[str]:
+    ids = member_ids(reader, workflow_named(reader, query.project, workflow).id, side)
+    return ids_by_name(query.connection, ids)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from domain.releases.release import Proposal, Release, ReleaseState
 from domain.tasks.diffs import Difference
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
+from projections.outlines import stored_outlines
 from projections.paging import Page, Paging, Where
 from projections.releases import RELEASES, ReleaseView
 
@@ -66,9 +68,10 @@ def diff_release(query: Query, id: str) -> ReleaseDiff:
             b.name: compare_task(reader, reader.load(Task, b.id), b.replaces or NOTHING, b.version)
             for b in release.tasks
         }
+        outlines = partial(stored_outlines, query.connection)
         workflows = {
             b.name: compare_workflow(
-                reader, reader.load(Workflow, b.id), b.replaces or NOTHING, b.version
+                reader, outlines, reader.load(Workflow, b.id), b.replaces or NOTHING, b.version
             )
             for b in release.workflows
         }

@@ -1,5 +1,6 @@
 """Versions of tasks and workflows, and the differences between them."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import fastapi
@@ -16,6 +17,7 @@ from domain.tasks.definition import TaskDefinition
 from domain.tasks.diffs import Difference
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
+from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
 from projections.tasks import TASKS, TaskView
 from projections.versions import Kind, VersionView, versions
@@ -85,4 +87,5 @@ def diff_workflow(
     """Its settings and membership, between any two of `v1`, `v2`…, `draft` and `production`."""
     id = current(query, WORKFLOWS, workflow, or_deleted=True)["id"]
     with query.reader() as reader:
-        return comparing.compare_workflow(reader, reader.load(Workflow, id), old, to)
+        outlines = partial(stored_outlines, query.connection)
+        return comparing.compare_workflow(reader, outlines, reader.load(Workflow, id), old, to)

@@ -28,8 +28,13 @@ from domain.workflows.workflow import Workflow
 MOST_SIBLINGS_TO_SUGGEST = 100
 
 
-def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = False) -> Submission:
-    """It pins the workflow's submitted settings, or `from_draft` those that are only saved."""
+def candidate(
+    reader: Reader, project: Project, task: Task, from_draft: bool = False, relink: bool = True
+) -> Submission:
+    """It pins the workflow's submitted settings, or `from_draft` those that are only saved.
+
+    Looking its upstreams up afresh reads them all. Without `relink`, they are as they were saved.
+    """
     definition, workflow = task.draft.definition, workflow_of(reader, task)
     settings = _settings(workflow, from_draft)
     schedule = definition.schedule or settings.schedule
@@ -51,7 +56,7 @@ def candidate(reader: Reader, project: Project, task: Task, from_draft: bool = F
         version=version_after(task.submitted.version if task.submitted else None, "v"),
         saved_as=task.draft.version,
         definition=definition,
-        links=links_of(reader, task.address, definition),
+        links=links_of(reader, task.address, definition) if relink else task.draft.links,
         authors=tuple(dict.fromkeys([*authors, reader.actor.name])),
         inherited=inherited,
         resources={name: _pinned(file) for name, file in files.items()},

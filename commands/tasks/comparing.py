@@ -6,9 +6,10 @@ from commands.tasks.candidates import code_of
 from commands.work import Reader
 from domain.kernel.errors import NotFound
 from domain.tasks.diffs import Difference, Snapshot, comparable, difference
+from domain.tasks.outlines import Outlines
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission, Version
-from domain.workflows.workflow import Workflow
+from domain.workflows.workflow import Workflow, WorkflowVersion
 
 Versioned = TypeVar("Versioned", Task, Workflow)
 
@@ -40,15 +41,20 @@ def compare_task(reader: Reader, task: Task, old: str, new: str) -> Difference:
     return difference(before, after, f"{task.name} {old}", f"{task.name} {new}")
 
 
-def compare_workflow(reader: Reader, workflow: Workflow, old: str, new: str) -> Difference:
-    def snapshot(name: str) -> Snapshot:
+def compare_workflow(
+    reader: Reader, outlines: Outlines, workflow: Workflow, old: str, new: str
+) -> Difference:
+    def version(name: str) -> Workflow | WorkflowVersion | None:
         if name in ("draft", "production", NOTHING):
-            version = {"draft": workflow, "production": workflow.live}.get(name)
-        else:
-            version = state_at(reader, workflow, name).submitted
-        if version is None:
-            return {}
-        tasks = sorted(task.address.name for task in reader.load_all(Task, version.task_ids))
-        return {**version.settings.as_written(), "tasks": tasks}
+            return {"draft": workflow, "production": workflow.live}.get(name)
+        return state_at(reader, workflow, name).submitted
 
-    return difference(snapshot(old), snapshot(new), old, new)
+    def snapshot(of: Workflow | WorkflowVersion | None) -> Snapshot:
+        if of is None:
+            return {}
+        tasks = [] if same_tasks else outlines(of.task_ids)
+        return {**of.settings.as_written(), "tasks": sorted(task.address.name for task in tasks)}
+
+    before, after = version(old), version(new)
+    same_tasks = before and after and set(before.task_ids) == set(after.task_ids)
+    return difference(snapshot(before), snapshot(after), old, new)

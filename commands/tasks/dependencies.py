@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from typing import Literal
 
 from commands.access.authorization import may_read, project_of
@@ -19,6 +20,8 @@ from domain.tasks.task import LIVE_IN, Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow
 
+TASKS_A_READ = 256
+
 Side = Literal["draft", "production"]
 
 
@@ -27,9 +30,10 @@ class Upstream(Model):
     scheduled_at: datetime
 
 
-def version_on(reader: Reader, task: Task, side: Side) -> Submission:
+def version_on(reader: Reader, task: Task, side: Side, relink: bool = False) -> Submission:
     if side == "draft":
-        return candidate(reader, project_of(reader, task.project), task, from_draft=True)
+        project = project_of(reader, task.project)
+        return candidate(reader, project, task, from_draft=True, relink=relink)
     if task.live is None:
         raise NotFound(f"{task.name} is not in production. Ask for view=draft.")
     return task.live
@@ -43,28 +47,42 @@ def member_ids(reader: Reader, workflow_id: str, side: Side) -> list[str]:
 
 def _upstreams(reader: Reader, version: Submission, side: Side) -> Iterator[tuple[Edge, Task]]:
     """Only those that the actor may see."""
-    for edge, id in version.upstreams():
-        tasks = reader.load_all(Task, [id] if edge.task else member_ids(reader, id, side))
-        yield from ((edge, task) for task in tasks if may_read(reader, task.project))
+    edges = (
+        (edge, each)
+        for edge, id in version.upstreams()
+        for each in ([id] if edge.task else member_ids(reader, id, side))
+    )
+    while some := list(islice(edges, TASKS_A_READ)):
+        tasks = reader.load_all(Task, (id for _, id in some))
+        pairs = zip((edge for edge, _ in some), tasks, strict=True)
+        yield from ((edge, task) for edge, task in pairs if may_read(reader, task.project))
 
 
-def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> list[Upstream]:
+def upstream_at(reader: Reader, task: Task, side: Side, at: datetime) -> Iterator[Upstream]:
     """What its instance at that tick would wait for. With no schedule: its peers in a run."""
-    version, own_history = version_on(reader, task, side), _history(reader, task, side)
+    seen = set()
+    for name, tick in _awaited(reader, task, side, at):
+        if (name, tick) not in seen:
+            seen.add((name, tick))
+            yield Upstream(task=name, scheduled_at=tick)
+
+
+def _awaited(
+    reader: Reader, task: Task, side: Side, at: datetime
+) -> Iterator[tuple[str, datetime]]:
+    version, own_history = version_on(reader, task, side, relink=True), _history(reader, task, side)
     own = timetable_of(reader, task.project, version.inherited.schedule)
-    found: dict[tuple[str, datetime], None] = {}
     for edge, upstream in _upstreams(reader, version, side):
         name = visible_name(reader, upstream, task.project)
         if own_history is None:
             is_sibling = task.workflow_id and upstream.workflow_id == task.workflow_id
             if is_sibling and edge.binds_within_a_run:
-                found[name, at] = None
+                yield name, at
         elif history := _history(reader, upstream, side):
-            found |= {(name, tick): None for tick in expected_ticks(edge.window, own, at, history)}
+            yield from ((name, tick) for tick in expected_ticks(edge.window, own, at, history))
     is_ordered = version.definition.self_dependency == "ordered"
     if is_ordered and own_history and (before := tick_before(own_history, at)):
-        found[task.name, before] = None
-    return [Upstream(task=name, scheduled_at=tick) for name, tick in found]
+        yield task.name, before
 
 
 def _history(reader: Reader, task: Task, side: Side) -> ScheduleHistory | None:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
 from commands.access.authorization import project_of
+from commands.tasks.lookup import visible_name
 from commands.tasks.neighbours import Link, Neighbours
 from domain.kernel.model import Model
 from domain.tasks.outlines import Outline, Relation
@@ -31,7 +33,8 @@ class Node(Model):
     in_production: bool
 
 
-class Arrow(Model):
+@dataclass(slots=True)  # there are many, and a model takes five times as long to make
+class Arrow:
     upstream: str
     downstream: str
     window: Any
@@ -76,13 +79,13 @@ def graph_around(
     triggers: list[TriggerTie] = []
     for task, level in islice(found.values(), MOST_NODES):
         wiring = neighbours.wiring(task)
-        name = task.name if task.project == home else f"{task.project}:{task.name}"
+        name = visible_name(neighbours.reader, task, home)
         nodes[task.id] = Node(
             id=task.id,
             task=name,
             level=level,
             project=task.project,
-            workflow=task.name.rpartition(".")[0] or None,
+            workflow=task.address.workflow,
             owner=task.owner,
             type=wiring.type,
             priority=wiring.priority,

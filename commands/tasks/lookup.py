@@ -10,6 +10,7 @@ from domain.kernel.names import is_id, normalized
 from domain.projects.project import Project
 from domain.tasks.addresses import WHOLE_WORKFLOW, Address
 from domain.tasks.definition import TaskDefinition
+from domain.tasks.outlines import Outline
 from domain.tasks.task import DEPENDANTS, LIVE_IN, TASK_NAMED, USES, Task
 from domain.workflows.workflow import WORKFLOW_NAMED, Workflow
 
@@ -120,7 +121,7 @@ def address_of(reader: Reader, id: str) -> Address:
     return Address(workflow.project, workflow.name, WHOLE_WORKFLOW)
 
 
-def visible_name(reader: Reader, task: Task, project: str) -> str:
+def visible_name(reader: Reader, task: Task | Outline, project: str) -> str:
     """How a message in `project` names a task, without giving away a project that is hidden."""
     if task.project == project:
         return task.name

@@ -1,7 +1,7 @@
 """Following edges from task to task, as saved or as in production, by the tasks' outlines."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -9,12 +9,11 @@ from commands.access.authorization import may_read
 from commands.tasks.dependencies import Side, member_ids
 from commands.tasks.lookup import resolve
 from commands.work import Reader
-from domain.tasks.addresses import WHOLE_WORKFLOW, Address
-from domain.tasks.outlines import Outline, Wiring, outline_of, started_by
+from domain.tasks.addresses import WHOLE_WORKFLOW
+from domain.tasks.outlines import Outline, Outlines, Wiring, outline_of, started_by
 from domain.tasks.task import DEPENDANTS, MENTIONS, Task
 from domain.workflows.workflow import Workflow
 
-Outlines = Callable[[Sequence[str]], list[Outline]]
 Link = tuple[Outline, Outline, Any]  # the upstream, the downstream, and the window
 
 
@@ -30,6 +29,7 @@ class Neighbours:
         self.reader, self.side = reader, side
         self._read = outlines
         self._known: dict[str, Outline] = {}
+        self._drafted: dict[str, list[tuple[str, Outline, Any]]] = {}
         self._may_read = cache(partial(may_read, reader))
         self._members = cache(partial(member_ids, reader, side=side))
         self.workflow = cache(partial(reader.load, Workflow))
@@ -80,19 +80,21 @@ class Neighbours:
             return [
                 (id, t, window) for t in tasks if t.live for _, id, window in t.live.after if id
             ]
-        named = ((target, id) for task in tasks for target, id, _ in task.draft.after)
+        new = [task for task in tasks if task.id not in self._drafted]
+        named = ((target, id) for task in new for target, id, _ in task.draft.after)
         self.outlines(id for target, id in named if id and not target.endswith(WHOLE_WORKFLOW))
-        return [edge for task in tasks for edge in self._drafted_into(task)]
+        self._drafted.update((task.id, list(self._drafted_into(task))) for task in new)
+        return [edge for task in tasks for edge in self._drafted[task.id]]
 
     def _drafted_into(self, task: Outline) -> Iterator[tuple[str, Outline, Any]]:
         """What a submit would link it to: a name may have changed hands since it was saved."""
-        workflow, _, name = task.name.rpartition(".")
+        workflow = task.address.workflow
         for target, id, window in task.draft.after:
             meant = f"{workflow}.{target}" if workflow and "." not in target else target
             held = self._known.get(id or "")
             if held and not held.deleted and (held.project, held.name) == (task.project, meant):
                 yield held.id, task, window
-            elif now := resolve(self.reader, Address(task.project, workflow or None, name), target):
+            elif now := resolve(self.reader, task.address, target):
                 yield now.id, task, window
         if task.workflow_id and self.workflow(task.workflow_id).settings.self_dependency:
             yield task.workflow_id, task, "previous"

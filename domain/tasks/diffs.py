@@ -1,9 +1,10 @@
 """How two versions differ: their code line by line, and their other settings key by key."""
 
-from difflib import unified_diff
+from collections.abc import Iterator
 from typing import Any
 
 from domain.kernel.model import Model
+from domain.tasks.lines import LineMatcher
 from domain.tasks.versions import Submission, Version
 
 Snapshot = dict[str, Any]
@@ -32,12 +33,32 @@ def comparable(version: Version | None, pins: bool) -> Snapshot:
 
 
 def difference(old: Snapshot, new: Snapshot, old_name: str, new_name: str) -> Difference:
-    lines = unified_diff(_lines(old), _lines(new), old_name, new_name, lineterm="")
+    lines = _unified(_lines(old), _lines(new), old_name, new_name)
     changed = (name for name in old | new if name != "code" and old.get(name) != new.get(name))
     return Difference(
         code="".join(f"{line}\n" for line in lines),
         properties={n: PropertyChange(before=old.get(n), after=new.get(n)) for n in changed},
     )
+
+
+def _unified(old: list[str], new: list[str], old_name: str, new_name: str) -> Iterator[str]:
+    """difflib's own takes no other matcher."""
+    if old == new:
+        return
+    yield from (f"--- {old_name}", f"+++ {new_name}")
+    for hunk in LineMatcher(old, new).get_grouped_opcodes():
+        yield f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@"
+        for change, a, a_end, b, b_end in hunk:
+            if change == "equal":
+                yield from (f" {line}" for line in old[a:a_end])
+            else:
+                yield from (f"-{line}" for line in old[a:a_end])
+                yield from (f"+{line}" for line in new[b:b_end])
+
+
+def _span(start: int, end: int) -> str:
+    count = end - start
+    return f"{start + 1}" if count == 1 else f"{start + bool(count)},{count}"
 
 
 def _lines(snapshot: Snapshot) -> list[str]:

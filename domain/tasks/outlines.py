@@ -1,8 +1,9 @@
 """The little of a task that a graph shows. A thousand of these cost less to read than 50 tasks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from domain.tasks.addresses import Address
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.edges import Edge
 from domain.tasks.task import Task
@@ -33,6 +34,15 @@ class Outline(NamedTuple):
     draft: Wiring
     """Without what it would inherit, which changes with its workflow's draft."""
     live: Wiring | None
+
+    @property
+    def address(self) -> Address:
+        workflow, _, name = self.name.rpartition(".")
+        return Address(self.project, workflow or None, name)
+
+
+Outlines = Callable[[Sequence[str]], list[Outline]]
+"""Reads those of some tasks, by their ids."""
 
 
 def outline_of(task: Task) -> Outline:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import Self
 
 from commands.resources.files import blob, find_file
 from commands.work import Reader
@@ -29,11 +30,24 @@ class Line(Model):
     position: int
     description: str | None
 
+    @classmethod
+    def of(cls, number: int, text: str, fact: Fact) -> Self:
+        event = fact.event_as(MakesVersion)
+        return cls(
+            line=number,
+            text=text,
+            version=event.version,
+            actor=fact.actor,
+            time=fact.time,
+            position=fact.position,
+            description=event.description or fact.reason,
+        )
+
 
 def lines_of(
     reader: Reader, connection: Connection, task: Task, version: Version, steps: Sequence[str] = ()
-) -> list[Line]:
-    """`steps` lead to a subtask, whose version this is."""
+) -> list[tuple[str, Fact]]:
+    """Each with the save that brought it in. `steps` lead to a subtask, whose version this is."""
     if pin := version.definition.script:
         if isinstance(version, Submission) and version.script:
             pin = f"{split_pin(pin)[0]}@{version.script.version}"
@@ -41,18 +55,7 @@ def lines_of(
     else:
         save = version.saved_as if isinstance(version, Submission) else version.version
         revisions = _of_drafts(reader, connection, task, save, steps)
-    return [
-        Line(
-            line=number,
-            text=text,
-            version=(event := fact.event_as(MakesVersion)).version,
-            actor=fact.actor,
-            time=fact.time,
-            position=fact.position,
-            description=event.description or fact.reason,
-        )
-        for number, (text, fact) in enumerate(blame(revisions), 1)
-    ]
+    return blame(revisions)
 
 
 def _of_drafts(

@@ -1,4 +1,4 @@
-"""Where the result of an attempt came from. All of it is read from the events themselves."""
+"""Where the result of an attempt came from. All but tasks' names is read from the events."""
 
 import json
 from datetime import datetime
@@ -22,6 +22,7 @@ from domain.tasks.versions import PinnedFile
 from domain.triggers.occurrence import Occurrence
 from infra.audit.authorship import lines_of
 from infra.audit.reading import facts_where, of_kinds
+from projections.outlines import stored_outlines
 from projections.paging import Where
 from projections.tables import Connection
 from projections.triggers import OccurrenceView
@@ -88,7 +89,7 @@ def provenance(
     if attempt and attempt > instance.attempts:
         raise NotFound(f"{instance.id} has had {instance.attempts} attempts, not {attempt}.")
     facts = list(facts_where(connection, Where(subject=instance.id)))
-    ran = _attempt(reader, instance, facts, attempt or instance.attempts)
+    ran = _attempt(reader, connection, instance, facts, attempt or instance.attempts)
     instance = instance.replace(version=ran.get("version", instance.version))
     run, version = reader.load(Run, instance.run), version_of(reader, instance)
     if instance.draft_digest:  # a debug run, of code that need never have been saved
@@ -98,7 +99,7 @@ def provenance(
         steps = instance.descent.steps if instance.descent else ()
         lines = lines_of(reader, connection, task, version, steps)
         people = _road_to_production(connection, task, version.version)
-        people["written_by"] = list(dict.fromkeys(line.actor for line in lines))
+        people["written_by"] = list(dict.fromkeys(save.actor for _, save in lines))
     by_people = (fact for fact in facts[1:] if fact.token_id and _is_an_order(fact))
     known = {
         **vars(instance),
@@ -118,14 +119,16 @@ def provenance(
     return Provenance.model_validate(known | people | ran)
 
 
-def _attempt(reader: Reader, instance: Instance, facts: list[Fact], number: int) -> dict[str, Any]:
+def _attempt(
+    reader: Reader, connection: Connection, instance: Instance, facts: list[Fact], number: int
+) -> dict[str, Any]:
     found: dict[str, Any] = {}
     current = 0
     for fact in facts:
         if isinstance(event := fact.event, InstanceStarted):
             current = event.attempt
             if current == number:
-                upstream = _upstream(reader, instance, event)
+                upstream = _upstream(reader, connection, instance, event)
                 found = vars(event) | {"started_at": fact.time, "upstream": upstream}
                 behind = reader.load_all(Occurrence, event.occurrences or ())
                 found["triggers"] = [OccurrenceView.of(occurrence) for occurrence in behind]
@@ -136,12 +139,16 @@ def _attempt(reader: Reader, instance: Instance, facts: list[Fact], number: int)
     return found
 
 
-def _upstream(reader: Reader, instance: Instance, event: InstanceStarted) -> list[UpstreamAttempt]:
+def _upstream(
+    reader: Reader, connection: Connection, instance: Instance, event: InstanceStarted
+) -> list[UpstreamAttempt]:
     digest = event.upstream_digest
     attempts = json.loads(blob(reader, digest)) if digest else event.upstream
-    found = []
-    for other in reader.load_all(Instance, attempts):
-        name = visible_name(reader, reader.load(Task, other.task_id), instance.project)
+    others, found = reader.load_all(Instance, attempts), []
+    tasks = stored_outlines(connection, list({other.task_id for other in others}))
+    names = {task.id: visible_name(reader, task, instance.project) for task in tasks}
+    for other in others:
+        name = names[other.task_id]
         name = other.task if other.parent else name
         shown = {
             "instance": other.id,
