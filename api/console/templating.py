@@ -1,13 +1,24 @@
 """The templates' environment, and the filters that put values into words."""
 
 import json
+import os
+import zlib
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 from threading import Thread
 from typing import Any
 from urllib.parse import urlencode
 
-from jinja2 import ChainableUndefined, Environment, PackageLoader, pass_context
+import jinja2
+from jinja2 import (
+    BytecodeCache,
+    ChainableUndefined,
+    Environment,
+    FileSystemBytecodeCache,
+    PackageLoader,
+    pass_context,
+)
 from jinja2.runtime import Context
 from markupsafe import Markup
 
@@ -68,6 +79,15 @@ def here(context: Context, **changes: Any) -> str:
     return f"{context['path']}?{urlencode({k: v for k, v in args.items() if v})}".rstrip("?")
 
 
+def _compiled() -> BytecodeCache | None:
+    """Beside Python's own bytecode, where only those may write who could change the program."""
+    source = Path(__file__)
+    if not os.access(folder := source.with_name("__pycache__"), os.W_OK):
+        return None
+    settings = zlib.crc32(source.read_bytes() + jinja2.__version__.encode())
+    return FileSystemBytecodeCache(str(folder), f"{settings:08x}-%s.jinja")
+
+
 TEMPLATES = _Templates(
     loader=PackageLoader("api.console"),
     autoescape=True,
@@ -75,6 +95,7 @@ TEMPLATES = _Templates(
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
+    bytecode_cache=_compiled(),
 )
 TEMPLATES.globals.update(
     static=assets.address(),

@@ -18,11 +18,13 @@ from api.http.calls import Call
 from api.http.routing import Routes
 from domain.access.actors import Permission
 from domain.kernel.errors import NotAuthenticated
+from projections.paging import Paging
 
 Values = dict[str, Any]
 P = TypeVar("P", bound=Callable[..., Awaitable[Values]])
 
 PAGE_SIZE = 50
+LONG_PAGE_SIZE = 200
 MOST = 1000
 
 routes = Routes("Console", at_root=True)
@@ -55,6 +57,13 @@ class Visit:
         """A page of a list, with the cursor and the filters `by` taken from the page's address."""
         chosen = {name: self.args[name] for name in (*by, "cursor") if name in self.args}
         return await self.attempt(*path, **{"limit": PAGE_SIZE} | query | chosen)
+
+    def window(self, items: list[Any]) -> Values:
+        """A page of a list that the API gives whole."""
+        cursor = self.args.get("cursor", "")
+        return vars(
+            Paging(LONG_PAGE_SIZE, cursor[:9] if cursor.isdecimal() else None).of_list(items)
+        )
 
     async def frame(self) -> Values:
         viewer = self.session.viewer

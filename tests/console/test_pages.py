@@ -59,6 +59,22 @@ def test_every_page_shows_what_users_wrote_as_text(project, pages):
     assert "&lt;i id=&#39;x&#39;&gt;" in seen["/tasks/{address}"].text
 
 
+def test_a_parent_lists_its_children_and_each_leads_back(api, shared_server):
+    api.apply("w", {"a": shell('[ "$key" = eu ]', for_each=["eu", "<i id=x>"])})
+    parent = api.instance("w.a", "failed", run=api.post("workflows/w/run")["id"])["id"]
+    [failed] = api.items("instances", parent=parent, state="failed")
+    with stranger(shared_server.url) as browser:
+        sign_in(browser, api)
+        every, only_failed, child = (
+            browser.get(f"/p/{api.project}/instances/{tail}").text
+            for tail in (parent, f"{parent}?state=failed", failed["id"])
+        )
+
+    assert ">w.a[eu]<" in every and ">w.a[eu]<" not in only_failed
+    assert ">w.a[&lt;i id=x&gt;]<" in only_failed
+    assert f'{parent}">Open the parent' in child
+
+
 def test_an_empty_project_has_its_pages_too(api, pages):
     assert {page.status_code for page in pages(api).values()} == {200}
 

@@ -71,10 +71,11 @@ async def access(visit: Visit) -> Values:
 
 @page("/instances/{id}/provenance", "audit/provenance")
 async def provenance(visit: Visit, id: str) -> Values:
-    attempt = visit.args.get("attempt")
+    origin = await visit.get("instances", id, "provenance", attempt=visit.args.get("attempt"))
     return {
         "instance": await visit.get("instances", id),
-        "origin": await visit.get("instances", id, "provenance", attempt=attempt),
+        "origin": origin,
+        "upstream": visit.window(origin["upstream"]),
     }
 
 

@@ -46,8 +46,11 @@ async def _searched(visit: Visit, things: str) -> Values:
 
 @page("/instances/{id}", "operate/instance")
 async def instance(visit: Visit, id: str) -> Values:
+    instance = await visit.get("instances", id)
+    is_parent = instance["children"] is not None
     return {
-        "instance": await visit.get("instances", id),
+        "instance": instance,
+        "children": is_parent and await visit.listing("instances", by=("state",), parent=id),
         "explanation": await visit.get("instances", id, "explain"),
         "timeline": await visit.get("instances", id, "timeline", limit=200),
     }

@@ -49,9 +49,10 @@ async def run(visit: Visit, id: str) -> Values:
     run = await visit.get("runs", id)
     found = await visit.listing("instances", run=id, limit=500)
     states, edges = _states(found["items"]), []
-    if run["workflow"]:
+    if run["workflow"] and states:
         view = "draft" if run["kind"] == "debug" else None
-        graph = await visit.attempt("workflows", run["workflow"], "graph", view=view, up=0, down=0)
+        shown = {"task": [each["task_id"] for each in states.values()], "up": 0, "down": 0}
+        graph = await visit.attempt("workflows", run["workflow"], "graph", view=view, **shown)
         edges = graph.get("edges", [])
     retried = [each["id"] for each in found["items"] if each["attempts"] > 1][:MOST_RETRIED]
     timelines = await gather(*(visit.get("instances", id, "timeline", limit=1) for id in retried))

@@ -39,8 +39,13 @@ async def versions(visit: Visit, name: str) -> Values:
 async def dependencies(visit: Visit, name: str) -> Values:
     levels = visit.args.get("levels", 2)
     graph = await visit.attempt("tasks", name, "graph", view="draft", up=levels, down=levels)
-    return await _heading(visit, name) | {
+    values = await _heading(visit, name)
+    own = [
+        edge for edge in graph.get("edges", ()) if edge["downstream"] == values["task"]["address"]
+    ]
+    return values | {
         "graph": graph,
+        "upstream": visit.window(own),
         "levels": levels,
         "suggestions": await visit.attempt("tasks", name, "suggestions"),
     }
