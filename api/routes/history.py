@@ -12,6 +12,7 @@ from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
 from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
+from projections.batches import BATCHES
 from projections.operations import OperationView, operations
 from projections.paging import Page, Paging
 from projections.tasks import TASKS
@@ -89,9 +90,15 @@ async def _log(
             types_matching(filters.type),
             normalized(filters.actor) if filters.actor else None,
         )
-        named = about(query) | {"batch": filters.batch}
+        named = about(query) | {"batch": _command_of(query, filters.batch)}
         narrowed = {column: id for column, id in named.items() if id is not None}
         ends = period(query, filters.since, filters.until)[:2]
         return operations(query.connection, selection, narrowed, ends, order == "newest", paging)
 
     return await report(call, filters.format, paging, OperationView, read)
+
+
+def _command_of(query: Query, batch: str | None) -> str | None:
+    """A batch's record has an id of its own, beside that of the command that made it."""
+    is_record = batch and batch.startswith("batch_")
+    return current(query, BATCHES, batch)["batch"] if batch and is_record else batch

@@ -18,7 +18,7 @@ def formatted_python(code: str) -> str:
     edits = (Edit(each.start, each.end, f"zq{n}qz") for n, each in enumerate(found))
     options = ["--isolated", "--no-cache", "--config", "format.quote-style='preserve'"]
     done = _through(
-        "ruff", ["format", *options, "-"], edited(code, edits), "pip install 'flowledger[format]'"
+        "ruff", ["format", *options, "-"], edited(code, edits), "uv tool install '.[format]'"
     )
     kept = {f"zq{n}qz": code[each.start : each.end] for n, each in enumerate(found)}
     return re.sub(r"zq\d+qz", lambda mark: kept.get(mark[0], mark[0]), done)

@@ -88,8 +88,8 @@ class RunningTask:
 
 def missing(what: str, extra: str) -> Failed:
     return Failed(
-        f"{what} is not installed on this worker. Run: pip install 'flowledger[{extra}]' "
-        "(or add the extra to `uv tool install`)."
+        f"{what} is not installed on this worker. Install Flowledger there with its extra: "
+        f"in a clone, uv tool install '.[{extra}]'"
     )
 
 

@@ -28,6 +28,7 @@ def test_a_previewed_rerun_leaves_no_entry_and_a_batch_freeze_leaves_two(api):
     assert [(e["name"], e["actor"], e["time"], e["reason"]) for e in entries] == [
         (name, ops.name, record["time"], "vendor outage") for name in ("w.a", "w.b")
     ]
+    assert api.items("history", batch=record["id"], type="task.frozen", order="oldest") == entries
     assert api.get(f"batches/{record['id']}")["items"] == record["items"]
     assert set(outcomes(batch(ops, "unfreeze")).values()) == {"changed"}
 

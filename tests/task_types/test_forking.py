@@ -37,7 +37,7 @@ task.set_outputs({{'o': 'x\\n' + os.environ['S']}})"""
         for code, status, message in [
             ("raise Failed('No hunter2.')", 1, "No ***."),
             ("1 / 0", 1, "ZeroDivisionError: division by zero"),
-            ("require('absent', 'more')", 1, "pip install 'flowledger[more]'"),
+            ("require('absent', 'more')", 1, "uv tool install '.[more]'"),
             ("task.set_outputs({'a b': ''})", 1, "The output 'a b' needs a name"),
             ("os.kill(os.getpid(), 9)", 137, "ended by signal 9"),
         ]:
