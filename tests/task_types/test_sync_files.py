@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.task_types.running import failure, outputs
+from tests.task_types.running import failure, outputs, run
 from tests.task_types.syncing import csv, file, sync, table
 
 CLEAN = "zip,amount,note\n00501,12.50,café\n10001,-3,\n"
@@ -28,6 +28,7 @@ def converting(tmp_path):
         (CLEAN.replace(",", ", "), {}),
         ("sep=|\n" + CLEAN.replace(",", "|"), {}),
         (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.replace(",", "\t").encode("utf-16"), {}),
         ("Orders, 2013\n" + CLEAN.replace("-3,", "-3,NA"), {"skip_lines": 1, "missing": "NA"}),
         (gzip.compress(CLEAN.encode(), mtime=0), {"name": "in.csv.gz"}),
         (
@@ -115,3 +116,36 @@ def test_sqlite_is_not_left_to_round_a_decimal(project, warehouse_on, tmp_path):
     shop.rows("create table t (amount decimal(30, 2))")
     task = sync(csv(tmp_path, "amount\n12345678901234567.89\n"), table(shop))
     assert "SQLite would round" in failure(project, task)
+
+
+def test_sqlite_is_not_left_to_make_a_null_of_nan(project, warehouse_on, tmp_path):
+    task = sync(csv(tmp_path, "x\nNaN\n"), table(warehouse_on("sqlite")), types={"x": "float"})
+    assert "SQLite has no NaN" in failure(project, task)
+
+
+def test_a_sync_that_is_undone_has_written_no_rows(project, warehouse_on, tmp_path):
+    result = run(project, sync(csv(tmp_path, "x\n1\n1\n"), table(warehouse_on("sqlite")), key="x"))
+    assert (result.state, result.outputs) == ("failed", {})
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("a.csv", "a;b\n1,5;x\n", '"a";"b"\n"1,5";"x"\n"2";"y"\n'),
+        (
+            "a.jsonl",
+            '{"a": 1}\n{"a": "z", "b": ""}',
+            '{"a": 1}\n{"a": "z", "b": ""}\n{"a":"2","b":"y"}\n',
+        ),
+    ],
+)
+def test_appending_leaves_what_a_file_held_as_it_was(project, tmp_path, name, before, after):
+    task = sync(csv(tmp_path, "a,b\n2,y\n"), csv(tmp_path, before, name), mode="append")
+    outputs(project, task)
+    assert (tmp_path / name).read_text() == after
+
+
+def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
+    task = sync(csv(tmp_path, 'a\n""\n\n \nx\n'), file(tmp_path / "out.jsonl"))
+    outputs(project, task)
+    assert (tmp_path / "out.jsonl").read_text() == '{"a":""}\n{"a":"x"}\n'

@@ -36,12 +36,13 @@ def copy_rows(task: RunningTask, sync: Sync, origin: Origin, to: Target) -> None
             if not isinstance(error, (SQLAlchemyError, *copy.driver_errors)):
                 raise
             raise Failed(f"{copy.doing} failed: {cause_of(error)}") from None
+    task.set_outputs({"rows": str(copy.count)})
 
 
 class _Copy:
     def __init__(self, task: RunningTask, sync: Sync, origin: Origin, stack: ExitStack) -> None:
         self._task, self._sync, self._origin, self._stack = task, sync, origin, stack
-        self._count = 0
+        self.count = 0
         self.reader: Store | None = None
         self.driver_errors: list[type[Exception]] = []
         self.doing = "The sync"
@@ -66,7 +67,12 @@ class _Copy:
             elif to.file_format != "jsonl":
                 raise Failed(f"{self._origin.file} is empty, so there are no columns to write.")
             rows = rows._replace(batches=self._counted(rows.batches, str(path)))
-            write_file(file, _after(old, rows) if old else rows, to)
+            if old is None:
+                write_file(file, rows, to)
+            elif to.file_format == "jsonl":  # read as columns, a line would take its column's type
+                write_file(file, _after(old._replace(batches=()), rows), to, keeps_lines=True)
+            else:
+                write_file(file, _after(old, rows), to.replace(delimiter=old.delimiter))
 
     def to_tables(self, target: Store) -> None:
         """Every table is made before any is filled, since in MySQL making one commits."""
@@ -144,12 +150,11 @@ class _Copy:
         return _as_declared(rows, store.declared(table)) if table else rows
 
     def _counted(self, batches: Iterable[Batch], target: str) -> Iterator[Batch]:
-        before = self._count
+        before = self.count
         for batch in batches:
-            self._count += len(batch[0])
+            self.count += len(batch[0])
             yield batch
-        print(f"{self._count - before:,} rows for {target}.")
-        self._task.set_outputs({"rows": str(self._count)})
+        print(f"{self.count - before:,} rows for {target}.")
 
     def _drop(self, tables: list[str]) -> None:
         """On a new connection, since a kill ends the one that made them."""

@@ -44,7 +44,7 @@ def read_csv(text: IO[str], origin: Origin) -> Rows:
     names = [name.strip() for name in header if name.strip()]
     batches = _batches(_Body(start, text, delimiter, len(header)), header, origin.missing)
     batches = chain([*islice(batches, 1)], batches)  # so that a title is the first complaint
-    return Rows(names, [TEXT] * len(names), batches, comma_is_likely=delimiter == ";")
+    return Rows(names, [TEXT] * len(names), batches, delimiter)
 
 
 def write_csv(file: IO[bytes], rows: Rows, to: Target) -> None:
@@ -153,7 +153,10 @@ def _is_blank(column: Any) -> Any:
 def _without_empty_rows(batch: Any) -> Any:
     if not pc.any(_is_blank(batch.column(0))).as_py():
         return batch
-    return batch.filter(pc.invert(reduce(pc.and_, map(_is_blank, batch.columns))))
+    is_empty = reduce(pc.and_, map(_is_blank, batch.columns))
+    if batch.num_columns == 1:  # only quotes can make an empty text, so it was meant
+        is_empty = pc.and_(is_empty, pc.not_equal(batch.column(0), "").fill_null(True))
+    return batch.filter(pc.invert(is_empty))
 
 
 def _unpadded(column: Any) -> Any:

@@ -34,8 +34,7 @@ def read_file(origin: Origin, stack: ExitStack) -> Rows:
             file = pa.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
             rows = from_arrow(file.schema_arrow, file.iter_batches(4096, use_threads=False))
         else:
-            encoding = codecs.lookup(origin.encoding).name
-            encoding += "-sig" * (encoding == "utf-8")
+            encoding = _encoding_of(path, origin.encoding)
             text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
             for _ in range(origin.skip_lines):
                 text.readline(LONGEST_ROW)
@@ -48,13 +47,16 @@ def read_file(origin: Origin, stack: ExitStack) -> Rows:
     return rows._replace(batches=explained(rows.batches))
 
 
-def write_file(file: IO[bytes], rows: Rows, to: Target) -> None:
+def write_file(file: IO[bytes], rows: Rows, to: Target, keeps_lines: bool = False) -> None:
+    """`keeps_lines` puts them after those that the target has now."""
     suffix = Path(to.file or "").suffix.lower()
     if suffix == ".zip" or (suffix == ".gz" and to.file_format == "parquet"):
         raise Failed("The only packed files that a sync writes are CSV and JSON Lines as .gz.")
     with ExitStack() as stack:
         if suffix == ".gz":
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)))
+        if keeps_lines:
+            _copy_lines(Path(to.file or ""), file)
         if to.file_format == "csv":
             write_csv(file, rows, to)
         else:
@@ -79,6 +81,19 @@ def _explained(origin: Origin) -> Iterator[None]:
         LookupError,
     ) as error:
         raise Failed(f"{origin.file} cannot be read: {error}") from None
+
+
+def _encoding_of(path: Path, given: str) -> str:
+    if (encoding := codecs.lookup(given).name) != "utf-8":
+        return encoding
+    with _unpacked(path) as file:  # as Excel's "Unicode text" and PowerShell save it
+        is_utf_16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return "utf-16" if is_utf_16 else "utf-8-sig"
+
+
+def _copy_lines(path: Path, file: IO[bytes]) -> None:
+    with io.TextIOWrapper(_unpacked(path), _encoding_of(path, "utf-8"), newline="") as lines:
+        file.writelines(line.removesuffix("\n").encode() + b"\n" for line in lines)
 
 
 def _unpacked(path: Path) -> IO[bytes]:

@@ -35,8 +35,13 @@ class Rows(NamedTuple):
     names: list[str]
     types: list[ColumnType]
     batches: Iterable[Batch]
-    comma_is_likely: bool = False
-    """It is a CSV file of the kind that is saved where 1.234 is a thousand and more."""
+    delimiter: str | None = None
+    """That of the CSV file which they come from."""
+
+    @property
+    def comma_is_likely(self) -> bool:
+        """It is a CSV file of the kind that is saved where 1.234 is a thousand and more."""
+        return self.delimiter == ";"
 
 
 def require_distinct(names: Sequence[str]) -> None:

@@ -1,8 +1,10 @@
 from typing import Any, ClassVar
 
+import pyarrow.compute as pc
+
 from domain.task_types.columns import TEXT, ColumnType
 from infra.task_types.sync.engines.store import Columns, Spellings, Store
-from infra.task_types.sync.rows import Array, Batch, Rows
+from infra.task_types.sync.rows import Array, Batch, Rows, typed
 from infra.worker.running import Failed
 
 
@@ -31,6 +33,12 @@ class Sqlite(Store):
         floats = [n for n, name in enumerate(rows.names) if declared[name].kind == "decimal"]
 
         def checked(batch: Batch) -> Batch:
+            for name, type, texts in zip(rows.names, rows.types, batch, strict=True):
+                if type.kind == "float" and pc.any(pc.is_nan(typed(texts, type))).as_py():
+                    raise Failed(
+                        f"SQLite has no NaN, and would make it null in {name}. Make that column "
+                        "text, or null in the origin."
+                    )
             for place in floats:
                 for text in batch[place].drop_null().to_pylist():
                     if len(text.replace(".", "").strip("-0")) > 15:
