@@ -70,6 +70,10 @@ class Postgres(Driver):
     def prepare(self, engine: Engine) -> None:
         # What ending AUTOCOMMIT goes back to. Connecting corrects it, unless that asks nothing.
         engine.dialect.default_isolation_level = "READ COMMITTED"
+        if engine.dialect.driver == "psycopg":
+            from infra.databases.postgres_values import keep_values_exact
+
+            event.listen(engine, "connect", lambda raw, _: keep_values_exact(raw))
 
     def canceller(self, connection: Connection) -> Callable[[], object]:
         raw = driver_connection(connection)

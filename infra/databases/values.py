@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
+from typing import Any
 from unicodedata import east_asian_width
 
 MOST_COLUMNS = 100
 _WIDEST_CELL = 80
+_MOST_ZEROS = 1000
 _VISIBLE = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
@@ -16,14 +18,43 @@ def text_of(value: object) -> str:
         case bool():
             return str(value).lower()
         case Decimal():
-            return f"{value:f}"
+            return f"{value:f}" if abs(value.adjusted()) <= _MOST_ZEROS else str(value)
+        case timedelta():
+            return _as_on_a_clock(value)
         case date() | time():
             return value.isoformat()
         case bytes() | bytearray() | memoryview():
             return value.hex()
         case dict() | list() | tuple():
-            return json.dumps(value, ensure_ascii=False, default=text_of)
+            return _as_json(value)
     return str(value)
+
+
+def from_json(document: str | bytes) -> Any:
+    """A number that a float would change is a Decimal."""
+    return json.loads(document, parse_float=_exactly)
+
+
+def _exactly(number: str) -> float | Decimal:
+    rounded, exact = float(number), Decimal(number)
+    return rounded if Decimal(repr(rounded)) == exact else exact
+
+
+def _as_json(value: object) -> str:
+    match value:
+        case dict():
+            pairs = (f"{_as_json(text_of(key))}: {_as_json(each)}" for key, each in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        case list() | tuple():
+            return f"[{', '.join(map(_as_json, value))}]"
+        case Decimal() if value.is_finite():
+            return text_of(value)
+    return json.dumps(value, ensure_ascii=False, default=text_of)
+
+
+def _as_on_a_clock(span: timedelta) -> str:
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest).removeprefix('0')}"
 
 
 def table(

@@ -1,5 +1,6 @@
 """Running a script, statement by statement."""
 
+import re
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ __all__ = ["run", "warm_up"]
 
 PREVIEW_ROWS = 100
 
+_COPY_BY_CLIENT = re.compile(r"copy\b.*\b(from stdin|to stdout)\b", re.S)
+
 
 class Rows(NamedTuple):
     columns: list[str]
@@ -31,6 +34,8 @@ def run(task: RunningTask) -> None:
     script = statements(task.job.code, syntax_of(engine_of(task.url_of(source))))
     if begin := transactions.never_ended(script):
         raise Failed(f"{begin.place} begins a transaction that nothing ends. Add COMMIT.")
+    if copy := next((each for each in script if _COPY_BY_CLIENT.match(each.words)), None):
+        raise Failed(f"{copy.place} copies from or to the client. Use a sync task for that.")
     with connect(task, source, text_only=True) as database:
         register(database, settings["functions"])
         _choose_transactions(database, script, settings["autocommit"])

@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, quote
 
 import pytest
 
+from infra.task_types.http.requests import masker_of
 from tests.support.clock import eventually
 from tests.task_types.running import failure, kill, outputs, run, start, submit
 
@@ -18,7 +19,7 @@ class Application(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.answers, self.calls = [(200, {})], []
+        self.answers, self.calls, self.charset = [(200, {})], [], "utf-8"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -30,8 +31,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         for each in location:
             self.send_header("Location", each)
+        self.send_header("Content-Type", f"application/json; charset={self.server.charset}")
         self.end_headers()
-        self.wfile.write(json.dumps(document).encode())
+        self.wfile.write(document if isinstance(document, bytes) else json.dumps(document).encode())
 
     do_POST = do_GET
 
@@ -131,3 +133,17 @@ def test_submit_refuses_what_cannot_work(project, app):
     assert "mean 'token'" in submit(project, http(app.url + "/${tokn}"), expect=422)
     assert "as text" in submit(project, http(app.url, json={"n": "1"}), expect=422)
     assert "JMESPath" in submit(project, http(app.url, outputs={"a": "a =="}), expect=422)
+
+
+def test_an_answer_keeps_its_digits_and_is_read_in_its_charset(project, app):
+    document = '{"sum": 12345678901234567.89, "p": 0.10, "name": "数据"}'
+    app.answers, app.charset = [(200, document.encode("gbk"))], "gbk"
+    wanted = {"sum": "sum", "is_tenth": "p == `0.1`", "name": "name"}
+
+    found = outputs(project, http(app.url, outputs=wanted))
+
+    assert [found[name] for name in wanted] == ["12345678901234567.89", "true", "数据"]
+
+
+def test_a_secret_is_masked_as_a_server_reads_it_from_a_header():
+    assert masker_of(["sécret"]).mask_text("bad key sÃ©cret") == "bad key ***"

@@ -1,7 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
+from infra.databases.values import text_of
 from tests.support.clock import eventually
 from tests.task_types.warehouse import Warehouse, ran
 
@@ -131,6 +133,23 @@ def test_outputs_keep_their_digits_and_zones(postgres):
         "j": '{"k": "é"}',
         "h": "00ff",
     }
+
+
+def test_values_that_python_lacks_come_out_as_the_database_has_them(postgres):
+    script = """select interval '1 mon 2 days' as i, 'infinity'::date as d, array[1.5] as a,
+                       '{"n": 12345678901234567.89}'::jsonb as j"""
+    assert postgres.outputs(script) == {
+        "i": "1 mon 2 days",
+        "d": "infinity",
+        "a": "[1.5]",
+        "j": '{"n": 12345678901234567.89}',
+    }
+    assert "Use a sync task" in postgres.run("copy (select 1) to stdout").message
+
+
+def test_a_span_of_time_reads_as_on_a_clock():
+    spans = [timedelta(hours=9), timedelta(hours=-1), timedelta(hours=26, microseconds=5)]
+    assert [*map(text_of, spans)] == ["09:00:00", "-01:00:00", "26:00:00.000005"]
 
 
 def test_only_a_debug_run_shows_rows_and_no_secret_is_in_them(warehouse_on):

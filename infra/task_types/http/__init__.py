@@ -1,6 +1,5 @@
 """One call, then polls until the application says that it is done."""
 
-import json
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import jmespath
 
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.task_types.http import Http, Poll
-from infra.databases.values import text_of
+from infra.databases.values import from_json, text_of
 from infra.task_types.http.requests import body_of, filled, headers_of, masker_of, url_of
 from infra.worker.running import Failed, RunningTask
 
@@ -32,12 +31,22 @@ class Answer(NamedTuple):
     status: int
     location: str | None
     content: bytes
+    charset: str
+
+    @property
+    def _document(self) -> str | bytes:
+        """JSON tells its own Unicode encoding, and servers often name the wrong charset for it."""
+        try:
+            self.content.decode()
+        except UnicodeError:
+            return self.content if self.charset == "utf-8" else self.content.decode(self.charset)
+        return self.content
 
     def find(self, expression: str) -> Any:
         if len(self.content) > LONGEST_ANSWER:
             raise Failed(f"The answer is over {LONGEST_ANSWER // 2**20} MiB, so it is not read.")
         try:
-            return jmespath.search(expression, json.loads(self.content or b"null"))
+            return jmespath.search(expression, from_json(self._document or "null"))
         except jmespath.exceptions.JMESPathError as error:
             raise Failed(f"{expression} does not fit the answer: {type(error).__name__}.") from None
         except ValueError:
@@ -125,7 +134,8 @@ class _Caller:
         except httpx.HTTPError as error:
             cause = self._masked(f"{url.host} did not answer: {str(error) or type(error).__name__}")
             raise Unanswered(cause) from None
-        return Answer(response.status_code, response.headers.get("location"), bytes(content))
+        location, charset = response.headers.get("location"), response.encoding or "utf-8"
+        return Answer(response.status_code, location, bytes(content), charset)
 
     def _keep(self, wanted: Mapping[str, str], answer: Answer) -> dict[str, str]:
         outputs = {"status": str(answer.status)}

@@ -26,7 +26,8 @@ def filled(text: str, values: Mapping[str, str], encode: Callable[[str], str] = 
 def masker_of(secrets: Collection[str]) -> Masker:
     """An answer may repeat a secret the way that we sent it."""
     forms = (str, _in_url, quote_plus, escape, lambda text: json.dumps(text)[1:-1])
-    return Masker(form(secret) for secret in secrets for form in forms)
+    as_headers = [secret.encode().decode("latin-1") for secret in secrets]  # as servers read them
+    return Masker({form(secret) for secret in (*secrets, *as_headers) for form in forms})
 
 
 def url_of(template: str, values: Mapping[str, str], secrets: Collection[str]) -> httpx.URL:
