@@ -4,7 +4,8 @@ The rows are narrow, so a scan of them all is quick. One is written only when it
 of new code touches neither this table nor its indexes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -16,6 +17,7 @@ from domain.tasks.task import DEPENDANTS, Task
 from projections.paging import Keyset, Page, Paging, Where, containing
 from projections.tables import ID, Connection, Projection, Row
 
+_NEVER_NULL = ("type", "owner", "state", "cycle", "priority")
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -123,9 +125,15 @@ def ids_by_name(connection: Connection, ids: Iterable[str]) -> list[str]:
 
 def matching(project: str, terms: Iterable[Term], now: datetime) -> Where:
     """Conditions on `task_facets`. Workflows are given by id."""
-    where = Where(project=project)
+    where, excluded = Where(project=project), defaultdict[str, set[Any]](set)
     for term in terms:
-        require(where, term, *_condition(project, term, now))
+        if term.negated and term.field in _NEVER_NULL and term.comparison == "=":
+            values = map(int, term.values) if term.field == "priority" else term.values
+            excluded[term.field].update(values)
+        else:
+            require(where, term, *_condition(project, term, now))
+    for column, unwanted in excluded.items():
+        where.add(*_none_of(column, sorted(unwanted)))
     return where
 
 
@@ -140,6 +148,13 @@ def one_of(column: str, values: Iterable[object]) -> tuple[Any, ...]:
     """`IN` with one value is an equality, which keeps an index's order."""
     listed = list(values)
     return f"{column} IN ({', '.join(['%s'] * len(listed))})", *listed
+
+
+def _none_of(column: str, in_order: Sequence[object]) -> tuple[Any, ...]:
+    """As the ranges around them, which an index serves, and which are seen to be empty at once."""
+    between = [f"{column} > %s AND {column} < %s"] * (len(in_order) - 1)
+    ranges = " OR ".join([f"{column} < %s", *between, f"{column} > %s"])
+    return ranges, *(value for value in in_order for _ in range(2))
 
 
 def _condition(project: str, term: Term, now: datetime) -> tuple[Any, ...]:

@@ -80,6 +80,8 @@ def test_the_search_line_sorts_and_shows_how_it_was_read(filled):
     line = f"not owner:{filled.ana.name} -tag:pii -old sort by task type"
 
     assert names(filled, q=line) == "load down 50_50"
+    assert names(filled, q="sales -priority:10,4 -priority:0") == "Extract"
+    assert names(filled, q="sales -type:sql,python,virtual") == "Extract load"
     assert names(filled, q="sales", sort="-priority") == "Extract load 50_50"
     assert names(filled, q=filled.get("tasks/idea")["id"]) == "idea"
     assert filled.get("tasks", q="priority>1", frozen=False)["read_as"]["text"] == (
