@@ -5,6 +5,7 @@ import os
 import zlib
 from datetime import datetime
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -82,7 +83,7 @@ def here(context: Context, **changes: Any) -> str:
 def _compiled() -> BytecodeCache | None:
     """Beside Python's own bytecode, where only those may write who could change the program."""
     source = Path(__file__)
-    if not os.access(folder := source.with_name("__pycache__"), os.W_OK):
+    if not os.access(folder := Path(cache_from_source(source)).parent, os.W_OK):
         return None
     settings = zlib.crc32(source.read_bytes() + jinja2.__version__.encode())
     return FileSystemBytecodeCache(str(folder), f"{settings:08x}-%s.jinja")
