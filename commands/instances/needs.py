@@ -19,7 +19,7 @@ from domain.kernel.errors import Invalid
 from domain.runs.run import Run
 from domain.schedules.windows import expected_ticks, upstream_expired
 from domain.tasks.edges import Edge
-from domain.tasks.task import Task
+from domain.tasks.task import Era, Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow
 
@@ -84,6 +84,7 @@ class Needs:
         self._version = version_of(reader, instance)
         self._run = run or reader.load(Run, instance.run)
         self._slots = PlannedSlots(reader, self._run)
+        self._shared: tuple[Edge, tuple[Era, ...], list[datetime] | Cause] | None = None
 
     def __iter__(self) -> Iterator[Need]:
         yield from self._predecessor()
@@ -175,20 +176,33 @@ class Needs:
         return _decided_by(self._reader.find(SLOTS, slot), edge, task_id, slot, None)
 
     def _in_window(self, edge: Edge, upstream: Task) -> Iterator[Need]:
-        reader, instance = self._reader, self._instance
-        own = timetable_of(reader, instance.project, self._version.inherited.schedule)
+        ticks = self._expected(edge, upstream)
+        if isinstance(ticks, str):
+            yield _unmet(ticks, upstream.id)
+            return
+        if len(ticks) > 1:
+            self._reader.prefetch(SLOTS, (tick_slot(upstream.id, tick) for tick in ticks))
+        for tick in reversed(ticks):
+            yield self._at_tick(edge, upstream, tick)
+
+    def _expected(self, edge: Edge, upstream: Task) -> list[datetime] | Cause:
+        """The tasks of a whole workflow mostly share their schedules, and so one answer."""
+        if edge.task or self._run.backfill:
+            return self._work_out(edge, upstream)
+        if self._shared is None or self._shared[:2] != (edge, upstream.eras):
+            self._shared = (edge, upstream.eras, self._work_out(edge, upstream))
+        return self._shared[2]
+
+    def _work_out(self, edge: Edge, upstream: Task) -> list[datetime] | Cause:
+        instance = self._instance
+        own = timetable_of(self._reader, instance.project, self._version.inherited.schedule)
         window = (edge.window, own, instance.scheduled_at, self._slots.history(upstream))
         try:
             ticks = expected_ticks(*window)
         except Invalid:  # the upstream has become more frequent since this was submitted
-            yield _unmet("window_too_wide", upstream.id)
-            return
-        if not ticks and edge.if_missing == "block" and upstream_expired(*window):
-            yield _unmet("expired", upstream.id)
-        if len(ticks) > 1:
-            reader.prefetch(SLOTS, (tick_slot(upstream.id, tick) for tick in ticks))
-        for tick in reversed(ticks):
-            yield self._at_tick(edge, upstream, tick)
+            return "window_too_wide"
+        is_expired = not ticks and edge.if_missing == "block" and upstream_expired(*window)
+        return "expired" if is_expired else ticks
 
     def _at_tick(self, edge: Edge, upstream: Task, tick: datetime) -> Need:
         if need := self._of_instance_at(edge, upstream, tick):

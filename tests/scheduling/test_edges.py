@@ -1,5 +1,7 @@
 """What an instance waits for, and what wakes it."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from commands.instances import needs, operating
@@ -245,3 +247,14 @@ def test_a_wait_on_another_project_records_only_its_edge(world, edge):
     assert instance_at(world, "down.c", "04 01:00") == waiting
     world.go_to("2027-01-04T04:17:00Z")
     assert ran(world)[-1] == "down.c 04 01:00"
+
+
+def test_a_start_works_out_one_window_for_a_whole_workflow(world, monkeypatch):
+    tasks = {f"t{n}": shell() for n in range(12)}
+    world.apply("w", tasks, schedule=HOURLY, self_dependency=True)
+    world.go_to("2027-01-04T01:00:00Z")
+    ran(world)
+    world.go_to("2027-01-04T02:00:00Z")
+    monkeypatch.setattr(needs, "expected_ticks", counted := Mock(wraps=needs.expected_ticks))
+
+    assert len(world.start()) == counted.call_count == len(tasks)
