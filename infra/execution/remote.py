@@ -9,7 +9,7 @@ from commands.work import Reader, Work
 from domain.access.actors import WORKER
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import Instance
-from domain.kernel.errors import Conflict
+from domain.kernel.errors import Conflict, Unavailable
 from infra.execution.jobs import job_for
 from infra.execution.passes import Permit
 from infra.execution.regranting import assignment_again, command_that_ended, last_start_by
@@ -97,6 +97,8 @@ class RemoteWork:
         id, attempt = assignment.instance.id, assignment.instance.attempts
         try:
             job = await job_for(self._services, assignment)
+        except Unavailable:
+            raise  # the worker asks again, and gets this attempt
         except Exception as error:
             failure = report_of(attempt, result_of_error(error), None, None)
             await self._submit(partial(record, instance_id=id, result=failure))

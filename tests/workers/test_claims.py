@@ -9,9 +9,10 @@ import pytest
 from commands.instances import dispatch
 from domain.access.actors import WORKER
 from domain.instances.decisions import Report
+from domain.kernel.errors import Unavailable
 from infra.background.executor import Executor
 from infra.background.service import running
-from infra.execution.jobs import _secrets
+from infra.execution.jobs import _secrets, job_for
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
@@ -117,7 +118,7 @@ def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monk
     assert leases_left == [24, 24]
 
 
-@pytest.mark.parametrize("lost", ["/claim", "/result"])
+@pytest.mark.parametrize("lost", ["/claim", "/result", "database"])
 def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeypatch, lost):
     server = start_server(celery_broker_url=redis.url)
     tasks = {name: shell("echo ${who}", params={"who": "all"}) for name in "ab"}
@@ -131,6 +132,11 @@ def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeyp
             raise NoAnswer(losses.pop())
         return answer
 
+    async def job_or_outage(*given):
+        if "database" in losses:
+            raise Unavailable(losses.pop())
+        return await job_for(*given)
+
     async def run_job(job, on_log):
         jobs.append(job)
         return SUCCESS
@@ -142,6 +148,7 @@ def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeyp
         await link.close()
 
     monkeypatch.setattr(Link, "ask", ask_and_lose)
+    monkeypatch.setattr("infra.execution.remote.job_for", job_or_outage)
     monkeypatch.setattr("infra.remote.link.RETRY_PAUSE", 0)
     asyncio.run(work())
 
