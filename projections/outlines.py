@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from domain.kernel.aggregates import Change
+from domain.tasks.events import TaskSubmitted
 from domain.tasks.outlines import Outline, Wiring, outline_of
 from domain.tasks.task import Task
 from projections.tables import ID, Connection, Projection, Row
@@ -14,6 +15,8 @@ OUTLINES = Projection("outlines", {"id": ID, "outline": "json"})
 
 @OUTLINES.follows(Task)
 def changed_outline(change: Change[Task]) -> Iterator[Row]:
+    if isinstance(change.fact.event, TaskSubmitted):
+        return  # at most it renews the draft's links, which a reader checks anyway
     outline = outline_of(change.after)
     if change.before is None or outline != outline_of(change.before):
         yield {"id": outline.id, "outline": outline}
