@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from domain.kernel.aggregates import A, Aggregate, Change
 from domain.kernel.events import Event
+from domain.kernel.remembering import remembered
 
 Connection = psycopg.Connection[dict[str, Any]]
 Row = dict[str, Any]
@@ -69,7 +70,7 @@ Mirror = Callable[[A], Row | None]
 Follower = TypeVar("Follower", bound=Callable[[Change[Any]], Iterable[Row | Gone]])
 
 PROJECTIONS: list["Projection"] = []
-_MIRRORS: dict[type, list[tuple["Projection", Mirror[Any]]]] = defaultdict(list)
+_MIRRORS: dict[type, list[tuple["Projection", Mirror[Any], bool]]] = defaultdict(list)
 _FOLLOWERS: dict[type, list[tuple["Projection", Callable[..., Iterable[Row | Gone]]]]] = (
     defaultdict(list)
 )
@@ -103,11 +104,14 @@ class Projection(Table):
     def index_sql(self) -> list[str]:
         return [f"CREATE INDEX ON {self.name} {on}" for on in self.indexes]
 
-    def mirrors(self, kind: type[A]) -> Callable[[Mirror[A]], Mirror[A]]:
-        """Keep one row for each aggregate, keyed by `id` and made from its latest state."""
+    def mirrors(self, kind: type[A], if_changed: bool = False) -> Callable[[Mirror[A]], Mirror[A]]:
+        """Keep one row for each aggregate, keyed by `id` and made from its latest state.
+
+        `if_changed` is for a row that most events leave alone: it spares them the write.
+        """
 
         def register(row_of: Mirror[A]) -> Mirror[A]:
-            _MIRRORS[kind].append((self, row_of))
+            _MIRRORS[kind].append((self, remembered(row_of) if if_changed else row_of, if_changed))
             return row_of
 
         return register
@@ -139,16 +143,20 @@ class Rows:
             rows[table.key_of(row)] = row
 
     def project(self, changes: Iterable[Change[Any]]) -> None:
+        earliest: dict[str, Aggregate | None] = {}
         latest: dict[str, Aggregate] = {}
         for change in changes:
-            latest[change.after.id] = change.after
+            earliest.setdefault(id := change.fact.subject, change.before)
+            latest[id] = change.after
             for cause in (Event, type(change.after), type(change.fact.event)):
                 for table, rows_of in _FOLLOWERS.get(cause, ()):
                     for row in rows_of(change):
                         self.put(table, row)
-        for state in latest.values():
-            for table, row_of in _MIRRORS.get(type(state), ()):
-                self.put(table, row_of(state) or Gone({"id": state.id}))
+        for id, state in latest.items():
+            for table, row_of, if_changed in _MIRRORS.get(type(state), ()):
+                before, mirrored = earliest[id], row_of(state)
+                if not (if_changed and before and row_of(before) == mirrored):
+                    self.put(table, mirrored or Gone({"id": id}))
 
     def write(self, connection: Connection, check: Check | None = None) -> None:
         parts: list[tuple[Table, bool]] = []

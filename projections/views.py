@@ -1,12 +1,14 @@
 """What the API shows of an aggregate. The same view answers a command, a list and `as_of`."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from functools import cache, partial
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AliasPath, BeforeValidator, Field
 
 from domain.kernel.aggregates import A, Aggregate
 from domain.kernel.model import Model
+from domain.kernel.remembering import remembered
 from projections.paging import Page, Paging, Where, select_page
 from projections.tables import ID, Connection, Projection, Row
 
@@ -16,7 +18,13 @@ class View(Model):
 
     @classmethod
     def of(cls, state: Aggregate) -> Self:
-        return cls.model_validate(state, from_attributes=True)
+        return cast(Self, _viewer(cls)(state))
+
+
+@cache
+def _viewer(view: type[View]) -> Callable[[Aggregate], View]:
+    """A command's answer and its row in a list show the same state."""
+    return remembered(partial(view.model_validate, from_attributes=True))
 
 
 def at(*path: str, **options: Any) -> Any:

@@ -3,16 +3,17 @@ instance that waits for anything else holds no turn.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from commands.access.authorization import project_of
 from commands.instances.versions import version_of
 from commands.instances.waking import place_again
 from commands.work import Reader, Work, policy
 from domain.children.family import PARENTS, turn_key
-from domain.instances.instance import RUNNING, WAITERS, Instance, tick_slot
+from domain.instances.instance import RUNNING, WAITERS, Instance
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import Change
+from domain.kernel.indexes import instant_key
 from domain.projects.project import Project, ResourceGroupChanged, group_key
 from domain.runs.run import Run
 from domain.tasks.task import Task
@@ -63,9 +64,9 @@ def _are_twins(one: Instance, other: Instance) -> bool:
     return _time_key(one) == _time_key(other)
 
 
-def _time_key(instance: Instance) -> str:
+def _time_key(instance: Instance) -> Hashable:
     """A child has no twin, since its parent runs alone."""
-    return instance.id if instance.parent else tick_slot(instance.task_id, instance.scheduled_at)
+    return instance.id if instance.parent else (instance.task_id, instant_key(instance.scheduled_at))
 
 
 def _group_key(project: str, group: str) -> str:
@@ -77,21 +78,25 @@ class Turns:
 
     def __init__(self, reader: Reader, running: Iterable[Instance]) -> None:
         self._reader = reader
+        self._times: set[Hashable] = set()
         self._taken: Counter[str] = Counter()
+        self._uncounted: list[Instance] = []  # until some instance has a limit
         for instance in (*running, *reader.load_all(Instance, reader.scan(PARENTS))):
             self.take(instance)
 
     def wait_for(self, instance: Instance) -> Wait | None:
-        if self._taken[_time_key(instance)]:
+        if _time_key(instance) in self._times:
             return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
+            while self._uncounted:
+                self._taken.update(turns_held_by(self._reader, self._uncounted.pop()))
             if self._taken[key] >= limit:
                 return Wait(cause="turn", on=key)
         return None
 
     def take(self, instance: Instance) -> None:
-        self._taken[_time_key(instance)] += 1
-        self._taken.update(turns_held_by(self._reader, instance))
+        self._times.add(_time_key(instance))
+        self._uncounted.append(instance)
 
 
 @policy(Instance)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
+from functools import cache
 from itertools import islice
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -31,6 +32,7 @@ from domain.kernel.names import Prose
 from domain.parameters.values import Moment, Values, built_ins, resolve
 from domain.runs.run import Backfill, Run, RunCreated
 from domain.schedules.spelling import read_date
+from domain.schedules.timetable import Timetable
 from domain.tasks.task import Task
 
 MAX_INSTANCES = 250_000
@@ -153,9 +155,13 @@ def _with_downstream(reader: Reader, roots: Sequence[Task]) -> list[Task]:
 
 
 def _on_dates(reader: Reader, tasks: Sequence[Task], first: date, last: date) -> Iterator[Planned]:
+    @cache
+    def ticks_of(timetable: Timetable) -> list[datetime]:
+        return list(islice(timetable.on_dates(first, last), MAX_INSTANCES + 1))
+
     for task in tasks:
-        ticks = timetable_of(reader, task.project, task.eras[-1].schedule)
-        yield from (Planned(task, tick) for tick in ticks.on_dates(first, last))
+        ticks = ticks_of(timetable_of(reader, task.project, task.eras[-1].schedule))
+        yield from (Planned(task, tick) for tick in ticks)
 
 
 def _require_within_limit(count: int) -> None:
@@ -168,7 +174,9 @@ def _with_upstreams(
 ) -> list[Planned]:
     """With the outside upstream instances that are missing put first, or else a refusal."""
     added: dict[tuple[str, datetime], Planned] = {}
-    unchecked = planned
+    tasks = {item.task.id: item.task for item in planned}
+    reaching_out = {id for id, task in tasks.items() if _reaches_out(task, tasks)}
+    unchecked = [item for item in planned if item.task.id in reaching_out]
     while gaps := {wait for item in unchecked for wait in _gaps(reader, run, item)}:
         unchecked, problems = [], []
         for wait in sorted(gaps, key=lambda wait: (wait.upstream_id, str(wait.upstream_tick))):
@@ -186,6 +194,17 @@ def _with_upstreams(
             raise Conflict(f"These upstream instances are missing: {listed(problems)}. {remedy}")
         _require_within_limit(len(added) + len(planned))
     return [*sorted(added.values(), key=lambda item: item.tick), *planned]
+
+
+def _reaches_out(task: Task, planned: dict[str, Task]) -> bool:
+    """Not if it waits only for the same period of planned tasks that tick as it does."""
+    assert task.live
+    return not all(
+        edge.window == "overlap"
+        and id in planned
+        and planned[id].eras[-1].schedule == task.live.inherited.schedule
+        for edge, id in task.live.upstreams()
+    )
 
 
 def _remedy(gaps: set[Wait], include: bool) -> str:

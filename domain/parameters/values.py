@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import date
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
@@ -12,6 +13,7 @@ from domain.parameters.misspellings import looks_like_date
 from domain.parameters.placeholders import NAME, PLACEHOLDER
 from domain.schedules.clocks import DAY, to_datetime, to_seconds
 from domain.schedules.spelling import shown
+from domain.schedules.timetable import Timetable
 
 __all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", "resolve"]
 
@@ -106,16 +108,22 @@ Values = Annotated[dict[ParamName, _Text], _MAP_OR_TEXT, AfterValidator(_within_
 def built_ins(
     moment: Moment, *, task_name: str, task_id: str, instance_id: str, attempt: int
 ) -> dict[str, str]:
-    tick = to_seconds(moment.at)
-    wall = moment.timetable.clock.wall(tick)
     return {
-        "bizdate": formatted("yyyyMMdd", wall - DAY),
-        "cyctime": formatted("yyyyMMddHHmmss", wall),
-        "scheduled_at": f"{to_datetime(tick):%Y-%m-%dT%H:%M:%SZ}",
+        **_times(moment.timetable, to_seconds(moment.at)),
         "task_name": task_name,
         "task_id": task_id,
         "instance_id": instance_id,
         "attempt": str(attempt),
+    }
+
+
+@lru_cache(maxsize=256)
+def _times(timetable: Timetable, tick: int) -> dict[str, str]:
+    wall = timetable.clock.wall(tick)
+    return {
+        "bizdate": formatted("yyyyMMdd", wall - DAY),
+        "cyctime": formatted("yyyyMMddHHmmss", wall),
+        "scheduled_at": f"{to_datetime(tick):%Y-%m-%dT%H:%M:%SZ}",
     }
 
 

@@ -43,6 +43,13 @@ class ScheduleHistory:
                 self._starts.append(start)
                 self._timetables.append(timetable)
         self._starts.append(_END)
+        self._key = (*self._starts, *self._timetables)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ScheduleHistory) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
     @classmethod
     def always(cls, timetable: Timetable) -> Self:

@@ -1,12 +1,13 @@
 """A schedule bound to its zone and calendar: its ticks, and the period of each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from domain.kernel.remembering import remembered
 from domain.schedules.calendars import Calendar, open_days
 from domain.schedules.clocks import (
     DAY,
@@ -151,7 +152,7 @@ class Timetable:
 
 def timetable(schedule: Schedule, zone: str, calendar: Calendar | None = None) -> Timetable:
     """`zone` applies if the schedule names none. Equal arguments share one timetable."""
-    return _shared(schedule, schedule.timezone or zone, calendar)
+    return _timetables_of(schedule)(schedule.timezone or zone, calendar)
 
 
 @lru_cache(maxsize=1024)
@@ -160,4 +161,7 @@ def unscheduled(zone: str) -> Timetable:
     return timetable(Schedule(cycle="day"), zone)
 
 
-_shared = lru_cache(maxsize=4096)(Timetable)
+@remembered
+@lru_cache(maxsize=4096)
+def _timetables_of(schedule: Schedule) -> Callable[[str, Calendar | None], Timetable]:
+    return lru_cache(maxsize=256)(partial(Timetable, schedule))

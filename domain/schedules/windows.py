@@ -73,6 +73,7 @@ def _expected(
             return _within(*window.around(at, downstream.clock), upstream)
 
 
+@lru_cache(maxsize=256)  # the tasks of a workflow ask the same, and each of them several times
 def _overlap(period: Period, upstream: ScheduleHistory) -> _Expected:
     ticks: list[datetime] = []
     for era in upstream.during(period.start - _MARGIN, period.end + _MARGIN):
