@@ -16,6 +16,7 @@ class ResourceView(View):
 
 class ScriptView(ResourceView):
     type: ScriptType
+    source: str | None
 
 
 RESOURCES = Listing(

@@ -2,7 +2,6 @@
 its claim has committed, so the ledger knows of every attempt.
 """
 
-import logging
 from collections.abc import Iterator, Sequence, Set
 from heapq import merge
 from itertools import islice
@@ -12,6 +11,7 @@ from commands.children.starting import start_children
 from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
+from commands.instances.faults import log_as_one_tasks_fault
 from commands.instances.making import fail_for_a_fault
 from commands.instances.needs import Needs
 from commands.instances.turns import Turns
@@ -28,8 +28,6 @@ from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
 UNSTARTABLE = "It could not be started. The server's log has the details."
-
-log = logging.getLogger(__name__)
 
 AttemptId = tuple[str, int]
 
@@ -117,8 +115,9 @@ def _start_or_fail(work: Work, instance: Instance, worker: str, turns: Turns) ->
     try:
         with work.tentatively():
             return _try_to_start(work, instance, worker, turns)
-    except Exception:  # left at the head of the queue, it would stop every project's work
-        log.exception("The instance %s of %s cannot be started.", instance.id, instance.task)
+    except Exception as error:  # left at the head of the queue, it would stop every project's work
+        message = f"The instance {instance.id} of {instance.task} cannot be started."
+        log_as_one_tasks_fault(work, error, message)
         fail_for_a_fault(work, instance, UNSTARTABLE)
         return None
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from commands.instances.planned_slots import PlannedSlots
+from commands.instances.slots import Slots
 from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
 from commands.triggers.awaiting import trigger_waits
@@ -83,7 +83,7 @@ class Needs:
         self._instance = instance
         self._version = version_of(reader, instance)
         self._run = run or reader.load(Run, instance.run)
-        self._slots = PlannedSlots(reader, self._run)
+        self._slots = Slots(reader, self._run)
         self._shared: tuple[Edge, tuple[Era, ...], list[datetime] | Cause] | None = None
 
     def __iter__(self) -> Iterator[Need]:

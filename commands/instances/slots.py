@@ -2,10 +2,9 @@
 
 from datetime import datetime
 
-from commands.access.authorization import project_of
-from commands.instances.versions import history_of
+from commands.instances.versions import history_of, planned_timetable
 from commands.work import Reader
-from domain.instances.cursors import CURSORS, GAPS, INSTANT
+from domain.instances.cursors import CURSORS, GAPS
 from domain.instances.instance import SLOTS, Standing, tick_slot
 from domain.instances.standings import as_backfilled, deciding
 from domain.kernel.indexes import instant_key
@@ -23,9 +22,11 @@ class Slots:
 
     def history(self, task: Task) -> ScheduleHistory:
         history, backfill = self._as_it_stood(task), self._run.backfill
-        if backfill is None or task.id not in self._run.members or not history.has_changed:
+        if backfill is None or task.id not in self._run.members:
             return history
         planned_by = self._planned_by(task, history)
+        if planned_by is history.current and not history.has_changed:
+            return history
         return as_backfilled(history, planned_by, backfill.first, backfill.last)
 
     def is_backfilled(self, task: Task, tick: datetime) -> bool:
@@ -62,9 +63,6 @@ class Slots:
         return self._histories[task.id]
 
     def _planned_by(self, task: Task, history: ScheduleHistory) -> Timetable:
-        if not history.has_changed:
+        if len(task.schedules) == 1 and not history.has_changed:
             return history.current
-        # A day ahead, a schedule can be live before it rules any tick, so its start tells nothing.
-        if not self._run.made or project_of(self._reader, task.project).generation != "at_tick":
-            return history.current
-        return history.at(self._run.created_at + INSTANT)
+        return planned_timetable(self._reader, task, self._run)

@@ -26,14 +26,21 @@ def save(
     file: Path,
     *,
     name: Annotated[str | None, "Default: the file's."] = None,
-    type: Annotated[str | None, "Such as shell or python. Default: by the file's name."] = None,
+    type: Annotated[str | None, "shell, python or sql. Default: by the file's name."] = None,
+    source: Annotated[str | None, "The data source on which SQL runs alone."] = None,
     folder: Folder = None,
     description: Description = None,
 ) -> None:
     """Upload a script. New code makes a new version."""
     if not (type := type or TYPES.get(file.suffix.lower())):
         raise click.UsageError("Say what kind of script it is with --type.")
-    body = {"type": type, "code": read_text(file), "folder": folder, "description": description}
+    body = {
+        "type": type,
+        "code": read_text(file),
+        "source": source,
+        "folder": folder,
+        "description": description,
+    }
     cli.done(cli.put("scripts", name or file.name, **body), "Saved {name} as {version}.")
 
 
