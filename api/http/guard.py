@@ -74,8 +74,9 @@ class _Loaded(Request):
         headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         loaded = cls(request.scope, request.receive)
-        loaded.content = content
-        if takes_json and content:
+        # No body reads as an empty one, so that a refusal names the keys that it lacks.
+        loaded.content = content = content or b"{}" * takes_json
+        if takes_json:
             try:
                 loaded.document = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
             except orjson.JSONDecodeError as error:

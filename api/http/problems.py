@@ -71,6 +71,8 @@ async def _respond(request: Request, error: Exception) -> Response:
 def _placed(problem: Problem) -> Problem:
     source, *path = problem.field
     path = [part for part in path if part != "[key]"]
+    if source == "query":
+        return problem._replace(field=tuple(path[:1]))  # which of its values hardly matters
     if not path and source == "body":
         return Problem(f"The request's body: {problem.message}")
     return problem._replace(field=tuple(path))

@@ -17,7 +17,7 @@ from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING
 from domain.kernel.errors import Forbidden, Unavailable
-from infra.background.service import Service
+from infra.background.service import PAUSE_AFTER_FAILURE, Service
 from infra.execution.jobs import job_for, job_id
 from infra.execution.renewals import renew
 from infra.execution.results import record, report_of, result_of_error
@@ -25,6 +25,7 @@ from infra.execution.terms import Terms
 from infra.ledger.batch import Command, Done, T
 from infra.logs import LogWriter
 from infra.services import Services
+from infra.worker.jobs import Job
 from projections.access import count_users
 
 log = logging.getLogger(__name__)
@@ -121,8 +122,7 @@ class Executor(Service):
     async def _run(self, attempt: AttemptId, assignment: Assignment, asked_at: float) -> None:
         services, written = self.services, LogWriter(self.services.reads, *attempt)
         try:
-            await self._require_isolation()
-            job = await job_for(services, assignment)
+            job = await self._job_for(assignment)
             if self._terms:
                 job = replace(job, lease_until=asked_at + self._terms.worker_gives_up_after)
             result = await services.worker.run(job, written.append)
@@ -131,6 +131,17 @@ class Executor(Service):
         self._unreported[attempt] = report_of(attempt[1], result, written.digest, written.size)
         del self._running[attempt]
         services.signals.publish(services.signals.head, [_ATTEMPT_ENDED])
+
+    async def _job_for(self, assignment: Assignment) -> Job:
+        """It waits for a database that is away: an attempt that never ran should not fail."""
+        while True:
+            try:
+                await self._require_isolation()
+                return await job_for(self.services, assignment)
+            except Unavailable:
+                if not self._slots:  # the server is stopping
+                    raise
+                await asyncio.sleep(PAUSE_AFTER_FAILURE)
 
     async def _keep_renewing(self, terms: Terms) -> None:
         while self._running or self._unreported:
