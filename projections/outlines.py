@@ -1,11 +1,9 @@
 """Each task's outline, written only when it changes: a save of new code leaves it alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import orjson
 
-from domain.kernel.aggregates import Change
-from domain.tasks.events import TaskSubmitted
 from domain.tasks.outlines import Outline, Wiring, outline_of
 from domain.tasks.task import Task
 from projections.tables import ID, Connection, Projection, Row
@@ -13,13 +11,9 @@ from projections.tables import ID, Connection, Projection, Row
 OUTLINES = Projection("outlines", {"id": ID, "outline": "json"})
 
 
-@OUTLINES.follows(Task)
-def changed_outline(change: Change[Task]) -> Iterator[Row]:
-    if isinstance(change.fact.event, TaskSubmitted):
-        return  # at most it renews the draft's links, which a reader checks anyway
-    outline = outline_of(change.after)
-    if change.before is None or outline != outline_of(change.before):
-        yield {"id": outline.id, "outline": outline}
+@OUTLINES.mirrors(Task, if_changed=True)
+def outline(task: Task) -> Row:
+    return {"id": task.id, "outline": outline_of(task)}
 
 
 def stored_outlines(connection: Connection, ids: Sequence[str]) -> list[Outline]:

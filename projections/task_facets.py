@@ -5,11 +5,10 @@ of new code touches neither this table nor its indexes.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from domain.kernel.aggregates import Change
 from domain.schedules.definition import Schedule
 from domain.schedules.timetable import timetable
 from domain.search.terms import SORTS, Search, Sort, Term
@@ -58,14 +57,8 @@ TASK_FACETS = Projection(
 )
 
 
-@TASK_FACETS.follows(Task)
-def changed_facets(change: Change[Task]) -> Iterator[Row]:
-    row = _facets(change.after)
-    if change.before is None or row != _facets(change.before):
-        yield row
-
-
-def _facets(task: Task) -> Row:
+@TASK_FACETS.mirrors(Task, if_changed=True)
+def facets(task: Task) -> Row:
     """Settings are the draft's, as the list shows them. The schedule is the one that ticks."""
     definition, ticking = task.draft.definition, task.live and task.live.inherited.schedule
     schedule = ticking if task.live else definition.schedule
