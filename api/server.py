@@ -88,4 +88,4 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
 
 def _tune_interpreter() -> None:
     gc.set_threshold(50_000, 20, 100)  # cached states hold no cycles: look for garbage rarely
-    sys.setswitchinterval(0.001)  # a thread gets it back soon after a round trip to the database
+    sys.setswitchinterval(0.002)  # a thread gets it back soon after a round trip to the database

@@ -81,7 +81,7 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
     if free <= 0 or is_paused(work):
         return Claim([], to_kill, ask_again=False)
     # Some slots are kept from backfills, so that scheduled work never waits for them to end.
-    for_backfills = max(1, slots * 3 // 4) - sum(instance.kind == "backfill" for instance in own)
+    for_backfills = max(1, slots * 7 // 8) - sum(instance.kind == "backfill" for instance in own)
     turns, unmade = Turns(work, running), work.find(DUE)
     started: list[Assignment] = []
     passed_over = 0

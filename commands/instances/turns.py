@@ -13,7 +13,6 @@ from domain.children.family import PARENTS, turn_key
 from domain.instances.instance import RUNNING, WAITERS, Instance
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import Change
-from domain.kernel.indexes import instant_key
 from domain.projects.project import Project, ResourceGroupChanged, group_key
 from domain.runs.run import Run
 from domain.tasks.task import Task
@@ -66,7 +65,7 @@ def _are_twins(one: Instance, other: Instance) -> bool:
 
 def _time_key(instance: Instance) -> Hashable:
     """A child has no twin, since its parent runs alone."""
-    return instance.id if instance.parent else (instance.task_id, instant_key(instance.scheduled_at))
+    return instance.id if instance.parent else (instance.task_id, instance.scheduled_at.timestamp())
 
 
 def _group_key(project: str, group: str) -> str:

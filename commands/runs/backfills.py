@@ -17,7 +17,7 @@ from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run, RunCancelled, RunExtended
 from domain.tasks.task import Task
 
-SLICE = 300
+SLICE = 100
 
 
 def slices_of(plan: Plan) -> list[bytes]:

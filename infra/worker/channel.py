@@ -45,14 +45,19 @@ class Channel:
         return bool(self._unsent)
 
     def send(self, *message: object) -> None:
+        self.put(*message)
+        self.flush()
+
+    def put(self, *message: object) -> None:
+        """To go with the next `flush`."""
         body = marshal.dumps(message)  # type: ignore[arg-type]
         self._unsent += _LENGTH.pack(len(body))
         self._unsent += body
-        self.flush()
 
     def flush(self) -> None:
         try:
-            del self._unsent[: self.socket.send(self._unsent)]
+            if self._unsent:
+                del self._unsent[: self.socket.send(self._unsent)]
         except BlockingIOError:
             pass
         except ConnectionError:

@@ -16,7 +16,7 @@ from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
 
 _LONGEST_WAIT_SECONDS = 3600
-_ATTEMPTS_A_MESSAGE = 16  # each step tends every attempt, so with many it must do more
+_MESSAGES_A_STEP = 4  # and more when there are many attempts, since each step tends them all
 
 
 class Runner:
@@ -47,20 +47,19 @@ class Runner:
             self._reap()
         self._templates.receive(ready)
         if self._channel.socket.fileno() in ready:
-            if self._channel.backlogged:
-                self._channel.flush()
             messages = self._channel.receive()
             if messages is None:
                 return False
             self._inbox += messages
         # A few at a time, so that the server records the first ends while the rest are starting.
-        for _ in range(min(len(self._inbox), 1 + len(self._attempts) // _ATTEMPTS_A_MESSAGE)):
+        for _ in range(min(len(self._inbox), _MESSAGES_A_STEP + len(self._attempts) // 16)):
             self._obey(self._inbox.popleft())
         now = time.monotonic()
         for attempt in list(self._attempts.values()):
             if attempt.log.reader in ready:
                 attempt.log.read()
             self._tend(attempt, now)
+        self._channel.flush()  # at once, so that the server records them in one commit
         return True
 
     def _wait(self, lifeline: int) -> dict[int, int]:
@@ -114,7 +113,7 @@ class Runner:
             return
         attempt.advance(now)
         if now >= attempt.log.due_at:
-            self._channel.send("log", attempt.job.id, attempt.log.take())
+            self._channel.put("log", attempt.job.id, attempt.log.take())
 
     def _report(self, job: Job, last_chunk: bytes, result: Result) -> None:
-        self._channel.send("ended", job.id, last_chunk, vars(result))
+        self._channel.put("ended", job.id, last_chunk, vars(result))

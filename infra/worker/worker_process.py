@@ -38,7 +38,6 @@ class WorkerProcess:
         self._jobs: dict[str, _Reports] = {}
         self._last_busy = time.monotonic()
         self._settled, self._disconnected = asyncio.Event(), asyncio.Event()
-        self._draining = False
         self._loop = asyncio.get_running_loop()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -106,15 +105,20 @@ class WorkerProcess:
     def _send(self, *message: object) -> None:
         if self._disconnected.is_set():
             return
-        self._channel.send(*message)
-        if self._channel.backlogged and not self._draining:
-            self._draining = True
+        if not self._channel.backlogged:
+            self._loop.call_soon(self._flush)  # with all the other jobs of the same claim
+        self._channel.put(*message)
+
+    def _flush(self) -> None:
+        if self._disconnected.is_set():
+            return
+        self._channel.flush()
+        if self._channel.backlogged:
             self._loop.add_writer(self._channel.socket.fileno(), self._drain)
 
     def _drain(self) -> None:
         self._channel.flush()
         if not self._channel.backlogged:
-            self._draining = False
             self._loop.remove_writer(self._channel.socket.fileno())
 
     def _receive(self) -> None:
