@@ -117,7 +117,7 @@ def _start_or_fail(work: Work, instance: Instance, worker: str, turns: Turns) ->
             return _try_to_start(work, instance, worker, turns)
     except Exception as error:  # left at the head of the queue, it would stop every project's work
         message = f"The instance {instance.id} of {instance.task} cannot be started."
-        log_as_one_tasks_fault(work, error, message)
+        log_as_one_tasks_fault(error, message)
         fail_for_a_fault(work, instance, UNSTARTABLE)
         return None
 

@@ -1,30 +1,26 @@
-"""A fault in one task must not hold up the others. A lost database is no task's fault."""
+"""A fault in one task must not hold up the others. The database's trouble is no task's fault."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from commands.work import Reader
-
 log = logging.getLogger(__name__)
 
 
-def raise_if_the_ledger_is_lost(reader: Reader, error: Exception) -> None:
-    """The writer then tries the whole commit again."""
-    try:
-        reader.attachment("")  # these are never cached, so it asks the database
-    except Exception:
-        raise error from None
+def raise_if_the_databases(error: Exception) -> None:
+    """It concerns the whole commit, even where the connection has survived it."""
+    if hasattr(error, "sqlstate"):  # this layer does not import the driver
+        raise error
 
 
-def log_as_one_tasks_fault(reader: Reader, error: Exception, message: str) -> None:
-    raise_if_the_ledger_is_lost(reader, error)
+def log_as_one_tasks_fault(error: Exception, message: str) -> None:
+    raise_if_the_databases(error)
     log.error("%s", message, exc_info=error)
 
 
 @contextmanager
-def if_possible(reader: Reader) -> Iterator[None]:
+def if_possible() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise_if_the_ledger_is_lost(reader, error)
+        raise_if_the_databases(error)

@@ -47,7 +47,7 @@ def create_placed(work: Work, project: str, event: InstanceCreated) -> Instance:
     try:
         wait = None if event.hold else wait_of(work, Instance.of(id, project, event, work.now, 0))
     except Exception as error:  # one task's fault must not hold up those that are made with it
-        log_as_one_tasks_fault(work, error, f"The instance {id} of {event.task} cannot be placed.")
+        log_as_one_tasks_fault(error, f"The instance {id} of {event.task} cannot be placed.")
         return fail_for_a_fault(work, work.create(Instance, id, event, project), UNPLACEABLE)
     return work.create(Instance, id, event.replace(waits_for=wait) if wait else event, project)
 

@@ -7,11 +7,7 @@ from itertools import islice, takewhile
 
 from commands.access.authorization import project_of
 from commands.installation.pausing import is_paused
-from commands.instances.faults import (
-    if_possible,
-    log_as_one_tasks_fault,
-    raise_if_the_ledger_is_lost,
-)
+from commands.instances.faults import if_possible, log_as_one_tasks_fault, raise_if_the_databases
 from commands.instances.making import fail_for_a_fault, hold_on, make_instance
 from commands.instances.needs import wait_of
 from commands.instances.rescheduling import stop_ticking
@@ -42,7 +38,7 @@ def advance_clock(work: Work) -> datetime | None:
         with _as_one(work):
             _use_ticks(work)
     except Exception as error:  # one task's fault must not stop the clock for the rest
-        raise_if_the_ledger_is_lost(work, error)
+        raise_if_the_databases(error)
         for each in _due(work, SLICE):
             _use_tick_alone(work, each)
     _ring_alarms(work)
@@ -78,11 +74,11 @@ def _use_tick_alone(work: Work, cursor: Cursor) -> None:
             _use_tick(work, task, cursor)
     except Exception as error:
         message = f"The schedule of {task.address} cannot be followed, and stops here."
-        log_as_one_tasks_fault(work, error, message)
+        log_as_one_tasks_fault(error, message)
         stop = TaskRescheduled(task=task.name, cursor=stop_ticking(work, task))
         with _as_one(work):
             work.record(task, [stop])
-        with if_possible(work), _as_one(work):  # it may be the very thing that cannot be done
+        with if_possible(), _as_one(work):  # it may be the very thing that cannot be done
             tick = cursor.next.tick
             instance = make_instance(work, _run_at(work, task, tick), task, tick)
             fail_for_a_fault(work, instance, STOPPED)
@@ -112,7 +108,7 @@ def _ring_alarms(work: Work) -> None:
     now = instant_key(work.now)
     alarms = islice(takewhile(lambda alarm: alarm.at <= now, work.scan(ALARMS)), SLICE)
     instances = work.load_all(Instance, [alarm.instance for alarm in alarms])
-    with if_possible(work):  # placing each instance finds whose fault it is
+    with if_possible():  # placing each instance finds whose fault it is
         warm_instances(work, instances)
     for instance in instances:
         place_again(work, instance.id)

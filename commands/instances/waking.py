@@ -39,7 +39,7 @@ def place_again(work: Work, instance_id: str) -> None:
         events = _given_up(work, instance) or _placed(work, instance)
     except Exception as error:  # one task's fault must not undo the tick or result that woke it
         message = f"The instance {instance.id} of {instance.task} cannot be placed."
-        log_as_one_tasks_fault(work, error, message)
+        log_as_one_tasks_fault(error, message)
         fail_for_a_fault(work, instance, UNPLACEABLE)
     else:
         work.record(instance, events)

@@ -17,7 +17,6 @@ from infra.ledger.batch import Command, Done
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import rebuild
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
-from infra.ledger.writer import TURNS_TO_BE_ALONE
 from projections.tables import Rows, Table
 from tests.support.world import ADMIN, World
 
@@ -208,12 +207,6 @@ def test_migrations_are_numbered_without_gaps_since_a_database_stores_only_their
     assert [int(file.name[:4]) for file in MIGRATIONS] == list(range(1, len(MIGRATIONS) + 1))
 
 
-def alone(world):
-    """Once a writer has had some turns in a row, it decides before it takes the lock."""
-    for _ in range(TURNS_TO_BE_ALONE + 1):
-        world.do(lambda work: None)
-
-
 def holds_the_lock(world):
     query = """SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
                WHERE locktype = 'advisory' AND datname = current_database()"""
@@ -222,7 +215,7 @@ def holds_the_lock(world):
 
 def test_a_command_is_decided_again_if_another_server_wrote_meanwhile(world, database_url, clock):
     with World(database_url, clock) as other:
-        alone(world)
+        world.be_alone()
         assert not holds_the_lock(world)
         rivals = [lambda: other.do(users.create, "ana")]
 
@@ -240,7 +233,7 @@ def test_a_command_is_decided_again_if_another_server_wrote_meanwhile(world, dat
 
 def test_a_refusal_is_not_made_from_an_outdated_cache(world, database_url, clock):
     with World(database_url, clock) as other:
-        alone(world)
+        world.be_alone()
         with pytest.raises(NotFound):
             world.do(editing.lock, "default", "a", False)
         other.do(save("a"))
@@ -249,14 +242,14 @@ def test_a_refusal_is_not_made_from_an_outdated_cache(world, database_url, clock
 
 
 def test_a_turn_is_not_kept_across_a_rebuild(world):
-    alone(world)
+    world.be_alone()
     rebuild(world.ledger)
 
     assert holds_the_lock(world)
 
 
 def test_a_turn_is_not_kept_past_a_newer_schema(world):
-    alone(world)
+    world.be_alone()
     world.sql("UPDATE installation SET schema_version = %s RETURNING id", len(MIGRATIONS) + 1)
 
     with pytest.raises(Unavailable, match="Another version"):

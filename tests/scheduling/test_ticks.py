@@ -5,6 +5,7 @@ import pytest
 from commands.instances import needs, ticks
 from commands.instances.freezing import freeze_task, unfreeze_task
 from commands.tasks.withdrawing import withdraw
+from domain.kernel.errors import Unavailable
 from tests.support.client import shell
 from tests.support.scheduling import (
     HOURLY,
@@ -251,3 +252,19 @@ def test_a_lost_connection_is_no_tasks_fault(world, monkeypatch, caplog, generat
 
     assert ran(world) == ["w.a 04 02:00", "w.b 04 02:00"]
     assert [each.name for each in caplog.records] == ["infra.ledger.writer"]
+
+
+def test_a_cancelled_read_is_no_tasks_fault_though_the_connection_lives(world, monkeypatch):
+    world.apply("w", {"a": shell(), "b": shell(after=["a"])}, schedule=daily("02:00"))
+    world.be_alone()
+
+    def be_cancelled(*_):
+        monkeypatch.undo()
+        world.sql("SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(60)")
+
+    monkeypatch.setattr(needs, "expected_ticks", be_cancelled)
+    with pytest.raises(Unavailable):
+        world.go_to("2027-01-04T02:00:00Z")
+    world.go_to("2027-01-04T02:00:00Z")
+
+    assert ran(world) == ["w.a 04 02:00", "w.b 04 02:00"]
