@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import psycopg
+from psycopg.pq import TransactionStatus
 
 from commands.work import Reader
 from domain.access.actors import Actor
 from domain.kernel.errors import Invalid, Unavailable
 from infra.ledger.application import POOL_SIZE, Ledger
 from infra.ledger.committed import Committed
+from infra.ledger.schema import VIEWS_SCHEMA
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.writer import Clock
 from projections.tables import Connection
@@ -25,6 +27,10 @@ _AS_SNAPSHOT = """
     SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
     SET LOCAL idle_in_transaction_session_timeout = 0
 """
+# Names resolve as they are now, while the catalogue's rows are read as of the snapshot.
+_SAME_VIEWS = f"""
+    SELECT FROM pg_namespace WHERE nspname = '{VIEWS_SCHEMA}' AND oid = to_regnamespace(nspname)
+"""
 
 
 class Reads:
@@ -34,7 +40,7 @@ class Reads:
         self._threads = ThreadPoolExecutor(POOL_SIZE, "reader")
 
     def run(self, query: Callable[[Connection], T]) -> asyncio.Future[T]:
-        """It may be run twice, if the first connection turns out to be dead."""
+        """It may be run twice, if its connection is dead or a rebuild overtakes it."""
         return asyncio.get_running_loop().run_in_executor(self._threads, self._run, query)
 
     def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> asyncio.Future[T]:
@@ -51,7 +57,10 @@ class Reads:
             connection.execute(_AS_SNAPSHOT)
             reader = UnitOfWork(Committed(self.ledger), head=0, now=self.now())
             reader.begin_command(actor, reason=None)
-            yield reader
+            try:
+                yield reader
+            finally:
+                _require_the_same_views(connection)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -69,3 +78,10 @@ class Reads:
                 raise Unavailable("The database is unavailable. Try again soon.") from error
             self.ledger.datastore.pool.check()
             return self._run(query, may_retry=False)
+
+
+def _require_the_same_views(connection: Connection) -> None:
+    """After a rebuild's swap, an older snapshot sees the new tables only partly filled."""
+    is_usable = connection.info.transaction_status == TransactionStatus.INTRANS
+    if is_usable and not connection.execute(_SAME_VIEWS).rowcount:
+        raise psycopg.errors.SerializationFailure("The projections were rebuilt during a read.")

@@ -1,8 +1,13 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
+from domain.access.actors import SYSTEM
+from domain.instances.cursors import DUE
 from infra.ledger import rebuild
+from infra.ledger.reading import Reads
 from tests.support.client import shell
 from tests.support.projections import projected_rows
 
@@ -67,3 +72,22 @@ def test_projections_of_another_version_are_rebuilt_at_the_start(start_server, d
         connection.execute("UPDATE flowledger.installation SET views_version = 'older'")
 
     assert start_server().admin.get("tasks/w.a")["production_version"] == "v1"
+
+
+@pytest.mark.parametrize("pick", [list, next], ids=["answers", "raises"])
+def test_a_snapshot_that_a_rebuild_overtakes_is_read_again(world, pick):
+    world.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    rebuilds, reads = [rebuild.rebuild], Reads(world.ledger)
+
+    def read_across_a_rebuild(reader):
+        reader.attachment("")  # the snapshot begins here
+        while rebuilds:
+            pool.submit(rebuilds.pop(), world.ledger).result()
+        return pick(reader.scan(DUE))
+
+    async def read():
+        return await reads.with_reader(SYSTEM, read_across_a_rebuild)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert asyncio.run(read())
+    reads.close()
