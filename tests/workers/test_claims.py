@@ -1,6 +1,7 @@
 """Claiming, where something goes wrong on the way."""
 
 import asyncio
+import threading
 from types import SimpleNamespace
 
 import httpx
@@ -23,6 +24,7 @@ from infra.services import Services
 from infra.settings import Settings
 from infra.worker.jobs import Job, Result
 from tests.support.client import shell
+from tests.support.clock import eventually
 
 SUCCESS = Result("exited", 0, {}, None)
 
@@ -155,3 +157,30 @@ def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeyp
     assert [(job.env["who"], job.env["attempt"]) for job in jobs] == [("a; b", "1")] * 2
     assert jobs[0].code == jobs[1].code and "a; b" not in jobs[0].code
     assert server.admin.finished(run)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_a_local_attempt_waits_for_an_absent_database_until_the_server_stops(
+    start_server, monkeypatch, is_back
+):
+    server, refused, back = start_server(), [], threading.Event()
+    server.admin.apply("w", {"a": shell()})
+
+    async def job_or_outage(*given):
+        if not back.is_set():
+            refused.append(given)
+            raise Unavailable("The database is away.")
+        return await job_for(*given)
+
+    monkeypatch.setattr("infra.background.executor.job_for", job_or_outage)
+    monkeypatch.setattr("infra.background.executor.PAUSE_AFTER_FAILURE", 0.01)
+    run = server.admin.post("workflows/w/run")["id"]
+    eventually(lambda: len(refused) > 2)
+    if not is_back:
+        server.stop()
+        server = start_server()
+    back.set()
+
+    state = server.admin.finished(run)["state"]
+    assert state == ("succeeded" if is_back else "failed")
+    assert server.admin.instance("w.a", state)["attempts"] == 1
