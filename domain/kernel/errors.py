@@ -12,7 +12,9 @@ class Problem(NamedTuple):
     task: str | None = None
 
     def __str__(self) -> str:
-        place = ", ".join(filter(None, [self.task, ".".join(map(str, self.field))]))
+        is_named = not self.field and self.message.startswith(f"{self.task} ")
+        task = None if is_named else self.task
+        place = ", ".join(filter(None, [task, ".".join(map(str, self.field))]))
         return f"{place}: {self.message}" if place else self.message
 
 

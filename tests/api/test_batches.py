@@ -71,10 +71,11 @@ def test_a_batch_is_all_or_nothing_unless_told_otherwise(api):
     api.new_user("developer").post("tasks/w.b/lock")
 
     with nothing_recorded(api):
-        batch(api, "priority", priority=1, expect=423)
+        refusal = batch(api, "priority", priority=1, expect=423)
         batch(api, "delete", ["w.a", "w.ghost"], expect=404)
     answer = batch(api, "delete", ["w.a", "w.b", "w.ghost"], atomic=False)
 
+    assert refusal["detail"].startswith("w.b is locked by ")
     assert outcomes(answer) == {"w.a": "changed", "w.b": "refused", "w.ghost": "refused"}
 
 

@@ -45,7 +45,8 @@ def placing_errors(file: object, line_of: Callable[[Document], int | None]) -> I
     except Refused as refusal:
         errors, lines = [], []
         for error in refusal.problem["errors"]:
-            subject = ", ".join(filter(None, [error["task"], error["field"]]))
+            is_named = not error["field"] and error["message"].startswith(f"{error['task']} ")
+            subject = "" if is_named else ", ".join(filter(None, [error["task"], error["field"]]))
             line = line_of(error)
             place = f"{file}:{line}" if line else None
             errors.append(error | ({"file": str(file), "line": line} if line else {}))
