@@ -14,6 +14,7 @@ MOST_DRAWN = 1000
 # Beyond so many arrows, they run straight and crossings get less care: that keeps it quick.
 MOST_ROUTED = 200
 ROWS_A_STACK = 12
+MOST_ROWS = 40  # of a large graph's column
 
 WIDTH, HEIGHT = 184, 48
 COLUMN, ROW = 240, 68
@@ -81,11 +82,11 @@ def _layered(
     )
     parts, bends, spare = [], {}, itertools.count(count)
     for positions, _, _, steps in components:
-        first, least = max(y for _, (_, y) in positions), min(x for _, (x, _) in positions)
+        # Its axes run against ours: the first layer, and the first of equals, lie furthest out.
+        first, top = max(y for _, (_, y) in positions), max(x for _, (x, _) in positions)
         ours = {n: linked[n] if n < len(linked) else next(spare) for n, _ in positions}
         at = {
-            ours[n]: (round((first - y) / ROW * COLUMN), round(x - least))
-            for n, (x, y) in positions
+            ours[n]: (round((first - y) / ROW * COLUMN), round(top - x)) for n, (x, y) in positions
         }
         parts.append(at if with_care else _closed_up(at))
         onward = dict(steps or ())
@@ -136,14 +137,21 @@ def _extent(places: dict[int, Point]) -> Point:
 
 
 def _closed_up(places: Mapping[int, Point]) -> dict[int, Point]:
-    """Each column in the same order but with no gaps, so that a large graph fits a screen."""
-    columns: dict[float, list[int]] = {}
+    """Each column in the same order but with no gaps, and a tall one as several, so that a large
+    graph fits a screen.
+    """
+    layers: dict[float, list[int]] = {}
     for node in sorted(places, key=places.__getitem__):
-        columns.setdefault(places[node][0], []).append(node)
-    tallest = max(map(len, columns.values()))
+        layers.setdefault(places[node][0], []).append(node)
+    columns = [
+        layer[start : start + MOST_ROWS]
+        for layer in layers.values()
+        for start in range(0, len(layer), MOST_ROWS)
+    ]
+    tallest = max(map(len, columns))
     return {
-        node: (x, (row + (tallest - len(column)) / 2) * ROW)
-        for x, column in columns.items()
+        node: (number * COLUMN, (row + (tallest - len(column)) / 2) * ROW)
+        for number, column in enumerate(columns)
         for row, node in enumerate(column)
     }
 

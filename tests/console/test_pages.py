@@ -69,10 +69,12 @@ def test_a_parent_lists_its_children_and_each_leads_back(api, shared_server):
             browser.get(f"/p/{api.project}/instances/{tail}").text
             for tail in (parent, f"{parent}?state=failed", failed["id"])
         )
+        run = browser.get(f"/p/{api.project}/runs/{failed['run']}").text
 
     assert ">w.a[eu]<" in every and ">w.a[eu]<" not in only_failed
     assert ">w.a[&lt;i id=x&gt;]<" in only_failed
     assert f'{parent}">Open the parent' in child
+    assert re.findall('data-task="(.*?)"', run) == ["w.a"]
 
 
 def test_an_empty_project_has_its_pages_too(api, pages):
@@ -113,6 +115,7 @@ def test_a_form_loses_no_setting():
         [(0, 1), (1, 2), (2, 0)],
         [(n // step, n) for n in range(1, 300) for step in (2, 3)],
         [(a, b) for b in range(30) for a in range(b)],
+        [pair for n in range(1, 150) for pair in ((0, n), (n, 150))],
         [(n - step, n) for n in range(150) for step in (1, 2) if n % 3 >= step],
     ],
 )
@@ -127,3 +130,9 @@ def test_no_two_boxes_overlap_and_arrows_point_right(pairs):
         assert all(abs(x - u) >= WIDTH or abs(y - v) >= HEIGHT for u, v in places[:n])
     backward = [a for a, b, _ in drawing.arrows if at[a][0] >= at[b][0]]
     assert len(backward) == ((2, 0) in pairs)
+
+
+def test_a_wide_fan_is_drawn_as_a_block():
+    edges = [{"upstream": "t0", "downstream": f"t{n}"} for n in range(1, 500)]
+    drawing = laid_out([{"task": f"t{n}"} for n in range(500)], edges)
+    assert drawing.height < drawing.width < 2 * drawing.height

@@ -48,7 +48,7 @@ async def runs(visit: Visit) -> Values:
 async def run(visit: Visit, id: str) -> Values:
     run = await visit.get("runs", id)
     found = await visit.listing("instances", run=id, limit=500)
-    states, edges = _states(found["items"]), []
+    states, edges = _states(await _tasks_own(visit, run, found)), []
     if run["workflow"] and states:
         view = "draft" if run["kind"] == "debug" else None
         shown = {"task": [each["task_id"] for each in states.values()], "up": 0, "down": 0}
@@ -75,6 +75,15 @@ async def backfills(visit: Visit) -> Values:
         if run["state"] != "succeeded":  # counting takes a look at each of its instances
             run |= await visit.get("runs", run["id"])
     return {"found": found, "workflows": await visit.items("workflows", limit=200)}
+
+
+async def _tasks_own(visit: Visit, run: Values, found: Values) -> list[Values]:
+    """A graph has no box for a key or a subtask, and those may crowd the tasks off the page."""
+    own = [each for each in found["items"] if not each["parent"]]
+    if run["workflow"] and len(own) < len(found["items"]) and (found["next"] or not own):
+        more = await visit.attempt("instances", run=run["id"], workflow=run["workflow"], limit=500)
+        own += more["items"]
+    return own
 
 
 def _states(instances: list[Values]) -> dict[str, Values]:
