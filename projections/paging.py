@@ -1,6 +1,7 @@
 """Lists by keyset, so that a deep page costs what the first does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
 
@@ -32,6 +33,10 @@ class Paging(NamedTuple):
         start = self.number or 0
         end = start + self.limit
         return Page.model_construct(items=items[start:end], next=str(end) if items[end:] else None)
+
+    def of_stream(self, items: Iterable[Any]) -> Page[Any]:
+        """For a list that is computed from its start, and no further than the page needs."""
+        return self.of_list(list(islice(items, (self.number or 0) + self.limit + 1)))
 
 
 class Where:

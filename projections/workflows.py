@@ -1,16 +1,17 @@
 """The current state of workflows."""
 
-from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, computed_field
 
 from domain.instances.holds import Hold
 from domain.kernel.model import AsWritten
-from domain.tasks.task import Status, Task
+from domain.tasks.task import Status
 from domain.workflows.definition import WorkflowDefinition, WorkflowType
 from domain.workflows.workflow import Workflow
-from projections.tables import ID
+from projections.fetching import each_by_id
+from projections.tables import ID, Connection
+from projections.tasks import TASKS
 from projections.views import Listing, Present, View, at
 
 
@@ -43,7 +44,8 @@ WORKFLOWS = Listing(
 )
 
 
-def export(workflow: Workflow, tasks: Iterable[Task]) -> dict[str, Any]:
+def export(connection: Connection, workflow: Workflow) -> dict[str, Any]:
     """A file that applies to an equal workflow."""
-    entries = {t.address.name: {**t.draft.definition.as_written(), "owner": t.owner} for t in tasks}
+    tasks = each_by_id(connection, TASKS, "view", workflow.task_ids)
+    entries = {task["name"]: {**task["definition"], "owner": task["owner"]} for task in tasks}
     return {"workflow": workflow.name, **workflow.definition.as_written(), "tasks": entries}

@@ -1,7 +1,6 @@
 """What tasks depend on, as saved or as in production: other tasks, and parameters."""
 
 from functools import partial
-from itertools import islice
 from typing import Annotated, Any
 
 import fastapi
@@ -57,9 +56,7 @@ def upstream_of_tick(
         )
         tick = instant(query, at, "at", str(ticks.zone)) if at else ticks.next_after(reader.now)
         awaited = upstream_at(reader, found, side, tick) if tick else ()
-        paging = Paging(limit, cursor)
-        paging.of_list([])  # refuses a foreign cursor
-        return paging.of_list(list(islice(awaited, int(cursor or 0) + limit + 1)))
+        return Paging(limit, cursor).of_stream(awaited)
 
 
 @routes.query("/tasks/{task}/graph", Graph)

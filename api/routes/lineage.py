@@ -6,12 +6,20 @@ from api.http.calls import Query
 from api.http.finding import current
 from api.http.routing import PROJECT, Routes
 from commands.lineage.suggesting import Suggestion, suggestions
-from commands.lineage.tracing import Lineage, TableView, lineage_of, may_mention, users_of
+from commands.lineage.tracing import (
+    Lineage,
+    TableView,
+    lineage_of,
+    may_mention,
+    may_use_tables,
+    users_of,
+)
 from commands.tasks.dependencies import Side, member_ids, version_on
 from commands.tasks.lookup import task_named, workflow_named
 from commands.work import Reader
 from domain.lineage.sql import table_name
 from domain.tasks.task import Task
+from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
 from projections.projects import SOURCES
 from projections.task_facets import ids_by_name
@@ -57,7 +65,7 @@ def task_suggestions(query: Query, task: str, paging: Paging, view: Side = "draf
     """The tasks that write what it reads, and whether it waits for them."""
     with query.reader() as reader:
         found = task_named(reader, query.project, task)
-        return paging.of_list(list(suggestions(reader, [found], view)))
+        return paging.of_stream(suggestions(reader, [found], view))
 
 
 @routes.query("/workflows/{workflow}/suggestions", Page[Suggestion])
@@ -65,8 +73,9 @@ def workflow_suggestions(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:
     with query.reader() as reader:
-        tasks = reader.load_all(Task, _ids_by_name(query, reader, workflow, view))
-        return paging.of_list(list(suggestions(reader, tasks, view)))
+        members = stored_outlines(query.connection, _ids_by_name(query, reader, workflow, view))
+        tasks = reader.load_all(Task, (task.id for task in members if may_use_tables(task, view)))
+        return paging.of_stream(suggestions(reader, tasks, view))
 
 
 def _ids_by_name(query: Query, reader: Reader, workflow: str, side: Side) -> list[str]:

@@ -16,7 +16,6 @@ from commands.workflows import applying, editing, submitting
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import Params
 from domain.schedules.definition import Schedule
-from domain.tasks.task import Task
 from domain.workflows.definition import MAX_TASKS, Owners, WorkflowDefinition, WorkflowFile
 from domain.workflows.workflow import Workflow
 from projections.paging import Page, Paging, Where, containing
@@ -115,8 +114,7 @@ def get_workflow(query: Query, workflow: str, as_of: AsOf = None) -> Any:
 def export_workflow(query: Query, workflow: str) -> dict[str, Any]:
     """Its drafts, as a file that applies to an equal workflow."""
     with query.reader() as reader:
-        found = workflow_named(reader, query.project, workflow)
-        return export(found, reader.load_all(Task, found.task_ids))
+        return export(query.connection, workflow_named(reader, query.project, workflow))
 
 
 @routes.command("PUT", ONE, WorkflowView)

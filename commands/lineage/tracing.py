@@ -4,10 +4,14 @@ from collections.abc import Iterable
 
 from commands.access.authorization import project_of
 from commands.tasks.candidates import context_of
+from commands.tasks.dependencies import Side
 from commands.work import Reader
 from domain.children.versions import as_it_runs, parts
 from domain.kernel.model import Model
-from domain.task_types.base import Table, Tables
+from domain.task_types.base import Table, Tables, TaskType
+from domain.task_types.composite import Composite
+from domain.task_types.registry import type_named
+from domain.tasks.outlines import Outline
 from domain.tasks.task import USES, Task
 from domain.tasks.versions import Submission
 
@@ -34,6 +38,13 @@ def tables_of(reader: Reader, project: str, version: Submission) -> Tables:
         writes=frozenset(table for each in found for table in each.writes),
         unread=tuple(note for each in found for note in each.unread),
     )
+
+
+def may_use_tables(task: Outline, side: Side) -> bool:
+    """Its type alone rules out a shell or Python task, which then need not be loaded."""
+    wiring = task.draft if side == "draft" else task.live
+    kind = type_named(wiring.type or "") if wiring else None
+    return bool(kind and (kind is Composite or kind.tables is not TaskType.tables))
 
 
 def lineage_of(reader: Reader, task: Task, version: Submission) -> Lineage:

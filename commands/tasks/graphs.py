@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
-from commands.access.authorization import project_of
-from commands.tasks.lookup import visible_name
+from commands.tasks.lookup import hold_above, visible_name
 from commands.tasks.neighbours import Link, Neighbours
 from domain.kernel.model import Model
-from domain.tasks.outlines import Outline, Relation
+from domain.tasks.outlines import Relation
 
 MOST_NODES = 20_000
 MOST_LINKS = 100_000  # a step; edges to whole workflows multiply
@@ -70,11 +69,6 @@ def graph_around(
             frontier = list({task.id: task for task in ends if task.id not in found}.values())
             found.update({task.id: (task, sign * level) for task in frontier})
     home = roots[0].project if roots else ""
-    frozen = {
-        name
-        for name in {task.project for task, _ in found.values()}
-        if project_of(neighbours.reader, name).hold
-    }
     nodes: dict[str, Node] = {}
     triggers: list[TriggerTie] = []
     for task, level in islice(found.values(), MOST_NODES):
@@ -89,7 +83,7 @@ def graph_around(
             owner=task.owner,
             type=wiring.type,
             priority=wiring.priority,
-            frozen=task.frozen or task.project in frozen or _is_held_by_workflow(neighbours, task),
+            frozen=task.frozen or hold_above(neighbours.reader, task) is not None,
             in_production=task.live is not None,
         )
         triggers += (
@@ -113,11 +107,6 @@ def graph_around(
 
 def _step(links: Iterable[Link]) -> list[Link]:
     return list(islice(links, MOST_LINKS + 1))
-
-
-def _is_held_by_workflow(neighbours: Neighbours, task: Outline) -> bool:
-    id = task.live_workflow_id if task.live else task.workflow_id
-    return bool(id and neighbours.workflow(id).hold)
 
 
 def _groups(nodes: Iterable[Node], by: Grouping, home: str) -> dict[str, list[str]]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from commands.access.authorization import authorize, may_read
+from commands.access.authorization import authorize, may_read, project_of
 from commands.work import Reader
 from domain.access.actors import Permission
+from domain.instances.holds import Hold
 from domain.kernel.errors import Conflict, NotFound, Problem, Refusal
 from domain.kernel.names import is_id, normalized
 from domain.projects.project import Project
@@ -72,6 +73,13 @@ def tasks_named(
 
 def workflow_of(reader: Reader, task: Task) -> Workflow | None:
     return reader.load(Workflow, task.workflow_id) if task.workflow_id else None
+
+
+def hold_above(reader: Reader, task: Task | Outline) -> Hold | None:
+    """Its workflow's or its project's. A draft's move must not free what is in production."""
+    id = task.live_workflow_id if task.live else task.workflow_id
+    workflow = reader.load(Workflow, id) if id else None
+    return (workflow and workflow.hold) or project_of(reader, task.project).hold
 
 
 def production_tasks(reader: Reader, workflow_id: str) -> list[Task]:

@@ -32,7 +32,7 @@ class Neighbours:
         self._drafted: dict[str, list[tuple[str, Outline, Any]]] = {}
         self._may_read = cache(partial(may_read, reader))
         self._members = cache(partial(member_ids, reader, side=side))
-        self.workflow = cache(partial(reader.load, Workflow))
+        self._workflow = cache(partial(reader.load, Workflow))
 
     def outlines(self, ids: Iterable[str]) -> list[Outline]:
         wanted = list(dict.fromkeys(ids))
@@ -44,7 +44,7 @@ class Neighbours:
         """That of its draft, if it is not in production."""
         if self.side == "production" and task.live:
             return task.live
-        settings = self.workflow(task.workflow_id).settings if task.workflow_id else None
+        settings = self._workflow(task.workflow_id).settings if task.workflow_id else None
         if settings and settings.listens:
             return task.draft._replace(
                 triggers=[*started_by(settings.listens), *task.draft.triggers]
@@ -96,5 +96,5 @@ class Neighbours:
                 yield held.id, task, window
             elif now := resolve(self.reader, task.address, target):
                 yield now.id, task, window
-        if task.workflow_id and self.workflow(task.workflow_id).settings.self_dependency:
+        if task.workflow_id and self._workflow(task.workflow_id).settings.self_dependency:
             yield task.workflow_id, task, "previous"

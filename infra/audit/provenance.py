@@ -1,4 +1,4 @@
-"""Where the result of an attempt came from. All but tasks' names is read from the events."""
+"""Where the result of an attempt came from. Only upstreams are described from read models."""
 
 import json
 from datetime import datetime
@@ -22,6 +22,8 @@ from domain.tasks.versions import PinnedFile
 from domain.triggers.occurrence import Occurrence
 from infra.audit.authorship import lines_of
 from infra.audit.reading import facts_where, of_kinds
+from projections.fetching import each_by_id
+from projections.instances import INSTANCES
 from projections.outlines import stored_outlines
 from projections.paging import Where
 from projections.tables import Connection
@@ -144,18 +146,12 @@ def _upstream(
 ) -> list[UpstreamAttempt]:
     digest = event.upstream_digest
     attempts = json.loads(blob(reader, digest)) if digest else event.upstream
-    others, found = reader.load_all(Instance, attempts), []
-    tasks = stored_outlines(connection, list({other.task_id for other in others}))
-    names = {task.id: visible_name(reader, task, instance.project) for task in tasks}
-    for other in others:
-        name = names[other.task_id]
-        name = other.task if other.parent else name
-        shown = {
-            "instance": other.id,
-            "scheduled_at": other.scheduled_at,
-            "attempt": attempts[other.id],
-        }
-        found.append(UpstreamAttempt(task=name, **shown if may_read(reader, other.project) else {}))
+    others, found = each_by_id(connection, INSTANCES, "view", attempts), []
+    tasks = stored_outlines(connection, [other["task_id"] for other in others])
+    for (id, attempt), other, task in zip(attempts.items(), others, tasks, strict=True):
+        name = other["task"] if other["parent"] else visible_name(reader, task, instance.project)
+        shown = {"instance": id, "scheduled_at": other["scheduled_at"], "attempt": attempt}
+        found.append(UpstreamAttempt(task=name, **shown if may_read(reader, task.project) else {}))
     return list(dict.fromkeys(found))  # even their number would give a hidden schedule away
 
 
