@@ -8,7 +8,7 @@ from commands.work import Work, policy
 from domain.access.actors import Permission
 from domain.access.users import User, UserDisabled, UserRolesChanged
 from domain.kernel.aggregates import Change
-from domain.kernel.errors import Invalid, Stale
+from domain.kernel.errors import Invalid, Problem, Stale
 from domain.kernel.names import checked_name
 from domain.kernel.versions import DESCRIPTIONS
 from domain.projects.project import MemberChanged, Project
@@ -27,7 +27,7 @@ def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: s
     project = authorize(work, project_name, Permission.EDIT)
     task = find_task(work, project.name, reference)
     if task is None:
-        address = checked_address(project.name, reference)
+        address = checked_address(project.name, reference, "task")
         workflow = (
             workflow_named(work, project.name, address.workflow) if address.workflow else None
         )
@@ -130,7 +130,7 @@ def release_locks_of_those_who_cannot_edit(work: Work, change: Change[User | Pro
             work.record(task, decisions.unlock(task, user))
 
 
-def checked_address(project: str, reference: str) -> Address:
+def checked_address(project: str, reference: str, field: str) -> Address:
     """One that a task of this project may be given."""
     address = Address.parse(reference)
     if address.project not in (None, project):
@@ -138,4 +138,4 @@ def checked_address(project: str, reference: str) -> Address:
     try:
         return address._replace(name=checked_name(address.name))
     except ValueError as error:
-        raise Invalid(str(error)) from None
+        raise Invalid(Problem(str(error), (field,))) from None

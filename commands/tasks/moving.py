@@ -27,7 +27,7 @@ def move(work: Work, project: str, reference: str, to: str | None, folder: str |
     """`to` is its new address: `workflow.name`, or a bare name to stand alone."""
     task = open_task(work, project, reference, Permission.EDIT)
     require_editable(work, [task])
-    address = checked_address(task.project, to or task.name)
+    address = checked_address(task.project, to or task.name, "to")
     workflow = workflow_named(work, task.project, address.workflow) if address.workflow else None
     if workflow and folder:
         raise Conflict(f"A task in a workflow has no folder of its own. Move {workflow.name}.")

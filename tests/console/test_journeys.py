@@ -79,15 +79,14 @@ def test_a_refused_or_stale_save_keeps_what_was_typed(api, visit):
 
 
 def test_a_bad_name_is_refused_beside_its_field_and_a_new_task_opens(api, visit):
-    page = visit(api, "/files", refusals=[422])
-    dialog = confirm(page, "New workflow", Name="w!")
-    expect(dialog.locator("[name=workflow] + .error")).to_contain_text("holds '!'")
-    dialog.get_by_label("Name").fill("w")
-    press(dialog, "New workflow")
-    page.wait_for_url("**/workflows/w/canvas")
-    follow(page, "Files")
-    confirm(page, "Add task", Name="w.a")
-    page.wait_for_url("**/tasks/w.a")
+    page = visit(api, refusals=[422, 422])
+    for action, name, then in [("New workflow", "w", "w/canvas"), ("Add task", "w.a", "tasks/w.a")]:
+        follow(page, "Files")
+        dialog = confirm(page, action, Name=f"{name}!")
+        expect(dialog.locator("[aria-invalid] + .error")).to_contain_text("holds '!'")
+        dialog.get_by_label("Name").fill(name)
+        press(dialog, action)
+        page.wait_for_url(f"**/{then}")
 
 
 def test_an_operator_mends_a_run_backfills_and_approves(api, visit):

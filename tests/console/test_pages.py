@@ -77,6 +77,17 @@ def test_a_parent_lists_its_children_and_each_leads_back(api, shared_server):
     assert re.findall('data-task="(.*?)"', run) == ["w.a"]
 
 
+def test_keys_do_not_crowd_their_task_out_of_a_runs_graph(api, shared_server):
+    api.apply("w", {"a": {"type": "virtual", "for_each": [f"k{n}" for n in range(501)]}})
+    run = api.get(f"runs/{api.post('workflows/w/run')['id']}", wait=60)
+    with stranger(shared_server.url) as browser:
+        sign_in(browser, api)
+        page = browser.get(f"/p/{api.project}/runs/{run['id']}").text
+
+    assert "shows 500 of" in page
+    assert re.findall('data-task="(.*?)"', page) == ["w.a"]
+
+
 def test_an_empty_project_has_its_pages_too(api, pages):
     assert {page.status_code for page in pages(api).values()} == {200}
 

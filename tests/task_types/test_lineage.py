@@ -199,3 +199,15 @@ def test_a_composite_has_the_tables_of_its_subtasks(api, tmp_path):
         ["a"],
         ["b"],
     ]
+
+
+def test_a_composite_is_suggested_what_its_subtasks_read(api):
+    api.put("sources/shop", {"url": "sqlite://"})
+    write, read = (
+        {"type": "sql", "source": "shop", "code": code}
+        for code in ("INSERT INTO orders VALUES (1)", "SELECT * FROM orders")
+    )
+    api.apply("w", {"a": write, "b": {"type": "composite", "tasks": {"read": read}}})
+    for view in ("draft", "production"):
+        [found] = api.items("workflows/w/suggestions", view=view)
+        assert (found["task"], found["upstream"], found["status"]) == ("w.b", "w.a", "missing")
