@@ -74,7 +74,11 @@ def _span(owner: Document, at: str) -> tuple[str, str]:
         first = datetime.fromisoformat(at)
         if schedule.get("timezone") and not first.tzinfo:
             first = first.replace(tzinfo=ZoneInfo(schedule["timezone"]))
-        length = timedelta(seconds=1) if len(at) > len("2027-01-31") else timedelta(days=1)
+        has_time, again = len(at) > len("2027-01-31"), first.replace(fold=1)
+        if has_time and first.tzinfo and again.timestamp() > first.timestamp():
+            both = f"{first.isoformat()} or {again.isoformat()}"
+            raise Failure(f"The clock shows {at} twice on that day. Write --at {both}.")
+        length = timedelta(seconds=1) if has_time else timedelta(days=1)
         return first.isoformat(), (first + length).isoformat()
     except (ValueError, OverflowError):
         raise Failure(f"Write --at like 2027-01-31 or 2027-01-31T02:00, not {at!r}.") from None

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
 from domain.kernel import errors
@@ -57,7 +58,7 @@ def handle_problems(app: FastAPI) -> None:
 
 async def _respond(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        error = Invalid(*map(_placed, problems_in(error.errors())))
+        error = Invalid(*map(_placed, error.errors()))
     if isinstance(error, Refusal):
         return _response(STATUSES[type(error)], error.problems, error.details)
     if isinstance(error, HTTPException):
@@ -68,12 +69,13 @@ async def _respond(request: Request, error: Exception) -> Response:
     return _response(500, [Problem("Something broke in the server. Its log has the details.")], {})
 
 
-def _placed(problem: Problem) -> Problem:
+def _placed(found: ErrorDetails) -> Problem:
+    [problem] = problems_in([found])
     source, *path = problem.field
     path = [part for part in path if part != "[key]"]
     if source == "query":
         return problem._replace(field=tuple(path[:1]))  # which of its values hardly matters
-    if not path and source == "body":
+    if not path and found["type"] != "value_error":  # our own messages say what they are about
         return Problem(f"The request's body: {problem.message}")
     return problem._replace(field=tuple(path))
 

@@ -3,26 +3,22 @@
 from datetime import datetime
 from typing import Any
 
-from commands.access.authorization import project_of
 from commands.instances.faults import log_as_one_tasks_fault
 from commands.instances.needs import wait_of
+from commands.tasks.lookup import hold_above
 from commands.work import Reader, Work
 from domain.instances.events import InstanceCreated, InstanceFailed
 from domain.instances.holds import Hold
 from domain.instances.instance import ENDED, Instance
 from domain.runs.run import Run
 from domain.tasks.task import Task
-from domain.workflows.workflow import Workflow
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
 
 
 def hold_on(reader: Reader, task: Task) -> Hold | None:
     """The freeze that keeps a task from running: its own, its workflow's or its project's."""
-    # A draft's move to another workflow must not free what is in production.
-    id = task.live_workflow_id if task.live else task.workflow_id
-    workflow = reader.load(Workflow, id) if id else None
-    return task.hold or (workflow and workflow.hold) or project_of(reader, task.project).hold
+    return task.hold or hold_above(reader, task)
 
 
 def make_instance(work: Work, run: Run, task: Task, at: datetime, **details: Any) -> Instance:

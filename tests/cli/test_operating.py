@@ -153,3 +153,14 @@ def test_events_are_followed_until_ctrl_c(cli, api, spawn):
     events.send_signal(signal.SIGINT)
     assert events.wait(30) == 130
     assert events.stderr.read().strip() == b""
+
+
+def test_a_time_that_the_clock_shows_twice_needs_its_offset(cli, api):
+    hourly = {"cycle": "hour", "timezone": "America/New_York"}
+    api.apply("w", {"a": shell("echo $scheduled_at")}, schedule=hourly)
+    cli("backfill", "w", "--from", "2024-11-03", "--to", "2024-11-03")
+
+    refusal = cli("instance", "rerun", "w.a", "--at", "2024-11-03 01:00", expect=1).err
+
+    assert "2024-11-03T01:00:00-04:00 or 2024-11-03T01:00:00-05:00" in refusal
+    assert cli("logs", "w.a", "--at", "2024-11-03T01:00:00-05:00").out == "2024-11-03T06:00:00Z\n"
