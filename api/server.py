@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from infra import linux
 from infra.data_folder import DataFolder, FolderInUse
 from infra.postgres.embedded import embedded_postgres, running_postgres
 from infra.settings import Settings
@@ -87,5 +88,6 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
 
 
 def _tune_interpreter() -> None:
+    linux.share_one_heap()
     gc.set_threshold(50_000, 20, 100)  # cached states hold no cycles: look for garbage rarely
     sys.setswitchinterval(0.002)  # a thread gets it back soon after a round trip to the database

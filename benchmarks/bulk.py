@@ -56,6 +56,8 @@ def one_second_of_ticks(client: Client) -> Iterator[Figure]:
     first_start = datetime.fromisoformat(client.get(path)["items"][0]["time"])
     yield Figure("10,000 tasks due at once: all made", (first_start - tick).total_seconds(), "s", 3)
     yield Figure("  the slowest save meanwhile", slowest, "ms", 250)
+    for run in client.get("runs?state=running")["items"]:  # so that they slow nothing after this
+        client.get(f"runs/{run['id']}?wait=600")
 
 
 def a_big_backfill(client: Client) -> Iterator[Figure]:

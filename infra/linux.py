@@ -19,6 +19,7 @@ MS_REC = 0x4000
 
 RLIMIT_LOCKS = 10
 
+_M_ARENA_MAX = -8
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
@@ -49,6 +50,12 @@ def adopt_orphans() -> None:
 def forbid_inspection() -> None:
     """Keep other processes of this user from our memory and descriptors."""
     _prctl(_PR_SET_DUMPABLE, 0)
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, where what it frees is of no use to the others."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def mount(source: str | Path, target: str | Path, flags: int, kind: str = "") -> None:

@@ -6,7 +6,7 @@ So one index serves every mix of those filters, and a page costs the same howeve
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from projections.paging import Keyset, Page, Paging, Where
+from projections.paging import Keyset, Page, Paging, Where, unseen
 from projections.tables import Connection, Table
 
 
@@ -23,9 +23,10 @@ def merged_page(
     keyset.resume(where, paging.cursor)
     columns = ", ".join(keyset.columns)
     first = f"ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}"
+    each = unseen("text[]")
     query = f"""
         SELECT {columns}, (SELECT view FROM {table.name} WHERE id = top.id) FROM (
-            SELECT found.* FROM {"".join(f"unnest(%s::text[]) each_{c}, " for c in among)} LATERAL (
+            SELECT found.* FROM {"".join(f"unnest({each}) each_{c}, " for c in among)} LATERAL (
                 SELECT {columns} FROM {table.name}
                 WHERE {"".join(f"{c} = each_{c} AND " for c in among)} {where} {first}
             ) found {first}

@@ -104,6 +104,11 @@ def _foreign_cursor() -> Invalid:
     return Invalid(Problem("This is not a cursor that this list gave out.", ("cursor",)))
 
 
+def unseen(type: str) -> str:
+    """A parameter that the planner cannot look at, so it keeps one plan and spares planning."""
+    return f"(SELECT %s::{type})"
+
+
 def containing(text: str | None) -> str | None:
     """A LIKE pattern in which the user's text stays text."""
     return text and "%" + text.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_") + "%"

@@ -7,7 +7,7 @@ merges one short scan for each value that is selected, however rare or common th
 from collections.abc import Iterable
 
 from domain.subscribers.selection import Selection
-from projections.paging import Where
+from projections.paging import Where, unseen
 
 LAST_POSITION = 2**62
 
@@ -22,7 +22,7 @@ _STRIPES = """
     )
     SELECT value FROM found WHERE value <> prefix {of_types}
 """
-_GIVEN = 'SELECT unnest(%s::text[]) COLLATE "C"'
+_GIVEN = f'SELECT unnest({unseen("text[]")}) COLLATE "C"'
 _EVERY_PROJECT = "SELECT '' COLLATE \"C\" UNION ALL SELECT name FROM projects"
 
 
@@ -46,7 +46,7 @@ def first_matching(
     if (chosen := _scans(selection)) is None:
         return Where().add("position > %s AND position <= %s", after, last)
     column, values_query, values = chosen
-    ends = [("position > %s", after), ("position <= %s", last)]
+    ends = [(f"position > {unseen('bigint')}", after), (f"position <= {unseen('bigint')}", last)]
     (near, start), (far, end) = reversed(ends) if newest else ends
     way = "DESC" * newest
     # Given an equality, the planner may walk the whole log in order of position.

@@ -79,7 +79,7 @@ def attempt(change: Change[Instance]) -> Iterator[Row]:
     if isinstance(event, InstanceStarted):
         added: Row = {"started_at": fact.time}
     elif isinstance(event, AttemptEnded) and event.attempt:
-        added = {"ended_at": fact.time, "outcome": getattr(event, "failure", change.after.state)}
+        added = {"ended_at": fact.time, "outcome": vars(event).get("failure", change.after.state)}
     else:
         return
     told = {name: value for name, value in vars(event).items() if name in ATTEMPTS.columns}

@@ -65,7 +65,7 @@ def version(change: Change[Aggregate]) -> Iterator[Row]:
             "position": fact.position,
             "description": event.description or fact.reason,
             "change": _change(event),
-            "based_on": getattr(event, "saved_as", None) or getattr(event, "to", None),
+            "based_on": vars(event).get("saved_as") or vars(event).get("to"),
         }
     elif isinstance(event, DescribesVersion):
         yield {"subject": fact.subject, "version": event.version, "description": event.description}

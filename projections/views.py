@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Annotated, Any, Self, cast
 
+import orjson
 from pydantic import AliasPath, BeforeValidator, Field
 
 from domain.kernel.aggregates import A, Aggregate
@@ -58,8 +59,8 @@ class Listing(Projection):
                 "id": state.id,
                 "project": state.scope,
                 "name": state.label,
-                "deleted": getattr(state, "deleted", False),
-                "view": view.of(state),
+                "deleted": vars(state).get("deleted", False),
+                "view": orjson.Fragment(view.of(state).model_dump_json()),
                 **values(state),
             }
 

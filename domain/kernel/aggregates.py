@@ -106,7 +106,7 @@ class Change(Generic[A]):
 
 def evolve(state: Aggregate | None, fact: Fact) -> Aggregate:
     if state is None:
-        return AGGREGATE_KINDS[fact.event.stream_kind].begin(fact)
+        return AGGREGATE_KINDS[fact.event.stream_kind].begin(fact).whole()
     return state.evolve(fact)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -34,11 +35,25 @@ class Model(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """`model_copy`, at a third of its cost: every event's fold is one of these."""
         copy, extra = object.__new__(type(self)), self.__pydantic_extra__
+        if not (given := self.__pydantic_fields_set__) >= changes.keys():
+            given = {*given, *changes}
         _set(copy, "__dict__", self.__dict__ | changes)
-        _set(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(changes))
+        _set(copy, "__pydantic_fields_set__", given)
         _set(copy, "__pydantic_extra__", extra and dict(extra))
         _set(copy, "__pydantic_private__", self.__pydantic_private__)
         return copy
+
+    def whole(self) -> Self:
+        """With every field counted as given. The set of their names, which takes more memory than
+        the values, is then one for the whole class.
+        """
+        _set(self, "__pydantic_fields_set__", _field_names(type(self)))
+        return self
+
+
+@cache
+def _field_names(kind: type[Model]) -> set[str]:
+    return set(kind.model_fields)
 
 
 class Written(Model):

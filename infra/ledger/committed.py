@@ -13,7 +13,7 @@ from infra.ledger.streams import Stream, stream_cache
 from projections.index_entries import first_entries
 
 PAGE_SIZE = 256
-CACHED_STATES = 40_000
+CACHED_STATES = 32_000
 CACHED_ENTRIES = 100_000
 CACHED_RECALLS = 5000
 

@@ -7,7 +7,6 @@ from hashlib import sha256
 from domain.kernel.aggregates import AGGREGATE_KINDS
 from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
-from infra.ledger.committed import CACHED_STATES
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, WRITER_LOCK, take_lock
 from infra.ledger.streams import Stream, advance, stream_cache
 from projections.index_entries import INDEX_ENTRIES, entry_row
@@ -17,6 +16,7 @@ SHADOW_SCHEMA = "flowledger_shadow"
 RETIRED_SCHEMA = "flowledger_retired"
 REBUILD_LOCK = WRITER_LOCK + 1
 CHUNK = 2000
+CACHED_STATES = 10_000  # few, since a rebuild may share a server's memory
 
 _DROP_RETIRED = f"DROP SCHEMA IF EXISTS {RETIRED_SCHEMA} CASCADE"
 
