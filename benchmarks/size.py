@@ -114,6 +114,7 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
         "Instances in a rare state": lambda: "instances?state=killed",
         "Instances of a backfill": lambda: f"instances?run={backfill}&to={day()}",
         "Instances by their task's tag": lambda: f"instances?q=tag:g{chance.randrange(50)}",
+        "Instances of a tenth of all tasks": lambda: f"instances?q=w{chance.randrange(1, 10)}",
         "Tasks of a workflow": lambda: f"tasks?workflow=w{chance.randrange(workflows)}",
         "Tasks by tag": lambda: f"tasks?q=tag:g{chance.randrange(50)}",
         "Tasks by part of a name": lambda: f"tasks?q={task()}",
@@ -126,6 +127,8 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
         "Explain": lambda: f"instances/{instance()}/explain",
         "Timeline": lambda: f"instances/{instance()}/timeline",
         "A task as of a moment": lambda: f"tasks/edited.t7?as_of={chance.randrange(5000, head)}",
+        "Production as of a moment": lambda: f"production?as_of={chance.randrange(5000, head)}",
+        "The difference since a moment": lambda: f"difference?from={chance.randrange(1, head)}",
         "An inclusion proof": lambda: (
             f"/ledger/proof/inclusion?position={chance.randrange(1, head)}&size={head}"
         ),
