@@ -1,7 +1,7 @@
 """How a read model declares its table and its rows, and how rows reach PostgreSQL."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -18,6 +18,8 @@ Connection = psycopg.Connection[dict[str, Any]]
 Row = dict[str, Any]
 RowMode = Literal["replace", "merge", "append"]
 
+MOST_ROWS_A_STATEMENT = 10_000
+ROWS_A_SLICE = 1000
 ID = 'text COLLATE "C"'  # compares as Python does, and quickly
 
 
@@ -128,7 +130,10 @@ class Projection(Table):
 
 
 class Rows:
-    """All that one commit writes. The last word on each key wins, and one statement stores it."""
+    """All that one commit writes. The last word on each key wins.
+
+    One statement stores it, unless it is very large.
+    """
 
     def __init__(self) -> None:
         self._by_table: dict[Table, dict[object, Row | Gone]] = defaultdict(dict)
@@ -159,21 +164,39 @@ class Rows:
                     self.put(table, mirrored or Gone({"id": id}))
 
     def write(self, connection: Connection, check: Check | None = None) -> None:
-        parts: list[tuple[Table, bool]] = []
-        documents: list[bytes] = []
+        parts = list(self._parts())
+        if sum(len(part.records) for part in parts) <= MOST_ROWS_A_STATEMENT:
+            _execute(connection, parts, check)
+            return
+        # libpq takes a time to send one message that grows with the square of its size.
+        with connection.transaction():
+            _execute(connection, [], check)
+            for table, is_put, records in parts:
+                for start in range(0, len(records), ROWS_A_SLICE):
+                    some = records[start : start + ROWS_A_SLICE]
+                    _execute(connection, [_Part(table, is_put, some)])
+
+    def _parts(self) -> Iterator["_Part"]:
         for table in sorted(self._by_table, key=lambda table: table.name):
             rows = self._by_table[table].values()
-            puts = [row for row in rows if not isinstance(row, Gone)]
-            deletes = [row.key for row in rows if isinstance(row, Gone)]
-            for is_put, records in ((True, puts), (False, deletes)):
-                if records:
-                    parts.append((table, is_put))
-                    documents.append(orjson.dumps(records, _encode, orjson.OPT_UTC_Z))
-        if parts or check:
-            select, values = check or ("", ())
-            connection.execute(
-                _statement(tuple(parts), select), (*documents, *values), prepare=True
-            )
+            if puts := [row for row in rows if not isinstance(row, Gone)]:
+                yield _Part(table, True, puts)
+            if len(puts) < len(rows):
+                yield _Part(table, False, [row.key for row in rows if isinstance(row, Gone)])
+
+
+class _Part(NamedTuple):
+    table: Table
+    is_put: bool
+    records: list[Row]
+
+
+def _execute(connection: Connection, parts: Sequence[_Part], check: Check | None = None) -> None:
+    if parts or check:
+        select, values = check or ("", ())
+        documents = [orjson.dumps(part.records, _encode, orjson.OPT_UTC_Z) for part in parts]
+        statement = _statement(tuple(part[:2] for part in parts), select)
+        connection.execute(statement, (*documents, *values), prepare=True)
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from commands.projects import settings
 from commands.tasks import editing
 from domain.audit.merkle import Frontier
 from domain.kernel.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
+from domain.tasks.events import VersionDescribed
 from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.definition import TaskEntry
 from infra.ledger import committed
@@ -17,6 +18,7 @@ from infra.ledger.batch import Command, Done
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import rebuild
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
+from projections import tables
 from projections.tables import Rows, Table
 from tests.support.world import ADMIN, World
 
@@ -254,3 +256,28 @@ def test_a_turn_is_not_kept_past_a_newer_schema(world):
 
     with pytest.raises(Unavailable, match="Another version"):
         world.do(settings.create, "later")
+
+
+def test_a_commit_too_large_for_one_statement_is_still_all_or_nothing(world, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ROWS_A_STATEMENT", 2)
+    monkeypatch.setattr(tables, "ROWS_A_SLICE", 2)
+
+    def create(work, last):
+        for name in "bcdef":
+            users.create(work, name)
+        work.attach("kept", b"")
+        last(work)
+
+    def oversized_version(work):  # refused after the events have been written
+        key = "".join(f"{hash(str(n)):x}" for n in range(3000))
+        task = save("a")(work)
+        work.record(task, [VersionDescribed(task="a", version=key, description="x", previous=None)])
+
+    world.be_alone()
+    with pytest.raises(Invalid, match="cannot be stored"):
+        world.do(create, oversized_version)
+    assert (user_names(world), world.sql("SELECT FROM attachments")) == (["admin"], [])
+
+    world.be_alone()
+    world.do(create, save("a"))
+    assert user_names(world) == ["admin", *"bcdef"]
