@@ -16,7 +16,6 @@ from domain.audit.production import BESIDE_PRODUCTION, in_production, live_versi
 from domain.kernel.events import EVENT_TYPES
 from domain.kernel.model import Model
 from domain.tasks.diffs import PropertyChange
-from infra.audit.past import states_at
 from projections.names import BY_NAME, last_holders
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import Row
@@ -61,7 +60,7 @@ async def production(
 
     def read(query: Query, paging: Paging) -> Page[Any]:
         def parts(rows: list[Row]) -> Iterator[tuple[Row, Part]]:
-            states = states_at(query.connection, [row["id"] for row in rows], position)
+            states = query.reads.ledger.states_at([row["id"] for row in rows], position)
             for row in rows:
                 state = states[row["id"]]
                 if state.label == row["name"] and (values := in_production(state)):
@@ -103,7 +102,7 @@ def _differences(
     query: Query, first: int, second: int, rows: list[Row]
 ) -> list[tuple[Row, PartChange]]:
     ids = [row["subject"] for row in rows]
-    olds, news = (states_at(query.connection, ids, position) for position in (first, second))
+    olds, news = (query.reads.ledger.states_at(ids, position) for position in (first, second))
     found = []
     with query.reader() as reader:
         for row, id in zip(rows, ids, strict=True):

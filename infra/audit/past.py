@@ -1,11 +1,8 @@
 """A `Reader` of a past moment, so that the code that answers about now answers about then."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
-
-import orjson
-from eventsourcing.persistence import StoredEvent
 
 from commands.work import Reader
 from domain.access.actors import Actor
@@ -15,53 +12,15 @@ from domain.kernel.versions import VERSIONS
 from domain.projects.project import Project
 from domain.tasks.task import DEPENDANTS, LIVE_IN, MENTIONS, TASK_NAMED, Task
 from domain.workflows.workflow import WORKFLOW_NAMED, Workflow
-from infra.ledger import envelope
-from infra.ledger.application import Ledger, OrjsonTranscoder, SnapshotMapper, Stream, fold
+from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
+from infra.ledger.streams import Stream
 from infra.ledger.unit_of_work import UnitOfWork
 from projections.names import last_named
 from projections.tables import Connection
 from projections.ties import ever_tied
 
 _NAMED: dict[Index[Any], type[Aggregate]] = {TASK_NAMED: Task, WORKFLOW_NAMED: Workflow}
-_SNAPSHOTS = SnapshotMapper(OrjsonTranscoder())
-
-_STREAMS_AT = """
-    SELECT item.* FROM json_array_elements_text(%s::json) AS wanted(id)
-    CROSS JOIN LATERAL (
-        SELECT originator_version AS version FROM events WHERE notification_id =
-            (SELECT max(position) FROM operations WHERE subject = wanted.id AND position <= %s)
-    ) reached
-    LEFT JOIN LATERAL (
-        SELECT * FROM snapshots WHERE originator_id = wanted.id AND originator_version <= version
-        ORDER BY originator_version DESC LIMIT 1
-    ) snapshot ON true,
-    LATERAL (
-        SELECT true AS is_snapshot, snapshot.* WHERE snapshot.state IS NOT NULL
-        UNION ALL
-        SELECT false, originator_id, originator_version, topic, state FROM events
-        WHERE originator_id = wanted.id AND originator_version <= version
-          AND originator_version > coalesce(snapshot.originator_version, 0)
-        ORDER BY originator_version
-    ) item
-"""
-
-
-def streams_at(
-    connection: Connection, ids: Sequence[str], position: int
-) -> dict[str, Stream | None]:
-    found: dict[str, Stream | None] = dict.fromkeys(ids)
-    values = [orjson.dumps(list(found)).decode(), position]
-    for row in connection.execute(_STREAMS_AT, values, binary=True):
-        id, is_snapshot = row["originator_id"], row.pop("is_snapshot")
-        item = _SNAPSHOTS.to_domain_event(StoredEvent(**row)) if is_snapshot else None
-        found[id] = fold(found[id], [item or envelope.decode(row["state"])])
-    return found
-
-
-def states_at(connection: Connection, ids: Sequence[str], position: int) -> dict[str, Aggregate]:
-    streams = streams_at(connection, ids, position)
-    return {id: stream.state for id, stream in streams.items() if stream}
 
 
 def past_reader(ledger: Ledger, connection: Connection, actor: Actor, position: int) -> Reader:
@@ -81,7 +40,7 @@ class _Past(Committed):
     def streams(self, ids: Iterable[str]) -> dict[str, Stream | None]:
         found = {id: self._streams.get(id) for id in ids}
         if missing := [id for id in found if id not in self._streams]:
-            for id, stream in streams_at(self._connection, missing, self._position).items():
+            for id, stream in self.ledger.streams_as_of(missing, self._position).items():
                 found[id] = self._streams[id] = stream and self._as_visible_now(stream)
         return found
 

@@ -24,8 +24,7 @@ from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.events import Fact
 from infra.ledger import envelope
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
-from infra.ledger.streams import Stream as Stream
-from infra.ledger.streams import fold as fold
+from infra.ledger.streams import Stream, fold
 from projections.tables import Connection, Rows, Table
 
 EVENTS = Table(
@@ -261,16 +260,24 @@ class Ledger(Application[str]):
             found[id] = fold(found[id], [item])
         return found
 
-    def state_at(self, id: str, position: int) -> Aggregate | None:
-        """As it was once the event at that position had been recorded."""
+    def streams_as_of(self, ids: Sequence[str], position: int) -> dict[str, Stream | None]:
+        """As they were once the event at that position had been recorded."""
         query = """
-            SELECT originator_version FROM events WHERE notification_id =
-                (SELECT max(position) FROM operations WHERE subject = %s AND position <= %s)
+            SELECT json_object_agg(id, coalesce((
+                SELECT originator_version FROM events WHERE notification_id =
+                    (SELECT max(position) FROM operations WHERE subject = id AND position <= %s)
+            ), 0)) AS versions FROM json_array_elements_text(%s::json) AS wanted(id)
         """
         with self.datastore.get_connection() as connection:
-            row = connection.execute(query, [id, position]).fetchone()
-        stream = row and self.stream_at(id, row["originator_version"])
-        return stream.state if stream else None
+            [row] = connection.execute(query, [position, orjson.dumps(ids).decode()])
+            return self.streams_at(row["versions"] or {})
+
+    def states_at(self, ids: Sequence[str], position: int) -> dict[str, Aggregate]:
+        streams = self.streams_as_of(ids, position)
+        return {id: stream.state for id, stream in streams.items() if stream}
+
+    def state_at(self, id: str, position: int) -> Aggregate | None:
+        return self.states_at([id], position).get(id)
 
     def facts(self, after: int, limit: int) -> list[Fact]:
         notifications = self.notification_log.select(after + 1, limit)
