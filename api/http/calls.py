@@ -52,6 +52,7 @@ class Call:
         self.services: Services = request.app.state.services
         self.actor: Actor = request.scope["actor"]
         self.reason: str | None = None
+        self.is_brief = False
         self._view = view
         self._with_plan = with_plan
 
@@ -102,7 +103,7 @@ class Call:
                 require(found.actor, permission, project, found.memberships.get(project, ()))
             return ask(Query(connection, found, project, reads))
 
-        return await reads.run(authorized)
+        return await (reads.briefly if self.is_brief else reads.run)(authorized)
 
     async def _idempotency(self, body: bytes | None) -> Idempotency | None:
         request = self.request

@@ -46,6 +46,7 @@ async def report(
 ) -> Page[Any] | Response:
     if format == "json":
         return await call.query(lambda query: read(query, paging))
+    call.is_brief = False
     columns, cursor = list(item.model_fields), paging.cursor
 
     def rendered(query: Query) -> tuple[bytes, str | None]:

@@ -63,6 +63,7 @@ class Route:
     view: type[View] | None = None
     with_plan: bool = False
     public: bool = False
+    brief: bool = False
 
     def build(self, documented: bool = False) -> APIRoute:
         """Answers' models are only for the documents: building them all takes a second."""
@@ -78,6 +79,7 @@ class Route:
             if "paging" in names:
                 arguments["paging"] = Paging(arguments.pop("limit"), arguments.pop("cursor"))
             call = Call(request, self.view, self.with_plan)
+            call.is_brief = self.brief
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
             result = await self._run(call, arguments)
             if isinstance(result, Response):
@@ -143,8 +145,11 @@ class Routes:
             method, path, answer or view, is_command=True, view=view, with_plan=with_plan
         )
 
-    def query(self, path: str, answer: Any, method: str = "GET") -> Callable[[F], F]:
-        return self._add(method, path, answer, is_command=False)
+    def query(
+        self, path: str, answer: Any, method: str = "GET", brief: bool = False
+    ) -> Callable[[F], F]:
+        """A `brief` one only fetches a page of stored rows, and is spared the trip to a thread."""
+        return self._add(method, path, answer, is_command=False, brief=brief)
 
     def public(self, path: str, answer: Any) -> Callable[[F], F]:
         """A GET that needs no token. It takes a `Call`, whose actor may do nothing."""

@@ -47,8 +47,8 @@ async def _filters(
 Filtered = Annotated[Filters, fastapi.Depends(_filters)]
 
 
-@routes.query(f"{PROJECT}/history", Page[OperationView])
-@routes.query("/history", Page[OperationView])
+@routes.query(f"{PROJECT}/history", Page[OperationView], brief=True)
+@routes.query("/history", Page[OperationView], brief=True)
 async def operation_log(
     call: Call, paging: Paging, filters: Filtered, subject: Subject = None, order: Order = "newest"
 ) -> Any:
@@ -58,7 +58,7 @@ async def operation_log(
     return await _log(call, about, filters, order, paging)
 
 
-@routes.query(f"{PROJECT}/tasks/{{task}}/history", Page[OperationView])
+@routes.query(f"{PROJECT}/tasks/{{task}}/history", Page[OperationView], brief=True)
 async def task_history(
     call: Call, task: str, paging: Paging, filters: Filtered, order: Order = "oldest"
 ) -> Any:
@@ -68,7 +68,7 @@ async def task_history(
     return await _log(call, about, filters, order, paging)
 
 
-@routes.query(f"{PROJECT}/workflows/{{workflow}}/history", Page[OperationView])
+@routes.query(f"{PROJECT}/workflows/{{workflow}}/history", Page[OperationView], brief=True)
 async def workflow_history(
     call: Call, workflow: str, paging: Paging, filters: Filtered, order: Order = "oldest"
 ) -> Any:

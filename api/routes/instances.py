@@ -55,7 +55,7 @@ class JustifiedSelection(Selected, Justified):
     pass
 
 
-@routes.query("", Found[InstanceView])
+@routes.query("", Found[InstanceView], brief=True)
 def list_instances(
     query: Query,
     paging: Paging,
@@ -73,14 +73,14 @@ def list_instances(
     return search_page(query, "instances", instances, filters | own | {"parent": parent}, paging)
 
 
-@routes.query("/{id}", InstanceView)
+@routes.query("/{id}", InstanceView, brief=True)
 def get_instance(query: Query, id: str, as_of: AsOf = None) -> Any:
     if as_of is None:
         return current(query, INSTANCES, id)
     return InstanceView.of(finding.as_of(query, Instance, id, as_of))
 
 
-@routes.query("/{id}/timeline", Timeline)
+@routes.query("/{id}/timeline", Timeline, brief=True)
 def instance_timeline(query: Query, id: str, paging: Paging) -> Any:
     return timeline(query.connection, current(query, INSTANCES, id)["id"], paging)
 

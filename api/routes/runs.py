@@ -90,7 +90,7 @@ async def backfill(call: Call, project: str, body: BackfillRequest) -> Response:
     )
 
 
-@routes.query("/runs", Page[RunView])
+@routes.query("/runs", Page[RunView], brief=True)
 def list_runs(
     query: Query,
     paging: Paging,
@@ -103,7 +103,7 @@ def list_runs(
     return runs(query.connection, scope, state, kind, paging)
 
 
-@routes.query("/runs/{id}", RunProgress)
+@routes.query("/runs/{id}", RunProgress, brief=True)
 async def get_run(call: Call, id: str, wait: Wait = 0) -> Row:
     """`wait` holds the answer until the run ends."""
 

@@ -60,7 +60,7 @@ class Tasks(Model):
     items: list[TaskView]
 
 
-@routes.query("", Found[TaskView])
+@routes.query("", Found[TaskView], brief=True)
 def list_tasks(
     query: Query, paging: Paging, filters: Filters, state: AnyOf = [], status: AnyOf = []
 ) -> Any:
@@ -68,7 +68,7 @@ def list_tasks(
     return search_page(query, "tasks", tasks, filters | {"state": state + status}, paging)
 
 
-@routes.query("/{task}", TaskView)
+@routes.query("/{task}", TaskView, brief=True)
 def get_task(query: Query, task: str, view: Side = "draft", as_of: AsOf = None) -> Any:
     if as_of is not None:
         state = finding.as_of(query, Task, task, as_of)

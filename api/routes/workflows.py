@@ -94,7 +94,7 @@ def apply_file(
     return applying.apply(work, project, body, submit, prune, force, description, regenerate)
 
 
-@routes.query("/workflows", Page[WorkflowView])
+@routes.query("/workflows", Page[WorkflowView], brief=True)
 def list_workflows(
     query: Query, paging: Paging, name: str | None = None, folder: str | None = None
 ) -> Page[Any]:
@@ -103,7 +103,7 @@ def list_workflows(
     return WORKFLOWS.page(query.connection, where, paging)
 
 
-@routes.query(ONE, WorkflowView)
+@routes.query(ONE, WorkflowView, brief=True)
 def get_workflow(query: Query, workflow: str, as_of: AsOf = None) -> Any:
     if as_of is None:
         return current(query, WORKFLOWS, workflow)

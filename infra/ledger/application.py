@@ -1,8 +1,8 @@
 """The eventsourcing library, fitted to a ledger with one writer. All subclassing is here."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import orjson
@@ -23,6 +23,7 @@ from psycopg.types.json import set_json_loads
 from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.events import Fact
 from infra.ledger import envelope
+from infra.ledger.fibers import FiberConnection
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
 from infra.ledger.streams import Stream, fold
 from projections.tables import Connection, Rows, Table
@@ -56,7 +57,7 @@ SESSION_SETTINGS = {
 
 
 class Datastore(PostgresDatastore):
-    """Lends the calling thread's own connection, so that the library reads inside its transaction.
+    """Lends the caller's own connection, so that the library reads inside its transaction.
 
     Errors stay psycopg's. The library would retry its own, and a retry has no place in there.
     """
@@ -78,7 +79,7 @@ class Datastore(PostgresDatastore):
         # With the database away a query is refused soon, and the next one connects afresh. Left
         # alone, the pool would double its pauses until they outlast the outage by minutes.
         self.pool.timeout, self.pool.reconnect_timeout = POOL_WAIT_SECONDS, 1
-        self._bound = threading.local()
+        self._bound: ContextVar[Connection | None] = ContextVar("bound", default=None)
 
     def after_connect_func(self) -> Any:
         return _configure
@@ -88,22 +89,21 @@ class Datastore(PostgresDatastore):
 
     def connect(self) -> Connection:
         """A connection outside the pool, for a long-lived owner."""
-        connection = Connection.connect(**self.options)
+        connection = FiberConnection.connect(**self.options)
         _configure(connection)
         return connection
 
     @contextmanager
     def bound_to(self, connection: Connection) -> Iterator[Connection]:
-        outer = getattr(self._bound, "connection", None)
-        self._bound.connection = connection
+        outer = self._bound.set(connection)
         try:
             yield connection
         finally:
-            self._bound.connection = outer
+            self._bound.reset(outer)
 
     @contextmanager
     def get_connection(self) -> Iterator[Connection]:
-        if bound := getattr(self._bound, "connection", None):
+        if bound := self._bound.get():
             yield bound
         else:
             with self.pool.connection() as connection, self.bound_to(connection):

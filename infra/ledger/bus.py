@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from domain.kernel.errors import Unavailable
+from infra.ledger import fibers
 from infra.ledger.batch import Command, Done, T
 from infra.ledger.signals import Signals
 from infra.ledger.writer import Writer
@@ -18,7 +18,6 @@ class Bus:
     def __init__(self, writer: Writer, signals: Signals) -> None:
         self._writer = writer
         self._signals = signals
-        self._thread = ThreadPoolExecutor(1, "writer")
         self._waiting: deque[tuple[Command[Any], asyncio.Future[Done[Any]]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
@@ -35,15 +34,13 @@ class Bus:
     async def close(self) -> None:
         if self._draining:
             await self._draining
-        self._thread.shutdown()
         self._writer.close()
 
     async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
             size = min(len(self._waiting), MOST_COMMANDS_A_COMMIT)
             commands, answers = zip(*(self._waiting.popleft() for _ in range(size)), strict=True)
-            commit = await loop.run_in_executor(self._thread, self._writer.commit, commands)
+            commit = await fibers.run(self._writer.commit, commands)
             for answer, outcome in zip(answers, commit.outcomes, strict=True):
                 if answer.cancelled():
                     continue

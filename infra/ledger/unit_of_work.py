@@ -24,6 +24,7 @@ from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
 from domain.kernel.versions import VERSIONS
 from infra.ledger.committed import Bucket, Committed
+from infra.ledger.fibers import breathe
 from infra.ledger.streams import Stream, advance
 
 EVENTS_A_SIGN_OF_LIFE = 1000
@@ -103,6 +104,7 @@ class UnitOfWork:
         return self.recall(type(state), state.id, int(made_at)) if made_at else None
 
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
+        breathe()
         bucket = (index.name, key_text(key))
         if not (pending := self.entries.get(bucket)):
             self._note_if_new(bucket)
@@ -190,6 +192,7 @@ class UnitOfWork:
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
+        breathe()
         fact: Any = Fact(
             id=self._mint("event"),
             position=self.position + 1,

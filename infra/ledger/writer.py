@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import psycopg
@@ -14,6 +15,7 @@ from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
+from infra.ledger.fibers import aside
 from infra.ledger.rebuild import views_version
 from infra.ledger.receipts import Receipts
 from infra.ledger.schema import MIGRATIONS
@@ -28,6 +30,7 @@ Clock = Callable[[], datetime]
 
 RECONNECT_PAUSES = (0, 0.1, 0.4, 1.5)
 MOST_STREAMS_TO_FORGET = 5000
+MOST_EVENTS_IN_A_BREATH = 200
 TURNS_TO_BE_ALONE = 4  # beside a busy neighbour, all would be decided twice
 
 _IN_DOUBT = (
@@ -56,7 +59,7 @@ class _Sent(NamedTuple):
 
 
 class Writer:
-    """Not thread-safe: the bus calls it from one thread."""
+    """One commit at a time. The bus calls it in a fiber, so nothing here may block."""
 
     _committed: Committed
     _frontier: Frontier
@@ -97,7 +100,7 @@ class Writer:
         in_doubt: list[_Sent] = []
         for pause in RECONNECT_PAUSES:
             if pause:
-                time.sleep(pause)
+                aside(time.sleep, pause)
             try:
                 with self._ledger.datastore.bound_to(self._connected()) as connection:
                     return self._in_kept_turn(connection, commands) or self._in_new_turn(
@@ -169,15 +172,23 @@ class Writer:
         check: Check | None = None,
     ) -> Commit:
         now = max(self._last_time, self._clock().astimezone(UTC) if self._clock else turn.now)
-        work, frontier = (
-            UnitOfWork(self._committed, self._frontier.size, now),
-            self._frontier.copy(),
-        )
+        work = UnitOfWork(self._committed, self._frontier.size, now)
         keys = (command.idempotency.key for command in commands if command.idempotency)
         receipts = Receipts(connection, keys, now)
         outcomes = decide_all(work, commands, receipts)
+        store = partial(self._store, connection, work, receipts, outcomes, check)
+        return aside(store) if len(work.changes) > MOST_EVENTS_IN_A_BREATH else store()
+
+    def _store(
+        self,
+        connection: Connection,
+        work: UnitOfWork,
+        receipts: Receipts,
+        outcomes: list[Outcome],
+        check: Check | None,
+    ) -> Commit:
         indexes = (name for (name, _), changes in work.entries.items() if changes)
-        streams = work.streams
+        streams, frontier = work.streams, self._frontier.copy()
         commit = Commit(outcomes, work.position, {*streams, *indexes})
         self._sent = _Sent(work.changes[0].fact, commit) if work.changes else None
         self._ledger.recorder.insert_events(
@@ -189,7 +200,7 @@ class Writer:
         )
         if check is None:
             connection.commit()
-        self._sent, self._frontier, self._last_time = None, frontier, now
+        self._sent, self._frontier, self._last_time = None, frontier, work.now
         self._committed.absorb(streams, work.entries)
         return commit
 
@@ -198,7 +209,7 @@ class Writer:
 
     def _connected(self) -> Connection:
         if self._connection is None:
-            self._connection = self._ledger.datastore.connect()
+            self._connection = aside(self._ledger.datastore.connect)
             self._connection.execute(_PLAN_BY_KEY)
         return self._connection
 
