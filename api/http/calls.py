@@ -79,7 +79,7 @@ class Call:
 
         idempotency = None if dry_run else await self._idempotency(body)
         return await self.services.bus.submit(
-            Command(self.actor, answer, self.reason, dry_run, idempotency)
+            Command(self.actor, answer, self.reason, dry_run, idempotency, self.is_brief)
         )
 
     def respond(self, answer: bytes, **once: Any) -> Response:

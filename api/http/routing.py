@@ -139,11 +139,14 @@ class Routes:
         view: type[View] | None,
         answer: type[BaseModel] | None = None,
         with_plan: bool = False,
+        brief: bool = False,
     ) -> Callable[[F], F]:
-        """`answer` is its answer's model where that is more than `view`."""
-        return self._add(
-            method, path, answer or view, is_command=True, view=view, with_plan=with_plan
-        )
+        """`answer` is its answer's model where that is more than `view`.
+
+        A `brief` one, as `Command` defines it, is spared the trip to a thread.
+        """
+        options = {"view": view, "with_plan": with_plan, "brief": brief}
+        return self._add(method, path, answer or view, is_command=True, **options)
 
     def query(
         self, path: str, answer: Any, method: str = "GET", brief: bool = False

@@ -74,7 +74,7 @@ def delete_trigger(work: Work, project: str, name: str, body: Reason = Reason())
     return defining.delete(work, project, name)
 
 
-@routes.command("POST", f"{TRIGGER}/send", None, answer=SentView)
+@routes.command("POST", f"{TRIGGER}/send", None, answer=SentView, brief=True)
 def send_trigger(work: Work, project: str, name: str, body: SendBody) -> dict[str, Any]:
     """It answers with the runs that it started, and the instances that it released."""
     occurrence = sending.send(work, project, name, body)

@@ -26,6 +26,7 @@ from domain.workflows.definition import WorkflowSettings
 from domain.workflows.workflow import Workflow
 
 MOST_SIBLINGS_TO_SUGGEST = 100
+MOST_EDGES_TO_SUGGEST_FOR = 20
 
 
 def candidate(
@@ -128,11 +129,12 @@ def context_of(reader: Reader, project: Project, version: Submission) -> Context
 
 def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
     definition = version.definition
-    for number, edge in enumerate(definition.after):
-        if edge.target not in version.links:
-            kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
-            hint = did_you_mean(edge.target, _sibling_names(reader, task))
-            yield Problem(f"There is no {kind} {name!r}.{hint}", ("after", number), task.name)
+    unknown = [(n, e) for n, e in enumerate(definition.after) if e.target not in version.links]
+    siblings = _sibling_names(reader, task) if 0 < len(unknown) <= MOST_EDGES_TO_SUGGEST_FOR else []
+    for number, edge in unknown:
+        kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
+        hint = did_you_mean(edge.target, siblings)
+        yield Problem(f"There is no {kind} {name!r}.{hint}", ("after", number), task.name)
     waited_for = {id for _, id in version.upstreams()} if definition.inputs else set()
     for name, source in definition.inputs.items():
         upstream = split_input(source)[0]

@@ -29,6 +29,8 @@ class Command(Generic[T]):
     reason: str | None = None
     dry_run: bool = False
     idempotency: Idempotency | None = None  # only for a handler that returns bytes
+    brief: bool = True
+    """It parses no code, and walks nothing long without asking `Work`, which gives way."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ undo log, so a command that fails, or is a dry run, leaves nothing behind.
 """
 
 import secrets
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ from infra.ledger.committed import Bucket, Committed
 from infra.ledger.fibers import breathe
 from infra.ledger.streams import Stream, advance
 
-EVENTS_A_SIGN_OF_LIFE = 1000
+SECONDS_A_SIGN_OF_LIFE = 3.0
 
 _ABSENT = object()
 _VALUE = itemgetter(1)
@@ -56,6 +57,7 @@ class UnitOfWork:
         self._afterwards: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._finally: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._new_ids: set[str] = set()
+        self._last_sign_of_life = time.monotonic()
         # Ids sort by time, which keeps the hot end of every index on them in memory.
         self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
 
@@ -83,6 +85,7 @@ class UnitOfWork:
         return stream.state if stream and isinstance(stream.state, kind) else None
 
     def load(self, kind: type[A], id: str) -> A:
+        self._pace()
         return _expect(kind, id, self._known.get(id) or self._stream(id))
 
     def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
@@ -104,7 +107,7 @@ class UnitOfWork:
         return self.recall(type(state), state.id, int(made_at)) if made_at else None
 
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
-        breathe()
+        self._pace()
         bucket = (index.name, key_text(key))
         if not (pending := self.entries.get(bucket)):
             self._note_if_new(bucket)
@@ -192,7 +195,7 @@ class UnitOfWork:
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
-        breathe()
+        self._pace()
         fact: Any = Fact(
             id=self._mint("event"),
             position=self.position + 1,
@@ -210,8 +213,6 @@ class UnitOfWork:
         stream, change, entries = advance(stream, fact)
         self.stored_events.append(stored)
         self.changes.append(change)
-        if len(self.changes) % EVENTS_A_SIGN_OF_LIFE == 0:
-            self._committed.show_life()
         self._set(self._known, id, stream)
         self._set(self._versions, (id, stream.version), stream)
         for name, key, order, value in entries:
@@ -220,6 +221,13 @@ class UnitOfWork:
                 self._note_if_new(bucket)
             self._set(self.entries[bucket], order, value)
         return stream
+
+    def _pace(self) -> None:
+        """A long command must not starve the event loop, nor be taken for a paused server's."""
+        breathe()
+        if time.monotonic() - self._last_sign_of_life > SECONDS_A_SIGN_OF_LIFE:
+            self._committed.show_life()
+            self._last_sign_of_life = time.monotonic()
 
     def _stream(self, id: str) -> Stream | None:
         if id not in self._known:

@@ -175,7 +175,8 @@ class Writer:
         work = UnitOfWork(self._committed, self._frontier.size, now)
         keys = (command.idempotency.key for command in commands if command.idempotency)
         receipts = Receipts(connection, keys, now)
-        outcomes = decide_all(work, commands, receipts)
+        decide = partial(decide_all, work, commands, receipts)
+        outcomes = decide() if all(command.brief for command in commands) else aside(decide)
         store = partial(self._store, connection, work, receipts, outcomes, check)
         return aside(store) if len(work.changes) > MOST_EVENTS_IN_A_BREATH else store()
 

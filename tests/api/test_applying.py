@@ -34,6 +34,14 @@ def test_a_bad_file_names_the_place_and_changes_nothing(api, submit, tasks, plac
     assert says in refusal["detail"]
 
 
+def test_a_heap_of_unknown_upstreams_is_named_without_a_search_for_what_each_meant(api):
+    tasks = {"load": shell(), "b": shell(after=[f"load{n}" for n in range(21)])}
+
+    messages = [problem["message"] for problem in api.apply("w", tasks, expect=422)["errors"]]
+
+    assert messages == [f"There is no task 'load{n}'." for n in range(21)]
+
+
 @pytest.mark.parametrize("edge", ["x.b", {"workflow": "x"}])
 @pytest.mark.parametrize("submit", [False, True])
 def test_a_loop_through_another_workflow_is_refused(api, submit, edge):

@@ -2,19 +2,24 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
 
+from commands.tasks import candidates
 from commands.workflows.applying import apply
 from domain.kernel.errors import Invalid
 from domain.workflows.definition import WorkflowFile
-from infra.ledger import fibers, writer
+from domain.workflows.workflow import Workflow
+from infra.ledger import fibers, unit_of_work, writer
 from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.schema import WRITER_LOCK
 from infra.ledger.signals import Signals
+from tests.support.client import shell
 from tests.support.world import ADMIN
 
 
@@ -63,6 +68,42 @@ def test_a_long_command_gives_way_while_it_is_decided_and_stored(world, monkeypa
     assert asyncio.run(turns_of_the_loop()) > 100
     assert threads != [threading.get_ident()]
     assert len(world.sql("SELECT id FROM tasks")) == 50
+
+
+def test_the_server_answers_while_it_checks_submitted_code(admin, monkeypatch):
+    admin.put("tasks/t", shell())
+    checking, answered = threading.Event(), threading.Event()
+
+    def check_until_answered(*_):
+        checking.set()
+        assert answered.wait(10)
+        return []
+
+    monkeypatch.setattr(candidates, "type_problems", check_until_answered)
+    with ThreadPoolExecutor(1) as thread:
+        submitted = thread.submit(admin.post, "tasks/t/submit")
+        assert checking.wait(10)
+        assert admin.items("instances") == []
+        answered.set()
+        submitted.result()
+    assert admin.get("tasks/t", view="production")["name"] == "t"
+
+
+def test_a_long_decision_is_not_taken_for_a_paused_server(world, monkeypatch):
+    monkeypatch.setattr(unit_of_work, "SECONDS_A_SIGN_OF_LIFE", 0)
+    workflow = world.apply("w", {})
+    pid = world.writer._connection.info.backend_pid
+    last_heard = partial(world.sql, "SELECT query_start FROM pg_stat_activity WHERE pid = %s", pid)
+
+    def load_what_is_in_memory(work):
+        work.load(Workflow, workflow.id)
+        with ThreadPoolExecutor(1) as thread:  # the writer's own connection must not be the asker
+            before = thread.submit(last_heard).result()
+            work.load(Workflow, workflow.id)
+            return before, thread.submit(last_heard).result()
+
+    [before], [after] = world.do(load_what_is_in_memory)
+    assert after["query_start"] > before["query_start"]
 
 
 @pytest.fixture
