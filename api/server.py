@@ -89,5 +89,5 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
 
 def _tune_interpreter() -> None:
     linux.share_one_heap()
-    gc.set_threshold(50_000, 20, 100)  # cached states hold no cycles: look for garbage rarely
+    gc.set_threshold(50_000, 2000)  # cached states hold no cycles: leave the old to `Garbage`
     sys.setswitchinterval(0.002)  # a thread gets it back soon after a round trip to the database
