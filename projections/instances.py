@@ -48,7 +48,9 @@ INSTANCES = Listing(
         "scheduled_at": instance.scheduled_at,
     },
     indexes=[
-        f"({scope}, state, kind, scheduled_at, id)" for scope in ("project", "task_id", "run")
+        "(project, state, kind, scheduled_at, id) INCLUDE (task_id)",  # for `instance_bounds`
+        "(task_id, state, kind, scheduled_at, id)",
+        "(run, state, kind, scheduled_at, id)",
     ],
 )
 
