@@ -13,7 +13,7 @@ from projections.instances import INSTANCES
 from projections.paging import Keyset, Paging, Where
 from projections.tables import Connection, Row
 
-ROWS_WALKED_A_LOOK = 8
+ROWS_WALKED_A_LOOK = 4
 
 _COLUMNS = "task_id, state, kind, scheduled_at, id"
 place_of = itemgetter("scheduled_at", "id")
