@@ -94,7 +94,7 @@ class Clock(NamedTuple):
         return start if self.wall(start) == whole else self.reaches(whole)
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=4096)
 def _offsets_near(zone: tzinfo, day: int) -> Offsets:
     # zoneinfo does not list its changes, so one is found by bisection. No zone has two so close.
     def offset(instant: int) -> int:

@@ -126,7 +126,7 @@ class Timetable:
 
     # Thousands of tasks ask the same question at one tick. All timetables share these two caches,
     # so memory stays bounded however many there are.
-    @lru_cache(maxsize=16_384)  # noqa: B019
+    @lru_cache(maxsize=4096)  # noqa: B019
     def _seek(self, instant: int, direction: Direction) -> datetime | None:
         start = max(instant, self._first) if direction == FORWARD else min(instant, self._last)
         if not self._first <= start <= self._last:
@@ -134,7 +134,7 @@ class Timetable:
         tick = self._ticks.seek(start, direction)
         return to_datetime(tick) if tick is not None and self._first <= tick <= self._last else None
 
-    @lru_cache(maxsize=16_384)  # noqa: B019
+    @lru_cache(maxsize=4096)  # noqa: B019
     def _period(self, tick: int) -> Period:
         clock, unit = self.clock, self._pattern.unit
         wall = clock.wall(tick)

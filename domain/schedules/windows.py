@@ -135,7 +135,7 @@ def _as_seen_by(timetable: Timetable, period: Period) -> Period:
     return timetable.whole_day(period.day) if period.day and timetable.has_daily_periods else period
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=4096)
 def _first_and_last_overlapping(
     period: Period, timetable: Timetable
 ) -> tuple[datetime, datetime] | None:
