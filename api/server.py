@@ -89,5 +89,6 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
 
 def _tune_interpreter() -> None:
     linux.share_one_heap()
-    gc.set_threshold(50_000, 2000)  # cached states hold no cycles: leave the old to `Garbage`
+    # Cached states hold no cycles. 2000 is past the step at which `Garbage` collects old objects.
+    gc.set_threshold(50_000, 2000)
     sys.setswitchinterval(0.002)  # a thread gets it back soon after a round trip to the database

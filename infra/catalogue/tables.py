@@ -100,7 +100,7 @@ def _schemas(
 def _tables(inspector: Inspector, schema: str) -> dict[str, str]:
     views: list[str] = []
     for names in (inspector.get_view_names, inspector.get_materialized_view_names):
-        with suppress(NotImplementedError):
+        with suppress(NotImplementedError):  # how a dialect says that it has no such views
             views += names(schema)
     # Hive's dialect answers both questions with the same list.
     return dict.fromkeys(views, "view") | dict.fromkeys(inspector.get_table_names(schema), "table")
