@@ -7,15 +7,12 @@ from typing import Any, get_args
 from domain.instances.events import Kind
 from domain.instances.instance import State
 from domain.search.terms import Search, Term
-from projections.instance_bounds import bounding_rows, place_of
+from projections.instance_bounds import Bounds
 from projections.instances import INSTANCES
 from projections.merging import merged_page
 from projections.paging import Page, Paging, Where
 from projections.tables import Connection
 from projections.task_facets import matching, one_of, require
-
-# More tasks than this are taken to be common enough to meet on a walk back in time.
-MOST_TASKS_IN_A_SET = 12_000
 
 
 def instances(
@@ -46,14 +43,13 @@ def instances(
     is_scoped = bool(among.keys() & {"task_id", "run"})
     if of_tasks:
         facets = matching(project, of_tasks, now)
-        if is_scoped or (ids := _ids_unless_many(connection, facets)) is None:
+        if is_scoped:
             where.add(f"task_id IN (SELECT id FROM task_facets WHERE {facets})", *facets.values)
         else:
-            rows = bounding_rows(connection, project, ids, among, where, order, paging)
-            among = {key: {row[key] for row in rows} for key in ("task_id", "state", "kind")}
-            if len(rows) > paging.limit:
-                within = "<=" if oldest_first else ">="
-                where.add(f"(scheduled_at, id) {within} (%s, %s)", *place_of(rows[-1]))
+            bounds = Bounds(connection, project, facets, order, paging)
+            bounds.find(among, where)
+            among = {key: {row[key] for row in bounds.rows} for key in ("task_id", "state", "kind")}
+            where = bounds.where
     if not among.keys() & {"task_id", "run"}:  # naming one scope lets the right index serve
         where.add("project = %s", project)
     return merged_page(connection, INSTANCES, among, where, order, paging)
@@ -65,11 +61,3 @@ def _as_state(term: Term) -> Term:
 
 def _times(term: Term) -> Sequence[datetime]:
     return [datetime.fromisoformat(value) for value in term.values]
-
-
-def _ids_unless_many(connection: Connection, facets: Where) -> list[str] | None:
-    query = f"""SELECT CASE WHEN count(*) <= {MOST_TASKS_IN_A_SET} THEN
-                       coalesce(string_agg(id, ' '), '') END AS ids
-        FROM (SELECT id FROM task_facets WHERE {facets} LIMIT {MOST_TASKS_IN_A_SET + 1}) found"""
-    [found] = connection.execute(query, facets.values, prepare=False)
-    return None if found["ids"] is None else found["ids"].split()

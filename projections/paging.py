@@ -57,6 +57,9 @@ class Where:
         """Add a condition on one value, if there is a value."""
         return self if value is None else self.add(condition, *[value] * condition.count("%s"))
 
+    def copy(self) -> "Where":
+        return Where().add(str(self), *self.values)
+
     def __str__(self) -> str:
         return " AND ".join(self.conditions)
 
@@ -65,10 +68,11 @@ class Keyset:
     """An order such as `name, id` or `scheduled_at, id DESC`: unique, and all in one direction."""
 
     def __init__(self, table: Table, order: str) -> None:
-        self._descending = order.endswith(" DESC")
+        self.descending = order.endswith(" DESC")
         self._table = table
         self.columns = order.removesuffix(" DESC").split(", ")
-        self.order_by = ", ".join(c + " DESC" * self._descending for c in self.columns)
+        self.order_by = ", ".join(c + " DESC" * self.descending for c in self.columns)
+        self.reverse = ", ".join(c + " DESC" * (not self.descending) for c in self.columns)
 
     def resume(self, where: Where, cursor: str | None) -> Where:
         if not cursor:
@@ -77,7 +81,7 @@ class Keyset:
         if len(values) != len(self.columns):
             raise _foreign_cursor()
         casts = ", ".join(f"%s::{self._table.columns[c].split()[0]}" for c in self.columns)
-        beyond = "<" if self._descending else ">"
+        beyond = "<" if self.descending else ">"
         return where.add(f"({', '.join(self.columns)}) {beyond} ({casts})", *values)
 
     def page(self, rows: Sequence[Row], limit: int) -> Page[Any]:

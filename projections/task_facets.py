@@ -17,6 +17,9 @@ from projections.paging import Keyset, Page, Paging, Where, containing
 from projections.tables import ID, Connection, Projection, Row
 
 _NEVER_NULL = ("type", "owner", "state", "cycle", "priority")
+# A name's pairs of neighbouring letters, at even and then at odd places. No name holds a slash.
+_PAIRS = r"""string_to_array(
+    regexp_replace(folded_name || '/' || substr(folded_name, 2), '[^/][^/]', '\&/', 'g'), '/')"""
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -53,6 +56,7 @@ TASK_FACETS = Projection(
         *(f"(project, name) WHERE {flag}" for flag in ("frozen", "orphaned")),
         *(f"(project, {at}) WHERE {at} IS NOT NULL" for at in ("starts_at", "ends_at")),
         *(f"USING gin ({many}) WHERE {many} IS NOT NULL" for many in ("tags", "sources")),
+        f"USING gin (({_PAIRS})) WITH (gin_pending_list_limit = 256)",  # each search reads it
     ],
 )
 
@@ -150,14 +154,22 @@ def _none_of(column: str, in_order: Sequence[object]) -> tuple[Any, ...]:
     return ranges, *(value for value in in_order for _ in range(2))
 
 
+def _name_holds(text: str, indexed: bool) -> Where:
+    where = Where().add("folded_name LIKE %s", containing(text))
+    if indexed and (last := len(text) - 2) >= 0:
+        # Three pairs are enough. The planner would take a common word with more for a rare one.
+        where.add(f"{_PAIRS} @> %s::text[]", [text[at : at + 2] for at in {0, last // 2, last}])
+    return where
+
+
 def _condition(project: str, term: Term, now: datetime) -> tuple[Any, ...]:
     values = list(term.values)
     match term.field:
         case "frozen" | "orphaned":
             return (term.field,)
         case "name":
-            patterns = [containing(value.casefold()) for value in values]
-            return " OR ".join(["folded_name LIKE %s"] * len(values)), *patterns
+            parts = [_name_holds(value.casefold(), indexed=not term.negated) for value in values]
+            return " OR ".join(map(str, parts)), *(value for part in parts for value in part.values)
         case "workflow":
             return one_of("workflow_id", values)
         case "priority" if term.comparison != "=":

@@ -22,7 +22,7 @@ def touched(
     paging: Paging,
 ) -> Page[Any]:
     """By events of those types, after the first of two positions and up to the second."""
-    chosen = Where().add(str(scope), *scope.values)
+    chosen = scope.copy()
     chosen.add("type = ANY(%s)", [each.event_type for each in types])
     where = Where().add("position > %s AND position <= %s", *ends)
     query = f"SELECT FROM operations WHERE {where} AND {chosen} OFFSET {MOST_EVENTS_SORTED} LIMIT 1"

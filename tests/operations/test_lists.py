@@ -4,7 +4,7 @@ import pytest
 
 from commands.tasks import editing
 from domain.workflows.definition import TaskEntry
-from projections import instance_bounds, instance_search
+from projections import instance_bounds
 from tests.support.cli import Cli
 from tests.support.client import shell
 
@@ -112,7 +112,7 @@ def test_instances_are_filtered_by_their_own_fields_and_their_tasks(filled, line
 def test_many_tasks_are_matched_as_few_are(filled, monkeypatch, most_in_a_set, rows_walked):
     as_few = filled.items("instances", type="shell")
     monkeypatch.setattr(instance_bounds, "ROWS_WALKED_A_LOOK", rows_walked)
-    monkeypatch.setattr(instance_search, "MOST_TASKS_IN_A_SET", most_in_a_set)
+    monkeypatch.setattr(instance_bounds, "MOST_TASKS_LISTED_FIRST", most_in_a_set)
 
     assert len(as_few) == 4
     assert filled.items("instances", type="shell", limit=3) == as_few
