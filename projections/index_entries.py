@@ -1,12 +1,11 @@
 """Where the decision indexes are stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
 
-from domain.kernel.indexes import Entry
-from projections.tables import ID, Connection, Gone, Projection, Row
+from projections.tables import ID, Connection, Projection, Row, Rows
 
 INDEX_ENTRIES = Projection(
     "index_entries",
@@ -15,10 +14,15 @@ INDEX_ENTRIES = Projection(
 )
 
 
-def entry_row(entry: Entry) -> Row | Gone:
-    name, key, order, value = entry
-    row = {"name": name, "key": key, "place": order, "value": value}
-    return Gone(row) if value is None else row
+def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any]]) -> None:
+    """The values of each index and key, by their place. None takes an entry away."""
+    kept: list[Row] = []
+    gone: list[Row] = []
+    for (name, key), changes in buckets.items():
+        for place, value in changes.items():
+            row = {"name": name, "key": key, "place": place, "value": value}
+            (gone if value is None else kept).append(row)
+    rows.put_distinct(INDEX_ENTRIES, kept, gone)
 
 
 def first_entries(

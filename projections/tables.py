@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
@@ -136,16 +136,26 @@ class Rows:
     """
 
     def __init__(self) -> None:
-        self._by_table: dict[Table, dict[object, Row | Gone]] = defaultdict(dict)
+        self._put: dict[Table, dict[object, Row]] = defaultdict(dict)
+        self._gone: dict[Table, dict[object, Row]] = defaultdict(dict)
 
     def put(self, table: Table, row: Row | Gone) -> None:
-        rows = self._by_table[table]
+        rows = self._put[table]
         if isinstance(row, Gone):
-            rows[table.key_of(row.key)] = row
-        elif table.rows == "merge" and isinstance(old := rows.get(table.key_of(row)), dict):
-            old.update(item for item in row.items() if item[1] is not None)  # as `put_sql` does
+            rows.pop(key := table.key_of(row.key), None)
+            self._gone[table][key] = row.key
+            return
+        key = table.key_of(row)
+        if table in self._gone:
+            self._gone[table].pop(key, None)
+        if table.rows == "merge" and key in rows:
+            rows[key].update(item for item in row.items() if item[1] is not None)  # as SQL does
         else:
-            rows[table.key_of(row)] = row
+            rows[key] = row
+
+    def put_distinct(self, table: Table, rows: Sequence[Row], gone: Sequence[Row] = ()) -> None:
+        """All of a table's, no two of which share a key."""
+        self._put[table], self._gone[table] = dict(enumerate(rows)), dict(enumerate(gone))
 
     def project(self, changes: Iterable[Change[Any]]) -> None:
         earliest: dict[str, Aggregate | None] = {}
@@ -177,12 +187,10 @@ class Rows:
                     _execute(connection, [_Part(table, is_put, some)])
 
     def _parts(self) -> Iterator["_Part"]:
-        for table in sorted(self._by_table, key=lambda table: table.name):
-            rows = self._by_table[table].values()
-            if puts := [row for row in rows if not isinstance(row, Gone)]:
-                yield _Part(table, True, puts)
-            if len(puts) < len(rows):
-                yield _Part(table, False, [row.key for row in rows if isinstance(row, Gone)])
+        for is_put, by_table in ((True, self._put), (False, self._gone)):
+            for table in sorted(by_table, key=attrgetter("name")):
+                if rows := by_table[table]:
+                    yield _Part(table, is_put, list(rows.values()))
 
 
 class _Part(NamedTuple):

@@ -1,19 +1,21 @@
 """Which version an instance runs, and which schedule a task had at each time."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from commands.access.authorization import project_of
 from commands.resources.files import blob
 from commands.work import Reader
 from domain.children.versions import version_at
 from domain.instances.instance import Instance
+from domain.kernel.remembering import remembered
 from domain.projects.calendars import NamedCalendar
 from domain.runs.run import Run
 from domain.schedules.definition import Schedule
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import Timetable, timetable, unscheduled
-from domain.tasks.task import Task
+from domain.tasks.task import Era, Task
 from domain.tasks.versions import Submission
 
 _parse_draft = lru_cache(maxsize=16)(Submission.model_validate_json)
@@ -53,16 +55,29 @@ def timetable_of(reader: Reader, project: str, schedule: Schedule | None) -> Tim
 
 def history_of(reader: Reader, task: Task) -> ScheduleHistory:
     """For a task that ticks. An edit of its calendar begins an era too."""
-    eras: list[tuple[datetime, Timetable]] = []
-    for era, following in zip(task.eras, (*task.eras[1:], None), strict=True):
+    return _history_without_calendars(task.eras) or _history(
+        task.eras, partial(_calendar, reader, task.project)
+    )
+
+
+@remembered
+def _history_without_calendars(eras: Sequence[Era]) -> ScheduleHistory | None:
+    return None if any(era.schedule.calendar for era in eras) else _history(eras, lambda _: None)
+
+
+def _history(
+    eras: Sequence[Era], calendar_of: Callable[[Schedule], NamedCalendar | None]
+) -> ScheduleHistory:
+    starts: list[tuple[datetime, Timetable]] = []
+    for era, following in zip(eras, (*eras[1:], None), strict=True):
         zone = str(era.schedule.timezone)
-        if (calendar := _calendar(reader, task.project, era.schedule)) is None:
-            eras.append((era.since, timetable(era.schedule, zone)))
+        if (calendar := calendar_of(era.schedule)) is None:
+            starts.append((era.since, timetable(era.schedule, zone)))
             continue
         edits = (at for at, _ in calendar.revisions if era.since < at)
         for since in (era.since, *(at for at in edits if not following or at < following.since)):
-            eras.append((since, timetable(era.schedule, zone, calendar.dates_at(since))))
-    return ScheduleHistory(eras)
+            starts.append((since, timetable(era.schedule, zone, calendar.dates_at(since))))
+    return ScheduleHistory(starts)
 
 
 def planned_timetable(reader: Reader, task: Task, run: Run) -> Timetable:

@@ -12,5 +12,5 @@ class Chores(Service):
     topics = (BUSY_RUNS.name, BUSY_PARENTS.name)
 
     async def run_once(self) -> float | None:
-        did_some = (await self.services.bus.submit(Command(SCHEDULER, do_chores))).value
-        return 0 if did_some else None
+        done = await self.services.bus.submit(Command(SCHEDULER, do_chores, is_slice=True))
+        return 0 if done.value else None

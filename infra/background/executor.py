@@ -50,6 +50,7 @@ class Executor(Service):
 
     async def run_once(self) -> float | None:
         """Results and the next claim share a commit, so a hop along a chain costs just one."""
+        await self.services.bus.between_slices.wait()  # what ends meanwhile goes along
         if not self._unreported and self.services.signals.head == self._settled_at:
             return None  # woken by its own last commit
         ended, asked_at = dict(self._unreported), time.monotonic()

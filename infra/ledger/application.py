@@ -135,10 +135,13 @@ class Recorder(PostgresApplicationRecorder):
         """
         rows: Rows = kwargs["rows"]
         positions = range(kwargs["first_position"], kwargs["first_position"] + len(stored_events))
-        for stored, position, hashes in zip(
-            stored_events, positions, kwargs["hashes"], strict=True
-        ):
-            rows.put(EVENTS, {**vars(stored), "notification_id": position, "hashes": hashes})
+        events = [
+            {**vars(stored), "notification_id": position, "hashes": hashes}
+            for stored, position, hashes in zip(
+                stored_events, positions, kwargs["hashes"], strict=True
+            )
+        ]
+        rows.put_distinct(EVENTS, events)
         with self.datastore.get_connection() as connection:
             rows.write(connection, kwargs["check"])
         return list(positions)

@@ -9,10 +9,9 @@ import psycopg
 from commands.access.authentication import confirm
 from commands.work import Work
 from domain.access.actors import Actor
-from domain.kernel.indexes import Entry
 from infra.ledger.receipts import Idempotency, Receipts
 from infra.ledger.unit_of_work import UnitOfWork
-from projections.index_entries import INDEX_ENTRIES, entry_row
+from projections.index_entries import store_entries
 from projections.tables import Gone, Rows, Table
 
 ATTACHMENTS = Table("attachments", {"key": "text", "content": "bytea"}, key=["key"])
@@ -31,6 +30,8 @@ class Command(Generic[T]):
     idempotency: Idempotency | None = None  # only for a handler that returns bytes
     brief: bool = True
     """It parses no code, and walks nothing long without asking `Work`, which gives way."""
+    is_slice: bool = False
+    """It is part of a big job. It commits alone, so no other command's answer waits for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +80,7 @@ def rows_of(work: UnitOfWork, receipts: Receipts) -> Rows:
     """All that commits beside the events themselves."""
     rows = Rows()
     rows.project(work.changes)
-    for (name, key), changes in work.entries.items():
-        for order, value in changes.items():
-            rows.put(INDEX_ENTRIES, entry_row(Entry(name, key, order, value)))
+    store_entries(rows, work.entries)
     for key, content in work.attachments.items():
         row = {"key": key, "content": content}
         rows.put(ATTACHMENTS, Gone(row) if content is None else row)

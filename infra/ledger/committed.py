@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from cachetools import LRUCache
@@ -26,22 +26,23 @@ class Page:
 
     entries: dict[str, Any] = field(default_factory=dict)
     last: str | None = None
-    _in_order: list[tuple[str, Any]] | None = None
+    _is_in_order: bool = True
 
-    def in_order(self) -> list[tuple[str, Any]]:
-        if self._in_order is None:
-            self._in_order = sorted(self.entries.items())
-        return self._in_order
+    def in_order(self) -> Iterator[tuple[str, Any]]:
+        if not self._is_in_order:
+            self.entries, self._is_in_order = dict(sorted(self.entries.items())), True
+        return iter(self.entries.items())
 
     def apply(self, changes: Mapping[str, Any]) -> None:
-        self._in_order = None
         for order, value in changes.items():
             if value is None:
                 self.entries.pop(order, None)
             elif self.last is None or order <= self.last:
+                if self.entries and order not in self.entries:
+                    self._is_in_order = False
                 self.entries[order] = value
         if len(self.entries) > 2 * PAGE_SIZE:
-            kept = sorted(self.entries.items())[:PAGE_SIZE]
+            kept = list(islice(self.in_order(), PAGE_SIZE))
             self.entries, self.last = dict(kept), kept[-1][0]
 
 
@@ -81,7 +82,7 @@ class Committed:
         if page is None or (page.last is not None and not page.entries):
             page = self._pages[bucket] = self._fetch(index, [key], "")[key]
         if page.last is None:
-            return iter(page.in_order())
+            return page.in_order()
         return chain(page.in_order(), self._entries_after(index, key, page))
 
     def _entries_after(self, index: Index[Any], key: str, page: Page) -> Iterator[tuple[str, Any]]:
@@ -116,8 +117,10 @@ class Committed:
         self._streams.update(streams)
         for bucket, changes in entries.items():
             if (page := self._page(bucket)) is not None:
+                size = len(page.entries)
                 page.apply(changes)
-                self._pages[bucket] = page  # weigh it again
+                if len(page.entries) != size:
+                    self._pages[bucket] = page  # weigh it again
 
     def forget(self, ids: Iterable[str]) -> None:
         """Drop what another server's events on these streams may have outdated."""

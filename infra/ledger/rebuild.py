@@ -1,5 +1,6 @@
 """Making every projection anew from the events. No policy runs, so nothing starts or is sent."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
@@ -9,7 +10,7 @@ from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, WRITER_LOCK, take_lock
 from infra.ledger.streams import Stream, advance, stream_cache
-from projections.index_entries import INDEX_ENTRIES, entry_row
+from projections.index_entries import store_entries
 from projections.tables import PROJECTIONS, Connection, Rows
 
 SHADOW_SCHEMA = "flowledger_shadow"
@@ -121,14 +122,14 @@ class Replay:
 
 def _projected(facts: Sequence[Fact], streams: dict[str, Stream | None]) -> Rows:
     """It moves `streams` on too."""
-    rows, changes, places = Rows(), [], {}
+    rows, changes = Rows(), []
+    buckets = defaultdict[tuple[str, str], dict[str, object]](dict)
     for fact in facts:
         streams[fact.subject], change, entries = advance(streams[fact.subject], fact)
         changes.append(change)
-        for entry in entries:
-            places[entry[:3]] = entry
-    for entry in places.values():
-        rows.put(INDEX_ENTRIES, entry_row(entry))
+        for name, key, order, value in entries:
+            buckets[name, key][order] = value
+    store_entries(rows, buckets)
     rows.project(changes)
     return rows
 

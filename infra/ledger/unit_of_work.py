@@ -10,7 +10,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from heapq import merge
 from itertools import count
 from operator import itemgetter
 from typing import Any
@@ -24,11 +23,12 @@ from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
 from domain.kernel.versions import VERSIONS
+from infra.ledger import fibers
 from infra.ledger.committed import Bucket, Committed
-from infra.ledger.fibers import breathe
 from infra.ledger.streams import Stream, advance
 
 SECONDS_A_SIGN_OF_LIFE = 3.0
+PACES_A_BREATH = 6
 
 _ABSENT = object()
 _VALUE = itemgetter(1)
@@ -58,6 +58,7 @@ class UnitOfWork:
         self._finally: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._new_ids: set[str] = set()
         self._last_sign_of_life = time.monotonic()
+        self._next_pace = 0.0
         # Ids sort by time, which keeps the hot end of every index on them in memory.
         self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
 
@@ -111,11 +112,9 @@ class UnitOfWork:
         bucket = (index.name, key_text(key))
         if not (pending := self.entries.get(bucket)):
             self._note_if_new(bucket)
-            return map(_VALUE, self._committed.entries(index, bucket[1]))
-        pending = pending.copy()  # the caller may record while it scans
-        kept = (e for e in self._committed.entries(index, bucket[1]) if e[0] not in pending)
-        added = sorted(entry for entry in pending.items() if entry[1] is not None)
-        return map(_VALUE, merge(kept, added) if added else kept)
+        stored = self._committed.entries(index, bucket[1])
+        # A copy, since the caller may record while it scans.
+        return _overlaid(stored, pending.copy()) if pending else map(_VALUE, stored)
 
     def find(self, index: Index[V], key: Key = "") -> V | None:
         return next(self.scan(index, key), None)
@@ -216,16 +215,19 @@ class UnitOfWork:
         self._set(self._known, id, stream)
         self._set(self._versions, (id, stream.version), stream)
         for name, key, order, value in entries:
-            if (bucket := (name, key)) not in self.entries:
-                self.entries[bucket] = {}
+            if (pending := self.entries.get(bucket := (name, key))) is None:
+                pending = self.entries[bucket] = {}
                 self._note_if_new(bucket)
-            self._set(self.entries[bucket], order, value)
+            self._set(pending, order, value)
         return stream
 
     def _pace(self) -> None:
         """A long command must not starve the event loop, nor be taken for a paused server's."""
-        breathe()
-        if time.monotonic() - self._last_sign_of_life > SECONDS_A_SIGN_OF_LIFE:
+        if (now := time.monotonic()) < self._next_pace:
+            return
+        self._next_pace = now + fibers.SECONDS_A_BREATH / PACES_A_BREATH
+        fibers.breathe()
+        if now - self._last_sign_of_life > SECONDS_A_SIGN_OF_LIFE:
             self._committed.show_life()
             self._last_sign_of_life = time.monotonic()
 
@@ -245,6 +247,18 @@ class UnitOfWork:
 
     def _mint(self, prefix: str) -> str:
         return f"{prefix}_{next(self._serials):020x}"
+
+
+def _overlaid(stored: Iterator[tuple[str, V]], pending: dict[str, V | None]) -> Iterator[V]:
+    added = [(order, value) for order, value in pending.items() if value is not None]
+    added.sort(reverse=True)
+    for order, value in stored:
+        while added and added[-1][0] <= order:
+            yield added.pop()[1]
+        if order not in pending:
+            yield value
+    while added:
+        yield added.pop()[1]
 
 
 def _expect(kind: type[A], id: str, stream: Stream | None) -> A:

@@ -34,7 +34,8 @@ class LifeCycle(RuleBasedStateMachine):
         self.world, self.mode, self.project = world, mode, f"p{next(numbers)}"
         self.code_of_version = {}
         world.do(projects.create, self.project)
-        world.apply("w", {"a": shell(), "b": shell(after=["a"])}, self.project)
+        for code in ("true", "echo again"):  # so that there is a version to roll back to
+            world.apply("w", {"a": shell(code), "b": shell(code, after=["a"])}, self.project)
         world.apply("x", {"a": shell(after=["w.b"])}, self.project)
         world.do(projects.configure, self.project, {"mode": mode})
         self.read()
