@@ -18,7 +18,10 @@ from projections.task_facets import matching, one_of, require
 def instances(
     connection: Connection, project: str, search: Search, now: datetime, paging: Paging
 ) -> Page[Any]:
-    """Tasks, workflows and runs are given by id, and are known to be in the project."""
+    """Tasks, workflows and runs are given by id, and are known to be in the project.
+
+    With a filter of tasks it takes several statements, which must share a snapshot.
+    """
     among = {"state": set(get_args(State)), "kind": set(get_args(Kind))}
     where, of_tasks = Where(), list[Term]()
     for term in map(_as_state, search.terms):

@@ -1,6 +1,7 @@
 """What the lists of tasks and instances share: a saved view, a search line and filters, as one."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -12,6 +13,7 @@ from domain.kernel.errors import Invalid, Problem
 from domain.search.line import parse
 from domain.search.reading import Reading, reading_of
 from domain.search.terms import Search, Subject, Term, sort_by, term
+from infra.ledger.reading import snapshot
 from projections.baselines import BASELINES
 from projections.instances import INSTANCES
 from projections.paging import Page, Paging
@@ -64,7 +66,9 @@ def search_page(
 ) -> Row:
     search = _search(query, subject, **filters)
     by_ids = search.replace(terms=tuple(_resolved(query, each) for each in search.terms))
-    page = lister(query.connection, query.project, by_ids, query.reads.now(), paging)
+    # A filter can take several statements, and a row that changed between them would be missed.
+    with snapshot(query.connection) if search.terms else nullcontext():
+        page = lister(query.connection, query.project, by_ids, query.reads.now(), paging)
     return {"items": page.items, "next": page.next, "read_as": reading_of(search)}
 
 

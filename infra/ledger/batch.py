@@ -31,7 +31,7 @@ class Command(Generic[T]):
     brief: bool = True
     """It parses no code, and walks nothing long without asking `Work`, which gives way."""
     is_slice: bool = False
-    """It is part of a big job. It commits alone, so no other command's answer waits for it."""
+    """It is part of a big job. It commits alone, after the commands that were waiting."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Group commit: whatever queues up during one transaction goes into the next, with no timer.
 
-The slices of big jobs take turns with those groups.
+The slices of backfills and fan-outs take turns with those groups.
 """
 
 import asyncio
@@ -26,7 +26,7 @@ class Bus:
         self._waiting: deque[_Submitted] = deque()
         self._slices: deque[_Submitted] = deque()
         self._draining: asyncio.Task[None] | None = None
-        self.between_slices = asyncio.Event()
+        self.between_slices = asyncio.Event()  # set while no slice is being committed
         self.between_slices.set()
 
     def submit(self, command: Command[T]) -> asyncio.Future[Done[T]]:

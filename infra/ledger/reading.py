@@ -67,14 +67,10 @@ class Reads:
     @contextmanager
     def reader(self, connection: Connection, actor: Actor) -> Iterator[Reader]:
         """Aggregates and indexes as handlers see them, at one moment, without the writer's lock."""
-        with connection.transaction():
-            connection.execute(_AS_SNAPSHOT)
+        with snapshot(connection):
             reader = UnitOfWork(Committed(self.ledger), head=0, now=self.now())
             reader.begin_command(actor, reason=None)
-            try:
-                yield reader
-            finally:
-                _require_the_same_views(connection)
+            yield reader
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -99,6 +95,17 @@ class Reads:
                 raise Unavailable("The database is unavailable. Try again soon.") from error
             self.ledger.datastore.pool.check()
             return self._run(query, may_retry=False)
+
+
+@contextmanager
+def snapshot(connection: Connection) -> Iterator[None]:
+    """All statements inside see one moment."""
+    with connection.transaction():
+        connection.execute(_AS_SNAPSHOT)
+        try:
+            yield
+        finally:
+            _require_the_same_views(connection)
 
 
 def _ask(query: Callable[[Connection], T], connection: Connection) -> T:

@@ -4,7 +4,8 @@ import pytest
 
 from commands.tasks import editing
 from domain.workflows.definition import TaskEntry
-from projections import instance_bounds
+from infra.ledger import fibers
+from projections import instance_bounds, instance_search
 from tests.support.cli import Cli
 from tests.support.client import shell
 
@@ -116,6 +117,24 @@ def test_many_tasks_are_matched_as_few_are(filled, monkeypatch, most_in_a_set, r
 
     assert len(as_few) == 4
     assert filled.items("instances", type="shell", limit=3) == as_few
+
+
+def test_an_instance_that_changes_while_it_is_listed_does_not_end_the_list(api, monkeypatch):
+    api.apply("w", {name: VIRTUAL | {"tags": ["x"]} for name in "abc"}, type="manual")
+    api.run("w")
+    oldest = api.items("instances")[-1]["id"]
+    api.post("workflows/w/freeze")
+    page = instance_search.merged_page
+
+    def rerun_and_then_page(*given):
+        monkeypatch.undo()
+        fibers.aside(api.post, f"instances/{oldest}/rerun")
+        return page(*given)
+
+    monkeypatch.setattr(instance_search, "merged_page", rerun_and_then_page)
+
+    assert len(api.items("instances", tag="x", limit=2)) == 3
+    assert api.get(f"instances/{oldest}")["state"] == "frozen"
 
 
 def test_no_id_reaches_into_another_project(filled, api):
