@@ -1,13 +1,17 @@
 """An installation with 100,000 tasks and over a million finished instances, beside a tenth of that.
 
 Each is built through real commands, which takes long, and is kept in the user's cache folder. Its
-tasks are virtual, so that building it starts no million processes.
+tasks are virtual, so that building it starts no million processes. Measuring adds tasks and
+instances, so it is done on a copy.
 """
 
+import os
 import shutil
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -24,6 +28,7 @@ from benchmarks.workloads import seconds
 TASKS_A_WORKFLOW = 1000
 DAYS = 125  # which makes the larger ledger five million events long
 EDITED_TASKS = 200
+SAMPLES = 41  # of which the first only warms up
 FIRST_DAY = date(2024, 1, 1)
 
 
@@ -36,13 +41,14 @@ def figures_at(workflows: int) -> Iterator[Figure]:
     folder = built(workflows)
     print(f"With {workflows * TASKS_A_WORKFLOW:,} tasks and {_instances(workflows):,} instances:")
     yield Figure("Stored an instance", int((folder / "built").read_text()), "bytes")
-    with installation(folder) as server:
+    with _copy_of(folder) as copy, installation(copy) as server:
         yield Figure("Restart to serving", server.seconds_to_start, "s", 5)
         yield Figure("Idle CPU", server.idle_cpu_percent(), "%", 1)
         yield from reading(server.client, workflows)
         yield from console.figures_of(server.client)
         yield from workloads.figures_of(server.client)
         yield from bulk.one_second_of_ticks(server.client)
+        yield from reading_past_others(server.client)
         yield Figure("A CLI verb", cli_ms(server), "ms", 250)
         start, events = time.perf_counter(), server.client.post("/ledger/rebuild")["position"]
         rate = events / (time.perf_counter() - start)
@@ -59,6 +65,16 @@ def built(workflows: int) -> Path:
             _grow(server.client, workflows)
         done.write_text(str((_bytes_stored(folder) - before) // _instances(workflows)))
     return folder
+
+
+@contextmanager
+def _copy_of(folder: Path) -> Iterator[Path]:
+    with installation(folder):
+        pass  # it has rebuilt its read models by now, if this version's differ
+    with tempfile.TemporaryDirectory(dir=folder.parent) as parent:
+        copy = shutil.copytree(folder, Path(parent, "data"))
+        os.sync()  # or the disk would be busy with it while we measure
+        yield copy
 
 
 def _instances(workflows: int) -> int:
@@ -133,8 +149,19 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
             f"/ledger/proof/inclusion?position={chance.randrange(1, head)}&size={head}"
         ),
     }.items():
-        times = [_ms(client, path()) for _ in range(41)][1:]
-        yield Figure(f"{name}, 95th percentile", quantiles(times, n=20)[-1], "ms", 20)
+        yield _page(client, name, (path() for _ in range(SAMPLES)))
+
+
+def reading_past_others(client: Client) -> Iterator[Figure]:
+    """The worst case for a filter of tasks: by now, thousands of others' instances are newer."""
+    chance = Random(1)
+    for name, search in {
+        "by tag": lambda: f"tag:g{chance.randrange(50)}",
+        "of a tenth of all tasks": lambda: f"w{chance.randrange(1, 10)}",
+        "of nearly all tasks": lambda: "type:virtual",
+    }.items():
+        paths = (f"instances?q={search()}" for _ in range(SAMPLES))
+        yield _page(client, f"Instances {name}, behind those of others", paths)
 
 
 def cli_ms(server: Installation) -> float:
@@ -147,6 +174,11 @@ def cli_ms(server: Installation) -> float:
         )
 
     return median(seconds(run) for _ in range(5)) * 1000
+
+
+def _page(client: Client, name: str, paths: Iterable[str]) -> Figure:
+    times = [_ms(client, path) for path in paths][1:]
+    return Figure(f"{name}, 95th percentile", quantiles(times, n=20)[-1], "ms", 20)
 
 
 def _ms(client: Client, path: str) -> float:
