@@ -19,8 +19,6 @@ REBUILD_LOCK = WRITER_LOCK + 1
 CHUNK = 2000
 CACHED_STATES = 10_000  # few, since a rebuild may share a server's memory
 
-_DROP_RETIRED = f"DROP SCHEMA IF EXISTS {RETIRED_SCHEMA} CASCADE"
-
 Progress = Callable[[int, int], None]
 
 
@@ -45,7 +43,7 @@ def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: boo
         connection.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])
         if only_if_stale and not _is_stale(connection):  # another server did it meanwhile
             return 0
-        connection.execute(_DROP_RETIRED)
+        _drop_retired(connection)
         replay = Replay(ledger, connection, SHADOW_SCHEMA)
         while replay.advance() == CHUNK:
             if progress:
@@ -64,7 +62,7 @@ def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: boo
                 f"ALTER SCHEMA {SHADOW_SCHEMA} RENAME TO {VIEWS_SCHEMA}"
             )
             connection.execute("UPDATE installation SET views_version = %s", [views_version()])
-        connection.execute(_DROP_RETIRED)
+        _drop_retired(connection)
         if progress:
             progress(replay.position, replay.position)
         return replay.position
@@ -132,6 +130,15 @@ def _projected(facts: Sequence[Fact], streams: dict[str, Stream | None]) -> Rows
     store_entries(rows, buckets)
     rows.project(changes)
     return rows
+
+
+def _drop_retired(connection: Connection) -> None:
+    """A table a transaction: holding some while waiting for another could deadlock a reader."""
+    query = """SELECT format('%%I.%%I', schemaname, tablename) AS name
+               FROM pg_tables WHERE schemaname = %s"""
+    for table in connection.execute(query, [RETIRED_SCHEMA]).fetchall():
+        connection.execute(f"DROP TABLE {table['name']} CASCADE")
+    connection.execute(f"DROP SCHEMA IF EXISTS {RETIRED_SCHEMA} CASCADE")
 
 
 def _is_stale(connection: Connection) -> bool:

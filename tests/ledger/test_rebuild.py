@@ -9,6 +9,7 @@ from domain.instances.cursors import DUE
 from infra.ledger import rebuild
 from infra.ledger.reading import Reads
 from tests.support.client import shell
+from tests.support.clock import eventually
 from tests.support.projections import projected_rows
 
 
@@ -91,3 +92,22 @@ def test_a_snapshot_that_a_rebuild_overtakes_is_read_again(world, pick):
     with ThreadPoolExecutor(1) as pool:
         assert asyncio.run(read())
     reads.close()
+
+
+@pytest.mark.parametrize("table", ["instances", "task_facets"])
+def test_a_rebuild_holds_no_table_while_it_waits_for_a_reader(world, database_url, table):
+    """Or the two would deadlock when the reader goes on to that one."""
+    waiting = """SELECT pid FROM pg_stat_activity
+                 WHERE datname = current_database() AND wait_event = 'relation'"""
+    held = """SELECT relname FROM pg_locks JOIN pg_class ON oid = relation
+              WHERE pid = %s AND granted AND mode = 'AccessExclusiveLock'"""
+
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(database_url) as reader:
+        reader.execute(f"SELECT FROM flowledger_views.{table}")
+        rebuilt = pool.submit(rebuild.rebuild, world.ledger)
+        [waiter] = eventually(lambda: world.sql(waiting))
+
+        assert world.sql(held, waiter["pid"]) == []
+
+    assert rebuilt.result() == world.ledger.head()
+    assert not world.sql("SELECT FROM pg_namespace WHERE nspname = %s", rebuild.RETIRED_SCHEMA)
