@@ -153,7 +153,7 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
 
 
 def reading_past_others(client: Client) -> Iterator[Figure]:
-    """The worst case for a filter of tasks: by now, thousands of others' instances are newer."""
+    """A hard case for a filter of tasks: by now, thousands of others' instances are newer."""
     chance = Random(1)
     for name, search in {
         "by tag": lambda: f"tag:g{chance.randrange(50)}",
