@@ -6,10 +6,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from statistics import quantiles
 
 from benchmarks.client import Client
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, page_figure
 from benchmarks.installation import FLOWLEDGER, environment, installation
 from benchmarks.size import EDITED_TASKS, built
 from benchmarks.workloads import seconds
@@ -55,7 +54,7 @@ def questions(client: Client) -> Iterator[Figure]:
     for name, path in paths.items():
         asked = [path() for _ in range(SAMPLES)]
         times = [seconds(lambda each=each: client.get(each)) * 1000 for each in asked]
-        yield Figure(f"{name}, 95th percentile", quantiles(times, n=20)[-1], "ms", 20)
+        yield page_figure(name, times)
 
 
 def exporting(url: str, token: str, size: int) -> Iterator[Figure]:

@@ -1,5 +1,5 @@
-from collections.abc import Callable
-from statistics import median
+from collections.abc import Callable, Iterable
+from statistics import median, quantiles
 from typing import NamedTuple
 
 REPEATS = 5
@@ -26,6 +26,10 @@ class Figure(NamedTuple):
 
 def shown(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def page_figure(name: str, times_ms: Iterable[float]) -> Figure:
+    return Figure(f"{name}, 95th percentile", quantiles(times_ms, n=20)[-1], "ms", 20)
 
 
 def median_of(measure: Callable[[], float], repeats: int = REPEATS) -> float:

@@ -15,13 +15,13 @@ from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from random import Random
-from statistics import median, quantiles
+from statistics import median
 
 from platformdirs import user_cache_path
 
 from benchmarks import bulk, console, workloads
 from benchmarks.client import Client
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, page_figure
 from benchmarks.installation import FLOWLEDGER, Installation, environment, installation
 from benchmarks.workloads import seconds
 
@@ -177,8 +177,7 @@ def cli_ms(server: Installation) -> float:
 
 
 def _page(client: Client, name: str, paths: Iterable[str]) -> Figure:
-    times = [_ms(client, path) for path in paths][1:]
-    return Figure(f"{name}, 95th percentile", quantiles(times, n=20)[-1], "ms", 20)
+    return page_figure(name, [_ms(client, path) for path in paths][1:])
 
 
 def _ms(client: Client, path: str) -> float:
