@@ -1,5 +1,6 @@
 """From a data source's name to a connection whose running statement a kill cancels."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -8,12 +9,16 @@ from sqlalchemy import URL, Connection, CursorResult, Engine, NullPool, create_e
 from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from domain.kernel.errors import Invalid
+from domain.kernel.redaction import redacted
 from domain.sql.binding import bind
 from domain.sql.syntax import Syntax, engine_of, syntax_of
 from infra.databases.drivers import DRIVERS, Driver, Postgres, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
 
 Result = CursorResult[*tuple[Any, ...]]
+
+_NAMED_IN_ERRORS = ("table", "column", "constraint", "datatype")
+_ERROR_NUMBER = re.compile(r" \(error \d+\)$")
 
 
 class Database(NamedTuple):
@@ -90,6 +95,19 @@ def cause_of(error: Exception) -> str:
         case (int(code), str(message)):
             return f"{message} (error {code})"
     return str(cause).strip() or type(cause).__name__
+
+
+def failure(opening: str, error: Exception, *written: str) -> Failed:
+    """For an error that may quote rows. `written` is the SQL and the names that it may repeat."""
+    if isinstance(error, Failed):
+        return Failed(f"{opening}{error}", error.detail)
+    cause, original = cause_of(error), getattr(error, "orig", None) or error
+    about = getattr(original, "diag", None)  # PostgreSQL says which names it means
+    names = [getattr(about, f"{kind}_name", None) or "" for kind in _NAMED_IN_ERRORS]
+    code = _ERROR_NUMBER.search(cause) if isinstance(next(iter(original.args), ""), int) else None
+    said = redacted(cause[: code.start()] if code else cause, [*written, *names])
+    said += code[0] if code else ""
+    return Failed(opening + said, None if said == cause else cause)
 
 
 def _engine(url: URL, driver: Driver, text_only: bool = False) -> Engine:

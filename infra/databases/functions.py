@@ -9,7 +9,7 @@ from typing import Any
 
 from domain.functions.files import definition_file, resource_file
 from domain.sql.statements import statements
-from infra.databases.connecting import Database, cause_of
+from infra.databases.connecting import Database, failure
 from infra.databases.drivers import driver_connection
 from infra.worker.running import Failed, require
 
@@ -22,7 +22,7 @@ def register(database: Database, names: Iterable[str]) -> None:
             _BY_SUFFIX[path.suffix.lower()](database, name, definition["symbol"] or name, path)
             database.connection.commit()
         except Exception as error:
-            raise Failed(f"The function {name} could not be made: {cause_of(error)}") from None
+            raise failure(f"The function {name} could not be made: ", error, name) from None
 
 
 def _from_python(database: Database, name: str, symbol: str, path: Path) -> None:

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from domain.quality.rules import QualityRule
-from infra.databases.connecting import Database, cause_of, connect, warm_up
+from infra.databases.connecting import Database, connect, failure, warm_up
 from infra.databases.names import quoted, quoted_table
 from infra.worker.running import Failed, RunningTask
 
@@ -41,7 +41,11 @@ def _breach_of(task: RunningTask, rule: QualityRule) -> str | None:
             values = task.job.settings["outputs"] | task.values
             return getattr(_Check(database, rule, values), rule.rule)()  # type: ignore[no-any-return]
     except Exception as error:
-        return f"it could not be checked. {cause_of(error)}"
+        written = filter(None, [rule.table, rule.where, rule.query, *rule.columns])
+        failed = failure("it could not be checked. ", error, *written)
+        if failed.detail:
+            print(failed.detail)
+        return str(failed)
 
 
 class _Check:
@@ -105,7 +109,10 @@ class _Check:
         rows = self._database.execute(rule.query or "", self._values).fetchmany(2)
         if len(rows) != 1 or rows[0][0] is None:
             return "its query does not give one number"
-        value = _number(str(int(value) if isinstance(value := rows[0][0], bool) else value))
+        text = str(int(found) if isinstance(found := rows[0][0], bool) else found)
+        if not _NUMBER.fullmatch(text):
+            raise Failed("Its query gives no number.", f"Its query gives {text!r}.")
+        value = Decimal(text)
         return _outside(value, rule.min, rule.max, f"its query gives {value}")
 
     def _counts(self, *counts: str) -> list[int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from domain.sql import transactions
 from domain.sql.statements import Statement, statements
 from domain.sql.syntax import engine_of, syntax_of
-from infra.databases.connecting import Database, cause_of, connect, warm_up
+from infra.databases.connecting import Database, connect, failure, warm_up
 from infra.databases.functions import register
 from infra.databases.values import table, text_of
 from infra.worker.outputs import is_name
@@ -46,7 +46,7 @@ def run(task: RunningTask) -> None:
         try:
             database.connection.commit()
         except Exception as error:  # a deferred constraint, or a conflict
-            raise Failed(f"The script could not be committed: {cause_of(error)}") from None
+            raise failure("The script could not be committed: ", error, task.job.code) from None
 
 
 def _choose_transactions(
@@ -78,7 +78,8 @@ def _execute(task: RunningTask, database: Database, statement: Statement) -> Row
             count = len(first) + sum(map(len, result.partitions(10_000)))
             rows = Rows(columns, first, count)
     except Exception as error:
-        raise Failed(f"{statement.place} failed: {opening}\n{cause_of(error)}") from None
+        names = [statement.text, database.connection.engine.url.database or ""]
+        raise failure(f"{statement.place} failed: {opening}\n", error, *names) from None
     if rows and _is_a_status(database, statement, rows):
         changed = rows.first[0][0] if rows.first else None
         count, rows = changed if isinstance(changed, int) else -1, None

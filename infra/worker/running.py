@@ -18,7 +18,15 @@ from infra.worker.outputs import BadOutputs, checked_outputs
 
 
 class Failed(Exception):
-    """Its message becomes the attempt's, with no traceback in the log."""
+    """Its message becomes the attempt's, with no traceback in the log.
+
+    The message goes into the ledger, and from there to every subscriber. So whatever may hold a
+    value of the user's data is `detail`, which goes into the log alone.
+    """
+
+    def __init__(self, message: str, detail: str | None = None) -> None:
+        super().__init__(message)
+        self.detail = detail
 
 
 class Killed(BaseException):

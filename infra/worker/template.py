@@ -20,6 +20,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from domain.kernel.redaction import redacted
 from infra.worker import process_tree
 from infra.worker.channel import Channel
 from infra.worker.jobs import Job
@@ -27,6 +28,7 @@ from infra.worker.outputs import MAX_MESSAGE_LENGTH
 from infra.worker.running import Failed, Killed, RunningTask
 
 _LONGEST_REQUEST_BYTES = 64 * 1024
+_SEE_THE_LOG = "The log has the details."
 
 
 def main() -> None:
@@ -103,9 +105,9 @@ def _run(module: str, task: RunningTask) -> str | None:
     except Killed:
         return "The task was ended by signal 15 (Terminated)."
     except Failed as failure:
-        print(failure)
-        return str(failure)
+        print(*filter(None, [failure, failure.detail]), sep="\n")
+        return f"{failure}\n{_SEE_THE_LOG}" if failure.detail else str(failure)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return f"{type(error).__name__}: {error}"
+        return f"{type(error).__name__}: {redacted(str(error))}\n{_SEE_THE_LOG}"
     return None

@@ -187,7 +187,7 @@ def test_what_cannot_run_safely_says_why(postgres, script, cause):
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("trino://me@127.0.0.1:1/hive", "uv tool install '.[trino]'"),
+        ("impala://me@127.0.0.1:1/db", "uv tool install '.[impala]'"),
         ("postgresql+pg8000://me@127.0.0.1:1/db", "pip install pg8000"),
         ("nosuch://127.0.0.1:1/db", "No driver for nosuch"),
         ("sqlite:///shop.db", "absolute path"),

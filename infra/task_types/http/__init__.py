@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import httpx
 import jmespath
 
+from domain.kernel.redaction import redacted
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.task_types.http import Http, Poll
 from infra.databases.values import from_json, text_of
@@ -14,6 +15,7 @@ from infra.task_types.http.requests import body_of, filled, headers_of, masker_o
 from infra.worker.running import Failed, RunningTask
 
 LONGEST_ANSWER = 8 * 2**20
+_LONGEST_DETAIL = 2000
 MOST_SETBACKS = 5
 """Of polls in a row. The work goes on elsewhere, so a restart there should not fail it here."""
 
@@ -102,11 +104,12 @@ class _Caller:
             try:
                 answer = self._send("GET", url, headers, {})
                 if answer.status >= 500 or answer.status == 429:
-                    raise Unanswered(self._failure("A poll was answered with", answer))
+                    failed = self._failure("A poll was answered with", answer)
+                    raise Unanswered(str(failed), failed.detail)
             except Unanswered as setback:
                 if (setbacks := setbacks + 1) == MOST_SETBACKS:
                     raise
-                print(setback)
+                print(*filter(None, [setback, setback.detail]), sep="\n")
             else:
                 setbacks = 0
                 if self._is_done(poll, answer):
@@ -149,8 +152,11 @@ class _Caller:
     def _failure(self, opening: str, answer: Answer) -> Failed:
         text = " ".join(self._masked(answer.content[:65536].decode(errors="replace")).split())
         if 300 <= answer.status < 400:
-            text = self._masked(f"a redirect to {answer.location}, which is not followed")
-        return Failed(f"{opening} {answer.status}: {text[:500] or 'no body'}")
+            target = self._masked(f"It leads to {answer.location}")
+            return Failed(f"{opening} {answer.status}: a redirect, which is not followed.", target)
+        said = redacted(text)
+        detail = None if said == text else text[:_LONGEST_DETAIL]
+        return Failed(f"{opening} {answer.status}: {said or 'no body'}", detail)
 
     def _shown(self, template: str) -> str:
         hidden = self._task.values | dict.fromkeys(self._secrets, "***")
