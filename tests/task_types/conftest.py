@@ -2,8 +2,10 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 import pymysql
 import pytest
@@ -11,7 +13,8 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL
 
 from tests.support.clock import eventually
-from tests.task_types.warehouse import Warehouse
+from tests.task_types.engines import thrift_server, trino_server
+from tests.task_types.warehouse import Warehouse, execute
 
 _numbers = count()
 
@@ -46,6 +49,25 @@ def mariadb():
 
 
 @pytest.fixture(scope="session")
+def trino(tmp_path_factory):
+    """Its address. TRINO_ADDRESS names one of the same kind that is running already."""
+    with _server("TRINO_ADDRESS", trino_server, tmp_path_factory) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def thrift(tmp_path_factory):
+    """Likewise, Spark's Thrift server."""
+    with _server("THRIFT_ADDRESS", thrift_server, tmp_path_factory) as address:
+        yield address
+
+
+def _server(variable, start, folders):
+    address = os.environ.get(variable)
+    return nullcontext(address) if address else start(folders.mktemp(start.__name__))
+
+
+@pytest.fixture(scope="session")
 def project(shared_server):
     """One for all, so that they share a worker and its templates."""
     return shared_server.admin.new_project()
@@ -56,6 +78,12 @@ def new_url(request, databases, tmp_path_factory):
     def create(engine):
         if engine == "mysql":
             return request.getfixturevalue("mariadb")()
+        if engine in ("trino", "spark"):
+            server = request.getfixturevalue("trino" if engine == "trino" else "thrift")
+            catalogue, schema = "memory/" * (engine == "trino"), f"shop_{uuid4().hex[:8]}"
+            url = f"{engine}://app@{server}/{catalogue}"
+            execute(f"{url}default", f"CREATE SCHEMA {schema}")
+            return url + schema
         if engine != "postgresql":
             return f"{engine}:///{tmp_path_factory.mktemp(engine)}/shop.db"
         parts = conninfo_to_dict(databases("template0"))

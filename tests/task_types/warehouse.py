@@ -23,6 +23,13 @@ def ran(api, run):
     return Ran(found["state"], found["outputs"], found["message"], log)
 
 
+def execute(url, sql):
+    """Past Flowledger."""
+    with create_engine(parsed(url), poolclass=NullPool).begin() as connection:
+        result = connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+        return [tuple(row) for row in result] if result.returns_rows else None
+
+
 class Warehouse:
     """An empty database that is a source of the client's project."""
 
@@ -52,7 +59,4 @@ class Warehouse:
         return self.api.post(f"sources/{self.name}/{question}", body, expect=expect)
 
     def rows(self, sql):
-        """Past Flowledger."""
-        with create_engine(parsed(self.url), poolclass=NullPool).begin() as connection:
-            result = connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
-            return [tuple(row) for row in result] if result.returns_rows else None
+        return execute(self.url, sql)
