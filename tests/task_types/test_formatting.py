@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from domain.sql.syntax import syntax_of
@@ -43,11 +45,16 @@ def test_what_an_engine_quotes_stays(engine, kept):
     assert "-- last\n;" in result
 
 
-def test_python_and_shell(project, tmp_path):
+def test_python(project, tmp_path):
     cli = Cli(project)
     (script := tmp_path / "load.py").write_text("x=[${n},'${yyyy-MM-dd}'];print( x )")
     cli("format", script, "--write")
     assert script.read_text() == "x = [${n}, '${yyyy-MM-dd}']\nprint(x)\n"
+
+
+@pytest.mark.skipif(not shutil.which("shfmt"), reason="shfmt is not on PATH.")
+def test_shell(project, tmp_path):
+    cli = Cli(project)
     (script := tmp_path / "load.sh").write_text("if true;then\necho  ${yyyy-MM-dd HH:mm -1d}\nfi")
     assert cli("format", script).out == "if true; then\n  echo ${yyyy-MM-dd HH:mm -1d}\nfi\n"
     script.write_text("if true")
