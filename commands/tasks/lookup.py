@@ -98,11 +98,12 @@ def resolve(reader: Reader, origin: Address, target: str) -> Task | Workflow | N
     """What `target` means when the task at `origin` names it, whoever is asking."""
     address = Address.parse(target)
     project = address.project or str(origin.project)
-    if address.name == WHOLE_WORKFLOW and address.workflow:
-        return find_workflow(reader, project, address.workflow)
-    if is_id(target):
-        task = reader.get(Task, target)
-        return task if task and not task.deleted else None
+    whole = address.workflow if address.name == WHOLE_WORKFLOW else None
+    if is_id(whole or target):
+        found = reader.get(Workflow, whole) if whole else reader.get(Task, target)
+        return found if found and not found.deleted else None
+    if whole:
+        return find_workflow(reader, project, whole)
     is_bare = address.project is None and address.workflow is None
     if is_bare and origin.workflow:
         return find_task(reader, project, f"{origin.workflow}.{target}") or find_task(

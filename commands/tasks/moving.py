@@ -12,11 +12,12 @@ from commands.tasks.lookup import (
     workflow_named,
     workflow_of,
 )
-from commands.work import Work, policy
+from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
 from domain.tasks import decisions
+from domain.tasks.addresses import WHOLE_WORKFLOW
 from domain.tasks.events import TaskCreated, TaskLinked, TaskMoved, TaskRelinked
 from domain.tasks.task import MENTIONS, UNLINKED, Task
 from domain.workflows import workflow as workflows
@@ -88,10 +89,19 @@ def _relink(work: Work, task_id: str) -> None:
         for written, id in version.links.items() if version else ():
             meant = resolve(work, task.address, written)
             if meant is None or meant.id != id:
-                name = address_of(work, id).seen_from(task.address)
+                name = _written_from(work, task, id)
                 names |= {id: name} if name != written else {}
     if names:
         work.record(task, [TaskRelinked(task=task.name, names=names)])
+
+
+def _written_from(reader: Reader, task: Task, upstream_id: str) -> str:
+    """Another project's new name is not for this one's members, so there the id stands in."""
+    address = address_of(reader, upstream_id)
+    if address.project == task.project:
+        return address.seen_from(task.address)
+    is_whole = address.name == WHOLE_WORKFLOW
+    return f"{upstream_id}.{WHOLE_WORKFLOW}" if is_whole else upstream_id
 
 
 @policy(TaskCreated, TaskMoved, WorkflowCreated, WorkflowRenamed)

@@ -15,8 +15,12 @@ class Actor(NamedTuple):
     roles: tuple[InstallationRole, ...] = ()
     token_id: str | None = None
 
+    @property
+    def is_system(self) -> bool:
+        """No user's name can hold a colon."""
+        return self.name.startswith("system:")
 
-# No user name can hold a colon.
+
 SYSTEM = Actor("system:server", ("admin",))
 SCHEDULER = Actor("system:scheduler", ("admin",))
 WORKER = Actor("system:worker", ("admin",))

@@ -16,8 +16,9 @@ from typing import Any
 
 from eventsourcing.persistence import StoredEvent
 
+from commands.access.authorization import may_read
 from commands.work import POLICIES, Work
-from domain.access.actors import NOBODY, Actor
+from domain.access.actors import NOBODY, SYSTEM, Actor
 from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
@@ -53,6 +54,7 @@ class UnitOfWork:
         self._undo: list[tuple[dict[Any, Any], Any, Any]] = []
         self._settled = 0
         self._reason: str | None = None
+        self._is_settling = False
         self._command_start = 0
         self._afterwards: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._finally: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
@@ -153,7 +155,7 @@ class UnitOfWork:
 
     def settle(self) -> None:
         # A policy's events follow from the command, but the command's reason is not theirs.
-        reason, self._reason = self._reason, None
+        was_settling, self._is_settling = self._is_settling, True
         try:
             self._run_policies()
             while waiting := self._afterwards or self._finally:
@@ -161,7 +163,7 @@ class UnitOfWork:
                 act(self, id)
                 self._run_policies()
         finally:
-            self._reason = reason
+            self._is_settling = was_settling
 
     def _run_policies(self) -> None:
         while self._settled < len(self.changes):
@@ -195,6 +197,8 @@ class UnitOfWork:
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
         self._pace()
+        is_named = self._names_its_actor_in(project)
+        actor = self.actor if is_named else SYSTEM
         fact: Any = Fact(
             id=self._mint("event"),
             position=self.position + 1,
@@ -202,10 +206,10 @@ class UnitOfWork:
             subject=id,
             stream_version=stream.version + 1 if stream else 1,
             project=project,
-            actor=self.actor.name,
-            token_id=self.actor.token_id,
+            actor=actor.name,
+            token_id=actor.token_id,
             correlation_id=self.command_id,
-            reason=self._reason,
+            reason=self._reason if is_named and not self._is_settling else None,
             event=event,
         )
         stored = self._committed.ledger.mapper.to_stored_event(fact)
@@ -220,6 +224,15 @@ class UnitOfWork:
                 self._note_if_new(bucket)
             self._set(pending, order, value)
         return stream
+
+    def _names_its_actor_in(self, project: str | None) -> bool:
+        """What a command sets off in another project does not tell that one who was at work."""
+        if self.actor.is_system or len(self.changes) == self._command_start:
+            return True
+        home = self.changes[self._command_start].fact.project
+        if project is None or home in (None, project):
+            return True
+        return not self._is_settling and may_read(self, project)
 
     def _pace(self) -> None:
         """A long command must not starve the event loop, nor be taken for a paused server's."""
