@@ -11,6 +11,7 @@ INDEX_ENTRIES = Projection(
     "index_entries",
     {"name": ID, "key": ID, "place": ID, "value": "json"},
     key=["name", "key", "place"],
+    version=2,
 )
 
 

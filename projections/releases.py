@@ -16,6 +16,7 @@ class ReleaseView(View):
     requested_at: datetime
     decided_by: str | None
     token_from_author: bool
+    superseded: bool
 
 
 RELEASES = Listing(

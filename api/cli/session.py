@@ -13,6 +13,7 @@ from api.cli.discovery import locate
 from api.cli.tables import Column, cell, details, table
 
 PAGE_SIZE = 1000
+NO_CHANGE = "Nothing to change."
 
 Message = str | Callable[[Document], str]
 """A template for an answer's fields, which must hold no input, or a function of the answer."""
@@ -137,9 +138,11 @@ class Session:
             terminal.tell(f"Read as: {page['read_as']['text']}.")
         self.table(page, *layouts.LISTS[things])
 
-    def done(self, answer: Document, message: Message, plan: bool = False) -> None:
-        """Report a command, with `plan` also each thing that it changed."""
-        self.show(answer, lambda answer: self._outcome(answer, message, plan))
+    def done(
+        self, answer: Document, message: Message, plan: bool = False, idle: str = NO_CHANGE
+    ) -> None:
+        """Report a command, with `plan` also each thing that it changed, or else say `idle`."""
+        self.show(answer, lambda a: self._outcome(a, message, plan) if a["changed"] else idle)
         self.notes(answer)
 
     def notes(self, answer: Document) -> None:
@@ -149,8 +152,6 @@ class Session:
             terminal.tell("This was a dry run, so nothing changed.")
 
     def _outcome(self, answer: Document, message: Message, plan: bool) -> str:
-        if not answer["changed"]:
-            return "Nothing to change."
         steps = table(answer.get("plan") or (), "kind", "name", "events", "fields")
         if self.dry_run:
             return steps

@@ -45,6 +45,11 @@ class UnifiedSchedule(Reason):
     reset_tasks: bool = Field(False, description="Take away the tasks' own schedules.")
 
 
+class Applied(WorkflowView):
+    differs_from_production: list[str]
+    """The workflow and the tasks that are not live as the file has them, once this is done."""
+
+
 class Rescheduled(WorkflowView):
     own_schedules: list[str] = Field(description="The tasks that have, or had, their own.")
 
@@ -77,7 +82,7 @@ def _file_schema() -> dict[str, Any]:
     return dialect | WorkflowFile.model_json_schema()
 
 
-@routes.command("POST", "/apply", WorkflowView, with_plan=True)
+@routes.command("POST", "/apply", WorkflowView, Applied, with_plan=True)
 def apply_file(
     work: Work,
     project: str,
@@ -87,11 +92,14 @@ def apply_file(
     force: bool = False,
     regenerate: bool = False,
     description: Prose | None = None,
-) -> Workflow:
+) -> dict[str, Any]:
     """Make a workflow match a file, all or nothing. `prune` deletes the tasks that the file lacks,
     and `force` overwrites other people's unsubmitted drafts.
     """
-    return applying.apply(work, project, body, submit, prune, force, description, regenerate)
+    applied = applying.apply(work, project, body, submit, prune, force, description, regenerate)
+    work.settle()
+    differing = applying.not_in_production(work, work.load(Workflow, applied.id), body)
+    return shown(work, applied, WorkflowView) | {"differs_from_production": differing}
 
 
 @routes.query("/workflows", Page[WorkflowView], brief=True)

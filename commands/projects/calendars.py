@@ -31,4 +31,5 @@ def delete_calendar(work: Work, project_name: str, name: str) -> NamedCalendar:
     if (calendar := work.named(NamedCalendar, project.name, name)) is None:
         raise NotFound(f"There is no calendar {name!r} in {project.name}.")
     require_unused(work, project, "calendar", name)
+    _set_calendar.supersede(work, [project], name=calendar.name)
     return work.record(calendar, [CalendarDeleted(name=name)])

@@ -29,7 +29,9 @@ def set_secret(
     work: Work, project_name: str, name: str, sealed: bytes, development: bool
 ) -> Secret | None:
     project = authorize(work, project_name, Permission.ADMINISTER)
-    if not _unchanged(work, Secret, project, name, sealed, development):
+    if _unchanged(work, Secret, project, name, sealed, development):
+        _set_secret.supersede(work, [project], name=name)
+    else:
         _set_secret(work, project, name=name, development=development, sealed=_keep(work, sealed))
     return work.named(Secret, project.name, name)
 
@@ -46,12 +48,15 @@ def _set_secret(work: Work, project: Project, **secret: Any) -> None:
 
 def delete_secret(work: Work, project_name: str, name: str) -> Secret:
     project = authorize(work, project_name, Permission.ADMINISTER)
+    _set_secret.supersede(work, [project], name=name)
     return work.record(_unused(work, Secret, project, name), [SecretDeleted(name=name)])
 
 
 def set_source(work: Work, project_name: str, sealed: bytes, **source: Any) -> Source | None:
     project = authorize(work, project_name, Permission.ADMINISTER)
-    if not _unchanged(work, Source, project, source["name"], sealed, source["development"]):
+    if _unchanged(work, Source, project, source["name"], sealed, source["development"]):
+        _set_source.supersede(work, [project], name=source["name"])
+    else:
         _set_source(work, project, sealed=_keep(work, sealed), **source)
     return work.named(Source, project.name, source["name"])
 
@@ -64,6 +69,7 @@ def _set_source(work: Work, project: Project, **source: Any) -> None:
 
 def delete_source(work: Work, project_name: str, name: str) -> Source:
     project = authorize(work, project_name, Permission.ADMINISTER)
+    _set_source.supersede(work, [project], name=name)
     return work.record(_unused(work, Source, project, name), [SourceDeleted(name=name)])
 
 

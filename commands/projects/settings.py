@@ -9,6 +9,7 @@ from domain.access.actors import Permission, ProjectRole, require_installation_r
 from domain.kernel.errors import Conflict, Invalid
 from domain.projects import project as projects
 from domain.projects.project import Mode, Project, ProjectCreated, project_id
+from domain.releases.release import CONFIGURE
 from domain.resources.resource import FILES_IN, VersionedFile
 from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.workflow import WORKFLOWS_IN, Workflow
@@ -35,7 +36,7 @@ def configure(work: Work, name: str, settings: dict[str, Any]) -> Project:
     return work.record(project, projects.configure(project, at_once))
 
 
-@alters_production("project.configure")
+@alters_production(CONFIGURE)
 def _configure(work: Work, project: Project, **settings: Any) -> None:
     work.record(project, projects.configure(project, settings))
 

@@ -1,6 +1,7 @@
 """Changes to production other than versions. In standard mode they wait for a second person."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from commands.access.authorization import project_of
@@ -10,7 +11,7 @@ from domain.kernel.aggregates import Aggregate
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
 from domain.releases import release as releases
-from domain.releases.release import PROPOSED, Proposal, Release
+from domain.releases.release import PENDING, Proposal, Release, Target
 
 Action = Callable[..., object]
 Affected = Callable[[Reader, Any, dict[str, Any]], Sequence[Aggregate]]
@@ -19,42 +20,61 @@ Affected = Callable[[Reader, Any, dict[str, Any]], Sequence[Aggregate]]
 ACTIONS: dict[str, Action] = {}
 
 
+@dataclass(frozen=True)
 class ProductionChange:
     """Made by `alters_production`. Its arguments are stored in the release, so they are JSON."""
 
-    def __init__(self, action: str, affected: Affected) -> None:
-        self.action = action
-        self._affected = affected
+    action: str
+    affected: Affected
 
     def __call__(self, work: Work, subject: Aggregate, **arguments: Any) -> None:
         self.on_each(work, [subject], **arguments)
 
     def at_once(self, work: Work, subject: Aggregate, **arguments: Any) -> None:
         """For when the caller knows that production is not touched."""
-        ACTIONS[self.action](work, work.load(type(subject), subject.id), **arguments)
+        self.supersede(work, [subject], **arguments)
+        enact(work, self._proposal(subject, arguments))
 
-    def on_each(self, work: Work, subjects: Iterable[Aggregate], **arguments: Any) -> None:
-        proposals, project = [], None
+    def on_each(self, work: Work, subjects: Sequence[Aggregate], **arguments: Any) -> None:
+        if not subjects:
+            return
+        project, proposals = project_of(work, str(subjects[0].scope)), []
+        self.supersede(work, subjects, **arguments)
+        waiting = {
+            proposal.subject: release.id
+            for release in _pending(work, project.name)
+            for proposal in release.proposals
+            if (proposal.action, proposal.arguments) == (self.action, arguments)
+        }
         for subject in subjects:
-            project = project_of(work, str(subject.scope))
-            affected = project.mode == "standard" and self._affected(work, subject, arguments)
+            affected = project.mode == "standard" and self.affected(work, subject, arguments)
+            proposal = self._proposal(subject, arguments, affected or ())
             if not affected:
-                self.at_once(work, subject, **arguments)
-                continue
-            name = listed(each.label for each in affected)
-            proposal = Proposal(
-                action=self.action, subject=subject.id, name=name, arguments=arguments
-            )
-            if waiting_in := work.find(PROPOSED, proposal.fingerprint):
-                work.notes.append(f"{name}: this already waits in {waiting_in}.")
+                enact(work, proposal)
+            elif subject.id in waiting:
+                work.notes.append(f"{proposal.name}: this already waits in {waiting[subject.id]}.")
             elif _would_change_anything(work, proposal):
                 proposals.append(proposal)
-        if project and proposals:
+        if proposals:
             events = releases.request(proposals, authors=[work.actor.name])
             release = open_release(work, project.name, events)
             work.notes.append(
                 f"This waits for a second person to run `flowledger release approve {release.id}`."
             )
+
+    def supersede(self, work: Work, subjects: Sequence[Aggregate], **arguments: Any) -> None:
+        """End the pending releases that ask for something else. Leaving things as they are is a
+        wish too, so call this also where nothing changes.
+        """
+        if subjects:
+            wanted = (t for each in subjects for t in self._proposal(each, arguments).targets)
+            supersede(work, str(subjects[0].scope), wanted, unless=arguments)
+
+    def _proposal(
+        self, subject: Aggregate, arguments: dict[str, Any], affected: Sequence[Aggregate] = ()
+    ) -> Proposal:
+        name = listed(each.label for each in affected)
+        return Proposal(action=self.action, subject=subject.id, name=name, arguments=arguments)
 
 
 def _itself(reader: Reader, subject: Aggregate, arguments: dict[str, Any]) -> list[Aggregate]:
@@ -73,6 +93,19 @@ def alters_production(
     return register
 
 
+def supersede(
+    work: Work, project: str, targets: Iterable[Target], unless: dict[str, Any] | None = None
+) -> None:
+    """These have been decided anew, so an older release must not decide them when approved."""
+    pending = _pending(work, project)
+    decided = set(targets) if pending else set()
+    for release in pending:
+        if events := releases.supersede(release, decided, unless):
+            work.record(release, events)
+            names = listed(proposal.name for proposal in release.proposals)
+            work.notes.append(f"This supersedes {release.id}, which asked to change {names}.")
+
+
 def open_release(work: Work, project: str, events: Sequence[Event]) -> Release:
     return work.record(work.create(Release, work.new_id(Release), events[0], project), events[1:])
 
@@ -82,6 +115,10 @@ def enact(work: Work, proposal: Proposal) -> None:
     if getattr(subject, "deleted", False):
         raise Conflict(f"{subject.label} was deleted since this release was requested. Reject it.")
     ACTIONS[proposal.action](work, subject, **proposal.arguments)
+
+
+def _pending(reader: Reader, project: str) -> list[Release]:
+    return reader.load_all(Release, reader.scan(PENDING, project))
 
 
 def _would_change_anything(work: Work, proposal: Proposal) -> bool:

@@ -108,6 +108,7 @@ def change_owner(work: Work, project: str, reference: str, owner: str) -> Task:
 def change_owners(work: Work, tasks: Sequence[Task], owner: str) -> None:
     changing = [task for task in tasks if task.owner != owner]
     require_editable(work, changing)
+    _change_owner.supersede(work, tasks, owner=owner)
     _change_owner.on_each(work, changing, owner=owner)
 
 

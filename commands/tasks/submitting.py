@@ -4,6 +4,7 @@ from typing import Any
 from commands.access.authorization import project_of
 from commands.instances.advice import first_run_notes
 from commands.instances.rescheduling import move_to_new_schedule, regenerate
+from commands.releases.production import supersede
 from commands.tasks.candidates import candidate, link_problems, own_problems
 from commands.tasks.editing import require_editable
 from commands.tasks.lookup import open_task
@@ -14,6 +15,7 @@ from domain.instances.cursors import CURSORS
 from domain.instances.instance import EXPECTANT, UNSTARTED
 from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
+from domain.releases.release import STAYS_LIVE
 from domain.tasks import decisions
 from domain.tasks.events import TaskReleased
 from domain.tasks.task import Task
@@ -67,6 +69,7 @@ def go_live(
     regenerating: bool = False,
     **approval: Any,
 ) -> None:
+    supersede(work, project.name, ((STAYS_LIVE, id) for id in versions))
     for index in (CURSORS, EXPECTANT, UNSTARTED):
         work.prefetch(index, versions)
     for task in work.load_all(Task, versions):

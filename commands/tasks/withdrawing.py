@@ -14,6 +14,7 @@ from domain.access.actors import Permission
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict, Problem, refuse_any
 from domain.projects.project import Project
+from domain.releases.release import WITHDRAW
 from domain.tasks.events import (
     TaskDeleted,
     TaskDetached,
@@ -60,7 +61,7 @@ def _live_tasks(reader: Reader, subject: Project | Workflow, change: dict[str, A
     return [task for task in (*reader.load_all(Task, change["tasks"]), *moved_out) if task.live]
 
 
-@alters_production("tasks.withdraw", affected=_live_tasks)
+@alters_production(WITHDRAW, affected=_live_tasks)
 def _withdraw(
     work: Work,
     subject: Project | Workflow,

@@ -44,4 +44,5 @@ def delete(work: Work, project_name: str, name: str) -> Trigger:
     trigger = trigger_named(work, project.name, name)
     for kind in _USES:
         require_unused(work, project, kind, trigger.name)
+    _redefine.supersede(work, [trigger])
     return work.record(trigger, [TriggerDeleted(trigger=trigger.name)])

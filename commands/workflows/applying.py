@@ -1,16 +1,18 @@
 """Making a workflow match a file."""
 
 from commands.access.authorization import authorize
+from commands.releases.production import supersede
 from commands.tasks import editing as task_editing
 from commands.tasks.candidates import candidate, link_problems
 from commands.tasks.lookup import find_workflow, for_each, listed
 from commands.tasks.production_graph import ProductionGraph
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Work
+from commands.work import Reader, Work
 from commands.workflows import editing, submitting
 from domain.access.actors import Permission
 from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
+from domain.releases.release import EXISTS
 from domain.tasks import decisions
 from domain.tasks.task import TASK_NAMED, Task
 from domain.tasks.versions import Submission
@@ -34,6 +36,7 @@ def apply(
     existing = {task.address.name: task for task in work.load_all(Task, workflow.task_ids)}
     unlisted = [task for name, task in existing.items() if name not in file.tasks]
     tasks = _apply_tasks(work, project, workflow, file, existing, force)
+    supersede(work, project.name, ((EXISTS, task.id) for task in tasks))
     if prune and unlisted:
         if not force:
             for_each(
@@ -50,6 +53,20 @@ def apply(
         return submitting.submit(work, project.name, workflow.id, description, only, regenerating)
     _check_edges(work, project, tasks)
     return workflow
+
+
+def not_in_production(reader: Reader, workflow: Workflow, file: WorkflowFile) -> list[str]:
+    """After an apply: the workflow and the tasks whose production differs from the file."""
+    new_owners = file.owners is not None and workflows.change_owners(workflow, file.owners)
+    is_live = workflow.live and workflow.live.settings == workflow.settings and not new_owners
+
+    def differs(task: Task) -> bool:
+        if (entry := file.tasks.get(task.address.name)) is None:
+            return task.in_production
+        return not task.is_live_as_drafted or entry.owner not in (None, task.owner)
+
+    tasks = filter(differs, reader.load_all(Task, workflow.task_ids))
+    return [each.label for each in (*([] if is_live else [workflow]), *tasks)]
 
 
 def _apply_settings(work: Work, project: Project, file: WorkflowFile, force: bool) -> Workflow:

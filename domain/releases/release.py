@@ -1,6 +1,5 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from hashlib import sha256
 from typing import Any, Literal, Self
 
 from domain.kernel.aggregates import InProject, unexpected
@@ -13,7 +12,13 @@ ReleaseState = Literal["pending", "approved", "rejected"]
 
 BYTES_IN_A_PART = 384 * 1024  # leaves room in an event for its envelope
 
-PROPOSED: Index = Index("proposed")  # a proposal's fingerprint → the pending release that has it
+PENDING: Index = Index("pending")  # project → its pending releases that hold proposals
+
+Target = tuple[str, str]
+"""One thing that a proposal decides, such as `("task.change_owner", id)`."""
+
+WITHDRAW, CONFIGURE = "tasks.withdraw", "project.configure"
+STAYS_LIVE, EXISTS = "task.live", "task.exists"
 
 
 class Bundled(Model):
@@ -36,8 +41,13 @@ class Proposal(Model):
     arguments: dict[str, Any]
 
     @property
-    def fingerprint(self) -> str:
-        return sha256(self.model_dump_json().encode()).hexdigest()
+    def targets(self) -> list[Target]:
+        if self.action == WITHDRAW:
+            questions = (STAYS_LIVE, EXISTS) if self.arguments["delete"] else (STAYS_LIVE,)
+            return [(question, id) for question in questions for id in self.arguments["tasks"]]
+        if self.action == CONFIGURE:
+            return [(self.action, setting) for setting in self.arguments]
+        return [(self.action, self.arguments.get("name", self.subject))]
 
 
 class ReleasePart(Event):
@@ -61,7 +71,8 @@ class ReleaseApproved(Event, name="release.approved"):
 
 
 class ReleaseRejected(Event, name="release.rejected"):
-    pass
+    superseded: bool | None = None
+    """Nobody turned it down: a later command decided the same thing another way."""
 
 
 class Release(InProject, stream="release"):
@@ -75,6 +86,7 @@ class Release(InProject, stream="release"):
     state: ReleaseState = "pending"
     decided_by: str | None = None
     token_from_author: bool = False
+    superseded: bool = False
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -86,8 +98,8 @@ class Release(InProject, stream="release"):
                 return self.replace(tasks=self.tasks + tasks, proposals=self.proposals + proposals)
             case ReleaseApproved(token_from_author=flag):
                 return self.replace(state="approved", decided_by=fact.actor, token_from_author=flag)
-            case ReleaseRejected():
-                return self.replace(state="rejected", decided_by=fact.actor)
+            case ReleaseRejected(superseded=flag):
+                return self.replace(state="rejected", decided_by=fact.actor, superseded=bool(flag))
         raise unexpected(fact)
 
     @property
@@ -105,8 +117,8 @@ class Release(InProject, stream="release"):
         return 1 + len(self.tasks) + len(self.proposals)
 
     def entries(self) -> list[Entry]:
-        waiting = self.proposals if self.state == "pending" else ()
-        return [PROPOSED.entry(proposal.fingerprint, self.id) for proposal in waiting]
+        is_waiting = self.proposals and self.state == "pending"
+        return [PENDING.entry(self.project, self.id, order=self.id)] if is_waiting else []
 
     def audited(self) -> dict[str, Any]:
         return {"state": self.state}
@@ -161,6 +173,19 @@ def reject(release: Release) -> list[Event]:
     return [ReleaseRejected()]
 
 
+def supersede(
+    release: Release, decided: set[Target], unless: dict[str, Any] | None = None
+) -> list[Event]:
+    """It stands if all that it says of those things has the arguments `unless`."""
+    differing = (proposal for proposal in release.proposals if proposal.arguments != unless)
+    is_outdated = any(decided.intersection(proposal.targets) for proposal in differing)
+    return [ReleaseRejected(superseded=True)] if is_outdated else []
+
+
 def _require_pending(release: Release) -> None:
+    if release.superseded:
+        raise Conflict(
+            f"A later change by {release.decided_by} has superseded this release. Make a new one."
+        )
     if release.state != "pending":
         raise Conflict(f"{release.decided_by} has {release.state} this release. Make a new one.")

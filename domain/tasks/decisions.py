@@ -7,7 +7,7 @@ from domain.kernel.events import Event
 from domain.kernel.versions import version_after
 from domain.tasks import events as e
 from domain.tasks.definition import TaskDefinition
-from domain.tasks.task import Task
+from domain.tasks.task import PINNED, Task
 from domain.tasks.versions import Submission
 
 ANY_VERSION = "*"
@@ -101,8 +101,7 @@ def needs_submit(task: Task, candidate: Submission) -> bool:
         return True
     # A link that only the last submitter may follow is no change; one that leads elsewhere is.
     relinked = any(last.links.get(name) != id for name, id in candidate.links.items())
-    pinned = ("inherited", "resources", "script")
-    return relinked or any(getattr(last, name) != getattr(candidate, name) for name in pinned)
+    return relinked or any(getattr(last, name) != getattr(candidate, name) for name in PINNED)
 
 
 def submit(task: Task, user: str, candidate: Submission, description: str | None) -> list[Event]:

@@ -26,6 +26,8 @@ MENTIONS: Index = Index("mentions")  # the task or workflow that any current ver
 UNLINKED: Index = Index("unlinked")  # project, if its draft names an upstream that is not there
 USES: Index = Index("uses")  # (project, kind, name) of a setting that its live version needs
 
+PINNED = ("inherited", "resources", "script")  # what a submit fixes beside the definition
+
 Status = Literal["draft", "modified", "submitted"]
 
 
@@ -182,6 +184,14 @@ class Task(InProject, stream="task"):
         if self.submitted is None or self.withdrawn:
             return "draft"
         return "submitted" if self.submitted.definition == self.draft.definition else "modified"
+
+    @property
+    def is_live_as_drafted(self) -> bool:
+        """Versions with other numbers may still say the same."""
+        live, last = self.live, self.submitted
+        if live is None or last is None or live.definition != self.draft.definition:
+            return False
+        return all(getattr(live, name) == getattr(last, name) for name in PINNED)
 
     @property
     def live_workflow_id(self) -> str | None:

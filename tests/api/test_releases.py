@@ -1,9 +1,12 @@
 """Standard mode: nothing alters production without a second person."""
 
+import json
+
 import psycopg
 import pytest
 
 from domain.releases import release
+from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.refusals import nothing_recorded
 
@@ -197,3 +200,64 @@ def test_a_release_may_hold_more_than_one_event_can(api, ana, ben, monkeypatch):
     assert len(api.events(type="release.continued")) > 4
     assert {item["outcome"] for item in proposed["items"]} == {"proposed"}
     assert {(t["owner"], t["production_version"]) for t in api.items("tasks")} == {(ben.name, "v1")}
+
+
+def test_apply_says_where_production_differs_from_the_file(ana, ben, tmp_path):
+    ana.apply("w", {"a": shell("echo 1"), "b": shell()})
+    ship(ana, ben)
+    file = {"workflow": "w", "tasks": {"a": shell("echo 2"), "b": shell()}}
+    ana.post("apply", file, submit=True)
+    ben.post(f"releases/{ana.post('releases', {'workflow': 'w'})['id']}/reject")
+    (path := tmp_path / "w.json").write_text(json.dumps(file))
+
+    again = ana.post("apply", file, submit=True, dry_run=True)
+
+    assert (again["changed"], again["differs_from_production"]) == (False, ["w.a"])
+    said = Cli(ana)("apply", path, "--dry-run").out
+    assert said == "The drafts match the file, but production differs from it: w.a.\n"
+    ship(ana, ben)
+    assert Cli(ana)("apply", path, "--dry-run").out == "Nothing to change.\n"
+
+
+def test_a_file_that_restores_a_task_ends_the_release_that_would_delete_it(ana, ben):
+    whole = {"workflow": "w", "tasks": {"a": shell(), "b": shell()}}
+    ana.post("apply", whole, submit=True)
+    ship(ana, ben)
+    pruned = ana.post("apply", whole | {"tasks": {"a": shell()}}, submit=True, prune=True)
+    assert pruned["differs_from_production"] == ["w.b"]
+
+    restored = ana.post("apply", whole, submit=True, prune=True)
+
+    assert restored["notes"] == [f"This supersedes {pruned['release']}, which asked to change w.b."]
+    assert "superseded" in approve(ben, pruned, expect=409)["detail"]
+    assert live(ana) == {"w.a": "v1", "w.b": "v1"}
+    assert not ana.post("apply", whole, submit=True, prune=True)["changed"]
+
+
+def test_a_later_word_supersedes_a_pending_one_on_the_same_thing(api, ana, ben):
+    api.put("secrets/key", {"value": "the first value"})
+    ana.apply("w", {"a": shell(secrets=["key"])})
+    ship(ana, ben)
+    outdated = [
+        ana.post("tasks/w.a/owner", {"owner": ben.name}),
+        ana.put("calendars/days", {"skip": ["2027-01-01"]}),
+        api.put("secrets/key", {"value": "the second value"}),
+        api.patch("", {"timezone": "Asia/Tokyo"}),
+        ana.post("tasks/w.a/offline"),
+    ]
+    unrelated = [
+        api.patch("", {"params": {"a": "1"}}),
+        ana.put("calendars/other", {"skip": ["2027-01-03"]}),
+    ]
+
+    ana.post("tasks/w.a/owner", {"owner": ana.name})
+    latest = ana.put("calendars/days", {"skip": ["2027-01-02"]})
+    api.put("secrets/key", {"value": "the first value"})
+    api.patch("", {"timezone": "UTC"})
+    ana.apply("w", {"a": shell("echo again", secrets=["key"])})
+    ship(ana, ben)
+
+    for answer in outdated:
+        assert ana.get(f"releases/{answer['release']}")["superseded"]
+    for answer in (*unrelated, latest):
+        approve(ben, answer)

@@ -2,8 +2,9 @@ from pathlib import Path
 from typing import Annotated
 
 from api.cli.declaring import command
+from api.cli.layouts import brief
 from api.cli.options import Description, Regenerate
-from api.cli.session import Session
+from api.cli.session import NO_CHANGE, Session
 
 
 @command
@@ -27,4 +28,6 @@ def apply(
     with definition_in(file) as body:
         answer = cli.send("POST", "apply", body=body, query=options | {"description": description})
     done = "Applied and submitted {name}." if submit else "Applied {name} as a draft."
-    cli.done(answer, done, plan=True)
+    differing = answer["differs_from_production"]
+    idle = f"The drafts match the file, but production differs from it: {brief(differing)}."
+    cli.done(answer, done, plan=True, idle=idle if differing else NO_CHANGE)
