@@ -70,9 +70,13 @@ def _secrets(vault: Vault, assignment: Assignment, sources: tuple[str, ...]) -> 
     values = {name: vault.open(project, name, sealed) for name, sealed in assignment.sealed.items()}
     for name in sources:
         # Drivers print a password by itself too, and only what is listed here is masked.
-        url = urlsplit(values[name])
-        if password := unquote(url.password or "") or dict(parse_qsl(url.query)).get("password"):
+        if password := password_in(values[name]):
             key = f"{name}_password"
             while values.setdefault(key, password) != password:  # a secret has that name
                 key += "_"
     return values
+
+
+def password_in(source_url: str) -> str | None:
+    url = urlsplit(source_url)
+    return unquote(url.password or "") or dict(parse_qsl(url.query)).get("password")

@@ -168,9 +168,9 @@ class Attempt:
         elif code:
             message = f"The task exited with status {code}."
         try:
-            outputs = read_outputs(self._scratch.output_file, self._masker)
+            outputs = read_outputs(self._scratch.output_file, self.job.secrets)
             if self._outcome_file:
-                given, why = read_outcome(self._outcome_file, self._masker)
+                given, why = read_outcome(self._outcome_file, self.job.secrets)
                 outputs, message = outputs | given, why or message
         except BadOutputs as problem:
             return Result("exited", code, {}, message or str(problem))

@@ -1,12 +1,42 @@
-"""Replacing secrets in text, however it is cut into pieces."""
+"""Finding secrets in text, however it is escaped or cut into pieces."""
 
-from collections.abc import Iterable, Iterator
+import html
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
 
 MASK = b"***"
 
-# The lines of a key or certificate are often printed apart. Shorter ones, such as a lone brace,
-# give nothing away and would mask half the log.
-_SHORTEST_SECRET_LINE = 8
+LONG_SECRET_BYTES = 8
+"""Anything shorter, such as `20` or a key's lone brace, turns up in text by chance."""
+
+# As a string's contents, in the languages that programs print. These are often applied twice.
+_BACKSLASH_ESCAPES: tuple[Callable[[str], str], ...] = (
+    str,
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    lambda text: repr(text)[1:-1],
+    lambda text: repr(text + '"')[1:-2],  # in a longer string that holds both kinds of quote
+    lambda text: ascii(text)[1:-1],
+    lambda text: repr(text.encode())[2:-1],
+    lambda text: repr(text.encode() + b'"')[2:-2],
+)
+_OTHER_ESCAPES: tuple[Callable[[str], str], ...] = (
+    quote,
+    quote_plus,
+    lambda text: quote(text, safe=""),
+    html.escape,
+    lambda text: html.escape(text, quote=False),
+    lambda text: text.replace("'", "''"),  # SQL
+    lambda text: text.replace('"', '""'),  # CSV
+    lambda text: text.replace("'", r"'\''"),  # bash's `set -x`
+    lambda text: text.replace("'", "'\"'\"'"),  # shlex.quote
+    lambda text: re.sub(r'["$\\`]', r"\\\g<0>", text),  # bash's `declare -p` and `export`
+    lambda text: re.sub(r"[^\w#%+\-./:=@~]", r"\\\g<0>", text),  # printf %q
+    lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),  # PHP's JSON
+    lambda text: text.encode().decode("latin-1"),  # as a server reads a header
+)
 
 
 class Masker:
@@ -44,12 +74,30 @@ class Masker:
         return b"".join(parts), max(position, stop)
 
 
-def _forms(secret: str) -> Iterator[bytes]:
-    whole = secret.encode(errors="replace").strip()
-    if whole:
-        yield whole
-    lines = (line.strip() for line in whole.splitlines())
-    yield from (line for line in lines if len(line) >= _SHORTEST_SECRET_LINE)
+def is_long(secret: str) -> bool:
+    return len(secret.encode(errors="replace").strip()) >= LONG_SECRET_BYTES
+
+
+def long_secret_in(text: str, secrets: Mapping[str, str]) -> str | None:
+    """The name of one that `text` gives away."""
+    data = text.encode(errors="replace")
+    for name, secret in secrets.items():
+        if is_long(secret) and any(form in data for form in _forms(secret)):
+            return name
+    return None
+
+
+def _forms(secret: str) -> set[bytes]:
+    if not (whole := secret.encode(errors="replace").strip().decode()):
+        return set()
+    if whole.isascii() and whole.isalnum():
+        return {whole.encode()}
+    once = {escape(whole) for escape in _BACKSLASH_ESCAPES}
+    forms = {escape(form) for form in once for escape in _BACKSLASH_ESCAPES}
+    forms.update(escape(whole) for escape in _OTHER_ESCAPES)
+    # The lines of a key or certificate are often printed apart.
+    forms.update(line.strip() for line in whole.split("\n") if is_long(line))
+    return {form.encode() for form in forms}
 
 
 def _spans(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:

@@ -1,11 +1,14 @@
-"""Reading what a task left: `name=value` lines in $FLOWLEDGER_OUTPUT, or a fork's outcome."""
+"""Reading what a task left: the file $FLOWLEDGER_OUTPUT, or a fork's outcome.
 
-import codecs
+An output is passed on exactly as it was written, or the attempt fails.
+"""
+
 import json
 import os
 import stat
+from collections.abc import Iterator, Mapping
 
-from infra.worker.masking import MASK, Masker
+from infra.worker.masking import Masker, long_secret_in
 
 MAX_BYTES = 64 * 1024
 MAX_NAME_LENGTH = 128
@@ -23,32 +26,41 @@ class _BadFile(BadOutputs):
         super().__init__(f"{where} {problem}.")
 
 
-def read_outputs(path: str, masker: Masker) -> dict[str, str]:
-    """A later line replaces an earlier one of the same name."""
+def read_outputs(path: str, secrets: Mapping[str, str]) -> dict[str, str]:
+    """A later output replaces an earlier one of the same name."""
     content = _read(path, MAX_BYTES)
     if len(content) > MAX_BYTES:
         line = content.count(b"\n", 0, MAX_BYTES) + 1
         raise _BadFile(f"goes over the limit of {MAX_BYTES // 1024} KiB in all", line)
-    # Masking comes first, because a secret may span lines.
-    lines = masker.mask(content.removeprefix(codecs.BOM_UTF8)).split(b"\n")
-    return dict(_parse(line, number) for number, line in enumerate(lines, 1) if line.strip())
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _BadFile("is not UTF-8", error.object.count(b"\n", 0, error.start) + 1) from None
+    # In the whole file, since a secret with a line break or a `=` in it would be read as parts.
+    if text and (secret := long_secret_in(text, secrets)):
+        raise _BadFile(_holds(secret))
+    return dict(_parse(text))
 
 
-def read_outcome(path: str, masker: Masker) -> tuple[dict[str, str], str | None]:
-    """The outputs of a type written in Python, which may span lines, and why it failed."""
+def read_outcome(path: str, secrets: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
+    """The outputs of a type written in Python, and why it failed."""
     try:
         outputs, message = json.loads(_read(path, _MAX_OUTCOME_BYTES) or b"[{}, null]")
-        masked = {masker.mask_text(name): masker.mask_text(outputs[name]) for name in outputs}
         if message is not None:
-            message = masker.mask_text(message).replace("\0", "")[:MAX_MESSAGE_LENGTH]
+            message = Masker(secrets.values()).mask_text(message)
+            message = message.replace("\0", "")[:MAX_MESSAGE_LENGTH]
+        return checked_outputs(outputs, secrets), message
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         raise BadOutputs("The task left an outcome that cannot be read.") from None
-    return checked_outputs(masked), message
 
 
-def checked_outputs(outputs: dict[str, str]) -> dict[str, str]:
+def checked_outputs(outputs: dict[str, str], secrets: Mapping[str, str]) -> dict[str, str]:
+    if secret := long_secret_in("\n".join(outputs), secrets):
+        raise BadOutputs(f"An output's name {_holds(secret)}.")
+    has_secret = long_secret_in("\0".join(outputs.values()), secrets)
     for name, value in outputs.items():
-        if problem := _problem(name, value):
+        secret = has_secret and long_secret_in(value, secrets)
+        if problem := _holds(secret) if secret else _problem(name, value):
             raise BadOutputs(f"The output {name[:MAX_NAME_LENGTH]!r} {problem}.")
     size = sum(len(f"{name}={value}\n".encode(errors="replace")) for name, value in outputs.items())
     if size > MAX_BYTES:
@@ -76,21 +88,44 @@ def _read(path: str, limit: int) -> bytes:
         os.close(descriptor)
 
 
-def _parse(line: bytes, number: int) -> tuple[str, str]:
-    try:
-        name, equals, value = line.removesuffix(b"\r").decode().partition("=")
-    except UnicodeDecodeError:
-        raise _BadFile("is not UTF-8", number) from None
-    if not equals:
-        raise _BadFile("is not of the form name=value", number)
-    if problem := _problem(name, value):
-        raise _BadFile(problem, number)
-    return name, value
+def _parse(text: str) -> Iterator[tuple[str, str]]:
+    lines = enumerate(text.split("\n"), 1)
+    for number, line in lines:
+        if not line.strip():
+            continue
+        name, equals, value = line.removesuffix("\r").partition("=")
+        if "<<" in name:
+            name, _, delimiter = line.removesuffix("\r").partition("<<")
+            value = _block(lines, delimiter, number, is_crlf=line.endswith("\r"))
+        elif not equals:
+            remedy = "Put a value of several lines between the lines name<<END and END"
+            raise _BadFile(f"is not of the form name=value. {remedy}", number)
+        if problem := _problem(name, value):
+            raise _BadFile(problem, number)
+        yield name, value
+
+
+def _block(lines: Iterator[tuple[int, str]], delimiter: str, start: int, is_crlf: bool) -> str:
+    """A carriage return is part of the value, unless the block's first line ended in one too."""
+    if not delimiter:
+        raise _BadFile("needs a word after <<, as in name<<END", start)
+    taken: list[str] = []
+    for _, line in lines:
+        if line.removesuffix("\r") == delimiter:
+            return "\n".join(taken)
+        taken.append(line.removesuffix("\r") if is_crlf else line)
+    remedy = "Write the word after << again, on a line of its own"
+    raise _BadFile(f"starts a value that never ends. {remedy}", start)
+
+
+def _holds(secret: str) -> str:
+    return (
+        f"holds the secret {secret}, and outputs are kept for good. Leave it out, and list it "
+        "in the `secrets` or `sources` of the task that needs it"
+    )
 
 
 def _problem(name: str, value: str) -> str | None:
-    if MASK.decode() in name:
-        return "has a secret in its name"
     if not is_name(name):
         return (
             f"needs a name of up to {MAX_NAME_LENGTH} letters, digits and underscores, "

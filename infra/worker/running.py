@@ -52,9 +52,9 @@ class RunningTask:
         return self.job.secrets[source]
 
     def set_outputs(self, outputs: Mapping[str, str]) -> None:
-        """Call it before committing anything, since outputs past the limits fail the task."""
+        """Call it before committing anything, since a secret or too many outputs fail the task."""
         try:
-            self.outputs = checked_outputs(self.outputs | dict(outputs))
+            self.outputs = checked_outputs(self.outputs | dict(outputs), self.job.secrets)
         except BadOutputs as problem:
             raise Failed(str(problem)) from None
 

@@ -3,12 +3,12 @@
 Paths are strings here: `pathlib` would cost a trivial task more than the system calls do.
 """
 
-# ruff: noqa: PTH101, PTH102, PTH103, PTH104, PTH108, PTH114, PTH118, PTH120, PTH208
+# ruff: noqa: PTH102, PTH103, PTH104, PTH106, PTH108, PTH118, PTH120, PTH208
 
 import os
-import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 
 class Folders:
@@ -80,20 +80,54 @@ def remove(path: str) -> None:
     except FileNotFoundError:
         pass
     except OSError:
-        with suppress(OSError, RecursionError):
-            _unlock_folders(path)
-            shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            _remove_tree(path)
 
 
-def _unlock_folders(path: str) -> None:
+def _remove_tree(path: str) -> None:
+    """Each subfolder is first moved up to the top, so that no depth is too much for the stack,
+    the length of a path or the number of open files."""
+    with _opened(path) as top:
+        pending = _empty(top, top)
+        while pending:
+            with suppress(OSError):
+                with _opened(name := pending.pop(), top) as folder:
+                    pending += _empty(folder, top)
+                os.rmdir(name, dir_fd=top)
+    os.rmdir(path)
+
+
+def _empty(folder: int, top: int) -> list[str]:
+    """Returns the names that its subfolders now have in `top`."""
+    moved = []
+    for entry in list(os.scandir(folder)):
+        with suppress(OSError):
+            if entry.is_dir(follow_symlinks=False):
+                _unlock(entry.name, folder)
+                os.rename(
+                    entry.name, name := os.urandom(8).hex(), src_dir_fd=folder, dst_dir_fd=top
+                )
+                moved.append(name)
+            else:
+                os.unlink(entry.name, dir_fd=folder)
+    return moved
+
+
+@contextmanager
+def _opened(name: str, parent: int | None = None) -> Iterator[int]:
+    _unlock(name, parent)
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _unlock(name: str, parent: int | None) -> None:
     """Build tools leave read-only folders behind, which nothing can be removed from."""
-    if os.path.islink(path):
-        return
-    os.chmod(path, 0o700)
-    with os.scandir(path) as entries:
-        subfolders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-    for subfolder in subfolders:
-        _unlock_folders(subfolder)
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
+        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
 
 
 def _write(path: str, content: bytes) -> None:

@@ -130,3 +130,17 @@ def test_a_secret_in_use_stays_and_debug_runs_get_only_development_ones(api):
 
     api.put("secrets/KEY", {"value": "first value", "development": True})
     assert api.finished(api.post("tasks/w.a/debug")["id"])["state"] == "succeeded"
+
+
+def test_outputs_arrive_unaltered_beside_a_short_secret(api):
+    api.put("secrets/PIN", {"value": "20"})
+    code = (
+        """printf 'n=12005\\nrows<<END\\na=1\\n\\nb\\nEND\\n' >> "$FLOWLEDGER_OUTPUT"; echo $PIN"""
+    )
+    inputs = {"n": "a.n", "rows": "a.rows"}
+    echo = shell('echo "${n}/${rows}"', after=["a"], inputs=inputs)
+    api.apply("w", {"a": shell(code, secrets=["PIN"]), "b": echo})
+
+    api.run("w")
+
+    assert (api.log("w.a"), api.log("w.b")) == ("***\n", "12005/a=1\n\nb\n")

@@ -30,7 +30,7 @@ async def test_it_has_a_tasks_surroundings_and_results(tmp_path, templates):
 task.set_outputs({{'o': 'x\\n' + os.environ['S']}})"""
         options = {"env": {"a": "1"}, "secrets": {"S": "hunter2"}, "files": {"f": b""}, "cpu": 1}
         run = Run(worker, code, **options, **FORKED)
-        assert await run == Result("exited", 0, {"o": "x\n***"}, None)
+        assert await run == Result("exited", 0, {"o": "x\nhunter2"}, None)
         assert run.log.endswith("\n1 ['f'] [] *** 1 b''\n")
         assert (await log_of(worker, "print('S' in os.environ)", **FORKED)).endswith("False\n")
 
@@ -39,9 +39,11 @@ task.set_outputs({{'o': 'x\\n' + os.environ['S']}})"""
             ("1 / 0", 1, "ZeroDivisionError: division by zero"),
             ("require('absent', 'more')", 1, "uv tool install '.[more]'"),
             ("task.set_outputs({'a b': ''})", 1, "The output 'a b' needs a name"),
+            ("task.set_outputs({'a': os.environ['L']})", 1, "'a' holds the secret L,"),
+            ("task.set_outputs({os.environ['L']: ''})", 1, "name holds the secret L,"),
             ("os.kill(os.getpid(), 9)", 137, "ended by signal 9"),
         ]:
-            result = await Run(worker, code, secrets={"S": "hunter2"}, **FORKED)
+            result = await Run(worker, code, secrets={"S": "hunter2", "L": "long_one"}, **FORKED)
             assert result.exit_code == status and message in result.message
         hog = Run(worker, "x = b'x' * 2**27; time.sleep(60)", memory=2**26, **FORKED)
         assert "memory limit" in (await hog).message

@@ -5,7 +5,6 @@ from urllib.parse import parse_qs, quote
 
 import pytest
 
-from infra.task_types.http.requests import masker_of
 from tests.support.clock import eventually
 from tests.task_types.running import failure, kill, outputs, run, start, submit
 
@@ -116,7 +115,8 @@ def test_a_secret_is_masked_however_it_comes_back(project, app):
     result = run(project, http(app.url + "/?key=${token}"))
     assert "answered with 403" in result.message
     assert "s3cr3t" not in str(result) + str(project.events())
-    assert outputs(project, http(app.url, expect=403, outputs={"url": "url"}))["url"] == "***"
+    keeping = http(app.url, expect=403, outputs={"url": "url"})
+    assert "'url' holds the secret token" in failure(project, keeping)
 
 
 def test_no_answer_and_a_kill(project, app):
@@ -143,7 +143,3 @@ def test_an_answer_keeps_its_digits_and_is_read_in_its_charset(project, app):
     found = outputs(project, http(app.url, outputs=wanted))
 
     assert [found[name] for name in wanted] == ["12345678901234567.89", "true", "数据"]
-
-
-def test_a_secret_is_masked_as_a_server_reads_it_from_a_header():
-    assert masker_of(["sécret"]).mask_text("bad key sÃ©cret") == "bad key ***"

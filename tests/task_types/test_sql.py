@@ -156,14 +156,17 @@ def test_only_a_debug_run_shows_rows_and_no_secret_is_in_them(warehouse_on):
     warehouse, secret = warehouse_on("sqlite"), "hunter2-" * 20
     warehouse.api.put("secrets/token", {"value": secret, "development": True})
     script = """with recursive r(n) as (select 1 union all select n + 1 from r where n < 250)
-                select n, 'row ' || n || char(10) as label, :token as t, null as z from r"""
+                select n, 'row ' || n || char(10) as label, :token as t, null as z from r;
+                select 1 as done"""
     debugged = warehouse.run(script, verb="debug", secrets=["token"])
     assert (
         "n    label      t    z\n---  ---------  ---  ----\n1    row 1\\n    ***  NULL"
         in debugged.log
     )
     assert "The first 100 of 250 rows" in debugged.log and "hunter2" not in debugged.log
-    assert debugged.outputs["t"] == "***"
+    assert (
+        "holds the secret token" in warehouse.run("select :token as t", secrets=["token"]).message
+    )
     assert "row 1" not in warehouse.run(script, secrets=["token"]).log
 
 

@@ -11,7 +11,7 @@ from domain.kernel.redaction import redacted
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.task_types.http import Http, Poll
 from infra.databases.values import from_json, text_of
-from infra.task_types.http.requests import body_of, filled, headers_of, masker_of, url_of
+from infra.task_types.http.requests import body_of, filled, headers_of, url_of
 from infra.worker.running import Failed, RunningTask
 
 LONGEST_ANSWER = 8 * 2**20
@@ -65,7 +65,7 @@ class _Caller:
     def __init__(self, task: RunningTask, call: Http, client: httpx.Client) -> None:
         self._task, self._call, self._client = task, call, client
         self._secrets = task.job.secrets.keys()
-        self._masked = masker_of(task.job.secrets.values()).mask_text
+        self._masked = task.masked
         self._headers = headers_of(call, task.values)
 
     def call(self) -> None:
@@ -146,7 +146,7 @@ class _Caller:
             if (value := answer.find(expression)) is None:
                 raise self._failure(f"The output {name} is {expression}, which is not in", answer)
             outputs[name] = text_of(value)
-        self._task.set_outputs({name: self._masked(outputs[name]) for name in outputs})
+        self._task.set_outputs(outputs)
         return outputs
 
     def _failure(self, opening: str, answer: Answer) -> Failed:

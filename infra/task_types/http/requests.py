@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from html import escape
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 import httpx
 
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.task_types.http import Http, with_texts
-from infra.worker.masking import Masker
 from infra.worker.running import Failed
 
 _BEFORE_THE_PATH = re.compile(r"([a-z]+://)?[^/?#]*", re.I)
@@ -21,13 +20,6 @@ _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false|null")
 
 def filled(text: str, values: Mapping[str, str], encode: Callable[[str], str] = str) -> str:
     return PLACEHOLDER.sub(lambda it: encode(values[it[1]]) if it[1] in values else it[0], text)
-
-
-def masker_of(secrets: Collection[str]) -> Masker:
-    """An answer may repeat a secret the way that we sent it."""
-    forms = (str, _in_url, quote_plus, escape, lambda text: json.dumps(text)[1:-1])
-    as_headers = [secret.encode().decode("latin-1") for secret in secrets]  # as servers read them
-    return Masker({form(secret) for secret in (*secrets, *as_headers) for form in forms})
 
 
 def url_of(template: str, values: Mapping[str, str], secrets: Collection[str]) -> httpx.URL:

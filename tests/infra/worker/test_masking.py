@@ -1,3 +1,10 @@
+import html
+import json
+import shlex
+import subprocess
+from urllib.parse import quote
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -40,3 +47,27 @@ def test_the_lines_of_a_long_secret_are_masked_apart():
 
 def test_an_empty_secret_masks_nothing():
     assert streamed(["", " "], [b"a b"]) == b"a b"
+
+
+def in_bash(code):
+    def printed(text):
+        command = ["bash", "-c", f"exec 2>&1; {code}", "bash", text]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
+    return printed
+
+
+@pytest.mark.parametrize("secret", ["left'right", 'left"right', "left\\'\" $&</right"])
+def test_a_secret_is_masked_as_programs_escape_it(secret):
+    shell = map(in_bash, ['set -x; : "$1"', 'printf %q "$1"', "v=$1; declare -p v"])
+    for escape in (repr, json.dumps, shlex.quote, quote, html.escape, *shell):
+        for text in (secret, f"a {secret} \"b\" 'c'"):
+            shown = Masker([secret]).mask_text(escape(text))
+            assert "***" in shown and "left" not in shown and "right" not in shown
+
+
+def test_escapes_beyond_ascii_and_within_escapes_are_masked():
+    secret = 'sé"cret\n1'
+    for text in (ascii(secret), repr(secret.encode()), repr(json.dumps(secret))):
+        assert "cret" not in Masker([secret]).mask_text(text)
+    assert Masker(["sécret"]).mask_text("bad key sÃ©cret") == "bad key ***"

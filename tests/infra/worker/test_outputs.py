@@ -2,7 +2,6 @@ import os
 
 import pytest
 
-from infra.worker.masking import Masker
 from infra.worker.outputs import MAX_BYTES, BadOutputs, read_outputs
 
 
@@ -12,7 +11,7 @@ def file(tmp_path):
 
 
 def read(file):
-    return read_outputs(str(file), Masker(["hunter2", "two\nlines"]))
+    return read_outputs(str(file), {"PIN": "20", "KEY": 'hunter"2', "PAIR": "a=one\nb=two"})
 
 
 @pytest.mark.parametrize(
@@ -22,7 +21,11 @@ def read(file):
         ("\ufeffa=1\r\n\r\n  \nb=x=y ", {"a": "1", "b": "x=y "}),
         ("a=1\na=2\nempty=\n", {"a": "2", "empty": ""}),
         ("行数=4\u20282", {"行数": "4\u20282"}),
-        ("url=db://ana:hunter2@host\nkey=two\nlines", {"url": "db://ana:***@host", "key": "***"}),
+        ("n=12005\nn20=20", {"n": "12005", "n20": "20"}),
+        ("a<<END\nx=1\n\n END\nb<<END\nEND\nc=2", {"a": "x=1\n\n END\nb<<END", "c": "2"}),
+        ("a<<x==\nx==\nb=1<<2\nc<<.\n\n\n.", {"a": "", "b": "1<<2", "c": "\n"}),
+        ("\ufeffa<<END\r\n1\r\n2\r\nEND\r\n", {"a": "1\n2"}),
+        ("a<<END\n1\r\n2\r\nEND\n", {"a": "1\r\n2\r"}),
     ],
 )
 def test_outputs_are_read(file, content, outputs):
@@ -37,7 +40,9 @@ def test_outputs_are_read(file, content, outputs):
         (b"=1", "needs a name"),
         (b"row count=1", "needs a name"),
         (b"n" * 129 + b"=1", "needs a name"),
-        (b"hunter2=1", "has a secret in its name"),
+        (b"a<<END\n1END", "starts a value that never ends"),
+        (b"a<<\n\n", "needs a word after <<"),
+        (b"a b<<END\nEND", "needs a name"),
         (b"a=\xff", "is not UTF-8"),
         (b"a=\0", "holds a NUL"),
         pytest.param(b"a=" + b"x" * MAX_BYTES, "goes over the limit of 64 KiB", id="too large"),
@@ -54,3 +59,13 @@ def test_only_a_regular_file_is_read(file, make):
     make(file)
     with pytest.raises(BadOutputs, match="not a readable, regular file"):
         read(file)
+
+
+@pytest.mark.parametrize(
+    "content", ['url=db://ana:hunter"2@host', r'a={"key": "hunter\"2"}', "a=one\nb=two"]
+)
+def test_a_long_secret_is_refused_and_not_repeated(file, content):
+    file.write_text(content)
+    with pytest.raises(BadOutputs, match=r"holds the secret (KEY|PAIR),") as refusal:
+        read(file)
+    assert "hunter" not in str(refusal.value)

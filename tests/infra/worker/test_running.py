@@ -22,8 +22,9 @@ async def test_a_result_tells_how_the_task_exited():
         assert await Run(worker, "kill -KILL $$") == Result(
             "exited", 137, {}, "The task was ended by signal 9 (Killed)."
         )
+        remedy = "Put a value of several lines between the lines name<<END and END."
         assert await Run(worker, 'echo 42 > "$FLOWLEDGER_OUTPUT"') == Result(
-            "exited", 0, {}, "Line 1 of $FLOWLEDGER_OUTPUT is not of the form name=value."
+            "exited", 0, {}, f"Line 1 of $FLOWLEDGER_OUTPUT is not of the form name=value. {remedy}"
         )
 
 
@@ -62,7 +63,14 @@ async def test_a_task_inherits_nothing_of_the_servers(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "mess", ["true", "mkdir -p a/b; touch a/b/c; chmod 0 a/b a", "chmod 500 .", 'rmdir "$PWD"']
+    "mess",
+    [
+        "true",
+        "mkdir -p a/b; touch a/b/c; chmod 0 a/b a",
+        "chmod 500 .",
+        'rmdir "$PWD"',
+        pytest.param("mkdir -p $(printf 'deep/%.0s' {1..3000})", id="3,000 deep"),
+    ],
 )
 @in_event_loop
 async def test_each_attempt_has_an_empty_folder_that_is_removed(mess):
@@ -72,6 +80,14 @@ async def test_each_attempt_has_an_empty_folder_that_is_removed(mess):
         assert not list(folder.parent.glob("*.sh"))
         assert await log_of(worker, "ls -A; stat -c %a .") == "700\n"
     assert not folder.parent.parent.exists()
+
+
+@in_event_loop
+async def test_removing_a_folder_follows_no_link(tmp_path):
+    (tmp_path / "kept").touch()
+    async with LocalWorker([]) as worker:
+        await log_of(worker, f"mkdir a; ln -s {tmp_path} link; ln -s {tmp_path} a/link")
+    assert (tmp_path / "kept").exists()
 
 
 @in_event_loop
@@ -104,7 +120,7 @@ async def test_the_log_is_live_and_masked_across_writes(tmp_path):
     async with LocalWorker([]) as worker:
         run = await Run(worker, code, secrets={"KEY": "hunter2"}).printed("key: ")
         (tmp_path / "go").touch()
-        assert (await run).outputs == {"key": "***"}
+        assert (await run).outputs == {"key": "hunter2"}  # too short to tell from chance
         assert run.log == "key: ***\n"
 
 
