@@ -12,6 +12,7 @@ from domain.releases.release import Release, ReleaseApproved
 from domain.tasks.events import TaskOwnerChanged, TaskReleased, TaskTakenOffline
 from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import WorkflowDeleted, WorkflowOwnersChanged, WorkflowReleased
+from projections.operations import workflow_id_of
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
 
@@ -24,6 +25,7 @@ CHANGES = Projection(
         "type": "text",
         "kind": "text",
         "subject": ID,
+        "workflow_id": ID,
         "name": "text",
         "version": ID,
         "previous_version": "text",
@@ -35,7 +37,7 @@ CHANGES = Projection(
         "after": "json",
     },
     key=["position"],
-    indexes=["(project, position)", "(subject, position)"],
+    indexes=["(project, position)", "(subject, position)", "(workflow_id, position)"],
     rows="append",
     version=2,
 )
@@ -73,6 +75,7 @@ def production_change(change: Change[Aggregate]) -> Iterator[Row]:
             "type": event.event_type,
             "kind": state.stream_kind,
             "subject": fact.subject,
+            "workflow_id": workflow_id_of(state),
             "name": state.label,
             "version": live_version(state),
             "previous_version": live_version(change.before),

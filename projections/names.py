@@ -1,6 +1,6 @@
 """Which task, workflow, calendar, trigger or credential held a name at any moment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from domain.kernel.aggregates import Aggregate, Change
@@ -20,6 +20,7 @@ NAMES = Projection(
     rows="append",
     version=3,
 )
+NAMED_KINDS = ("calendar", "project", "secret", "source", "task", "trigger", "workflow")
 BY_NAME = Keyset(NAMES, "kind, name")
 
 
@@ -43,6 +44,11 @@ def last_named(
                AND position <= %s ORDER BY position DESC LIMIT 1"""
     row = connection.execute(query, [project, kind.stream_kind, name, position]).fetchone()
     return row["id"] if row else None
+
+
+def ever_named(connection: Connection, project: str, kinds: Sequence[str], name: str) -> list[str]:
+    query = "SELECT DISTINCT id FROM names WHERE project = %s AND kind = ANY(%s) AND name = %s"
+    return [row["id"] for row in connection.execute(query, [project, list(kinds), name])]
 
 
 def last_holders(

@@ -3,7 +3,7 @@
 It has a row for every event, so it is also the index by which the feed is filtered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -79,7 +79,6 @@ def operation(change: Change[Aggregate]) -> Iterator[Row]:
     if isinstance(event := fact.event, VersionDescribed | WorkflowVersionDescribed):
         name = f"{event.version}.description"  # no state holds those of old versions
         before[name], after[name] = _shown(event.previous), _shown(event.description)
-    workflow_id = state.workflow_id if isinstance(state, Task) else None
     yield {
         "position": fact.position,
         "time": fact.time,
@@ -93,9 +92,21 @@ def operation(change: Change[Aggregate]) -> Iterator[Row]:
         "batch": fact.correlation_id,
         "before": before,
         "after": after,
-        "workflow_id": state.id if isinstance(state, Workflow) else workflow_id,
+        "workflow_id": workflow_id_of(state),
         "stripe": stripe_of(fact.project, fact.actor, fact.event.event_type),
     }
+
+
+def workflow_id_of(state: Aggregate) -> str | None:
+    if isinstance(state, Task):
+        return state.workflow_id
+    return state.id if isinstance(state, Workflow) else None
+
+
+def concerning(ids: Sequence[str]) -> Where:
+    """The rows about any of these. Those of a workflow include its tasks'."""
+    columns = ("workflow_id" if id.startswith(Workflow.stream_kind) else "subject" for id in ids)
+    return Where().add(" OR ".join(f"{column} = %s" for column in columns), *ids)
 
 
 def differences(old: Aggregate | None, new: Aggregate) -> tuple[Row, Row]:
@@ -127,19 +138,18 @@ def _shown(value: object) -> object:
 def operations(
     connection: Connection,
     selection: Selection,
-    about: dict[str, str],
+    about: Where,
     period: tuple[int, int | None],
     newest: bool,
     paging: Paging,
 ) -> Page[Any]:
-    """`about` narrows them to one `subject`, `workflow_id` or `batch`."""
+    """`about` may narrow them by `subject`, `workflow_id` or `batch`."""
     after, last = period[0], LAST_POSITION if period[1] is None else period[1]
     if (seen := paging.number) is not None:
         after, last = (after, min(last, seen - 1)) if newest else (max(after, seen), last)
-    if about:
+    if about.values:
         where = matching(selection).add("position > %s AND position <= %s", after, last)
-        for column, value in about.items():
-            where.add(f"{column} = %s", value)
+        where.add(str(about), *about.values)
     else:
         where = first_matching(selection, paging.limit + 1, after, last, newest)
     columns, order = ", ".join(OperationView.model_fields), "position" + " DESC" * newest

@@ -1,7 +1,7 @@
 """Finding what a query is about, now or at a past moment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar
@@ -14,11 +14,9 @@ from domain.kernel.errors import Invalid, NotFound, Problem
 from domain.kernel.names import is_id, normalized
 from domain.projects.project import project_id
 from domain.schedules.spelling import local_instant, read_date_or_time
-from domain.tasks.task import Task
-from domain.workflows.workflow import Workflow
 from infra.audit.past import past_reader
-from projections.names import last_named
-from projections.operations import position_at
+from projections.names import NAMED_KINDS, ever_named
+from projections.operations import concerning, position_at
 from projections.paging import Where
 from projections.projects import PROJECTS
 from projections.tables import Row
@@ -27,7 +25,7 @@ from projections.views import Listing
 A = TypeVar("A", bound=Aggregate)
 
 _TICK = timedelta(microseconds=1)
-_FRACTION = re.compile(r":[0-9]{2}\.([0-9]+)")
+_SECONDS = re.compile(r"[0-9]:[0-9]{2}:[0-9]{2}(?:\.([0-9]+))?")
 
 
 class Period(NamedTuple):
@@ -47,39 +45,53 @@ def current(query: Query, listing: Listing, name: str, or_deleted: bool = False)
     raise NotFound(f"There is no {listing.noun} {name!r} in {query.project}.")
 
 
-def subject_id(query: Query, subject: str | None) -> str | None:
+def about(query: Query, subject: str | None) -> Where:
+    """An id means that thing alone, and a name all that ever had it."""
+    local = normalized(subject or "")
+    is_exact = is_id(local) or local == INSTALLATION or local.partition(":")[0] in AGGREGATE_KINDS
+    if is_exact or not local:
+        return Where(subject=local or None)
+    if not query.project:
+        raise NotFound(f"Nothing was ever named {subject!r} outside a project. Give an id.")
+    return _ever_named(query, NAMED_KINDS, local, "thing")
+
+
+def about_one(query: Query, listing: Listing, name: str) -> Where:
+    """Like `about`, for a route of one kind of thing."""
+    if is_id(name):
+        return concerning([current(query, listing, name, or_deleted=True)["id"]])
+    return _ever_named(query, [listing.noun], name, listing.noun)
+
+
+def _ever_named(query: Query, kinds: Sequence[str], name: str, noun: str) -> Where:
     """A name that nothing ever had is refused, since an empty history would read as a clean one."""
-    if not subject:
-        return None
-    local = normalized(subject)
-    if is_id(local) or local == INSTALLATION or local.partition(":")[0] in AGGREGATE_KINDS:
-        return local
-    local, head = local.removeprefix(f"{query.project}:"), query.reads.ledger.head()
-    for kind in (Task, Workflow):
-        if id := last_named(query.connection, query.project, kind, local, head):
-            return id
-    where = f"in {query.project}" if query.project else "outside a project. Give an id"
-    raise NotFound(f"No task or workflow was ever named {subject!r} {where}.")
+    local = normalized(name).removeprefix(f"{query.project}:")
+    if ids := ever_named(query.connection, query.project, kinds, local):
+        return concerning(ids)
+    raise NotFound(f"No {noun} was ever named {name!r} in {query.project}.")
 
 
-def as_of(query: Query, kind: type[A], name: str, moment: str) -> A:
+def as_of(query: Query, kind: type[A], name: str, moment: str, or_deleted: bool = False) -> A:
+    """As `current` would have found it then."""
     position, local = position_of(query, moment), normalized(name).removeprefix(f"{query.project}:")
-    id = (
-        local
-        if is_id(local)
-        else last_named(query.connection, query.project, kind, local, position)
-    )
-    state = query.reads.ledger.state_at(id, position) if id else None
-    is_it = state and state.scope == query.project and local in (state.id, state.label)
-    if is_it and isinstance(state, kind) and not getattr(state, "deleted", False):
-        return state
+    connection, project = query.connection, query.project
+    ids = [local] if is_id(local) else ever_named(connection, project, [kind.stream_kind], local)
+    holders = [
+        (not vars(state).get("deleted"), state.id, state)
+        for state in query.reads.ledger.states_at(ids, position).values()
+        if isinstance(state, kind) and state.scope == project and local in (state.id, state.label)
+    ]
+    if holders:
+        exists, _, state = max(holders)
+        if exists or or_deleted:
+            return state
     raise NotFound(f"There was no {kind.stream_kind} {name!r} in {query.project} as of {moment}.")
 
 
 def position_of(query: Query, moment: str, field: str = "as_of") -> int:
-    """That of the last event at or before a time or a position."""
+    """That of the last event at or before a time or a position. For `to`, see `_instant_as`."""
     if not _is_position(moment):
-        return position_at(query.connection, exact_instant(query, moment, field))
+        return position_at(query.connection, _instant_as(query, moment, field))
     if len(moment) > 18 or int(moment) > query.reads.ledger.head():
         message = f"The ledger has not reached position {moment}. For a date, write 2027-01-31."
         raise Invalid(Problem(message, (field,)))
@@ -103,12 +115,19 @@ def period(query: Query, since: str | None, until: str | None) -> Period:
 
 
 def _edge(query: Query, text: str, field: str) -> int | datetime:
-    if _is_position(text):
-        return position_of(query, text, field)
-    moment = exact_instant(query, text, field)
-    if field == "to" and not isinstance(day := read_date_or_time(text), datetime):
+    return (position_of if _is_position(text) else _instant_as)(query, text, field)
+
+
+def _instant_as(query: Query, text: str, field: str) -> datetime:
+    """The start of the day, minute or second that was written, or as a `to` its end."""
+    start = exact_instant(query, text, field)
+    if field != "to":
+        return start
+    if not isinstance(day := read_date_or_time(text), datetime):
         return instant(query, str(day + timedelta(days=1)), field) - _TICK
-    return moment
+    seconds = _SECONDS.search(text)
+    length = 10 ** -len(seconds[1] or "") if seconds else 60
+    return start + max(timedelta(seconds=length), _TICK) - _TICK
 
 
 def _is_position(text: str) -> bool:
@@ -117,8 +136,8 @@ def _is_position(text: str) -> bool:
 
 def exact_instant(query: Query, text: str, field: str) -> datetime:
     """Schedules count whole seconds, but events are microseconds apart."""
-    fraction = _FRACTION.search(text)
-    microseconds = int(fraction[1][:6].ljust(6, "0")) if fraction else 0
+    seconds = _SECONDS.search(text)
+    microseconds = int((seconds[1] or "")[:6].ljust(6, "0")) if seconds else 0
     return instant(query, text, field) + microseconds * _TICK
 
 

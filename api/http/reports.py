@@ -25,10 +25,12 @@ Format = Annotated[
 ]
 Since = Annotated[str | None, fastapi.Query(alias="from", description="A time or a position.")]
 Until = Annotated[
-    str | None, fastapi.Query(alias="to", description="Included, as is all of a date.")
+    str | None,
+    fastapi.Query(alias="to", description="Included, with all of its day, minute or second."),
 ]
 Subject = Annotated[
-    str | None, fastapi.Query(description="An id or, in a project, a task's or workflow's name.")
+    str | None,
+    fastapi.Query(description="An id or, in a project, a name. A workflow's covers its tasks."),
 ]
 
 Pager = Callable[[Query, Paging], Page[Any]]

@@ -6,21 +6,19 @@ from typing import Annotated, Any, NamedTuple
 import fastapi
 
 from api.http.calls import Call, Query
-from api.http.finding import current, period, subject_id
-from api.http.inputs import Order
+from api.http.finding import about, about_one, current, period, position_of
+from api.http.inputs import AsOf, Order
 from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
 from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
 from projections.batches import BATCHES
 from projections.operations import OperationView, operations
-from projections.paging import Page, Paging
+from projections.paging import Page, Paging, Where
 from projections.tasks import TASKS
 from projections.workflows import WORKFLOWS
 
 routes = Routes("History")
-
-About = dict[str, str | None]
 
 
 class Filters(NamedTuple):
@@ -29,6 +27,7 @@ class Filters(NamedTuple):
     batch: str | None
     since: str | None
     until: str | None
+    as_of: str | None
     format: Format
 
 
@@ -38,10 +37,11 @@ async def _filters(
     batch: str | None = None,
     since: Since = None,
     until: Until = None,
+    as_of: AsOf = None,
     format: Format = "json",
 ) -> Filters:
     """A coroutine, since FastAPI would run anything else in a thread."""
-    return Filters(actor, type, batch, since, until, format)
+    return Filters(actor, type, batch, since, until, as_of, format)
 
 
 Filtered = Annotated[Filters, fastapi.Depends(_filters)]
@@ -52,36 +52,27 @@ Filtered = Annotated[Filters, fastapi.Depends(_filters)]
 async def operation_log(
     call: Call, paging: Paging, filters: Filtered, subject: Subject = None, order: Order = "newest"
 ) -> Any:
-    def about(query: Query) -> About:
-        return {"subject": subject_id(query, subject)}
-
-    return await _log(call, about, filters, order, paging)
+    return await _log(call, lambda query: about(query, subject), filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/tasks/{{task}}/history", Page[OperationView], brief=True)
 async def task_history(
     call: Call, task: str, paging: Paging, filters: Filtered, order: Order = "oldest"
 ) -> Any:
-    def about(query: Query) -> About:
-        return {"subject": current(query, TASKS, task, or_deleted=True)["id"]}
-
-    return await _log(call, about, filters, order, paging)
+    """By a name, that of every task that has had it."""
+    return await _log(call, lambda query: about_one(query, TASKS, task), filters, order, paging)
 
 
 @routes.query(f"{PROJECT}/workflows/{{workflow}}/history", Page[OperationView], brief=True)
 async def workflow_history(
     call: Call, workflow: str, paging: Paging, filters: Filtered, order: Order = "oldest"
 ) -> Any:
-    """Its own, and that of its tasks."""
-
-    def about(query: Query) -> About:
-        return {"workflow_id": current(query, WORKFLOWS, workflow, or_deleted=True)["id"]}
-
-    return await _log(call, about, filters, order, paging)
+    """Its own, and that of its tasks. By a name, that of every workflow that has had it."""
+    return await _log(call, lambda q: about_one(q, WORKFLOWS, workflow), filters, order, paging)
 
 
 async def _log(
-    call: Call, about: Callable[[Query], About], filters: Filters, order: Order, paging: Paging
+    call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
 ) -> Any:
     def read(query: Query, paging: Paging) -> Page[Any]:
         projects = [query.project] if query.project else query.viewer.readable_projects
@@ -90,9 +81,12 @@ async def _log(
             types_matching(filters.type),
             normalized(filters.actor) if filters.actor else None,
         )
-        named = about(query) | {"batch": _command_of(query, filters.batch)}
-        narrowed = {column: id for column, id in named.items() if id is not None}
-        ends = period(query, filters.since, filters.until)[:2]
+        narrowed = scope(query).given("batch = %s", _command_of(query, filters.batch))
+        after, last, _ = period(query, filters.since, filters.until)
+        if filters.as_of:
+            known = position_of(query, filters.as_of)
+            last = known if last is None else min(last, known)
+        ends = (after, last)
         return operations(query.connection, selection, narrowed, ends, order == "newest", paging)
 
     return await report(call, filters.format, paging, OperationView, read)

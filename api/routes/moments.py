@@ -1,29 +1,34 @@
 """A whole project's production at any moment, and the difference between two."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Any, Literal, get_args
 
 import fastapi
 
 from api.http.calls import Call, Query
-from api.http.finding import position_of, subject_id
+from api.http.finding import about, position_of
 from api.http.inputs import AsOf
 from api.http.reports import Format, Subject, report
 from api.http.routing import PROJECT, Routes
-from commands.audit.comparing import compare
+from commands.audit.comparing import code_of_subtasks, compare, with_code
+from commands.work import Reader
 from domain.audit.production import BESIDE_PRODUCTION, in_production, live_version
+from domain.kernel.aggregates import Aggregate
 from domain.kernel.events import EVENT_TYPES
 from domain.kernel.model import Model
-from domain.tasks.diffs import PropertyChange
+from domain.tasks.diffs import PropertyChange, Snapshot
+from domain.tasks.task import Task
 from projections.names import BY_NAME, last_holders
-from projections.paging import Keyset, Page, Paging, Where
+from projections.paging import Keyset, Page, Paging
 from projections.tables import Row
 from projections.touched import BY_SUBJECT, touched
 
 routes = Routes("History", PROJECT)
 
 Kind = Literal["calendar", "project", "secret", "source", "task", "trigger", "workflow"]
+
+_TO = "Its end, if it is a day, a minute or a second. Default: now."
 
 
 class Part(Model):
@@ -32,6 +37,9 @@ class Part(Model):
     id: str
     version: str | None
     values: dict[str, Any]
+    """A task's `code` is its script's, if it runs one."""
+    subtasks: dict[str, str]
+    """The code of each, by its path."""
 
 
 class PartChange(Model):
@@ -59,12 +67,15 @@ async def production(
     position = await call.query(lambda query: _position(query, as_of, "as_of"))
 
     def read(query: Query, paging: Paging) -> Page[Any]:
-        def parts(rows: list[Row]) -> Iterator[tuple[Row, Part]]:
+        def parts(rows: list[Row]) -> list[tuple[Row, Part]]:
             states = query.reads.ledger.states_at([row["id"] for row in rows], position)
-            for row in rows:
-                state = states[row["id"]]
-                if state.label == row["name"] and (values := in_production(state)):
-                    yield row, Part(**row, version=live_version(state), values=values)
+            with query.reader() as reader:
+                named = ((row, states[row["id"]]) for row in rows)
+                return [
+                    (row, _part(reader, row, state, values))
+                    for row, state in named
+                    if state.label == row["name"] and (values := in_production(state))
+                ]
 
         def candidates(paging: Paging) -> Page[Any]:
             return last_holders(query.connection, query.project, kind, position, paging)
@@ -79,7 +90,7 @@ async def production_difference(
     call: Call,
     paging: Paging,
     since: Annotated[str, fastapi.Query(alias="from", description="A time or a position.")],
-    until: Annotated[str | None, fastapi.Query(alias="to", description="Default: now.")] = None,
+    until: Annotated[str | None, fastapi.Query(alias="to", description=_TO)] = None,
     subject: Subject = None,
     format: Format = "json",
 ) -> Any:
@@ -90,12 +101,20 @@ async def production_difference(
 
     def read(query: Query, paging: Paging) -> Page[Any]:
         def candidates(paging: Paging) -> Page[Any]:
-            scope = Where(project=query.project, subject=subject_id(query, subject))
+            scope = about(query, subject).add("project = %s", query.project)
             return touched(query.connection, scope, types, (min(ends), max(ends)), paging)
 
         return _sifted(candidates, BY_SUBJECT, partial(_differences, query, *ends), paging)
 
     return await report(call, format, paging, PartChange, read)
+
+
+def _part(reader: Reader, row: Row, state: Aggregate, values: Snapshot) -> Part:
+    subtasks = (
+        code_of_subtasks(reader, state.live) if isinstance(state, Task) and state.live else {}
+    )
+    shown = {"version": live_version(state), "values": with_code(reader, values)}
+    return Part(**row, **shown, subtasks=subtasks)
 
 
 def _differences(

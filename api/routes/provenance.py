@@ -29,11 +29,11 @@ def task_blame(
     limit: Annotated[int, fastapi.Query(ge=1, le=1000)] = 1000,
     cursor: str | None = None,
 ) -> Page[Any]:
-    """Who wrote each line of its code, and when. For a deleted task, give `as_of`."""
+    """Who wrote each line of its code, and when. It outlives deletion."""
     if as_of is None:
-        id = finding.current(query, TASKS, task)["id"]
+        id = finding.current(query, TASKS, task, or_deleted=True)["id"]
     else:
-        id = finding.as_of(query, Task, task, as_of).id
+        id = finding.as_of(query, Task, task, as_of, or_deleted=True).id
     with finding.reader_at(query, as_of) as reader:
         state = reader.load(Task, id)
         if view == "production" and not state.live:

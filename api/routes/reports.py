@@ -8,7 +8,7 @@ from typing import Any, Literal
 import orjson
 
 from api.http.calls import Call, Query
-from api.http.finding import period, subject_id
+from api.http.finding import about, period
 from api.http.inputs import Order, by_position
 from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
@@ -69,7 +69,7 @@ async def change_report(
     """Every change to production: versions, owners, settings, calendars, triggers, credentials."""
 
     def read(query: Query, paging: Paging) -> Page[Any]:
-        where = Where(project=query.project or None, subject=subject_id(query, subject))
+        where = about(query, subject).given("project = %s", query.project or None)
         where.given("project = ANY(%s)", query.viewer.readable_projects)
         period(query, since, until).narrow(where.add(FLAGGED) if flagged else where)
         page = changes(query.connection, where, by_position(order), paging)
@@ -125,7 +125,7 @@ async def access_report(
             ),
             *(facts_where(query.connection, of_kinds(Where(), kind)) for kind in OF_USERS),
         )
-        every = holdings(merge(*sources, key=attrgetter("position")))
+        every = holdings(merge(*sources, key=attrgetter("position")), query.reads.now())
         held = [each for each in every if each.held_within(after, last, starts)]
         if query.project:
             with_access = {each.user for each in held if each.role}

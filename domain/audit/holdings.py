@@ -28,6 +28,7 @@ class Holding(Model):
     reason: str | None
     ended_at: datetime | None = None
     ended_by: str | None = None
+    """None too if it expired."""
     expires_at: datetime | None = None
     position: int
     ended_position: int | None = None
@@ -41,7 +42,7 @@ class Holding(Model):
         )
 
 
-def holdings(facts: Iterable[Fact]) -> list[Holding]:
+def holdings(facts: Iterable[Fact], now: datetime) -> list[Holding]:
     """In the order in which they began."""
     found: list[Holding] = []
     held: dict[tuple[Kind, str, str | None], dict[str, int]] = {}  # → where each is in `found`
@@ -69,7 +70,14 @@ def holdings(facts: Iterable[Fact]) -> list[Holding]:
                     position=fact.position,
                 )
             )
-    return found
+    return [_expired(each, now) for each in found]
+
+
+def _expired(holding: Holding, now: datetime) -> Holding:
+    """No event marks an expiry, and a revocation after it ends nothing."""
+    if holding.expires_at and holding.expires_at <= (holding.ended_at or now):
+        return holding.replace(ended_at=holding.expires_at, ended_by=None, ended_position=None)
+    return holding
 
 
 def _now_held(fact: Fact) -> tuple[Kind, str, tuple[str, ...]]:

@@ -25,6 +25,9 @@ class Line(Model):
     text: str
     version: str
     """The save that brought it in; that of the script, if the task's code is one."""
+    subject: str
+    """The id of that task or script."""
+    script: str | None
     actor: str
     time: datetime
     position: int
@@ -37,6 +40,8 @@ class Line(Model):
             line=number,
             text=text,
             version=event.version,
+            subject=fact.subject,
+            script=event.name if isinstance(event, ScriptSaved) else None,
             actor=fact.actor,
             time=fact.time,
             position=fact.position,

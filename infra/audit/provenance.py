@@ -5,12 +5,21 @@ from datetime import datetime
 from typing import Any
 
 from commands.access.authorization import may_read
+from commands.audit.comparing import code_of_subtasks
 from commands.instances.versions import version_of
 from commands.resources.files import blob
 from commands.tasks.candidates import code_of
 from commands.tasks.lookup import visible_name
 from commands.work import Reader
-from domain.instances.events import AttemptEnded, InstanceBlocked, InstanceQueued, InstanceStarted
+from domain.children.family import subtask_step
+from domain.children.versions import parts
+from domain.instances.events import (
+    AttemptEnded,
+    InstanceBlocked,
+    InstanceQueued,
+    InstanceStarted,
+    InstanceSucceeded,
+)
 from domain.instances.instance import Instance
 from domain.kernel.errors import NotFound
 from domain.kernel.events import Fact
@@ -53,10 +62,15 @@ class Provenance(Model):
     kind: str
     scheduled_at: datetime
     state: str
+    """That in which this attempt, or a marking by hand after it, left the instance."""
     run: str
     run_by: str
     attempt: int | None = None
     """None if it never started. Then the version is the one that it would run."""
+    attempts: int
+    outcome: str | None = None
+    """How the attempt itself ended, as the timeline says it."""
+    message: str | None = None
     worker: str | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
@@ -72,6 +86,10 @@ class Provenance(Model):
     approver_token_from_author: bool = False
     release: str | None = None
     code: str
+    subtasks: dict[str, str]
+    """The code of each, by its path."""
+    settings: dict[str, Any]
+    """The rest of the version's definition."""
     code_hash: str | None = None
     resources: dict[str, PinnedFile]
     params: dict[str, str]
@@ -99,7 +117,13 @@ def provenance(
     else:
         task = reader.load(Task, instance.task_id)
         steps = instance.descent.steps if instance.descent else ()
-        lines = lines_of(reader, connection, task, version, steps)
+        lines = [
+            line
+            for place, part in parts(version)
+            for line in lines_of(
+                reader, connection, task, part, (*steps, *map(subtask_step, place[1::2]))
+            )
+        ]
         people = _road_to_production(connection, task, version.version)
         people["written_by"] = list(dict.fromkeys(save.actor for _, save in lines))
     by_people = (fact for fact in facts[1:] if fact.token_id and _is_an_order(fact))
@@ -115,6 +139,8 @@ def provenance(
         "run_by": run.created_by,
         "authors": version.authors,
         "code": code_of(reader, version),
+        "subtasks": code_of_subtasks(reader, version),
+        "settings": version.definition.replace(code=None).as_written(),
         "resources": version.resources,
         "interventions": [{**_fields(fact), "type": fact.event.event_type} for fact in by_people],
     }
@@ -132,12 +158,16 @@ def _attempt(
             if current == number:
                 upstream = _upstream(reader, connection, instance, event)
                 found = vars(event) | {"started_at": fact.time, "upstream": upstream}
+                found |= {"state": "running", "message": None}
                 behind = reader.load_all(Occurrence, event.occurrences or ())
                 found["triggers"] = [OccurrenceView.of(occurrence) for occurrence in behind]
         elif isinstance(event, AttemptEnded) and current == number:
+            state = event.event_type.rpartition(".")[2]
             if event.attempt:
-                found |= vars(event) | {"ended_at": fact.time}
-            found["marked_by_hand"] = getattr(event, "marked_by_hand", False)
+                outcome = getattr(event, "failure", state)
+                found |= vars(event) | {"state": state, "outcome": outcome, "ended_at": fact.time}
+            elif isinstance(event, InstanceSucceeded):
+                found |= {"state": state, "marked_by_hand": True}
     return found
 
 

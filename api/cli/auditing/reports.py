@@ -83,7 +83,7 @@ def access(
         "granted_at",
         "granted_by",
         "ended_at",
-        "ended_by",
+        ("ended_by", lambda row: row["ended_by"] or (row["ended_at"] and "expiry")),
         "expires_at",
     )
     path = "/access" if everywhere else "access"
@@ -101,7 +101,7 @@ def difference(
     subject: str | None = None,
     *,
     from_: Annotated[str, "A time or a position. A date means its start."],
-    to: Annotated[str | None, "Another. Default: now."] = None,
+    to: Annotated[str | None, "Another. A date means its end. Default: now."] = None,
     diff: Diffs = True,
     format: Format = "table",
 ) -> None:
@@ -120,7 +120,8 @@ def blame(
     """Who wrote each line of a task's code."""
     lines = cli.items("tasks", task, "blame", view=view, as_of=as_of)
     code = ("code", lambda line: line["text"].expandtabs(4))
-    cli.table({"items": lines}, "version", "actor", "time", "line", code)
+    version = ("version", lambda line: "@".join(filter(None, (line["script"], line["version"]))))
+    cli.table({"items": lines}, version, "actor", "time", "line", code)
 
 
 def provenance(

@@ -29,13 +29,13 @@ async def moment(visit: Visit) -> Values:
     recent = await visit.items("history", type="task.*,workflow.*", limit=200)
     # A command's events share their time. Only its last one is a moment that anyone saw.
     stops = {each["time"]: each for each in reversed(recent) if each["type"] not in _NO_STOPS}
-    until = {"to": visit.args.get("as_of")}
+    then = await visit.attempt("history", limit=1, as_of=visit.args.get("as_of"))
     return {
         "found": found,
         "tasks": tasks,
         "edges": [edge for part in tasks.values() for edge in _edges_into(part, tasks)],
         "stops": [each["position"] for each in stops.values()],
-        "latest": next(iter((await visit.attempt("history", limit=1, **until))["items"]), None),
+        "latest": next(iter(then["items"]), None),
     }
 
 

@@ -53,5 +53,11 @@ async def dependencies(visit: Visit, name: str) -> Values:
 
 @page("/tasks/{name}/blame", "audit/blame")
 async def blame(visit: Visit, name: str) -> Values:
+    if "problem" in await visit.attempt("tasks", name):
+        await visit.get("tasks", name, "history", limit=1)  # refused, unless it was deleted
+        heading: Values = {"task": None}
+    else:
+        heading = await _heading(visit, name)
+        name = heading["task"]["id"]  # as of another moment, its name may mean another task
     found = await visit.listing("tasks", name, "blame", by=("view", "as_of"), limit=1000)
-    return await _heading(visit, name) | {"found": found}
+    return heading | {"found": found}
