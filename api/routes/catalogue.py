@@ -15,7 +15,7 @@ from commands.catalogue import probing
 from domain.catalogue.answers import Catalogue, Described, EngineFunctions, Reached
 from domain.instances.instance import ENDED
 from domain.kernel.errors import Conflict, Invalid, Unavailable
-from domain.kernel.model import Model
+from domain.kernel.model import Model, on_mismatch
 from domain.kernel.names import Name
 from domain.task_types.probe import Probe
 from infra.logs import read_log
@@ -26,7 +26,11 @@ routes = Routes("Data tools", f"{PROJECT}/sources/{{name}}")
 
 DEFAULT_WAIT = 45
 
-Identifier = Annotated[str, StringConstraints(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]
+Identifier = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=512, pattern=r"^[^\x00]*$"),
+    on_mismatch("A name cannot hold a NUL character."),
+]
 
 
 class Question(Reason):

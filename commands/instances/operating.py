@@ -12,7 +12,7 @@ from commands.instances.freezing import frozen_notes
 from commands.instances.making import hold_on
 from commands.instances.needs import wait_of
 from commands.instances.versions import version_of
-from commands.tasks.lookup import listed
+from commands.tasks.lookup import listed, step_to_production
 from commands.work import Reader, Work
 from domain.access.actors import Permission
 from domain.instances import decisions
@@ -78,7 +78,8 @@ def rerun(
 def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]:
     task = None if instance.kind == "debug" else work.load(Task, instance.task_id)
     if task and not task.live:
-        raise Conflict(f"{task.name} is not in production. Submit it again to rerun {instance.id}.")
+        step = step_to_production(work, [task])
+        raise Conflict(f"{task.name} is not in production. {step}, to rerun {instance.id}.")
     latest = task.live.version if task and task.live else instance.version
     again = instance.replace(version=latest) if choice == "latest" else instance
     version = version_of(work, again)

@@ -19,6 +19,7 @@ from commands.tasks.lookup import (
     dependants_of,
     listed,
     production_tasks,
+    step_to_production,
     tasks_named,
     visible_name,
     workflow_named,
@@ -105,7 +106,7 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
         tasks = production_tasks(reader, workflow.id)
     else:
         tasks = tasks_named(reader, project.name, request.tasks or (), within=workflow)
-    refuse_any(_unschedulable(tasks), Conflict)
+    refuse_any(_unschedulable(reader, tasks), Conflict)
     if request.downstream:
         tasks = _with_downstream(reader, tasks)
     require_declared(project, [task.live for task in tasks if task.live], request.params)
@@ -136,10 +137,11 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     return Plan(event.replace(backfill=backfill.replace(total=len(planned))), planned, notes, tasks)
 
 
-def _unschedulable(tasks: Sequence[Task]) -> Iterator[Problem]:
+def _unschedulable(reader: Reader, tasks: Sequence[Task]) -> Iterator[Problem]:
     for task in tasks:
         if task.live is None:
-            yield Problem("It is not in production. Submit it first.", task=task.name)
+            step = step_to_production(reader, [task])
+            yield Problem(f"It is not in production. {step}.", task=task.name)
         elif not task.eras:
             yield Problem("It has no schedule. Run it for a time with `run --at`.", task=task.name)
 

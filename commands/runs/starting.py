@@ -1,6 +1,6 @@
 """Runs that a person asks for: of production code, as a test, or of drafts to debug."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -11,7 +11,14 @@ from commands.instances.freezing import frozen_notes
 from commands.instances.making import create_placed, make_instance
 from commands.resources.files import file_named, store_blob
 from commands.tasks.candidates import candidate, declared_params, link_problems, missing_settings
-from commands.tasks.lookup import production_tasks, task_named, workflow_named, workflow_of
+from commands.tasks.lookup import (
+    listed,
+    production_tasks,
+    step_to_production,
+    task_named,
+    workflow_named,
+    workflow_of,
+)
 from commands.tasks.production_graph import ProductionGraph
 from commands.work import Reader, Work
 from domain.access.actors import Permission
@@ -48,7 +55,7 @@ def run(
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
     for task in tasks:
         make_instance(work, created, task, moment)
-    work.notes += frozen_notes(work, tasks)
+    work.notes += frozen_notes(work, tasks) + _listening_notes(versions)
     if kind == "test":
         work.notes.append("A test runs production code, and writes real data.")
     return created
@@ -125,12 +132,14 @@ def _production(
     workflow: Workflow | None
     if target[0] == "workflow":
         workflow = workflow_named(reader, project.name, target[1])
-        tasks = production_tasks(reader, workflow.id)
+        tasks, ids = production_tasks(reader, workflow.id), [*workflow.task_ids]
     else:
         task = task_named(reader, project.name, target[1])
         workflow, tasks = workflow_of(reader, task), [task] if task.live else []
+        ids = [task.id]
     if not tasks:
-        raise Conflict(f"{target[1]} is not in production. Submit it first, or debug its draft.")
+        step = step_to_production(reader, reader.load_all(Task, ids))
+        raise Conflict(f"{target[1]} is not in production. {step}, or debug its draft.")
     return workflow, tasks
 
 
@@ -145,6 +154,7 @@ def run_drafts(
 ) -> Run:
     moment = _moment(work, project, list(drafts.values()), at)
     created = _create(work, project, "debug", workflow, list(drafts), moment, params)
+    work.notes += _listening_notes(drafts.values())
     temporary = dict.fromkeys(params, "")  # its author may try out parameters that it lacks
     for id, draft in drafts.items():
         inherited = draft.inherited.replace(params=temporary | draft.inherited.params)
@@ -161,6 +171,19 @@ def run_drafts(
         )
         create_placed(work, project.name, event)
     return created
+
+
+def _listening_notes(versions: Iterable[Submission]) -> list[str]:
+    triggers = listed(
+        name
+        for version in versions
+        for name in (
+            *(each.trigger for each in version.definition.listens),
+            *version.inherited.listens,
+        )
+    )
+    note = f"This run skips `listens`: it does not wait for {triggers}, and gets no payload."
+    return [note] if triggers else []
 
 
 def _require_development(

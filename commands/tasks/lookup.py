@@ -87,6 +87,14 @@ def production_tasks(reader: Reader, workflow_id: str) -> list[Task]:
     return reader.load_all(Task, reader.scan(LIVE_IN, workflow_id))
 
 
+def step_to_production(reader: Reader, tasks: Iterable[Task]) -> str:
+    """The start of a sentence that says what a task, or a workflow with these, still needs."""
+    waiting = next((task for task in tasks if task.submitted and not task.withdrawn), None)
+    if waiting and project_of(reader, waiting.project).mode == "standard":
+        return "It is submitted, and needs an approved release. Release it first"
+    return "Submit it first"
+
+
 def dependants_of(reader: Reader, task: Task, workflow_id: str | None = None) -> list[Task]:
     """The tasks in production that wait for it, by name or as part of its workflow."""
     workflow_id = workflow_id or task.live_workflow_id

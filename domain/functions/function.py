@@ -4,18 +4,27 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from domain.kernel.model import Written
+from domain.kernel.model import Written, on_mismatch
 from domain.resources.resource import FileDeleted, FileSaved, VersionedFile
 from domain.tasks.definition import Pin, split_pin
 
-FunctionName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$")]
+FunctionName = Annotated[
+    str,
+    StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,62}$"),
+    on_mismatch("Use up to 63 ASCII letters, digits and '_', and do not start with a digit."),
+]
+Symbol = Annotated[
+    str,
+    StringConstraints(pattern=r"^[\w.$]+$", max_length=256),
+    on_mismatch("Name a function or a class, such as to_upper or com.example.Upper."),
+]
 
 _ENGINES = {".py": ("sqlite", "duckdb"), ".jar": ("hive", "spark"), ".sql": None}
 
 
 class FunctionDefinition(Written):
     resource: Pin = Field(description="A .py, .sql or .jar resource, as name or name@v2.")
-    symbol: Annotated[str, StringConstraints(pattern=r"^[\w.$]+$", max_length=256)] | None = Field(
+    symbol: Symbol | None = Field(
         None, description="The Python function, by default of the same name, or the Java class."
     )
 

@@ -12,6 +12,8 @@ from pydantic import (
     ModelWrapValidatorHandler,
     PlainSerializer,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
@@ -100,6 +102,20 @@ W = TypeVar("W", bound=Written)
 
 AsWritten = Annotated[W, PlainSerializer(Written.as_written)]
 """A field that is stored and shown with only the keys that its author gave."""
+
+
+def on_mismatch(advice: str) -> WrapValidator:
+    """It follows each `pattern`, so that a refusal gives words in place of the expression."""
+
+    def explained(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError as error:
+            if error.errors()[0]["type"] == "string_pattern_mismatch":
+                raise ValueError(advice) from None
+            raise
+
+    return WrapValidator(explained)
 
 
 def problems_in(errors: Iterable[ErrorDetails]) -> list[Problem]:

@@ -18,6 +18,16 @@ _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?|(?=/))(?:/(?P<step>
 _FROM_MONTH_END = re.compile(r"L(?:-(\d{1,9}))?")
 _ONE_WEEKDAY_A_MONTH = re.compile(r"(\w+)(?:L|#(\d{1,9}))")
 _UNRESTRICTED = ("*", "?", "*/1")
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
 
 
 class _Field(NamedTuple):
@@ -99,7 +109,7 @@ def read_cron(expression: str) -> Pattern:
 def _split(expression: str) -> dict[str, str]:
     if len(expression) > MAX_CRON_LENGTH:
         raise ValueError(f"A cron expression has at most {MAX_CRON_LENGTH} characters.")
-    texts = expression.split()
+    texts = _written_out(expression.strip()).split()
     if len(texts) not in (5, 6, 7):
         raise ValueError(
             "A cron expression has 5 fields (minute, hour, day-of-month, month, day-of-week), or "
@@ -113,6 +123,17 @@ def _split(expression: str) -> dict[str, str]:
             hint = f" Did you mean {shown(plain)}?" if plain.isascii() else ""
             raise field.refusal(f"{shown(text)} holds a character that is not ASCII.{hint}")
     return {field.name: text.upper() for field, text in pairs}
+
+
+def _written_out(expression: str) -> str:
+    if not expression.startswith("@"):
+        return expression
+    if fields := _NICKNAMES.get(expression.lower()):
+        return fields
+    raise ValueError(
+        f"{shown(expression)} is not one of {', '.join(_NICKNAMES)}."
+        + (did_you_mean(expression, _NICKNAMES) or " For others give a 'cycle', such as once.")
+    )
 
 
 def _day_rule(day: str, weekday: str, *, quartz: bool) -> DayRule:

@@ -4,7 +4,14 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, ConfigDict, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from domain.kernel.model import Written, did_you_mean
 from domain.kernel.names import Name
@@ -132,6 +139,18 @@ class Schedule(Written):
     @property
     def kind(self) -> Cycle:
         return self.cycle or "cron"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_cron(cls, data: object) -> object:
+        return {"cron": data} if isinstance(data, str) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, build: GetJsonSchemaHandler) -> Any:
+        schema = build(core)
+        if build.mode == "validation":
+            build.resolve_ref_schema(schema)["type"] = ["object", "string"]
+        return schema
 
     @field_validator("cron")
     @classmethod

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, StringConstraints
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import on_mismatch
 
 TRIGGERS_TOPIC = "flowledger.triggers"
 EVENTS_TOPIC = "flowledger.events"
@@ -23,6 +24,7 @@ def _not_shared(topic: str) -> str:
 OwnTopic = Annotated[
     str,
     StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,248}$"),
+    on_mismatch("A topic is an ASCII letter or digit, then up to 248 of those, '.', '_' and '-'."),
     AfterValidator(_not_shared),
 ]
 

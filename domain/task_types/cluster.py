@@ -8,13 +8,22 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from domain.kernel.errors import Invalid, Problem
+from domain.kernel.model import on_mismatch
 from domain.parameters.code import Filling
 from domain.task_types.base import Context, Engines, Table, Tables, TaskType
 from domain.task_types.filling import as_declared, in_a_name, unfilled
 from domain.task_types.lists import OneOrMore
 
-Word = Annotated[str, Field(pattern=r"^[^-\s]", max_length=4096)]
-Key = Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=256)]
+Word = Annotated[
+    str,
+    Field(pattern=r"^[^-\s]", max_length=4096),
+    on_mismatch("It cannot be empty, or start with '-' or a space."),
+]
+Key = Annotated[
+    str,
+    Field(pattern=r"^[\w.-]+$", max_length=256),
+    on_mismatch("A setting's name holds only letters, digits, '.', '_' and '-'."),
+]
 Datasets = Annotated[tuple[Word, ...], Field(max_length=256), OneOrMore]
 
 SPARK_CATALOGUE = "spark"

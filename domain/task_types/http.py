@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from domain.kernel.durations import Duration
 from domain.kernel.errors import Problem
-from domain.kernel.model import Written
+from domain.kernel.model import Written, on_mismatch
 from domain.parameters.code import Filling
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.parameters.values import ParamName
@@ -41,7 +41,11 @@ def _checked_json(text: object) -> object:
 Json = Annotated[str, Field(max_length=256 * 1024), BeforeValidator(_checked_json)]
 Expression = Annotated[str, Field(max_length=1000), AfterValidator(_checked_expression)]
 Url = Annotated[str, Field(min_length=1, max_length=8192)]
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$")]
+HeaderName = Annotated[
+    str,
+    Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}$"),
+    on_mismatch("A header's name is one ASCII word of up to 200 characters, such as X-Api-Key."),
+]
 Outputs = Annotated[dict[ParamName, Expression], Field(max_length=64)]
 Status = Annotated[int, Field(ge=200, le=599)]
 

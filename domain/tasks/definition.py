@@ -8,7 +8,7 @@ from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstrai
 
 from domain.children.keys import WrittenForEach
 from domain.kernel.durations import Duration
-from domain.kernel.model import AsWritten, Written
+from domain.kernel.model import AsWritten, Written, on_mismatch
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName, Params
 from domain.quality.rules import QualityRules
@@ -39,7 +39,14 @@ Tags = Annotated[
 Edges = Annotated[tuple[WrittenEdge, ...], Field(max_length=MAX_EDGES), OneOrMore]
 TriggerNames = Annotated[tuple[Name, ...], Field(max_length=MOST_TRIGGERS), OneOrMore]
 Priority = Annotated[int, Field(ge=-1000, le=1000)]
-Pin = Annotated[str, StringConstraints(pattern=r"^[^@/]{1,128}(@v?[0-9]{1,9})?$")]
+Pin = Annotated[
+    str,
+    StringConstraints(pattern=r"^[^@/]{1,128}(@v?[0-9]{1,9})?$"),
+    on_mismatch(
+        "Give the name of a stored file, as helpers.py or helpers.py@v2, and not a path. "
+        "Store one with `flowledger resource save FILE` or `flowledger script save`."
+    ),
+]
 
 
 class TaskDefinition(Written):

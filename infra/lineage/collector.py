@@ -2,12 +2,22 @@
 
 from contextlib import closing
 from http.client import HTTPConnection, HTTPSConnection
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from domain.kernel.model import on_mismatch
+
 TIMEOUT = 4.0  # well within a lease
+
+_Url = Annotated[
+    str,
+    Field(pattern=r"^https?://[^/@\s]+(/\S*)?$"),
+    on_mismatch("Write it like https://host/path, with no user or password."),
+]
+_Key = Annotated[str, Field(pattern=r"^[!-~]+$"), on_mismatch("Use ASCII with no spaces.")]
 
 
 class Collector(BaseSettings):
@@ -15,8 +25,8 @@ class Collector(BaseSettings):
         env_prefix="FLOWLEDGER_OPENLINEAGE_", env_ignore_empty=True, hide_input_in_errors=True
     )
 
-    url: str | None = Field(None, pattern=r"^https?://[^/@\s]+(/\S*)?$", repr=False)
-    api_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False)
+    url: _Url | None = Field(None, repr=False)
+    api_key: _Key | None = Field(None, repr=False)
 
     def post(self, event: bytes) -> int:
         """The answer's status. A redirect is not followed."""

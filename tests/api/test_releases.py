@@ -38,6 +38,16 @@ def live(api):
     return {task["address"]: task["production_version"] for task in api.items("tasks")}
 
 
+def test_a_submitted_version_is_told_to_get_a_release(api, ana):
+    ana.apply("w", {"a": shell()}, submit=False, schedule={"cycle": "day"})
+    assert "Submit it first" in ana.post("workflows/w/run", expect=409)["detail"]
+    ana.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+
+    backfill = {"tasks": ["w.a"], "from": "2026-01-01", "to": "2026-01-01"}
+    for path, body in [("workflows/w/run", {}), ("tasks/w.a/run", {}), ("backfills", backfill)]:
+        assert "Release it first" in ana.send("POST", path, body).json()["detail"]
+
+
 def test_a_submit_waits_and_goes_live_whole(api, ana, ben):
     ana.apply("w", {"a": shell("echo 1"), "b": shell(after=["a"])})
     assert live(api) == {"w.a": None, "w.b": None}

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from api.cli.failures import Failure
+from api.cli.files.definitions import definition_in
 from api.cli.files.documents import read_json, read_yaml
 from api.cli.files.exporting import as_yaml
 
@@ -91,7 +93,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
         (HEAD + "    type: python\n", 5, "already on line 4"),
         ("workflow: w\ntasks:\n  caf\u00e9: {}\n  cafe\u0301: {}\n", 4, "already on line 3"),
         (HEAD + "    file: absent.py\n", 5, "There is no file"),
-        (HEAD + "    file: /dev/zero\n", 5, "There is no file"),
+        (HEAD + "    file: .\n", 5, "There is no file"),
         (HEAD + "    code: x\n    file: w.yaml\n", 6, "not both"),
         (HEAD + "    code: echo a: b\n", 5, "quote text"),
         (HEAD + "\tcode: x\n", 5, "not tabs"),
@@ -179,3 +181,48 @@ def test_the_documented_example_applies(cli, write):
     write("load.py", LOAD)
     cli("apply", write("sales.yaml", page.split("```yaml\n")[1].split("```")[0]), "--submit")
     assert cli.json("run", "sales", "--wait")["counts"] == {"succeeded": 3}
+
+
+def naming(file):
+    return f"workflow: w\ntasks:\n  a: {{type: shell, file: '{file}'}}\n"
+
+
+def test_a_file_outside_the_workflows_folder_is_not_sent(cli, api, write, tmp_path):
+    private = Path(write("private.txt", "confidential")).absolute()
+    folder = Path(write("flow/w.yaml", "")).parent
+    (folder / "link.sh").symlink_to(private)
+    (folder / "up").symlink_to(tmp_path)
+    for file in ("../private.txt", private, "link.sh", "up/private.txt", "../absent"):
+        refusal = cli("apply", write("flow/w.yaml", naming(file)), expect=1).err
+        assert f"w.yaml:3: {file} leads outside the workflow's folder" in refusal
+    assert api.items("workflows") == []
+
+
+def test_a_file_may_lie_anywhere_in_the_workflows_repository(tmp_path, write, monkeypatch):
+    def code_of(file):
+        with definition_in(Path(write("repo/flows/w.yaml", naming(file)))) as document:
+            return document["tasks"]["a"]["code"]
+
+    for name in ("repo/.git/config", "repo/lib/a.sh", "private.txt"):
+        write(name, "true")
+    assert code_of("../lib/a.sh") == "true"
+    with pytest.raises(Failure, match="outside the workflow's repository"):
+        code_of("../../private.txt")
+    with pytest.raises(Failure, match="version control's own files"):
+        code_of("../.git/config")
+    monkeypatch.setenv("HOME", str(tmp_path / "repo"))
+    with pytest.raises(Failure, match="outside the workflow's folder"):
+        code_of("../lib/a.sh")
+
+
+def test_a_path_for_a_resource_is_refused_in_words(cli, write):
+    file = "workflow: w\ntasks:\n  a: {type: shell, code: ls, resources: [../lib/helpers.py]}"
+    refusal = cli("apply", write("w.yaml", file), expect=1).err
+    assert "flowledger resource save" in refusal and "pattern" not in refusal
+
+
+def test_a_schedule_may_be_a_crons_nickname(cli, api, write):
+    file = "workflow: w\nschedule: {}\ntasks:\n  a: {{type: shell, code: ls}}"
+    assert "Quote text" in cli("apply", write("w.yaml", file.format("@daily")), expect=1).err
+    cli("apply", write("w.yaml", file.format("'@daily'")), "--submit")
+    assert api.get("workflows/w/export")["schedule"]["cron"] == "@daily"

@@ -147,3 +147,13 @@ def test_a_success_emits_its_outputs_for_its_own_date(world):
     assert (sink.params["rows"], sink.params["bizdate"]) == ("7", "20270104")
     [occurrence] = (row["view"] for row in world.sql("SELECT view FROM occurrences"))
     assert (occurrence["period"], occurrence["emitted_by"]) == ("2027-01-05", source.instance.id)
+
+
+def test_a_manual_run_says_that_it_does_not_wait(api):
+    api.put("triggers/orders", {"cycle": "day"})
+    api.apply("w", {"t": shell(listens="orders"), "other": shell()}, schedule=DAILY)
+
+    for path in ("workflows/w/run", "tasks/w.t/debug"):
+        [note] = api.post(path)["notes"]
+        assert "skips `listens`: it does not wait for orders" in note
+    assert api.post("tasks/w.other/run")["notes"] == []

@@ -1,5 +1,6 @@
 """Workflow and task files, from the disk to a request's body."""
 
+import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
 from api.cli.files.text import MAX_BYTES, bad_line, placing_errors, read_text
+
+_REPOSITORY_MARKS = (".git", ".hg", ".jj", ".svn")
 
 
 @contextmanager
@@ -67,10 +70,35 @@ def _read_code(entry: Map, file: Path) -> str:
     if not isinstance(name, str):
         raise bad_line(file, line, "'file' takes one path, such as load.py.")
     try:
-        if not (script := file.parent.absolute() / name).is_file():
-            raise Failure(f"There is no file {script}.")
-        code = read_text(script)
-    except (Failure, OSError) as error:
+        code = read_text(_script(Path(os.path.realpath(file.parent)), name))
+    except (Failure, OSError, ValueError) as error:
         raise bad_line(file, line, str(error)) from None
     entry["code"], entry.lines["code"] = code, line
     return code
+
+
+def _script(folder: Path, name: str) -> Path:
+    """Its text goes to the server, and whoever wrote the workflow may not be who applies it."""
+    repository = _repository_of(folder)
+    root, script = repository or folder, Path(os.path.realpath(folder / name))
+    if not script.is_relative_to(root):
+        raise Failure(
+            f"{name} leads outside the workflow's {'repository' if repository else 'folder'}, "
+            f"{root}. Put the file inside it, or store it with `flowledger script save`."
+        )
+    if any(part.lower() in _REPOSITORY_MARKS for part in script.relative_to(root).parts):
+        raise Failure(f"{name} is among version control's own files, which may hold passwords.")
+    if not script.is_file():
+        raise Failure(f"There is no file {script}.")
+    return script
+
+
+def _repository_of(folder: Path) -> Path | None:
+    """One that holds the whole home folder keeps dotfiles, and is no workflow's."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - it never raises
+    for above in (folder, *folder.parents):
+        if home.is_relative_to(above):
+            break
+        if any((above / mark).exists() for mark in _REPOSITORY_MARKS):
+            return above
+    return None

@@ -94,6 +94,8 @@ def _remedy(message: str, line: str) -> str:
         return " Indent with spaces, not tabs."
     if "mapping values" in message:
         return " Check the indentation, and quote text that holds ': '."
+    if re.search(r"[:\[,-] +[@*]", line):
+        return " Quote text that starts with '@' or '*'."
     if "flow" in message and "${" in line:
         return " Between braces or brackets, quote text that holds ${...}."
     return ""

@@ -66,6 +66,8 @@ def test_a_month_without_the_day_has_no_nearest_weekday():
             "0 1，5 * * *",
             "hour field, '1，5' holds a character that is not ASCII. Did you mean '1,5'",
         ),
+        ("@dayly", "Did you mean '@daily'?"),
+        ("@reboot", "is not one of @hourly"),
         ("0 9 * * MOND1", "Did you mean 'MON'?"),
         ("0 0 9 ? * L5", "Did you mean '5L'?"),
         ("0 0 9 1 * MON", "Write '?' in one"),
@@ -78,6 +80,24 @@ def test_a_month_without_the_day_has_no_nearest_weekday():
 )
 def test_a_typo_is_refused_naming_the_field(cron, says):
     assert says in refusal(Schedule, {"cron": cron})[1]
+
+
+@pytest.mark.parametrize(
+    ("nickname", "tick"),
+    [
+        ("@hourly", "2027-01-04T10:00"),
+        (" @Daily ", "2027-01-05"),
+        ("@midnight", "2027-01-05"),
+        ("@weekly", "2027-01-10"),
+        ("@monthly", "2027-02-01"),
+        ("@quarterly", "2027-04-01"),
+        ("@yearly", "2028-01-01"),
+        ("@annually", "2028-01-01"),
+    ],
+)
+def test_a_nickname_fires_as_its_unit_starts(nickname, tick):
+    assert table(cron=nickname).next_after(utc("2027-01-04T09:30")) == utc(tick)
+    assert Schedule.model_validate(nickname).as_written() == {"cron": nickname.strip()}
 
 
 def plain_field(low, high):
