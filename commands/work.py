@@ -10,6 +10,14 @@ from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.events import Event
 from domain.kernel.indexes import Index, Key, V
 
+MOST_STEPS = 10_000_000
+"""A command's budget. A step is an aggregate loaded, an entry looked up or a tick worked out."""
+STEPS_AN_EVENT = 20
+
+
+class OverBudget(Exception):
+    """It is no `Refusal`, so that a handler which collects those does not go on past it."""
+
 
 class Reader(Protocol):
     """One consistent moment of the ledger."""
@@ -44,6 +52,19 @@ class Reader(Protocol):
         """Fetch in one round trip the buckets that are about to be read."""
 
     def attachment(self, key: str) -> bytes | None: ...
+
+    @property
+    def spent(self) -> int:
+        """The steps taken since the present budget began, with those of its parts."""
+
+    def spend(self, steps: int) -> None:
+        """For work that asks nothing of the ledger. Like all the rest, it may raise OverBudget."""
+
+    def budget(self, steps: int) -> AbstractContextManager[None]:
+        """A part with a budget of its own, which the present one does not pay for.
+
+        Whoever has many such parts must watch `spent`.
+        """
 
 
 class Work(Reader, Protocol):

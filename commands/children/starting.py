@@ -7,7 +7,8 @@ from itertools import islice
 from commands.children.checking import keys_in_resource
 from commands.children.family import SLICE, children_at, loaded, steps_of
 from commands.instances.assignments import Assignment
-from commands.instances.making import hold_on
+from commands.instances.faults import as_one, log_as_one_tasks_fault, reason_for
+from commands.instances.making import fail_for_a_fault, hold_on
 from commands.instances.needs import Need, wait_of
 from commands.instances.versions import version_of
 from commands.instances.waking import place_again
@@ -35,6 +36,8 @@ from domain.kernel.errors import Invalid, Refusal
 from domain.resources.resource import content_digest
 from domain.tasks.task import Task
 
+UNTENDED = "Its children could not be made or stopped. The server's log says why."
+
 
 def start_children(work: Work, started: Assignment, needs: Sequence[Need]) -> Refusal | None:
     """A refusal says why it cannot have any."""
@@ -55,7 +58,13 @@ def start_children(work: Work, started: Assignment, needs: Sequence[Need]) -> Re
 def tend_children(work: Work) -> bool:
     """One slice of one parent. Says whether there was any."""
     if id := work.find(BUSY_PARENTS):
-        _do_slice(work, work.load(Instance, id))
+        parent = work.load(Instance, id)
+        try:
+            with as_one(work):
+                _do_slice(work, parent)
+        except Exception as error:  # it is first in line, and would hold up every other parent
+            log_as_one_tasks_fault(error, f"The children of {id} of {parent.task} are stuck.")
+            fail_for_a_fault(work, parent, reason_for(error, UNTENDED))
     return id is not None
 
 

@@ -1,6 +1,7 @@
 """What someone should know about the first run of a version that has just gone live."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 from shlex import quote
@@ -9,10 +10,11 @@ from commands.access.authorization import may_read
 from commands.instances.needs import upstream_tasks
 from commands.instances.versions import history_of, timetable_of
 from commands.tasks.lookup import visible_name
-from commands.work import Reader
+from commands.work import OverBudget, Reader
 from domain.instances.cursors import INSTANT, tick_after
 from domain.instances.instance import SLOTS, tick_slot
 from domain.instances.standings import deciding
+from domain.kernel.errors import Invalid
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import Timetable
 from domain.schedules.windows import Range, expected_ticks, upstream_expired
@@ -20,11 +22,16 @@ from domain.tasks.edges import Edge
 from domain.tasks.task import Task
 
 MOST_NOTES = 20
+STEPS_FOR_NOTES = 500_000
 
 
 def first_run_notes(reader: Reader, tasks: Sequence[Task]) -> list[str]:
+    """Advice is not worth a refusal, so it ends where it would cost too much."""
     notes = (note for task in tasks if task.eras for note in _notes_on(reader, task))
-    return list(islice(notes, MOST_NOTES))
+    found: list[str] = []
+    with suppress(OverBudget, Invalid), reader.budget(STEPS_FOR_NOTES):
+        found.extend(islice(notes, MOST_NOTES))
+    return found
 
 
 def backfill_command(reader: Reader, task: Task, first: datetime, last: datetime) -> str:
@@ -57,6 +64,8 @@ def _notes_on_edge(
     reader: Reader, task: Task, own: Timetable, at: datetime, edge: Edge, upstream: Task
 ) -> Iterator[str]:
     name, history = visible_name(reader, upstream, task.project), history_of(reader, upstream)
+    ticks = expected_ticks(edge.window, own, at, history)
+    reader.spend(len(ticks))
     if _looks_ahead(edge, own, at, history):
         yield (
             f"{task.name} will wait for ticks of {name} that are later than its own. "
@@ -69,7 +78,7 @@ def _notes_on_edge(
             f"The first run of {task.name} will block, since {name} is expired then. Extend its "
             "schedule's range, or set `if_missing: pass` on the edge."
         )
-    past = [tick for tick in expected_ticks(edge.window, own, at, history) if tick < reader.now]
+    past = [tick for tick in ticks if tick < reader.now]
     slots = {tick: tick_slot(upstream.id, tick) for tick in past}
     reader.prefetch(SLOTS, slots.values())
     if missing := [t for t in past if not deciding(reader.scan(SLOTS, slots[t]), "scheduled")]:

@@ -11,9 +11,9 @@ from commands.children.starting import start_children
 from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
-from commands.instances.faults import log_as_one_tasks_fault
+from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fault, reason_for
 from commands.instances.making import fail_for_a_fault
-from commands.instances.needs import Needs
+from commands.instances.needs import Needs, wait_on
 from commands.instances.turns import Turns
 from commands.instances.versions import version_of
 from commands.work import Reader, Work
@@ -86,6 +86,8 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
     started: list[Assignment] = []
     passed_over = 0
     for instance in islice(_queued(work, groups, free), MOST_CONSIDERED):
+        if (started or passed_over) and work.spent > STEPS_A_TURN:
+            return Claim(started, to_kill, ask_again=True)
         if instance.kind == "backfill" and for_backfills <= 0:
             break
         # All of a tick is made before any of it starts, so that priorities hold across it.
@@ -108,18 +110,23 @@ def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Ins
     reader.prefetch(QUEUE, groups)
     ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
     while ids := [rank.rpartition(" ")[2] for rank in islice(ranks, at_once)]:
-        yield from reader.load_all(Instance, ids)
+        reader.load_all(Instance, ids)
+        # What followed from one may have moved the next.
+        yield from (each for id in ids if (each := reader.load(Instance, id)).is_queued)
 
 
 def _start_or_fail(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
     try:
-        with work.tentatively():
-            return _try_to_start(work, instance, worker, turns)
+        with as_one(work):
+            assignment = _try_to_start(work, instance, worker, turns)
     except Exception as error:  # left at the head of the queue, it would stop every project's work
         message = f"The instance {instance.id} of {instance.task} cannot be started."
         log_as_one_tasks_fault(error, message)
-        fail_for_a_fault(work, instance, UNSTARTABLE)
+        fail_for_a_fault(work, instance, reason_for(error, UNSTARTABLE))
         return None
+    if assignment:
+        turns.take(instance)
+    return assignment
 
 
 def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
@@ -128,9 +135,8 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
         return None
     # An upstream may have been rerun since this was queued.
     needs = list(Needs(work, instance))
-    if wait := next((need.recorded_wait for need in needs if need.wait), None) or turns.wait_for(
-        instance
-    ):
+    unmet = next((need for need in needs if need.wait), None)
+    if wait := wait_on(work, instance, unmet) if unmet else turns.wait_for(instance):
         work.record(instance, decisions.place(instance, wait))
         return None
     version, attempt = version_of(work, instance), instance.attempts + 1
@@ -143,6 +149,5 @@ def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> 
     elif version.definition.type == "virtual":
         report(work, instance.id, Report(attempt, "succeeded"))
     else:
-        turns.take(instance)
         return started
     return None

@@ -4,7 +4,27 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from commands.work import MOST_STEPS, OverBudget, Work
+
 log = logging.getLogger(__name__)
+
+STEPS_A_TURN = 200_000  # after these, the clock or a claim lets other commands in
+TOO_MUCH_WORK = (
+    "It takes more work than one command may do. Narrow its windows, or have it start fewer tasks."
+)
+
+
+@contextmanager
+def as_one(work: Work) -> Iterator[None]:
+    """A step of a background service, with all that follows from it. It fails by itself."""
+    with work.budget(MOST_STEPS), work.tentatively():
+        yield
+        work.settle()
+
+
+def reason_for(error: Exception, otherwise: str) -> str:
+    """What the task's owners are told. Any other error may hold what they should not see."""
+    return TOO_MUCH_WORK if isinstance(error, OverBudget) else otherwise
 
 
 def raise_if_the_databases(error: Exception) -> None:

@@ -3,14 +3,22 @@
 from datetime import datetime
 from typing import Any
 
-from commands.instances.faults import log_as_one_tasks_fault
+from commands.instances.faults import log_as_one_tasks_fault, reason_for
 from commands.instances.needs import wait_of
 from commands.tasks.lookup import hold_above
-from commands.work import Reader, Work
-from domain.instances.events import InstanceCreated, InstanceFailed
+from commands.work import Reader, Work, policy
+from domain.instances.events import (
+    InstanceBlocked,
+    InstanceCreated,
+    InstanceFailed,
+    InstanceRerun,
+    InstanceUnfrozen,
+)
 from domain.instances.holds import Hold
 from domain.instances.instance import ENDED, Instance
+from domain.kernel.aggregates import Change
 from domain.runs.run import Run
+from domain.schedules.windows import TOO_WIDE
 from domain.tasks.task import Task
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
@@ -44,7 +52,8 @@ def create_placed(work: Work, project: str, event: InstanceCreated) -> Instance:
         wait = None if event.hold else wait_of(work, Instance.of(id, project, event, work.now, 0))
     except Exception as error:  # one task's fault must not hold up those that are made with it
         log_as_one_tasks_fault(error, f"The instance {id} of {event.task} cannot be placed.")
-        return fail_for_a_fault(work, work.create(Instance, id, event, project), UNPLACEABLE)
+        unplaced = work.create(Instance, id, event, project)
+        return fail_for_a_fault(work, unplaced, reason_for(error, UNPLACEABLE))
     return work.create(Instance, id, event.replace(waits_for=wait) if wait else event, project)
 
 
@@ -56,3 +65,12 @@ def fail_for_a_fault(work: Work, instance: Instance, message: str) -> Instance:
         **instance.about, failure="not_started", message=message, will_retry=False
     )
     return work.record(instance, [failed])
+
+
+@policy(InstanceCreated, InstanceBlocked, InstanceRerun, InstanceUnfrozen)
+def fail_if_too_wide(work: Work, change: Change[Instance]) -> None:
+    """Submit refuses such windows, but an upstream can grow, or tick more often, afterwards."""
+    if change.after.waiting_for == "window_too_wide":
+        instance = work.load(Instance, change.after.id)
+        if instance.waiting_for == "window_too_wide":
+            fail_for_a_fault(work, instance, TOO_WIDE)

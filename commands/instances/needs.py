@@ -5,11 +5,12 @@ from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from commands.instances.other_projects import note_waiter
 from commands.instances.slots import Slots
 from commands.instances.versions import history_of, timetable_of, version_of
 from commands.tasks.lookup import production_tasks
 from commands.triggers.awaiting import trigger_waits
-from commands.work import Reader
+from commands.work import Reader, Work
 from domain.children.family import child_slot, start_key, subtask_step
 from domain.instances.cursors import tick_before
 from domain.instances.events import InstanceCreated, Kind
@@ -17,11 +18,14 @@ from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_s
 from domain.instances.waits import Cause, Wait
 from domain.kernel.errors import Invalid
 from domain.runs.run import Run
-from domain.schedules.windows import expected_ticks, upstream_expired
+from domain.schedules.windows import MAX_EXPECTED_TICKS, Range, expected_ticks, upstream_expired
 from domain.tasks.edges import Edge
 from domain.tasks.task import Era, Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow
+
+STEPS_TO_PLACE_ONE = 2_000_000  # twice what the widest windows take
+STEPS_BEFORE_PUTTING_OFF = 1_000_000
 
 
 class Need(NamedTuple):
@@ -34,28 +38,37 @@ class Need(NamedTuple):
     foreign_edge_to: str | None = None
     """The task or workflow that its edge names, if that is in another project."""
 
-    @property
-    def recorded_wait(self) -> Wait | None:
-        """What an event may say, since every member of the instance's project reads it."""
-        edge_to = self.foreign_edge_to
-        return self.wait.veiled(edge_to) if self.wait and edge_to else self.wait
 
-
-def wait_of(reader: Reader, instance: Instance) -> Wait | None:
-    if instance.kind == "scheduled" and instance.scheduled_at > reader.now:
+def wait_of(work: Work, instance: Instance) -> Wait | None:
+    """A command that has done much already leaves the answer to the clock, which works in turns."""
+    if instance.kind == "scheduled" and instance.scheduled_at > work.now:
         return Wait(cause="time", until=instance.scheduled_at)
     wait = instance.waits_for
-    if wait and wait.cause == "retry" and wait.until and wait.until > reader.now:
+    if wait and wait.cause == "retry" and wait.until and wait.until > work.now:
         return wait
-    need = Needs(reader, instance).one_unmet()
-    return need.recorded_wait if need else None
+    if work.spent > STEPS_BEFORE_PUTTING_OFF:
+        return Wait(cause="turn", until=work.now)
+    with work.budget(STEPS_TO_PLACE_ONE):
+        need = Needs(work, instance).one_unmet()
+    return wait_on(work, instance, need) if need else None
+
+
+def wait_on(work: Work, instance: Instance, need: Need) -> Wait | None:
+    """What an event may say, since every member of the instance's project reads it."""
+    if not (need.wait and need.foreign_edge_to):
+        return need.wait
+    if need.wait.on:
+        note_waiter(work, need.wait.on, instance.id)
+    return need.wait.veiled(need.foreign_edge_to)
 
 
 def ticks_in_window(
     reader: Reader, edge: Edge, project: str, version: Submission, at: datetime, upstream: Task
 ) -> list[datetime]:
     own = timetable_of(reader, project, version.inherited.schedule)
-    return expected_ticks(edge.window, own, at, history_of(reader, upstream))
+    ticks = expected_ticks(edge.window, own, at, history_of(reader, upstream))
+    reader.spend(len(ticks))
+    return ticks
 
 
 def supposed_instance(reader: Reader, task: Task, at: datetime, kind: Kind, run: str) -> Instance:
@@ -85,8 +98,13 @@ class Needs:
         self._run = run or reader.load(Run, instance.run)
         self._slots = Slots(reader, self._run)
         self._shared: tuple[Edge, tuple[Era, ...], list[datetime] | Cause] | None = None
+        self._windows: dict[Hashable, list[datetime] | Cause] = {}
+        self._width = 0  # the ticks in those
 
     def __iter__(self) -> Iterator[Need]:
+        if need := self._too_wide_ranges():
+            yield need
+            return
         yield from self._predecessor()
         for edge, id in self._edges():
             yield from self.of_edge(edge, id)
@@ -94,7 +112,7 @@ class Needs:
 
     def one_unmet(self) -> Need | None:
         """It may miss one that came up within this commit, which the claim then finds."""
-        if need := _first_unmet(self._predecessor()):
+        if need := self._too_wide_ranges() or _first_unmet(self._predecessor()):
             return need
         for edge, id in self._edges():
             if edge.workflow and self._instance.kind in ON_TICKS:
@@ -118,6 +136,9 @@ class Needs:
         upstreams = upstream_tasks(self._reader, edge, id)
         if not upstreams and id != self._version.inherited.workflow_id:
             yield self._placed(_unmet("orphaned", id), id, self._reader.load(Workflow, id).project)
+        if self._instance.kind in ON_TICKS and self._is_too_wide(edge, upstreams):
+            yield _unmet("window_too_wide", id)
+            return
         for upstream in reversed(upstreams):
             yield from self._of_task(edge, id, upstream)
 
@@ -136,6 +157,21 @@ class Needs:
     def _edges(self) -> Iterator[tuple[Edge, str]]:
         return reversed(list(self._version.upstreams()))
 
+    def _too_wide_ranges(self) -> Need | None:
+        """Ranges are counted before any tick is looked up. Other edges count as they are met."""
+        if self._instance.kind not in ON_TICKS or self._instance.parent:
+            return None
+        links = self._version.links
+        for edge in self._version.definition.after:
+            id = links.get(edge.target) if type(edge.window) is Range else None
+            if id and self._is_too_wide(edge, upstream_tasks(self._reader, edge, id)):
+                return _unmet("window_too_wide", id)
+        return None
+
+    def _is_too_wide(self, edge: Edge, upstreams: list[Task]) -> bool:
+        ticking = (each for each in upstreams if each.live and each.eras)
+        return any(self._expected(edge, each) == "window_too_wide" for each in ticking)
+
     def _holdout(self, edge: Edge, id: str) -> Need | None:
         """All who wait alike for a whole workflow share one search through its tasks."""
         instance, known = self._instance, _HOLDOUTS.setdefault(self._reader, {})
@@ -146,7 +182,8 @@ class Needs:
                 return None
             task = self._reader.load(Task, task_id)
             is_member = task.workflow_id == task.live_workflow_id == id
-            if is_member and (need := _first_unmet(self._of_task(edge, id, task))):
+            is_narrow = is_member and not self._is_too_wide(edge, [task])
+            if is_narrow and (need := _first_unmet(self._of_task(edge, id, task))):
                 return need
         need = _first_unmet(self.of_edge(edge, id))
         if need is None or need.upstream_id != id:
@@ -186,6 +223,15 @@ class Needs:
             yield self._at_tick(edge, upstream, tick)
 
     def _expected(self, edge: Edge, upstream: Task) -> list[datetime] | Cause:
+        if (key := (upstream.id, edge.window)) not in self._windows:
+            ticks = self._shared_or_own(edge, upstream)
+            if not isinstance(ticks, str):
+                self._reader.spend(len(ticks))
+                self._width += len(ticks)
+            self._windows[key] = "window_too_wide" if self._width > MAX_EXPECTED_TICKS else ticks
+        return self._windows[key]
+
+    def _shared_or_own(self, edge: Edge, upstream: Task) -> list[datetime] | Cause:
         """The tasks of a whole workflow mostly share their schedules, and so one answer."""
         if edge.task or self._run.backfill:
             return self._work_out(edge, upstream)

@@ -1,14 +1,19 @@
 """Turning the passing of time into instances: exactly one for each tick of each task."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice, takewhile
 
 from commands.access.authorization import project_of
 from commands.installation.pausing import is_paused
-from commands.instances.faults import if_possible, log_as_one_tasks_fault, raise_if_the_databases
-from commands.instances.making import fail_for_a_fault, hold_on, make_instance
+from commands.instances.faults import (
+    STEPS_A_TURN,
+    as_one,
+    if_possible,
+    log_as_one_tasks_fault,
+    raise_if_the_databases,
+    reason_for,
+)
+from commands.instances.making import UNPLACEABLE, fail_for_a_fault, hold_on, make_instance
 from commands.instances.needs import wait_of
 from commands.instances.rescheduling import stop_ticking
 from commands.instances.versions import history_of
@@ -35,7 +40,7 @@ def advance_clock(work: Work) -> datetime | None:
     if is_paused(work):
         return None
     try:
-        with _as_one(work):
+        with as_one(work):
             _use_ticks(work)
     except Exception as error:  # one task's fault must not stop the clock for the rest
         raise_if_the_databases(error)
@@ -47,13 +52,6 @@ def advance_clock(work: Work) -> datetime | None:
     return datetime.fromisoformat(min(times)) if times else None
 
 
-@contextmanager
-def _as_one(work: Work) -> Iterator[None]:
-    with work.tentatively():
-        yield
-        work.settle()
-
-
 def _due(work: Work, most: int) -> list[Cursor]:
     now = instant_key(work.now)
     return list(islice(takewhile(lambda cursor: cursor.due <= now, work.scan(DUE)), most))
@@ -61,24 +59,25 @@ def _due(work: Work, most: int) -> list[Cursor]:
 
 def _use_ticks(work: Work) -> None:
     budget = SLICE
-    while budget > 0 and (due := _due(work, budget)):
+    while due := _due(work, budget):
         for task, cursor in warm_ticks(work, due):
-            if budget > 0:
-                budget -= 1 + _use_tick(work, task, cursor) // SKIPS_AN_INSTANCE
+            budget -= 1 + _use_tick(work, task, cursor) // SKIPS_AN_INSTANCE
+            if budget <= 0 or work.spent > STEPS_A_TURN:
+                return
 
 
 def _use_tick_alone(work: Work, cursor: Cursor) -> None:
     task = work.load(Task, cursor.task_id)
     try:
-        with _as_one(work):
+        with as_one(work):
             _use_tick(work, task, cursor)
     except Exception as error:
         message = f"The schedule of {task.address} cannot be followed, and stops here."
         log_as_one_tasks_fault(error, message)
         stop = TaskRescheduled(task=task.name, cursor=stop_ticking(work, task))
-        with _as_one(work):
+        with as_one(work):
             work.record(task, [stop])
-        with if_possible(), _as_one(work):  # it may be the very thing that cannot be done
+        with if_possible(), as_one(work):  # it may be the very thing that cannot be done
             tick = cursor.next.tick
             instance = make_instance(work, _run_at(work, task, tick), task, tick)
             fail_for_a_fault(work, instance, STOPPED)
@@ -108,11 +107,30 @@ def _ring_alarms(work: Work) -> None:
     now = instant_key(work.now)
     alarms = islice(takewhile(lambda alarm: alarm.at <= now, work.scan(ALARMS)), SLICE)
     instances = work.load_all(Instance, [alarm.instance for alarm in alarms])
+    if not instances:
+        return
     with if_possible():  # placing each instance finds whose fault it is
         warm_instances(work, instances)
-    for instance in instances:
-        place_again(work, instance.id)
-    work.settle()
+    try:
+        with as_one(work):
+            for instance in instances:
+                place_again(work, instance.id)
+                if work.spent > STEPS_A_TURN:
+                    break
+    except Exception as error:
+        raise_if_the_databases(error)
+        for instance in instances:
+            _ring_alone(work, instance)
+
+
+def _ring_alone(work: Work, instance: Instance) -> None:
+    try:
+        with as_one(work):
+            place_again(work, instance.id)
+    except Exception as error:
+        log_as_one_tasks_fault(error, f"The alarm of {instance.id} of {instance.task} failed.")
+        with as_one(work):
+            fail_for_a_fault(work, work.load(Instance, instance.id), reason_for(error, UNPLACEABLE))
 
 
 def _run_at(work: Work, task: Task, tick: datetime) -> Run:

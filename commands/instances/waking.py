@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from commands.instances.faults import log_as_one_tasks_fault
+from commands.instances.faults import log_as_one_tasks_fault, reason_for
 from commands.instances.making import UNPLACEABLE, fail_for_a_fault
 from commands.instances.needs import wait_of
+from commands.instances.other_projects import take_waiters
 from commands.instances.versions import history_of, version_of
 from commands.triggers.awaiting import past_its_limit
 from commands.work import Reader, Work, policy
@@ -40,14 +41,14 @@ def place_again(work: Work, instance_id: str) -> None:
     except Exception as error:  # one task's fault must not undo the tick or result that woke it
         message = f"The instance {instance.id} of {instance.task} cannot be placed."
         log_as_one_tasks_fault(error, message)
-        fail_for_a_fault(work, instance, UNPLACEABLE)
+        fail_for_a_fault(work, instance, reason_for(error, UNPLACEABLE))
     else:
         work.record(instance, events)
 
 
-def _placed(reader: Reader, instance: Instance) -> list[Event]:
-    wait = wait_of(reader, instance)
-    return past_its_limit(reader, instance, wait) or decisions.place(instance, wait)
+def _placed(work: Work, instance: Instance) -> list[Event]:
+    wait = wait_of(work, instance)
+    return past_its_limit(work, instance, wait) or decisions.place(instance, wait)
 
 
 def _given_up(reader: Reader, instance: Instance) -> list[Event]:
@@ -107,10 +108,17 @@ def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
         knows = wait and wait.cause == "upstream" and not wait.failed and after.outcome == "pending"
         if not knows:
             work.afterwards(place_again, waiter.id)
-    # A wait on another project names no slot, so it hears of all its upstream's instances.
     if after.kind in ON_TICKS and work.find(WAITERS, OTHER_PROJECTS) is not None:
-        for id in _names_of(work.load(Task, after.task_id)):
-            work.afterwards(_wake_expectant, id)
+        work.afterwards(_wake_other_projects, after.id)
+
+
+def _wake_other_projects(work: Work, instance_id: str) -> None:
+    instance = work.load(Instance, instance_id)
+    for id in _names_of(work.load(Task, instance.task_id)):
+        if work.find(EXPECTANT, id):
+            for waiter in work.load_all(Instance, take_waiters(work, instance.slot, id)):
+                if waiter.waiting_for == "other_project":
+                    work.afterwards(place_again, waiter.id)
 
 
 @policy(Task)

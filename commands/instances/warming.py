@@ -1,11 +1,13 @@
 """Fetching in a few round trips what placing many instances is about to read one by one."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 
+from commands.instances.faults import STEPS_A_TURN
 from commands.instances.needs import ticks_in_window
 from commands.instances.versions import history_of
-from commands.work import Reader
+from commands.work import OverBudget, Reader
 from domain.instances.cursors import CURSORS, GAPS, Cursor, tick_before
 from domain.instances.instance import EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
 from domain.runs.run import SCHEDULED_RUNS, Run
@@ -36,8 +38,14 @@ def warm_instances(reader: Reader, instances: Sequence[Instance]) -> None:
 
 
 def warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
-    """The upstreams of these tasks' production versions, and their slots."""
+    """The upstreams of these tasks' production versions, and their slots, within reason."""
+    with suppress(OverBudget), reader.budget(STEPS_A_TURN // 2):
+        _warm_needs(reader, ticks)
+
+
+def _warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
     due = [(task, task.live, at) for task, at in ticks if task.live and at <= reader.now]
+    reader.spend(sum(len(live.definition.after) for _, live, _ in due))
     edges = [
         (task.project, live, at, edge, id)
         for task, live, at in due

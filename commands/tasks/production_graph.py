@@ -1,6 +1,6 @@
 """Whether production would still be sound with some new versions in it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from commands.tasks.lookup import (
     MOST_NAMED_IN_AN_ERROR,
@@ -12,9 +12,10 @@ from commands.tasks.lookup import (
 from commands.triggers.ties import emitters, triggers_before
 from commands.work import Reader
 from domain.kernel.errors import Invalid, Problem
+from domain.schedules.definition import Schedule
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import timetable
-from domain.schedules.windows import Range, Window, expected_ticks
+from domain.schedules.windows import MAX_EXPECTED_TICKS, TOO_WIDE, Range, Window, expected_ticks
 from domain.tasks.edges import Edge
 from domain.tasks.loops import Reach, forbidden_loops
 from domain.tasks.task import DEPENDANTS, Task
@@ -39,14 +40,14 @@ class ProductionGraph:
         self._versions = versions
         self._count_submitted = count_submitted
         self._members: dict[str, list[str]] = {}
+        self._edge_findings: dict[Hashable, tuple[list[str], int]] = {}
+        self._widths: dict[Hashable, int] = {}
 
     def problems(self) -> Iterator[Problem]:
         self._reader.prefetch(DEPENDANTS, self._versions)
         for id, version in self._versions.items():
             task = self._reader.load(Task, id)
-            for number, edge in enumerate(version.definition.after):
-                for message in self._edge_problems(task, version, edge):
-                    yield Problem(message, ("after", number), task.name)
+            yield from self._upstream_problems(task, version)
             yield from self._dependants_problems(task, version)
         yield from self.loop_problems()
 
@@ -66,30 +67,62 @@ class ProductionGraph:
                 message = f"These wait for each other in a loop: {circle}. {_FLAWS[loop.flaw]}"
                 yield Problem(message, ("after",), ours.name)
 
-    def _edge_problems(self, task: Task, version: Submission, edge: Edge) -> Iterator[str]:
-        if (id := version.links.get(edge.target)) is None:
-            return
+    def _upstream_problems(self, task: Task, version: Submission) -> Iterator[Problem]:
+        inherited, counted, width = version.inherited, set[Hashable](), 0
+        if inherited.workflow_self_dependency and inherited.workflow_id:
+            counted.add((inherited.workflow_id, "previous"))
+            width += len(self._members_of(inherited.workflow_id))
+        for number, edge in enumerate(version.definition.after):
+            if (id := version.links.get(edge.target)) is None:
+                continue
+            messages, ticks = self._findings(task, version, edge, id)
+            if width <= MAX_EXPECTED_TICKS and (id, edge.window) not in counted:
+                counted.add((id, edge.window))
+                if (width := width + ticks) > MAX_EXPECTED_TICKS:
+                    messages = [*messages, TOO_WIDE]
+            yield from (Problem(message, ("after", number), task.name) for message in messages)
+
+    def _findings(
+        self, task: Task, version: Submission, edge: Edge, id: str
+    ) -> tuple[list[str], int]:
+        """What is wrong with an edge, and how many ticks it holds. Siblings share the answer."""
+        inherited = version.inherited
+        key = (id, edge.window, inherited.schedule, inherited.workflow_id or task.id)
+        if key not in self._edge_findings:
+            self._edge_findings[key] = self._examine(task, version, edge, id)
+        self._reader.spend(1 + len(self._edge_findings[key][0]))
+        return self._edge_findings[key]
+
+    def _examine(
+        self, task: Task, version: Submission, edge: Edge, id: str
+    ) -> tuple[list[str], int]:
         upstream_ids = [id] if edge.task else self._members_of(id)
         if not upstream_ids:
-            yield f"The workflow {edge.workflow} has no task in production. Submit it first."
+            return [f"The workflow {edge.workflow} has no task in production. Submit it first."], 0
+        messages, width, own = [], 0, version.inherited.schedule
         for upstream in self._reader.load_all(Task, upstream_ids):
             name = visible_name(self._reader, upstream, task.project)
             theirs = self._version(upstream)
             if theirs is None:
-                yield f"{name} is not in production. Submit it first, or together with this task."
+                advice = "Submit it first, or together with this task."
+                messages.append(f"{name} is not in production. {advice}")
             elif message := _mismatch(name, theirs, version, upstream.id == task.id):
-                yield message
-            elif isinstance(edge.window, Range):
-                yield from self._width_problems(edge.window, version, theirs)
+                messages.append(message)
+            elif own and theirs.inherited.schedule and width <= MAX_EXPECTED_TICKS:
+                width += self._width(edge.window, own, theirs.inherited.schedule)
+        return messages, width
 
-    def _width_problems(self, window: Range, ours: Submission, theirs: Submission) -> Iterator[str]:
-        own, other = ours.inherited.schedule, theirs.inherited.schedule
-        if own and other and (at := timetable(own, "UTC").next_after(self._reader.now)):
-            upstream = ScheduleHistory.always(timetable(other, "UTC"))
+    def _width(self, window: Window, own: Schedule, other: Schedule) -> int:
+        """The ticks in the window of the next instance, or one too many."""
+        if (key := (window, own, other)) not in self._widths:
+            ours, theirs = timetable(own, "UTC"), ScheduleHistory.always(timetable(other, "UTC"))
+            at = ours.next_after(self._reader.now)
             try:
-                expected_ticks(window, timetable(own, "UTC"), at, upstream)
-            except Invalid as refusal:
-                yield str(refusal)
+                self._widths[key] = len(expected_ticks(window, ours, at, theirs)) if at else 0
+            except Invalid:
+                self._widths[key] = MAX_EXPECTED_TICKS + 1
+            self._reader.spend(self._widths[key])
+        return self._widths[key]
 
     def _dependants_problems(self, task: Task, version: Submission) -> Iterator[Problem]:
         if version.inherited.schedule and version.definition.allow_reference:

@@ -14,7 +14,7 @@ from domain.kernel.errors import Invalid
 from domain.kernel.events import Event
 from domain.runs.run import Run
 from domain.schedules.history import ScheduleHistory
-from domain.schedules.windows import expected_ticks
+from domain.schedules.windows import MAX_EXPECTED_TICKS, expected_ticks
 from domain.tasks.versions import Submission
 from domain.triggers.listening import MOST_PERIODS_AWAITED, Listen
 from domain.triggers.occurrence import OFFERS, Occurrence, Offer, consume, offers_key, period_key
@@ -45,7 +45,9 @@ def periods_in_window(
             listen.window, own, at, ScheduleHistory.always(trigger.periods(zone))
         )
     except Invalid:
+        reader.spend(MAX_EXPECTED_TICKS)
         return None
+    reader.spend(len(ticks))
     return (
         None if len(ticks) > MOST_PERIODS_AWAITED else [trigger.period_at(t, zone) for t in ticks]
     )

@@ -17,11 +17,11 @@ Cause = Literal[
     "missing",  # a tick that has no instance, and will get none by itself
     "expired",  # an upstream whose effective range leaves out the window
     "orphaned",  # an upstream that has left production
-    "window_too_wide",  # more upstream instances than one window may hold
-    "other_project",  # any of the last six, where this project's members may not know which
+    "window_too_wide",  # more upstream instances than its windows may hold, which fails it
+    "other_project",  # what holds it up there, which this project's members may not know
     "trigger",  # an occurrence; `until` is its wait limit, and `upstream_id` the trigger
     "parent",  # the instance that it is a child of, which is not running
-    "turn",  # a limit on how many run at once
+    "turn",  # a limit on how many run at once, or with `until`, on how many one command places
 ]
 
 OTHER_PROJECTS = "other_projects"  # the key of every wait on one

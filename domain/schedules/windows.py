@@ -15,10 +15,21 @@ from domain.schedules.ranges import Range
 from domain.schedules.spelling import shown
 from domain.schedules.timetable import Period, Timetable
 
-__all__ = ["MAX_EXPECTED_TICKS", "Range", "Window", "expected_ticks", "upstream_expired"]
+__all__ = [
+    "MAX_EXPECTED_TICKS",
+    "TOO_WIDE",
+    "Range",
+    "Window",
+    "expected_ticks",
+    "upstream_expired",
+]
 
 MAX_EXPECTED_TICKS = 100_000
-"""More than the seconds in the longest day, so only a range can exceed it."""
+"""For all of an instance's windows together. Only a range can exceed it alone."""
+TOO_WIDE = (
+    f"The window holds more than {MAX_EXPECTED_TICKS:,} upstream instances, counting each task of "
+    "a workflow and the other edges. Narrow it, or depend on a task that waits for a part of them."
+)
 
 _NAMED = ("overlap", "previous", "latest")
 _SECOND = timedelta(seconds=1)
@@ -110,15 +121,13 @@ def _latest(at: datetime, upstream: ScheduleHistory) -> _Expected:
     return _first_found(era.last_before(end) for era in upstream.back_from(at))
 
 
+@lru_cache(maxsize=8)  # each may hold megabytes
 def _within(first: datetime, last: datetime, upstream: ScheduleHistory) -> _Expected:
     eras = upstream.during(first, last)
     every_tick = (tick for era in eras for tick in era.ticks(first, last))
     ticks = list(islice(every_tick, MAX_EXPECTED_TICKS + 1))
     if len(ticks) > MAX_EXPECTED_TICKS:
-        raise Invalid(
-            f"The window holds more than {MAX_EXPECTED_TICKS:,} upstream instances. "
-            "Narrow it, or depend on a daily task that waits for each day's."
-        )
+        raise Invalid(TOO_WIDE)
     return _Expected(ticks, not ticks and all(_outside(era.timetable, first, last) for era in eras))
 
 

@@ -3,7 +3,8 @@
 import logging
 
 from commands.instances.dispatch import report
-from commands.work import Work
+from commands.instances.faults import as_one, reason_for
+from commands.work import OverBudget, Work
 from domain.instances.decisions import Ending, Report
 from domain.kernel.errors import Refusal
 from infra.worker.jobs import Result
@@ -35,8 +36,8 @@ def report_of(attempt: int, result: Result, log_hash: str | None, log_size: int 
 def record(work: Work, instance_id: str, result: Report) -> None:
     """A result that cannot be stored fails its attempt, rather than being sent for ever."""
     try:
-        with work.tentatively():
+        with as_one(work):
             report(work, instance_id, result)
-    except Refusal as refusal:
-        message = f"Its result could not be recorded: {refusal}"[:2000]
+    except (Refusal, OverBudget) as error:
+        message = f"Its result could not be recorded: {reason_for(error, str(error))}"[:2000]
         report(work, instance_id, Report(result.attempt, "error", message))

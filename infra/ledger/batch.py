@@ -7,14 +7,20 @@ from typing import Any, Generic, TypeVar
 import psycopg
 
 from commands.access.authentication import confirm
-from commands.work import Work
+from commands.work import MOST_STEPS, OverBudget, Work
 from domain.access.actors import Actor
+from domain.kernel.errors import TooLarge
 from infra.ledger.receipts import Idempotency, Receipts
 from infra.ledger.unit_of_work import UnitOfWork
 from projections.index_entries import store_entries
 from projections.tables import Gone, Rows, Table
 
 ATTACHMENTS = Table("attachments", {"key": "text", "content": "bytea"}, key=["key"])
+
+_TOO_MUCH = (
+    f"This takes more than {MOST_STEPS:,} steps of work, which is the limit for one command. "
+    "Do it for fewer tasks or instances at a time."
+)
 
 T = TypeVar("T")
 
@@ -53,6 +59,8 @@ def decide_all(
             outcomes.append(_decide(work, command, receipts))
         except psycopg.Error:
             raise  # the transaction is lost, which concerns the whole batch
+        except OverBudget:
+            outcomes.append(TooLarge(_TOO_MUCH))
         except StopIteration as error:  # a future refuses it, and the batch would go unanswered
             outcomes.append(
                 RuntimeError("A handler ran off the end of an iterator.").with_traceback(
@@ -68,7 +76,7 @@ def _decide(work: UnitOfWork, command: Command[Any], receipts: Receipts) -> Done
     work.begin_command(confirm(work, command.actor), command.reason)
     if command.idempotency and (first := receipts.first_answer(command.idempotency)):
         return Done(first.answer, first.position, repeated=True)
-    with work.tentatively(keep=not command.dry_run):
+    with work.budget(MOST_STEPS), work.tentatively(keep=not command.dry_run):
         value = command.handle(work)
         work.settle()
     if command.idempotency and not command.dry_run:

@@ -4,6 +4,7 @@ Commands take turns in it, and each sees the events of those before it. Every wr
 undo log, so a command that fails, or is a dry run, leaves nothing behind.
 """
 
+import math
 import secrets
 import time
 from collections import OrderedDict
@@ -11,13 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
-from operator import itemgetter
 from typing import Any
 
 from eventsourcing.persistence import StoredEvent
 
 from commands.access.authorization import may_read
-from commands.work import POLICIES, Work
+from commands.work import POLICIES, STEPS_AN_EVENT, OverBudget, Work
 from domain.access.actors import NOBODY, SYSTEM, Actor
 from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.events import Event, Fact
@@ -32,7 +32,6 @@ SECONDS_A_SIGN_OF_LIFE = 3.0
 PACES_A_BREATH = 6
 
 _ABSENT = object()
-_VALUE = itemgetter(1)
 
 
 class UnitOfWork:
@@ -61,6 +60,8 @@ class UnitOfWork:
         self._new_ids: set[str] = set()
         self._last_sign_of_life = time.monotonic()
         self._next_pace = 0.0
+        self._steps = self._budget_began = 0
+        self._last_step = math.inf  # a query holds no lock, and so has no budget
         # Ids sort by time, which keeps the hot end of every index on them in memory.
         self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
 
@@ -84,15 +85,17 @@ class UnitOfWork:
         return self.changes[self._command_start :]
 
     def get(self, kind: type[A], id: str) -> A | None:
+        self.spend(1)
         stream = self._stream(id)
         return stream.state if stream and isinstance(stream.state, kind) else None
 
     def load(self, kind: type[A], id: str) -> A:
-        self._pace()
+        self.spend(1)
         return _expect(kind, id, self._known.get(id) or self._stream(id))
 
     def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
         wanted, known = list(ids), self._known
+        self.spend(len(wanted))
         if unread := [id for id in wanted if id not in known]:
             known.update(self._committed.streams(unread))
         return [_expect(kind, id, known[id]) for id in wanted]
@@ -102,6 +105,7 @@ class UnitOfWork:
         return found if found and not found.deleted else None
 
     def recall(self, kind: type[A], id: str, stream_version: int) -> A:
+        self.spend(1)
         pending = self._versions.get((id, stream_version))
         return _expect(kind, id, pending or self._committed.stream_at(id, stream_version))
 
@@ -110,22 +114,46 @@ class UnitOfWork:
         return self.recall(type(state), state.id, int(made_at)) if made_at else None
 
     def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
-        self._pace()
+        self.spend(1)
         bucket = (index.name, key_text(key))
         if not (pending := self.entries.get(bucket)):
             self._note_if_new(bucket)
         stored = self._committed.entries(index, bucket[1])
         # A copy, since the caller may record while it scans.
-        return _overlaid(stored, pending.copy()) if pending else map(_VALUE, stored)
+        return map(self._counted, _overlaid(stored, pending.copy()) if pending else stored)
 
     def find(self, index: Index[V], key: Key = "") -> V | None:
         return next(self.scan(index, key), None)
 
     def prefetch(self, index: Index[Any], keys: Iterable[Key]) -> None:
-        self._committed.prefetch(index, map(key_text, keys))
+        wanted = list(map(key_text, keys))
+        self.spend(len(wanted))
+        self._committed.prefetch(index, wanted)
 
     def attachment(self, key: str) -> bytes | None:
+        self.spend(1)
         return self.attachments[key] if key in self.attachments else self._committed.attachment(key)
+
+    @property
+    def spent(self) -> int:
+        return self._steps - self._budget_began
+
+    def spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > self._last_step:
+            self._steps = int(self._last_step) + 1  # the rest are never taken
+            raise OverBudget
+        if time.monotonic() >= self._next_pace:
+            self._pace()
+
+    @contextmanager
+    def budget(self, steps: int) -> Iterator[None]:
+        began, left = self._budget_began, self._last_step - self._steps
+        self._budget_began, self._last_step = self._steps, self._steps + steps
+        try:
+            yield
+        finally:
+            self._budget_began, self._last_step = began, self._steps + left
 
     def new_id(self, kind: type[Aggregate]) -> str:
         id = self._mint(kind.stream_kind)
@@ -196,7 +224,7 @@ class UnitOfWork:
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
-        self._pace()
+        self.spend(STEPS_AN_EVENT)
         is_named = self._names_its_actor_in(project)
         actor = self.actor if is_named else SYSTEM
         fact: Any = Fact(
@@ -234,10 +262,13 @@ class UnitOfWork:
             return True
         return not self._is_settling and may_read(self, project)
 
+    def _counted(self, entry: tuple[str, V]) -> V:
+        self._steps += 1  # the next `spend` checks the total
+        return entry[1]
+
     def _pace(self) -> None:
         """A long command must not starve the event loop, nor be taken for a paused server's."""
-        if (now := time.monotonic()) < self._next_pace:
-            return
+        now = time.monotonic()
         self._next_pace = now + fibers.SECONDS_A_BREATH / PACES_A_BREATH
         fibers.breathe()
         if now - self._last_sign_of_life > SECONDS_A_SIGN_OF_LIFE:
@@ -262,16 +293,17 @@ class UnitOfWork:
         return f"{prefix}_{next(self._serials):020x}"
 
 
-def _overlaid(stored: Iterator[tuple[str, V]], pending: dict[str, V | None]) -> Iterator[V]:
+def _overlaid(
+    stored: Iterator[tuple[str, V]], pending: dict[str, V | None]
+) -> Iterator[tuple[str, V]]:
     added = [(order, value) for order, value in pending.items() if value is not None]
     added.sort(reverse=True)
     for order, value in stored:
         while added and added[-1][0] <= order:
-            yield added.pop()[1]
+            yield added.pop()
         if order not in pending:
-            yield value
-    while added:
-        yield added.pop()[1]
+            yield order, value
+    yield from reversed(added)
 
 
 def _expect(kind: type[A], id: str, stream: Stream | None) -> A:
