@@ -4,7 +4,6 @@ from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from psycopg import sql
-from psycopg.rows import dict_row
 
 from domain.audit.checkpoints import Checkpoint, Signer
 from domain.audit.findings import Unverified
@@ -14,6 +13,7 @@ from infra.audit.notary import last_checkpoint, origin_of, require_extension
 from infra.backups.archive import EVENTS, MANIFEST, Manifest, file_of
 from infra.data_folder import DataFolder
 from infra.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
+from infra.ledger.connecting import connection_options, require_own_sessions
 from infra.ledger.rebuild import CHUNK, Progress
 from infra.ledger.schema import LEDGER_SCHEMA
 from infra.ledger.tree import span_roots, tree_size
@@ -27,11 +27,12 @@ _NOT_COPIED = ["events", "installation", "key_hashes", "renewals"]
 def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) -> int:
     """Returns the number of events. The schema is left as it is, whichever version made it."""
     keys = {name: folder.existing_key(name) for name in (SECRETS_KEY, SIGNING_KEY)}
+    require_own_sessions(url)
     with (
-        Connection.connect(url, autocommit=True, row_factory=dict_row) as connection,
+        Connection.connect(**connection_options(url)) as connection,
         ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        connection.execute(f"SET search_path = {LEDGER_SCHEMA}; SET client_encoding = UTF8")
+        connection.execute(f"SET search_path = {LEDGER_SCHEMA}")
         if not _columns(connection):
             raise Conflict("This database holds no installation.")
         require_shared_keys(connection, folder, keys)

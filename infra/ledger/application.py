@@ -16,13 +16,12 @@ from eventsourcing.postgres import (
 )
 from eventsourcing.utils import Environment, EnvType
 from psycopg import sql
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
 
 from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.events import Fact
 from infra.ledger import envelope
+from infra.ledger.connecting import KEEPALIVE_SETTINGS, connection_options, require_own_sessions
 from infra.ledger.fibers import FiberConnection
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
 from infra.ledger.streams import Stream, fold
@@ -53,6 +52,7 @@ SESSION_SETTINGS = {
     # A paused server loses the lock before the others give up waiting for it.
     "idle_in_transaction_session_timeout": "15s",
     "lock_timeout": "20s",
+    **KEEPALIVE_SETTINGS,
 }
 
 
@@ -67,14 +67,7 @@ class Datastore(PostgresDatastore):
             "", "", "", "", "", max_overflow=POOL_SIZE - 1, schema=LEDGER_SCHEMA,
             originator_id_type="text",
         )  # fmt: skip
-        self.options: dict[str, Any] = {
-            "connect_timeout": 5,
-            "application_name": "flowledger",
-            **conninfo_to_dict(url),
-            "client_encoding": "UTF8",
-            "row_factory": dict_row,
-            "autocommit": True,
-        }
+        self.options = connection_options(url)
         self.pool.kwargs = self.options
         # With the database away a query is refused soon, and the next one connects afresh. Left
         # alone, the pool would double its pauses until they outlast the outage by minutes.
@@ -216,6 +209,7 @@ class Ledger(Application[str]):
     recorder: Recorder
 
     def __init__(self, url: str) -> None:
+        require_own_sessions(url)
         self.datastore = Datastore(url)
         with self.datastore.connect() as connection:
             self.installation_id = migrate(connection)
