@@ -1,11 +1,16 @@
 """A lease lets one server at a time run a reactor, and keeps that reactor's cursor.
 
+No lease is given while the installation is isolated, as after a restore. That is the one rule by
+which a copy sends nothing, and reads none of its original's messages.
+
 Cursors are not projections: a rebuild leaves them alone, and so sends nothing again.
 """
 
 import time
 from contextlib import suppress
 
+from commands.installation.pausing import installation_of
+from domain.access.actors import SYSTEM
 from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
 from projections.tables import Connection
@@ -13,12 +18,14 @@ from projections.tables import Connection
 DURATION = 15.0
 RENEW_EVERY = 5.0
 
-# The database's clock decides, so the servers' own need not agree.
+# The database's clock decides, so the servers' own need not agree. A lease that ends too far ahead
+# was taken while that clock was wrong.
 _TAKE = """
     INSERT INTO leases AS l
     VALUES (%(name)s, %(holder)s, now() + %(seconds)s * interval '1s', %(start)s)
     ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
     WHERE l.holder = excluded.holder OR l.expires_at <= now()
+       OR l.expires_at > excluded.expires_at + %(seconds)s * interval '1s'
     RETURNING position
 """
 
@@ -32,11 +39,13 @@ class Lease:
         self._checked_at = -RENEW_EVERY
 
     async def hold(self) -> int | None:
-        """The cursor, or None while another server holds it. Call it every `RENEW_EVERY` at least.
+        """The cursor, or None while it is not ours. Call it every `RENEW_EVERY` at least.
 
         It asks the database no more often than that, so every pass can afford it.
         """
         if (now := time.monotonic()) - self._checked_at >= RENEW_EVERY:
+            if self._position is None and await self._is_isolated():
+                return None
             row = await self._reads.run(lambda c: c.execute(_TAKE, self._values).fetchone())
             self._position, self._checked_at = row["position"] if row else None, now
         return self._position
@@ -57,6 +66,9 @@ class Lease:
             self._position = None
             with suppress(Unavailable):
                 await self._reads.run(lambda c: c.execute(statement, self._values))
+
+    async def _is_isolated(self) -> bool:
+        return (await self._reads.with_reader(SYSTEM, installation_of)).isolated
 
 
 def cursors(connection: Connection) -> dict[str, int]:

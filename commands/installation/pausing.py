@@ -1,8 +1,13 @@
 from commands.work import Reader
 from domain.installation.installation import INSTALLATION, Installation
 
+_UNTOUCHED = Installation(id=INSTALLATION)
+
+
+def installation_of(reader: Reader) -> Installation:
+    return reader.get(Installation, INSTALLATION) or _UNTOUCHED
+
 
 def is_paused(reader: Reader) -> bool:
     """While it is, no tick may be made and no attempt claimed."""
-    installation = reader.get(Installation, INSTALLATION)
-    return installation is not None and installation.paused
+    return installation_of(reader).paused

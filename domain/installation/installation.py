@@ -8,9 +8,8 @@ INSTALLATION = "installation"  # the id of its one stream
 
 
 class Restored(Event, name="installation.restored"):
-    """All events before this one came from an export or a backup.
-    Its original may still be running, so
-    scheduling is paused.
+    """All events before this one came from an export or a backup. Its original may still be
+    running, so it is paused and sends nothing until it is resumed.
     """
 
     checkpoint: str
@@ -38,6 +37,8 @@ class LogsPruned(Event, name="installation.logs_pruned"):
 
 class Installation(Aggregate, stream="installation"):
     paused: bool = False
+    isolated: bool = False
+    """It may be a copy of one that still runs, so it exchanges nothing with the outside."""
     key: str | None = None
     logs_pruned_before: datetime | None = None
 
@@ -50,13 +51,13 @@ class Installation(Aggregate, stream="installation"):
             case SchedulingPaused():
                 return self.replace(paused=True)
             case SchedulingResumed():
-                return self.replace(paused=False)
+                return self.replace(paused=False, isolated=False)
             case KeyChanged(key=key):
                 return self.replace(key=key)
             case LogsPruned(before=before):
                 return self.replace(logs_pruned_before=before)
             case Restored():
-                return self.replace(paused=True, key=None)
+                return self.replace(paused=True, isolated=True, key=None)
         raise unexpected(fact)
 
     @property

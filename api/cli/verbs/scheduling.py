@@ -1,3 +1,4 @@
+from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.session import Session
 
@@ -7,7 +8,7 @@ scheduling = Subject("scheduling", "Pause and resume a whole installation.")
 @scheduling.query
 def status(cli: Session) -> None:
     """Say whether it is paused."""
-    cli.show(cli.get("/scheduling"), lambda found: "Paused." if found["paused"] else "Running.")
+    cli.show(cli.get("/scheduling"), _state)
 
 
 @scheduling.command
@@ -20,3 +21,9 @@ def pause(cli: Session) -> None:
 def resume(cli: Session) -> None:
     """Go on. The ticks that were missed follow each task's catch_up."""
     cli.done(cli.post("/scheduling/resume"), "Resumed.")
+
+
+def _state(found: Document) -> str:
+    if found["isolated"]:
+        return "Paused. It sends nothing, and reads no Kafka topic, until it is resumed."
+    return "Paused." if found["paused"] else "Running."
