@@ -5,7 +5,7 @@ from domain.kernel.durations import Duration
 from domain.triggers.messages import Fault, SetAside
 from domain.triggers.occurrence import Occurrence, Place, StartedRun
 from domain.triggers.trigger import Consumption, Cycle, Trigger
-from projections.tables import ID
+from projections.tables import ID, Connection
 from projections.views import Listing, View, at
 
 
@@ -21,6 +21,8 @@ class TriggerView(View):
 
 class OccurrenceView(View):
     id: str = at("sent_as", description="The id that its sender gave it.")
+    source: str | None
+    """That of the CloudEvent whose id it has."""
     occurrence: str = at("id", description="The subject of its events.")
     trigger: str
     period: str
@@ -58,3 +60,8 @@ OCCURRENCES = Listing(
     indexes=["(project, name, position)", "(project, name, period, position)"],
 )
 SET_ASIDE = Listing("set_aside", SetAside, SetAsideView, indexes=["(project, id)"])
+
+
+def projects_with_triggers(connection: Connection) -> list[str]:
+    rows = connection.execute("SELECT DISTINCT project FROM triggers WHERE NOT deleted")
+    return [row["project"] for row in rows]

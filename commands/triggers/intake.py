@@ -1,20 +1,25 @@
 """Taking in Kafka messages. Their offsets commit with their effects, so each has exactly one."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+from commands.alerts.raising import Sighting, raise_once
 from commands.subscribers.topics import topics_of
 from commands.triggers.sending import send
 from commands.work import Reader, Work
+from domain.access.actors import Permission
+from domain.alerts.alert import Notice, cause_of
 from domain.kernel.errors import Conflict, Invalid, NotFound, Refusal, TooLarge
 from domain.projects.project import Project, project_id
 from domain.subscribers.topics import OWN_TOPICS, TRIGGERS_TOPIC
+from domain.triggers.bookmarks import Bookmark, Gap
 from domain.triggers.messages import Fault, Flaw, SetAside, TriggerMessage, set_aside
 from domain.triggers.occurrence import SENT_AS, Place
 from domain.triggers.trigger import Trigger
 
 Partition = tuple[str, int]
-Offsets = Mapping[Partition, int | None]
+Bookmarks = Mapping[Partition, Bookmark | None]
 
 _FAULTS: dict[type[Refusal], Fault] = {
     NotFound: "unknown",
@@ -28,6 +33,11 @@ class Incoming(NamedTuple):
     place: Place
     value: bytes
     read: TriggerMessage | Flaw
+    fingerprint: str
+
+    @property
+    def partition(self) -> Partition:
+        return self.place.topic, self.place.partition
 
 
 class Overtaken(Conflict):
@@ -39,26 +49,62 @@ def trigger_topics(reader: Reader) -> dict[str, str | None]:
     return {TRIGGERS_TOPIC: None} | {own.triggers: own.project for own in reader.scan(OWN_TOPICS)}
 
 
-def stored_offsets(reader: Reader, partitions: Iterable[Partition]) -> dict[Partition, int | None]:
-    """Of the next message to take in."""
+def stored_bookmarks(
+    reader: Reader, partitions: Iterable[Partition]
+) -> dict[Partition, Bookmark | None]:
     stored = {partition: reader.attachment(_key(partition)) for partition in partitions}
-    return {partition: int(offset) if offset else None for partition, offset in stored.items()}
+    return {partition: Bookmark.parse(text) if text else None for partition, text in stored.items()}
 
 
-def take_in(work: Work, messages: Sequence[Incoming], since: Offsets) -> dict[Partition, int]:
-    """`since` is what the caller believes to be stored. Returns the new offsets."""
-    topics = trigger_topics(work)
-    reached = {(m.place.topic, m.place.partition): m.place.offset + 1 for m in messages}
-    for partition, stored in stored_offsets(work, reached).items():
-        if stored != since[partition] or partition[0] not in topics:
-            raise Overtaken(f"{partition[0]} has been read by another server, or given up.")
+def take_in(
+    work: Work, messages: Sequence[Incoming], since: Bookmarks, topic_ids: Mapping[str, str]
+) -> dict[Partition, Bookmark]:
+    """`since` is what the caller believes to be stored. Returns the new bookmarks."""
+    reached = {
+        m.partition: Bookmark(m.place.offset + 1, topic_ids[m.place.topic], m.fingerprint)
+        for m in messages
+    }
+    topics = _move(work, since, reached)
     sound = (each.read for each in messages if isinstance(each.read, TriggerMessage))
     work.prefetch(SENT_AS, ((Trigger.id_of(m.project, m.trigger), m.id) for m in sound))
     for message in messages:
         _take(work, message, topics[message.place.topic])
-    for partition, offset in reached.items():
-        work.attach(_key(partition), b"%d" % offset)
     return reached
+
+
+def skip_gap(
+    work: Work, partition: Partition, gap: Gap, since: Bookmarks, projects: Iterable[str]
+) -> None:
+    """Record what was missed, and tell those of the projects that the topic speaks for."""
+    topic, number = partition
+    owner = _move(work, since, {partition: gap.resume})[topic]
+    place = Place(topic=topic, partition=number, offset=gap.offset)
+    event = set_aside(place, b"", Flaw("missed", gap.problem))
+    work.create(SetAside, work.new_id(SetAside), event, owner)
+    for project in work.load_all(Project, map(project_id, projects)):
+        if topics_of(work, project.name).triggers == topic:
+            raise_once(work, Sighting(project.name, _missed(project, place, gap, work.now)))
+
+
+def _missed(project: Project, place: Place, gap: Gap, now: datetime) -> Notice:
+    operators = (u for u, roles in project.members.items() if Permission.OPERATE.granted_by(roles))
+    return Notice(
+        kind="triggers_missed",
+        cause=cause_of("triggers_missed", project.name, place.topic, f"{now:%F %H}"),
+        title=f"Triggers on {place.topic} may be lost",
+        text=f"Partition {place.partition}: {gap.problem}",
+        users=tuple(operators),
+    )
+
+
+def _move(work: Work, since: Bookmarks, to: Mapping[Partition, Bookmark]) -> dict[str, str | None]:
+    """Returns the trigger topics."""
+    topics = trigger_topics(work)
+    for partition, stored in stored_bookmarks(work, to).items():
+        if stored != since[partition] or partition[0] not in topics:
+            raise Overtaken(f"{partition[0]} has been read by another server, or given up.")
+        work.attach(_key(partition), bytes(to[partition]))
+    return topics
 
 
 def _take(work: Work, message: Incoming, owner: str | None) -> None:
@@ -83,7 +129,7 @@ def _take(work: Work, message: Incoming, owner: str | None) -> None:
 def _try_to_send(work: Work, message: TriggerMessage, place: Place) -> Flaw | None:
     try:
         with work.tentatively():
-            send(work, message.project, message.trigger, message, place)
+            send(work, message.project, message.trigger, message, place, message.sender)
             work.settle()
     except Refusal as refusal:
         return Flaw(_FAULTS.get(type(refusal), "refused"), str(refusal))

@@ -22,6 +22,7 @@ from domain.triggers.listening import STARTING
 from domain.triggers.messages import Sending
 from domain.triggers.occurrence import (
     SENT_AS,
+    SENT_FROM,
     Occurrence,
     OccurrenceSent,
     Place,
@@ -29,13 +30,19 @@ from domain.triggers.occurrence import (
     consume,
     period_key,
     require_same,
+    source_key,
 )
 from domain.triggers.trigger import Trigger, TriggerSet
 from domain.workflows.workflow import Workflow
 
 
 def send(
-    work: Work, project_name: str, name: str, sending: Sending, kafka: Place | None = None
+    work: Work,
+    project_name: str,
+    name: str,
+    sending: Sending,
+    kafka: Place | None = None,
+    source: str | None = None,
 ) -> Occurrence:
     project = authorize(work, project_name, Permission.SEND)
     trigger = trigger_named(work, project.name, name)
@@ -43,9 +50,11 @@ def send(
         at = None if sending.period is None else local_instant(sending.period, project.timezone)
     except ValueError as error:
         raise Invalid(Problem(str(error), ("period",))) from None
-    event = _sent(work, trigger, at, sent_as=sending.id, payload=sending.payload or {}, kafka=kafka)
-    if earlier := work.find(SENT_AS, (trigger.id, sending.id)):
-        first = work.load(Occurrence, earlier)
+    payload = sending.payload or {}
+    event = _sent(
+        work, trigger, at, sent_as=sending.id, source=source, payload=payload, kafka=kafka
+    )
+    if first := _sent_before(work, trigger, sending.id, source):
         require_same(first, event)
         return first
     return _occur(work, trigger, event)
@@ -74,6 +83,19 @@ def send_what_it_emits(work: Work, change: Change[Instance]) -> None:
 def review_waits_for_it(work: Work, change: Change[Trigger]) -> None:
     for id in work.scan(EXPECTANT, change.after.id):
         work.afterwards(place_again, id)
+
+
+def _sent_before(
+    reader: Reader, trigger: Trigger, id: str, source: str | None
+) -> Occurrence | None:
+    """Two of one id are different only if each has a source, and those differ."""
+    if not (found := reader.find(SENT_AS, (trigger.id, id))):
+        return None
+    first = reader.load(Occurrence, found)
+    if not (source and first.source):
+        return first
+    found = reader.find(SENT_FROM, source_key(trigger.id, source, id))
+    return reader.load(Occurrence, found) if found else None
 
 
 def _sent(reader: Reader, trigger: Trigger, at: datetime | None, **content: Any) -> OccurrenceSent:

@@ -21,6 +21,7 @@ AlertKind = Literal[
     "quality",
     "baseline_at_risk",
     "baseline_missed",
+    "triggers_missed",
 ]
 
 ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first

@@ -15,12 +15,13 @@ from domain.kernel.names import Name, normalized
 from domain.triggers.occurrence import Place
 
 MAX_ID_LENGTH = 255
+MAX_SOURCE_LENGTH = 2048
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_PAYLOAD_DEPTH = 32
 MAX_MESSAGE_BYTES = 256 * 1024
 EXCERPT_BYTES = 1000
 
-Fault = Literal["malformed", "oversized", "unknown", "foreign", "conflict", "refused"]
+Fault = Literal["malformed", "oversized", "unknown", "foreign", "conflict", "refused", "missed"]
 
 
 def _checked_payload(payload: dict[str, Any]) -> dict[str, Any]:
@@ -65,6 +66,19 @@ class TriggerMessage(Sending):
     project: Name
     trigger: Name
 
+    @property
+    def sender(self) -> str | None:
+        """Within whose ids its own is unique, if not within all."""
+        return None
+
+
+class _KnownByItsEnvelope(TriggerMessage):
+    source: Annotated[str, StringConstraints(max_length=MAX_SOURCE_LENGTH)]
+
+    @property
+    def sender(self) -> str:
+        return self.source
+
 
 class Flaw(NamedTuple):
     fault: Fault
@@ -73,8 +87,10 @@ class Flaw(NamedTuple):
     """The one that the message claims to be for, if that much could be read."""
 
 
-def read_message(value: bytes, cloud_event_id: str | None = None) -> TriggerMessage | Flaw:
-    """A CloudEvent's own id stands in where its data has none."""
+def read_message(
+    value: bytes, cloud_event_id: str | None = None, source: str | None = None
+) -> TriggerMessage | Flaw:
+    """A CloudEvent's own source and id stand in where its data has no id."""
     if len(value) > MAX_MESSAGE_BYTES:
         limit = f"the limit is {MAX_MESSAGE_BYTES:,}"
         return Flaw("oversized", f"The message has {len(value):,} bytes; {limit}.")
@@ -83,13 +99,16 @@ def read_message(value: bytes, cloud_event_id: str | None = None) -> TriggerMess
     except orjson.JSONDecodeError as error:
         return Flaw("malformed", f"The message is not valid JSON in UTF-8: {error}.")
     if isinstance(document, dict) and "specversion" in document:
-        cloud_event_id = document.get("id")
+        cloud_event_id, source = document.get("id"), document.get("source")
         document = document.get("data")
     if not isinstance(document, dict):
         return Flaw("malformed", "A message is a JSON object with project, trigger and id.")
     try:
         defaults = {"id": cloud_event_id} if cloud_event_id else {}
-        return TriggerMessage.model_validate(defaults | document)
+        message = TriggerMessage.model_validate(defaults | document)
+        if source and "id" not in document:
+            return _KnownByItsEnvelope.model_validate(vars(message) | {"source": source})
+        return message
     except ValidationError as error:
         project = document.get("project")
         claimed = (
@@ -99,7 +118,7 @@ def read_message(value: bytes, cloud_event_id: str | None = None) -> TriggerMess
 
 
 class MessageSetAside(Event, name="message.set_aside"):
-    """A Kafka message could not be used. Those behind it went on."""
+    """A Kafka message could not be used, or some were missed. Those behind went on."""
 
     kafka: Place
     fault: Fault

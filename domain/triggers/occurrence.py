@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple, Self
 
 import orjson
@@ -28,8 +29,17 @@ class Offer(NamedTuple):
 
 
 SENT_AS: Index = Index("sent_as")  # (trigger, the sender's id) → occurrence
+SENT_FROM: Index = Index("sent_from")  # `source_key` → occurrence
 # `offers_key` → the longest-lived first, and of those the newest. So the first one decides.
 OFFERS = Index("offers", Offer)
+
+
+def source_key(trigger: str, source: str, id: str) -> str:
+    return f"{trigger}/{_short(source)}/{id}"
+
+
+def _short(source: str) -> str:
+    return sha256(source.encode()).hexdigest()[:32]
 
 
 def period_key(trigger: str, period: str) -> str:
@@ -59,6 +69,8 @@ class OccurrenceSent(Event, name="occurrence.sent"):
     trigger: str
     sent_as: str
     """The id that its sender gave it."""
+    source: str | None = None
+    """That of the CloudEvent whose id it has."""
     period: str
     at: datetime | None = None
     """The time that its sender named, if any."""
@@ -82,6 +94,7 @@ class OccurrenceConsumed(Event, name="occurrence.consumed"):
 class Occurrence(InProject, stream="occurrence"):
     trigger: str
     sent_as: str
+    source: str | None = None
     period: str
     at: datetime | None
     payload: dict[str, Any]
@@ -124,7 +137,10 @@ class Occurrence(InProject, stream="occurrence"):
 
     def entries(self) -> Iterator[Entry]:
         trigger = Trigger.id_of(self.project, self.trigger)
-        yield SENT_AS.entry((trigger, self.sent_as), self.id)
+        if self.source:
+            yield SENT_FROM.entry(source_key(trigger, self.source, self.sent_as), self.id)
+        order = _short(self.source) if self.source else ""
+        yield SENT_AS.entry((trigger, self.sent_as), self.id, order)
         expires = self.expires_at.timestamp() if self.expires_at else None
         life = _FAR - int(expires * 1000) if expires else 0
         yield OFFERS.entry(

@@ -2,10 +2,13 @@
 
 import gc
 import logging
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from domain.kernel.model import did_you_mean
 from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from infra.kafka.network import Network
 
 PATIENCE = 5  # seconds, and whole: the protocol encodes time-outs as integers
 
@@ -21,8 +24,7 @@ _DEFAULTS = {
 
 class Client(NamedTuple):
     api: Any
-    cluster: Any
-    """What it knows of brokers, topics and partitions."""
+    network: "Network"
 
 
 def new_client(
@@ -30,6 +32,9 @@ def new_client(
 ) -> Client:
     """One set of options serves both clients. `fixed` is what our guarantees rest on."""
     import kafka  # type: ignore[import-untyped]
+
+    from infra.kafka import oauth
+    from infra.kafka.network import Network
 
     # The library leaves the socket of each refused connection to the collector, which this server
     # rarely runs. An outage makes one client after another, so it never uses up the descriptors.
@@ -39,6 +44,7 @@ def new_client(
     is_debugging = logging.getLogger(__name__).isEnabledFor(logging.DEBUG)
     logging.getLogger("kafka").setLevel(logging.INFO if is_debugging else logging.CRITICAL)
     known = kafka.KafkaProducer.DEFAULT_CONFIG.keys() | kafka.KafkaConsumer.DEFAULT_CONFIG.keys()
+    known |= oauth.OPTIONS
     for name in settings.kafka_options.keys() - known:
         hint = did_you_mean(name, known)
         raise ValueError(f"FLOWLEDGER_KAFKA_OPTIONS has an unknown option, {name!r}.{hint}")
@@ -47,16 +53,21 @@ def new_client(
     if isinstance(version := options.get("api_version"), list | str):
         parts = version.split(".") if isinstance(version, str) else version
         options["api_version"] = tuple(map(int, parts))
+    if options.get("sasl_mechanism") == "OAUTHBEARER":
+        options["sasl_oauth_token_provider"] = oauth.Tokens(options, PATIENCE)
     kind, networks = getattr(kafka, role), []
 
-    def network(**config: Any) -> Any:
-        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
+    def network(**config: Any) -> Network:
+        networks.append(Network(**config))
         return networks[0]
 
     own = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
     try:
-        return Client(kind(**own, kafka_client=network), networks[0].cluster)
-    except Exception:
+        return Client(kind(**own, kafka_client=network), networks[0])
+    except Exception as error:
         for each in networks:  # a client that finds no broker leaves its thread and sockets behind
+            trouble = each.explain(error)
             each.close()
+            if isinstance(error, kafka.errors.KafkaError):
+                raise ConnectionError(trouble) from error
         raise

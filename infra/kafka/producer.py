@@ -50,7 +50,8 @@ class Producer:
         """If it raises, some may have been delivered all the same."""
         self._used_at = time.monotonic()
         try:
-            self._client = self._client or new_client("KafkaProducer", self._settings, **_FIXED).api
+            if self._client is None:
+                self._client, self._network = new_client("KafkaProducer", self._settings, **_FIXED)
             for topic in {record.topic for record in records}:
                 self._look_up(topic)
             futures = [
@@ -80,4 +81,5 @@ class Producer:
         try:
             self._client.partitions_for(topic)
         except Exception as error:
-            raise ConnectionError(f"The topic {topic} cannot be reached: {error}") from error
+            cause = self._network.explain(error)
+            raise ConnectionError(f"Nothing can be sent to {topic}. {cause}") from error

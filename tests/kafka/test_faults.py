@@ -138,7 +138,7 @@ def test_trying_a_broker_that_is_down_uses_up_no_threads_or_descriptors(cluster)
     threads, descriptors = set(threading.enumerate()), psutil.Process().num_fds()
 
     for _ in range(12):
-        with pytest.raises(Exception, match="Unable to bootstrap"):
+        with pytest.raises(Exception, match="The brokers cannot be reached"):
             consumer.partitions(["flowledger.triggers"])
 
     assert psutil.Process().num_fds() < descriptors + 8

@@ -58,6 +58,33 @@ def test_bad_messages_are_set_aside_with_their_reasons_and_block_nothing(cluster
     assert "no trigger 'oders'" in Cli(operator)("trigger", "set-aside").out
 
 
+def test_cloud_events_are_told_apart_by_source_and_id(cluster, start_with_kafka):
+    admin = start_with_kafka().admin
+    admin.put("triggers/orders", {"cycle": "day"})
+    data = {"project": "default", "trigger": "orders"}
+
+    def event(source, id, **more):
+        return {"specversion": "1.0", "source": source, "id": id, "data": data | more}
+
+    admin.post("triggers/orders/send", {"id": "stored"})
+    cluster.send(event("/eu", "1"), event("/us", "1"), event("/eu", "1"), event("/us", "1"))
+    cluster.send(data, headers={"ce_id": "1", "ce_source": "/us"})
+    cluster.send(data, headers={"ce_id": "1", "ce_source": "/asia"})
+    cluster.send(event("/eu", "stored"), message("1"))
+    own_id = {"data": message("own")}
+    cluster.send(event("/eu", "2") | own_id, event("/us", "3") | own_id, message("end"))
+
+    assert [(each["source"], each["id"]) for each in occurrences(admin, 6)] == [
+        (None, "stored"),
+        ("/eu", "1"),
+        ("/us", "1"),
+        ("/asia", "1"),
+        (None, "own"),
+        (None, "end"),
+    ]
+    assert admin.items("/set-aside") == []
+
+
 def test_a_project_with_its_own_topics_is_on_no_other(cluster, start_with_kafka):
     admin = start_with_kafka().admin
     own = admin.new_project()
@@ -124,10 +151,11 @@ def test_a_deep_payload_is_refused():
 
 def test_of_two_servers_that_read_the_same_messages_one_is_overtaken(world):
     place = Place(topic="flowledger.triggers", partition=0, offset=0)
-    messages, since = [Incoming(place, b"{", read_message(b"{"))], {(place.topic, 0): None}
-    assert world.do(take_in, messages, since) == {(place.topic, 0): 1}
+    messages, since = [Incoming(place, b"{", read_message(b"{"), "f")], {(place.topic, 0): None}
+    ids = {place.topic: "t"}
+    assert world.do(take_in, messages, since, ids) == {(place.topic, 0): (1, "t", "f")}
 
     with pytest.raises(Overtaken):
-        world.do(take_in, messages, since)
+        world.do(take_in, messages, since, ids)
 
     assert len(world.sql("SELECT * FROM set_aside")) == 1

@@ -111,6 +111,9 @@ class MockCluster(Cluster):
     def create(self, topic):
         assert self._call("topic_create", topic.encode(), PARTITIONS, 1) == 0
 
+    def advertise(self, port):
+        self._call("broker_set_host_port", 1, b"127.0.0.1", port)
+
     def go_down(self):
         self._call("broker_set_down", 1)
 
