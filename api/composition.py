@@ -70,6 +70,8 @@ async def running_services(
         services = Services(
             settings, folder, seat, bus, reads, signals, Vault(key), Passes(key), worker
         )
+        stack.callback(services.request_threads.close)
+        stack.callback(services.job_threads.close)
         list(modules_of("infra.background"))
         kinds = (kind for kind in Service.__subclasses__() if not isabstract(kind))
         async with running(kind(services) for kind in kinds):

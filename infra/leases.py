@@ -33,7 +33,7 @@ _TAKE = """
 class Lease:
     def __init__(self, reads: Reads, name: str, holder: str, start: int = 0) -> None:
         """`start` is the cursor's position if the lease has never been taken."""
-        self._reads = reads
+        self._reads = reads.urgent
         self._values = {"name": name, "holder": holder, "seconds": DURATION, "start": start}
         self._position: int | None = None
         self._checked_at = -RENEW_EVERY

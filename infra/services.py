@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from infra.data_folder import DataFolder
 from infra.execution.passes import Passes
@@ -6,6 +6,7 @@ from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
 from infra.settings import Settings
+from infra.thread_pools import FairPool
 from infra.vault import Vault
 from infra.worker.local import LocalWorker
 
@@ -24,3 +25,7 @@ class Services:
     vault: Vault
     passes: Passes
     worker: LocalWorker
+    request_threads: FairPool = field(default_factory=lambda: FairPool("request", 16, each=2))
+    """By user, for what a request does without the database."""
+    job_threads: FairPool = field(default_factory=lambda: FairPool("job", 8, each=2))
+    """By project, for filling in the code of an attempt."""

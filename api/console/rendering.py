@@ -1,15 +1,18 @@
 """Templates into responses. Jinja is imported with the first page, not at the server's start."""
 
-import asyncio
 from typing import Any
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
 
 from api.console.protection import HEADERS
+from api.http.calls import Call
+from domain.access.actors import Actor
 
 
-async def rendered(template: str, values: dict[str, Any], status: int = 200) -> Response:
+async def rendered(
+    call: Call, viewer: Actor, template: str, values: dict[str, Any], status: int = 200
+) -> Response:
     def render() -> str:
         from api.console.templating import TEMPLATES, compile_the_rest
 
@@ -17,5 +20,5 @@ async def rendered(template: str, values: dict[str, Any], status: int = 200) -> 
         compile_the_rest()
         return html
 
-    html = await asyncio.to_thread(render)
+    html = await call.services.request_threads.run(viewer.name, render)
     return HTMLResponse(html, status, HEADERS | {"Cache-Control": "no-store"})

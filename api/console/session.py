@@ -38,7 +38,7 @@ async def session_of(call: Call) -> Session:
         token_id = sessions.token_behind(connection, cookie, reads.now())
         return viewer(connection, token_id) if token_id else None, tree_size(connection)
 
-    found, position = await reads.run(find)
+    found, position = await call.reads.run(find)
     if found is None:
         raise NotAuthenticated("You are signed out. Sign in again in another tab, then try again.")
     require_usable(found.expires_at, found.revoked_at, reads.now())

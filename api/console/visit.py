@@ -88,7 +88,7 @@ class Visit:
             "args": self.args,
             "now": self.call.services.reads.now(),
         }
-        return await rendered(template, around | values, status)
+        return await rendered(self.call, self.session.actor, template, around | values, status)
 
 
 def page(path: str, template: str) -> Callable[[P], P]:

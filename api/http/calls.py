@@ -17,7 +17,7 @@ from domain.access.tokens import require_usable
 from domain.kernel.errors import Invalid, NotAuthenticated, Problem
 from domain.kernel.names import normalized
 from infra.ledger.batch import Command, Done
-from infra.ledger.reading import Reads
+from infra.ledger.reading import Reads, Share
 from infra.ledger.receipts import Idempotency
 from infra.services import Services
 from projections.access import Viewer, viewer
@@ -52,9 +52,17 @@ class Call:
         self.services: Services = request.app.state.services
         self.actor: Actor = request.scope["actor"]
         self.reason: str | None = None
-        self.is_brief = False
+        self.is_brief = self.is_costly = False
         self._view = view
         self._with_plan = with_plan
+
+    @property
+    def reads(self) -> Share:
+        """The caller's share. Unlike `query`, it checks no rights."""
+        return self.services.reads.share_of(self.actor.name, self.is_costly)
+
+    async def in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        return await self.services.request_threads.run(self.actor.name, function, *arguments)
 
     @property
     def dry_run(self) -> bool:
@@ -103,7 +111,9 @@ class Call:
                 require(found.actor, permission, project, found.memberships.get(project, ()))
             return ask(Query(connection, found, project, reads))
 
-        return await (reads.briefly if self.is_brief else reads.run)(authorized)
+        if self.is_brief:
+            return await reads.briefly(authorized, self.actor.name)
+        return await self.reads.run(authorized)
 
     async def _idempotency(self, body: bytes | None) -> Idempotency | None:
         request = self.request

@@ -58,5 +58,5 @@ async def event_stream(
 
 async def _behind(call: Call, rights: Rights, after: int, until: int) -> tuple[bytes, int]:
     read = partial(published, selection=rights.selection, after=after, until=until)
-    events = await call.services.reads.run(read)
+    events = await call.reads.run(read)
     return frames(events), events[-1].position if events else until

@@ -38,7 +38,8 @@ class Gate:
         if (key := digest_of(token)) in self._genuine:
             return self._genuine[key]
         id, _, secret = token.strip().partition(".")
-        found = await reads.run(lambda connection: viewer(connection, id)) if is_id(id) else None
+        share = reads.share_of(NOBODY.name)
+        found = await share.run(lambda connection: viewer(connection, id)) if is_id(id) else None
         if found is None or not compare_digest(found.digest, digest_of(secret)):
             raise NotAuthenticated("This token is not known here.")
         require_usable(found.expires_at, found.revoked_at, reads.now())

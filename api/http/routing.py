@@ -64,6 +64,7 @@ class Route:
     with_plan: bool = False
     public: bool = False
     brief: bool = False
+    costly: bool = False
 
     def build(self, documented: bool = False) -> APIRoute:
         """Answers' models are only for the documents: building them all takes a second."""
@@ -79,7 +80,7 @@ class Route:
             if "paging" in names:
                 arguments["paging"] = Paging(arguments.pop("limit"), arguments.pop("cursor"))
             call = Call(request, self.view, self.with_plan)
-            call.is_brief = self.brief
+            call.is_brief, call.is_costly = self.brief, self.costly
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
             result = await self._run(call, arguments)
             if isinstance(result, Response):
@@ -149,10 +150,13 @@ class Routes:
         return self._add(method, path, answer or view, is_command=True, **options)
 
     def query(
-        self, path: str, answer: Any, method: str = "GET", brief: bool = False
+        self, path: str, answer: Any, method: str = "GET", brief: bool = False, costly: bool = False
     ) -> Callable[[F], F]:
-        """A `brief` one only fetches a page of stored rows, and is spared the trip to a thread."""
-        return self._add(method, path, answer, is_command=False, brief=brief)
+        """A `brief` one only fetches a page of stored rows, and is spared the trip to a thread.
+
+        A `costly` one parses or compares code. Each user's run one at a time, apart from the rest.
+        """
+        return self._add(method, path, answer, is_command=False, brief=brief, costly=costly)
 
     def public(self, path: str, answer: Any) -> Callable[[F], F]:
         """A GET that needs no token. It takes a `Call`, whose actor may do nothing."""

@@ -1,6 +1,5 @@
 """Where alerts go. URLs and contact details go in, and never come out."""
 
-import asyncio
 import re
 from typing import Annotated, Any
 
@@ -63,7 +62,7 @@ class Trial(Model):
 async def set_alert_channel(call: Call, name: Name, body: ChannelRequest) -> Response:
     """For installation admins."""
     await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
-    service, personal = await asyncio.to_thread(courier.describe, body.url)
+    service, personal = await call.in_thread(courier.describe, body.url)
     if not (personal or body.projects):
         message = "All who read a shared channel see its alerts. Name its projects, or * for all."
         raise Invalid(Problem(message, ("projects",)))
@@ -115,7 +114,7 @@ async def test_alert_channel(call: Call, name: str) -> Trial:
 
     address, message = await call.query(find), ("Flowledger test", "This channel works.")
     try:
-        await asyncio.to_thread(courier.send, call.services.vault, address, *message)
+        await call.in_thread(courier.send, call.services.vault, address, *message)
     except courier.Undelivered as error:
         return Trial(delivered=False, problem=str(error))
     return Trial(delivered=True)

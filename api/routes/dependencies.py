@@ -93,7 +93,7 @@ def workflow_graph(
         return graph_around(_neighbours(query, reader, side, as_of), members, up, down, group_by)
 
 
-@routes.query("/tasks/{task}/variables", Page[Variable])
+@routes.query("/tasks/{task}/variables", Page[Variable], costly=True)
 def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft") -> Page[Any]:
     """The variables that its code uses, and where each gets its value."""
     with query.reader() as reader:

@@ -1,6 +1,5 @@
 """The feed of events for subscribers, and the catalogue of their types."""
 
-import asyncio
 from functools import partial
 from typing import Annotated, Any
 
@@ -126,4 +125,4 @@ def event_schema(query: Query, type: str) -> dict[str, Any]:
 @documents.public("/asyncapi.json", dict[str, Any])
 async def asyncapi_document(call: Call) -> dict[str, Any]:
     """The Kafka topics and their messages, in AsyncAPI 3. It needs no token."""
-    return await asyncio.to_thread(event_catalogue.asyncapi)
+    return await call.in_thread(event_catalogue.asyncapi)

@@ -64,7 +64,7 @@ async def _pack(
 
     async def lines() -> AsyncIterator[bytes]:
         yield header
-        async for some in packed_lines(call.services.reads, packer, where):
+        async for some in packed_lines(call.reads, packer, where):
             yield some
         yield packer.seal()
 

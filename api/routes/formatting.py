@@ -1,4 +1,3 @@
-import asyncio
 from typing import Literal
 
 from pydantic import Field
@@ -35,6 +34,6 @@ async def format_code(call: Call, body: Format) -> Formatted:
         )
     )
     if body.type == "sql":
-        return Formatted(code=await asyncio.to_thread(sql.formatted, body.code, syntax_of(engine)))
+        return Formatted(code=await call.in_thread(sql.formatted, body.code, syntax_of(engine)))
     lay_out = programs.formatted_python if body.type == "python" else programs.formatted_shell
-    return Formatted(code=await asyncio.to_thread(lay_out, body.code))
+    return Formatted(code=await call.in_thread(lay_out, body.code))

@@ -54,7 +54,7 @@ async def ledger_leaves(call: Call, after: After = 0, size: Size = None) -> Resp
 @routes.query("/contents", JSON_LINES)
 async def ledger_contents(call: Call, after: After = 0, size: Size = None) -> Response:
     """The logs and files that the events refer to, in pieces, in the order of the events."""
-    reads, chunks = call.services.reads, await _chunks(call, after, size)
+    reads, chunks = call.reads, await _chunks(call, after, size)
 
     async def lines() -> AsyncIterator[bytes]:
         for start, last in chunks:
@@ -90,7 +90,7 @@ async def rebuild_projections(call: Call) -> Rebuilt:
     """Make every projection anew, while serving. It starts no task and sends nothing."""
     ledger = call.services.reads.ledger
     await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
-    return Rebuilt(position=await asyncio.to_thread(rebuild, ledger))
+    return Rebuilt(position=await call.in_thread(rebuild, ledger))
 
 
 def _require_auditor(query: Query) -> None:
@@ -115,4 +115,4 @@ async def _read(
     call: Call, read: Callable[..., bytes], chunks: Iterator[tuple[int, int]]
 ) -> AsyncIterator[bytes]:
     for start, last in chunks:
-        yield await call.services.reads.run(partial(read, after=start, last=last))
+        yield await call.reads.run(partial(read, after=start, last=last))

@@ -27,14 +27,14 @@ from projections.task_facets import ids_by_name
 routes = Routes("Data tools", PROJECT)
 
 
-@routes.query("/tasks/{task}/lineage", Lineage)
+@routes.query("/tasks/{task}/lineage", Lineage, costly=True)
 def task_lineage(query: Query, task: str, view: Side = "draft") -> Lineage:
     with query.reader() as reader:
         found = task_named(reader, query.project, task)
         return lineage_of(reader, found, version_on(reader, found, view))
 
 
-@routes.query("/workflows/{workflow}/lineage", Page[Lineage])
+@routes.query("/workflows/{workflow}/lineage", Page[Lineage], costly=True)
 def workflow_lineage(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:
@@ -45,7 +45,7 @@ def workflow_lineage(
         return page.replace(items=items)
 
 
-@routes.query("/sources/{name}/lineage", Page[Lineage])
+@routes.query("/sources/{name}/lineage", Page[Lineage], costly=True)
 def table_lineage(query: Query, name: str, table: str, paging: Paging) -> Page[Any]:
     """The tasks in production that read or write this table, each with all its tables."""
     source = current(query, SOURCES, name)
@@ -60,7 +60,7 @@ def table_lineage(query: Query, name: str, table: str, paging: Paging) -> Page[A
     return paging.of_list([each for each in found if wanted in (*each.reads, *each.writes)])
 
 
-@routes.query("/tasks/{task}/suggestions", Page[Suggestion])
+@routes.query("/tasks/{task}/suggestions", Page[Suggestion], costly=True)
 def task_suggestions(query: Query, task: str, paging: Paging, view: Side = "draft") -> Page[Any]:
     """The tasks that write what it reads, and whether it waits for them."""
     with query.reader() as reader:
@@ -68,7 +68,7 @@ def task_suggestions(query: Query, task: str, paging: Paging, view: Side = "draf
         return paging.of_stream(suggestions(reader, [found], view))
 
 
-@routes.query("/workflows/{workflow}/suggestions", Page[Suggestion])
+@routes.query("/workflows/{workflow}/suggestions", Page[Suggestion], costly=True)
 def workflow_suggestions(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:

@@ -85,7 +85,7 @@ async def production(
     return await report(call, format, paging, Part, read)
 
 
-@routes.query("/difference", Page[PartChange])
+@routes.query("/difference", Page[PartChange], costly=True)
 async def production_difference(
     call: Call,
     paging: Paging,

@@ -20,7 +20,7 @@ from projections.tasks import TASKS
 routes = Routes("History", PROJECT)
 
 
-@routes.query("/tasks/{task}/blame", Page[Line])
+@routes.query("/tasks/{task}/blame", Page[Line], costly=True)
 def task_blame(
     query: Query,
     task: str,

@@ -59,7 +59,7 @@ def get_release(query: Query, id: str) -> Any:
     return current(query, RELEASES, id)
 
 
-@routes.query("/{id}/diff", ReleaseDiff)
+@routes.query("/{id}/diff", ReleaseDiff, costly=True)
 def diff_release(query: Query, id: str) -> ReleaseDiff:
     """Against what was live when it was requested."""
     with query.reader() as reader:

@@ -1,6 +1,5 @@
 """Versioned files, and scripts."""
 
-import asyncio
 from typing import Any
 
 from fastapi import Response
@@ -55,7 +54,7 @@ async def save_resource(
 ) -> Response:
     """The body is the file's bytes. New content makes a new version."""
     content = await call.request.body()
-    digest = await asyncio.to_thread(content_digest, content)
+    digest = await call.in_thread(content_digest, content)
     fields = {"digest": digest, "folder": folder, "description": description}
     return await call.command(
         lambda work: files.save(work, Resource, project, name, content, **fields)

@@ -57,7 +57,7 @@ def describe_task_version(
     return editing.describe_version(work, project, task, version, body.description)
 
 
-@routes.query("/tasks/{task}/diff", Difference)
+@routes.query("/tasks/{task}/diff", Difference, costly=True)
 def diff_task(query: Query, task: str, old: From = "production", to: str = "draft") -> Difference:
     """Between any two of `s1`, `s2`…, `v1`, `v2`…, `draft` and `production`."""
     id = current(query, TASKS, task, or_deleted=True)["id"]
@@ -80,7 +80,7 @@ def describe_workflow_version(
     return submitting.describe_version(work, project, workflow, version, body.description)
 
 
-@routes.query("/workflows/{workflow}/diff", Difference)
+@routes.query("/workflows/{workflow}/diff", Difference, costly=True)
 def diff_workflow(
     query: Query, workflow: str, old: From = "production", to: str = "draft"
 ) -> Difference:

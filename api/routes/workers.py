@@ -1,6 +1,5 @@
 """Remote workers: the list of them, and the calls by which they take and report work."""
 
-import asyncio
 from typing import Any
 
 from api.http.calls import Call, Query
@@ -33,7 +32,7 @@ async def workers(call: Call, paging: Paging) -> Page[Any]:
         return attempts_by_worker(query.connection)
 
     running, broker = await call.query(busy), call.services.settings.celery_broker_url
-    groups = await asyncio.to_thread(list_workers, broker) if broker else {}
+    groups = await call.in_thread(list_workers, broker) if broker else {}
     names = sorted({*running, *(groups if broker else [call.services.seat])})
     return paging.of_list(
         [WorkerView(name=n, groups=groups.get(n), running=running.get(n, 0)) for n in names]

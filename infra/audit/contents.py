@@ -9,7 +9,7 @@ import orjson
 from domain.audit.contents import Content, contents_of
 from domain.audit.pruning import Absences
 from domain.resources.resource import blob_key
-from infra.ledger.reading import Reads
+from infra.ledger.reading import Share
 from projections.tables import Connection, Row
 
 BYTES_A_READ = 4 << 20
@@ -65,7 +65,7 @@ def read_portion(
     return connection.execute(query, [_wanted(contents, portion)], binary=True).fetchall()
 
 
-async def records(reads: Reads, contents: list[Content]) -> AsyncIterator[bytes]:
+async def records(reads: Share, contents: list[Content]) -> AsyncIterator[bytes]:
     """As the lines of an export or an evidence pack."""
     if not (stored := [content for content in contents if not content.is_empty_log]):
         return

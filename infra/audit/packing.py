@@ -14,7 +14,7 @@ from domain.resources.resource import Resource, Script
 from domain.tasks.definition import split_pin
 from infra.audit.contents import records
 from infra.audit.provenance import provenance
-from infra.ledger.reading import Reads
+from infra.ledger.reading import Share
 from infra.ledger.tree import span_roots
 from projections.operations import envelopes
 from projections.paging import Where
@@ -36,7 +36,7 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
     return list(set(filter(None, subjects)))
 
 
-async def packed_lines(reads: Reads, packer: Packer, where: Where) -> AsyncIterator[bytes]:
+async def packed_lines(reads: Share, packer: Packer, where: Where) -> AsyncIterator[bytes]:
     after, proven = 0, partial(_proven, where=where, size=packer.checkpoint.size)
     while rows := await reads.run(partial(proven, after=after)):
         for row in rows:

@@ -46,6 +46,7 @@ class Executor(Service):
         self._unreported: dict[AttemptId, Report] = {}
         self._claiming: asyncio.Future[Done[Claim]] | None = None
         self._renewing: asyncio.Task[None] | None = None
+        self._renewed_at: dict[AttemptId, float] = {}
         self._settled_at = -1
 
     async def run_once(self) -> float | None:
@@ -125,7 +126,8 @@ class Executor(Service):
         try:
             job = await self._job_for(assignment)
             if self._terms:
-                job = replace(job, lease_until=asked_at + self._terms.worker_gives_up_after)
+                held_at = self._renewed_at.get(attempt, asked_at)  # its job may have taken long
+                job = replace(job, lease_until=held_at + self._terms.worker_gives_up_after)
             result = await services.worker.run(job, written.append)
         except Exception as error:
             result = result_of_error(error)
@@ -149,15 +151,17 @@ class Executor(Service):
             await asyncio.sleep(terms.renew_every)
             held, asked_at = [*self._running, *self._unreported], time.monotonic()
             try:
-                await self.services.reads.run(partial(renew, attempts=held))
+                await self.services.reads.urgent.run(partial(renew, attempts=held))
             except Exception as error:
                 log.warning("Leases were not renewed: %s", error)
                 continue
+            self._renewed_at = dict.fromkeys(held, asked_at)
             for attempt in held:
                 self.services.worker.renew(job_id(attempt), asked_at + terms.worker_gives_up_after)
 
     async def _require_isolation(self) -> None:
-        if not self.services.worker.sandboxed and await self.services.reads.run(count_users) > 1:
+        reads = self.services.reads.urgent
+        if not self.services.worker.sandboxed and await reads.run(count_users) > 1:
             raise Forbidden(
                 "This machine cannot keep tasks away from the data folder, so they run only while "
                 "the installation has one user. Use Linux with user namespaces."

@@ -37,7 +37,7 @@ class Offers(Service):
     async def run_once(self) -> float:
         if self._publisher is None or await self._lease.hold() is None:
             return RENEW_EVERY
-        if not (wanted := await self.services.reads.with_reader(SCHEDULER, _queued)):
+        if not (wanted := await self.services.reads.urgent.with_reader(SCHEDULER, _queued)):
             return RENEW_EVERY
         await asyncio.to_thread(self._publisher.stock, wanted)
         await asyncio.sleep(SHORTEST_PAUSE)  # busy workers claim without tickets anyway

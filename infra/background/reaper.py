@@ -29,7 +29,7 @@ class Reaper(Service):
         return self.services.settings.has_other_machines
 
     async def run_once(self) -> float:
-        beats = await self.services.reads.run(beats_of_running)
+        beats = await self.services.reads.urgent.run(beats_of_running)
         now, length = time.monotonic(), self._terms.length
         before = self._heard if now - self._last_pass < length / 2 else {}
         self._last_pass = now

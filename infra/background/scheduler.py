@@ -39,7 +39,8 @@ class Scheduler(Service):
 
     async def _warm(self, due: datetime) -> None:
         """Load the tasks of a coming tick now, so that its own second goes to making instances."""
-        cursors = await self.services.reads.with_reader(SCHEDULER, partial(_cursors_due, by=due))
+        reads = self.services.reads.urgent
+        cursors = await reads.with_reader(SCHEDULER, partial(_cursors_due, by=due))
         for start in range(0, len(cursors), SLICE):
             warm = partial(warm_ticks, due=cursors[start : start + SLICE])
             await self.services.bus.submit(Command(SCHEDULER, warm))

@@ -1,5 +1,6 @@
 """From an assignment to the job that a worker runs: its code rendered, its secrets opened."""
 
+from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from commands.instances.assignments import Assignment
@@ -11,6 +12,7 @@ from domain.access.actors import WORKER
 from domain.kernel.errors import Invalid
 from domain.parameters.code import Filling
 from domain.sql.syntax import engine_of
+from domain.task_types.programs import Program
 from domain.task_types.registry import Unusable
 from infra.services import Services
 from infra.vault import Vault
@@ -22,9 +24,8 @@ def job_id(attempt: AttemptId) -> str:
 
 
 async def job_for(services: Services, assignment: Assignment) -> Job:
-    """It runs after the claim has committed, so none of this holds the writer's lock."""
-    instance, version = assignment.instance, assignment.version
-    definition, settings = version.definition, version.definition.settings
+    """It runs after the claim has committed, and parses nothing on the writer's thread."""
+    version, definition = assignment.version, assignment.version.definition
 
     def pinned(reader: Reader) -> tuple[str, dict[str, bytes]]:
         files = {name: blob(reader, pin.digest) for name, pin in version.resources.items()}
@@ -33,10 +34,20 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     code, files = definition.code or "", dict[str, bytes]()
     if version.script or version.resources:
         code, files = await services.reads.with_reader(WORKER, pinned)
+    build = partial(_job, services.vault, assignment, code, files)
+    has_values = "${" in code or assignment.outside or definition.quality
+    if isinstance(definition.settings, Program) and not has_values:
+        return build()  # with nothing to fill in, nothing is parsed
+    return await services.job_threads.run(assignment.instance.project, build)
+
+
+def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes]) -> Job:
+    instance, version = assignment.instance, assignment.version
+    definition, settings = version.definition, version.definition.settings
     if isinstance(settings, Unusable):
         raise Invalid(*settings.reasons)
     sources = definition.all_sources
-    secrets = _secrets(services.vault, assignment, sources)
+    secrets = _secrets(vault, assignment, sources)
     engines = {name: engine_of(secrets[name]) for name in sources}
     language, context = (
         settings.language(engines),

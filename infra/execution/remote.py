@@ -28,6 +28,7 @@ class RemoteWork:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._passes = services.passes
+        self._reads, self._ledger = services.reads.urgent, services.reads.ledger
 
     async def claim(self, request: p.Claim) -> p.Granted:
         ticket, claims = self._passes.ticket(request.token), list[Assignment | None]()
@@ -58,8 +59,7 @@ class RemoteWork:
         is_first, claimed = (await self._submit(report_and_claim)).value
         if is_first or worker is None:
             return await self._grant(claimed, permit.group)
-        reads = self._services.reads
-        first = await reads.run(lambda _: command_that_ended(reads.ledger, permit))
+        first = await self._reads.run(lambda _: command_that_ended(self._ledger, permit))
         return await self._grant_again(first, permit.group) if first else p.Granted()
 
     async def append_log(self, chunk: p.LogChunk) -> p.Message:
@@ -73,7 +73,7 @@ class RemoteWork:
     async def renew(self, request: p.Renewal) -> p.Renewed:
         permits = {token: self._passes.permit(token) for token in request.tokens}
         attempts = {(permit.instance, permit.attempt) for permit in permits.values()}
-        await self._services.reads.run(partial(renew, attempts=attempts))
+        await self._reads.run(partial(renew, attempts=attempts))
         found = zip(permits.items(), await self._instances([*permits.values()]), strict=True)
         doomed = (
             t for (t, permit), each in found if each.kill_requested or not _is_running(each, permit)
@@ -82,12 +82,11 @@ class RemoteWork:
 
     async def _grant_again(self, command_id: str, group: str) -> p.Granted:
         """What that command claimed, if its worker asks again because the reply was lost."""
-        reads = self._services.reads
-        start = await reads.run(partial(last_start_by, reads.ledger, command_id=command_id))
+        start = await self._reads.run(partial(last_start_by, self._ledger, command_id=command_id))
         if start is None:
             return p.Granted()
         attempt = (start.subject, start.event_as(InstanceStarted).attempt)
-        await reads.run(partial(renew, attempts=[attempt]))  # the worker counts its lease from now
+        await self._reads.run(partial(renew, attempts=[attempt]))  # the worker's lease starts now
         again = await self._submit(partial(assignment_again, start=start))
         return await self._grant(again.value, group)
 
@@ -113,7 +112,7 @@ class RemoteWork:
         def load(reader: Reader) -> list[Instance]:
             return reader.load_all(Instance, (permit.instance for permit in permits))
 
-        return await self._services.reads.with_reader(WORKER, load)
+        return await self._reads.with_reader(WORKER, load)
 
     async def _submit(self, handle: Callable[[Work], T]) -> Done[T]:
         return await self._services.bus.submit(Command(WORKER, handle))

@@ -42,7 +42,7 @@ EVENTS = Table(
 )
 
 LATEST = 2**62  # a version that no stream reaches
-POOL_SIZE = 12
+POOL_SIZE = 16  # one for each thread of `Reads`
 POOL_WAIT_SECONDS = 2.5
 SESSION_SETTINGS = {
     "search_path": f"{VIEWS_SCHEMA}, {LEDGER_SCHEMA}",

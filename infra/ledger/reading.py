@@ -1,9 +1,8 @@
 """Queries. All but the briefest run in threads, so that none holds up the writer."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -14,11 +13,12 @@ from commands.work import Reader
 from domain.access.actors import Actor
 from domain.kernel.errors import Invalid, Unavailable
 from infra.ledger import fibers
-from infra.ledger.application import POOL_SIZE, Ledger
+from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
 from infra.ledger.schema import VIEWS_SCHEMA
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.writer import Clock
+from infra.thread_pools import FairPool
 from projections.tables import Connection
 
 T = TypeVar("T")
@@ -35,19 +35,35 @@ _SAME_VIEWS = f"""
 
 
 class Reads:
+    """Each kind of query has threads and connections of its own, so none waits for another kind."""
+
     def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
         self.ledger = ledger
         self.now: Clock = clock or (lambda: datetime.now(UTC))
-        self._threads = ThreadPoolExecutor(POOL_SIZE, "reader")
+        self._urgent = FairPool("urgent", threads=2)
+        self._background = FairPool("background", threads=4)
+        self._ordinary = FairPool("reader", threads=7, each=3)
+        self._costly = FairPool("costly", threads=3, each=1)
         self._own: Connection | None = None  # for one brief query at a time
         self._is_lent = False
 
-    def run(self, query: Callable[[Connection], T]) -> asyncio.Future[T]:
-        """It may be run twice, if its connection is dead or a rebuild overtakes it."""
-        return asyncio.get_running_loop().run_in_executor(self._threads, self._run, query)
+    @property
+    def urgent(self) -> "Share":
+        """For leases and scheduling. Nothing slow may run here."""
+        return Share(self, self._urgent)
 
-    async def briefly(self, query: Callable[[Connection], T]) -> T:
-        """Like `run`, for a query that does little but wait for a page of rows."""
+    def share_of(self, user: Hashable, costly: bool = False) -> "Share":
+        return Share(self, self._costly if costly else self._ordinary, user)
+
+    async def run(self, query: Callable[[Connection], T]) -> T:
+        """For background services. What a request asks goes through `share_of`."""
+        return await Share(self, self._background).run(query)
+
+    async def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> T:
+        return await Share(self, self._background).with_reader(actor, query)
+
+    async def briefly(self, query: Callable[[Connection], T], user: str | None = None) -> T:
+        """For a query that does little but wait for a page of rows."""
         if not self._is_lent:
             self._is_lent = True
             try:
@@ -55,14 +71,7 @@ class Reads:
                     return await fibers.run(self._on_own_connection, query)
             finally:
                 self._is_lent = False
-        return await self.run(query)
-
-    def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> asyncio.Future[T]:
-        def in_snapshot(connection: Connection) -> T:
-            with self.reader(connection, actor) as reader:
-                return query(reader)
-
-        return self.run(in_snapshot)
+        return await self.share_of(user).run(query)
 
     @contextmanager
     def reader(self, connection: Connection, actor: Actor) -> Iterator[Reader]:
@@ -73,7 +82,8 @@ class Reads:
             yield reader
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        for pool in (self._urgent, self._background, self._ordinary, self._costly):
+            pool.close()
         if self._own:
             self._own.close()
 
@@ -86,14 +96,35 @@ class Reads:
         with datastore.bound_to(self._own):
             return _ask(query, self._own)
 
+
+@dataclass(frozen=True)
+class Share:
+    """One owner's part of some of the readers' threads."""
+
+    reads: Reads
+    pool: FairPool
+    owner: Hashable = None
+
+    async def run(self, query: Callable[[Connection], T]) -> T:
+        """It may be run twice, if its connection is dead or a rebuild overtakes it."""
+        return await self.pool.run(self.owner, self._run, query)
+
+    async def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> T:
+        def in_snapshot(connection: Connection) -> T:
+            with self.reads.reader(connection, actor) as reader:
+                return query(reader)
+
+        return await self.run(in_snapshot)
+
     def _run(self, query: Callable[[Connection], T], may_retry: bool = True) -> T:
+        datastore = self.reads.ledger.datastore
         try:
-            with self.ledger.datastore.get_connection() as connection:
+            with datastore.get_connection() as connection:
                 return _ask(query, connection)
         except psycopg.OperationalError as error:
             if not may_retry:
                 raise Unavailable("The database is unavailable. Try again soon.") from error
-            self.ledger.datastore.pool.check()
+            datastore.pool.check()
             return self._run(query, may_retry=False)
 
 

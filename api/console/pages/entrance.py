@@ -37,12 +37,12 @@ async def front_door(call: Call) -> Response:
 async def sign_in_page(call: Call, code: str = "", next: str = "") -> Response:
     protection.require_known_host(call.request, call.services.settings)
     if not code:
-        return await rendered("sign_in", {"next": next})
+        return await rendered(call, call.actor, "sign_in", {"next": next})
     reads = call.services.reads
-    if token_id := await reads.run(lambda c: sessions.spend(c, "link", code, reads.now())):
+    if token_id := await call.reads.run(lambda c: sessions.spend(c, "link", code, reads.now())):
         return await _admit(call, token_id, next)
     error = "This link has been used, or has expired. `flowledger console` prints a new one."
-    return await rendered("sign_in", {"next": next, "error": error}, 401)
+    return await rendered(call, call.actor, "sign_in", {"next": next, "error": error}, 401)
 
 
 @routes.internal("/sign-in")
@@ -57,7 +57,9 @@ async def sign_in(call: Call) -> Response:
         request.scope["actor"] = call.actor = actor
         await call.query(lambda query: None)  # the gate does not know of revocations
     except NotAuthenticated as refusal:
-        return await rendered("sign_in", {"next": form.get("next"), "error": str(refusal)}, 401)
+        return await rendered(
+            call, call.actor, "sign_in", {"next": form.get("next"), "error": str(refusal)}, 401
+        )
     return await _admit(call, actor.token_id, form.get("next", ""))
 
 
@@ -65,7 +67,7 @@ async def sign_in(call: Call) -> Response:
 async def sign_out(call: Call) -> Response:
     reads, session = call.services.reads, await session_of(call)
     protection.require_csrf_token(call.request, session.cookie)
-    await reads.run(lambda c: sessions.spend(c, "cookie", session.cookie, reads.now()))
+    await call.reads.run(lambda c: sessions.spend(c, "cookie", session.cookie, reads.now()))
     response = Response(b"{}", media_type="application/json")
     response.delete_cookie(cookie_name(call))
     return response
@@ -94,7 +96,7 @@ async def static_file(call: Call, name: str) -> Response:
 
 async def _admit(call: Call, token_id: str, next: str) -> Response:
     reads = call.services.reads
-    cookie = await reads.run(lambda c: sessions.issue(c, "cookie", token_id, reads.now()))
+    cookie = await call.reads.run(lambda c: sessions.issue(c, "cookie", token_id, reads.now()))
     response = redirect(next if _OWN_PAGE.fullmatch(next) else "/")
     response.set_cookie(
         cookie_name(call),

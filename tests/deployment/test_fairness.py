@@ -1,0 +1,111 @@
+"""However long one user's requests take, everyone else's work goes on."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from api.routes import formatting, lineage
+from api.routes import projects as project_routes
+from domain.parameters import code
+from infra.thread_pools import FairPool
+from tests.support.client import shell
+from tests.support.clock import eventually
+from tests.support.gates import Gate
+
+
+class Stall:
+    """Stands for slow work: a function whose callers wait until the test lets them go."""
+
+    def __init__(self, monkeypatch, module, name):
+        self.callers, self._over = [], threading.Event()
+        function = getattr(module, name)
+
+        def stalled(*arguments, **options):
+            self.callers.append(threading.current_thread())
+            assert self._over.wait(60)
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(module, name, stalled)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._over.set()
+
+
+SLOW_READS = {
+    "lineage": (lineage, "lineage_of", ("GET", "tasks/w.a/lineage"), 1),
+    "ordinary": (project_routes, "MemberView", ("GET", "members"), 3),
+    "format": (formatting.sql, "formatted", ("POST", "format", {"type": "sql", "code": "x"}), 2),
+}
+
+
+@pytest.mark.parametrize(("module", "name", "sent", "share"), SLOW_READS.values(), ids=SLOW_READS)
+def test_one_users_slow_reads_take_only_their_share(api, monkeypatch, module, name, sent, share):
+    api.apply("w", {"a": shell()})
+    auditor = api.new_user("auditor")
+
+    with ThreadPoolExecutor(20) as clients, Stall(monkeypatch, module, name) as stall:
+        answers = [clients.submit(auditor.send, *sent) for _ in range(20)]
+        eventually(lambda: len(stall.callers) >= share)
+
+        assert api.run("w")["state"] == "succeeded"
+        assert api.items("tasks/w.a/variables") == []
+        assert len(stall.callers) == share
+
+    assert {answer.result().status_code for answer in answers} == {200}
+
+
+def test_leases_are_renewed_while_every_reader_is_busy(start_server, world, tmp_path, monkeypatch):
+    admin, gate = start_server(lease_seconds=3).admin, Gate(tmp_path)
+    admin.apply("w", {"a": shell(gate.code)})
+    users = [admin.new_user("auditor") for _ in range(3)]
+    run = admin.post("workflows/w/run")["id"]
+    eventually(gate.is_held)
+
+    def beats():
+        return sum(row["beats"] for row in world.sql("SELECT beats FROM renewals"))
+
+    with (
+        ThreadPoolExecutor(18) as clients,
+        Stall(monkeypatch, project_routes, "MemberView") as stall,
+    ):
+        for user in users * 6:
+            clients.submit(user.get, "members")
+        eventually(lambda: len(stall.callers) >= 7)
+        before = beats()
+        eventually(lambda: beats() > before)
+
+    gate.open()
+    assert admin.finished(run)["state"] == "succeeded"
+
+
+def test_a_caller_that_hangs_up_keeps_its_turn_until_the_thread_is_done():
+    async def scenario():
+        pool, over, order = FairPool("test", threads=2, each=1), threading.Event(), []
+        abandoned = asyncio.create_task(pool.run("ana", over.wait, 60))
+        await asyncio.sleep(0)
+        abandoned.cancel()
+        following = asyncio.create_task(pool.run("ana", order.append, "ana"))
+        for _ in range(2):
+            await pool.run("bo", order.append, "bo")
+        over.set()
+        await following
+        pool.close()
+        return order
+
+    assert asyncio.run(scenario()) == ["bo", "bo", "ana"]
+
+
+def test_commands_go_on_while_an_attempts_code_is_filled_in(api, monkeypatch):
+    api.apply("slow", {"a": shell("echo ${bizdate}")})
+
+    with Stall(monkeypatch, code, "render") as stall:
+        run = api.post("workflows/slow/run")["id"]
+        eventually(lambda: stall.callers)
+        assert api.put("folders/meanwhile")["changed"]
+
+    assert api.finished(run)["state"] == "succeeded"
