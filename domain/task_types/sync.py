@@ -54,8 +54,11 @@ class Origin(End):
     tables: Words = Field((), description="Each goes to a table of the same name.")
     query: Annotated[str, Field(min_length=1, max_length=65536)] | None = None
     encoding: Word = "utf-8"
-    skip_lines: Annotated[int, Field(ge=0, le=1000)] = Field(0, description="Above the header.")
-    missing: Words = Field((), description="What stands for no value in a CSV file, such as NA.")
+    skip_lines: Annotated[int, Field(ge=0, le=1000)] | None = Field(
+        None, description="Above the header."
+    )
+    quoted: bool | None = Field(None, description="Whether quotes in a CSV file enclose values.")
+    missing: Words = Field((), description="What stands for no value, such as NA.")
     decimal: Literal[".", ","] | None = Field(None, description="The mark before a fraction.")
     date_format: Word | None = Field(None, description="As for strptime, such as %d/%m/%Y.")
     timestamp_format: Word | None = None

@@ -83,10 +83,10 @@ def test_a_failure_late_in_the_rows_leaves_the_table_as_it_was(project, warehous
     warehouse.rows("insert into t values (-1, 'old')")
     rows = "id,pad\n" + "".join(f"{n},{'x' * 3000}\n" for n in range(500))
     bad_value = sync(csv(tmp_path, rows + "many,x\n"), table(warehouse), mode="overwrite")
-    assert "Row 501, column id: 'many' is no integer" in failure(project, bad_value)
+    assert "Row 501, column id: the value is no integer" in failure(project, bad_value)
     repeated = sync(csv(tmp_path, rows + "7,x\n"), table(warehouse), mode="overwrite")
     assert "The sync to t failed" in failure(project, repeated)
-    assert "repeated: id = 7" in failure(project, repeated | {"mode": "append", "key": "id"})
+    assert "empty or repeated" in failure(project, repeated | {"mode": "append", "key": "id"})
     assert warehouse.rows("select * from t") == [(-1, "old")]
 
 

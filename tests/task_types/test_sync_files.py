@@ -48,8 +48,8 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
     ("content", "options", "cause"),
     [
         ("a,amount;b\n1,2;3\n", {}, "both ',' and ';'"),
-        ("a;amount\n1;1.234\n", {}, "Row 1, column amount: '1.234' could be a fraction"),
-        ('a,amount\n1,2\n1,"1,234"\n', {}, "Row 2, column amount: '1,234' could be"),
+        ("a;amount\n1;1.234\n", {}, "Row 1, column amount: the value could be a fraction"),
+        ('a,amount\n1,2\n1,"1,234"\n', {}, "Row 2, column amount: the value could be"),
         ("amount\n1.005\n", {"type": "decimal(9,2)"}, "would lose digits"),
         ("amount\n1000\n", {"type": "decimal(4,2)"}, "would lose digits"),
         ("amount\n1.5\n", {"type": "integer"}, "is no integer"),
@@ -60,6 +60,16 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
         ("amount\n2024-10-27 02:30\n", {"type": "timestamptz", "timezone": "CET"}, "twice"),
         ("Orders\na;amount\n1;2\n", {}, "skip_lines"),
         ("Orders;;\na;amount;b\n1;2;3\n", {"type": "text"}, "skip_lines"),
+        ("Orders report,January\n\nid,amount\n1,2\n", {}, "give `skip_lines: 2`"),
+        ("Orders report,January\nname,amount\na,1\nb,2\n", {}, "give `skip_lines: 1`"),
+        ("\nOrders,all\nAs of,2027-01-31\n,\nid,amount\n1,2\n", {}, "give `skip_lines: 4`"),
+        ("Staff,all\n\nname,city\nAl,Rome\n", {}, "give `skip_lines: 2`"),
+        ("1,amount\n2,b\n", {}, "Line 1 looks like a row"),
+        ('amount\ta\n1\t"big\n2\tb\n3\t5" nail\n', {}, "on line 2 is closed in the middle"),
+        ('amount\ta\n1\t"big\n2\tb\n3\t5"\n', {}, "on line 2 joins lines"),
+        ('amount,a\n1,"x\ny"\n2,"Best" buy\n', {}, "on line 4 is closed in the middle"),
+        ('amount,a\n1,"say \\"hi\\""\n', {}, "on line 2 is closed in the middle"),
+        ('"amount" due,a\n1,b\n', {}, "header on line 1 has a stray quote"),
         ("a,amount\n1,2\n1,2,3\n", {}, "has 3 values, and the header 2"),
         ('amount,a\n1,"open\n2,b\n', {}, "quote is never closed"),
         ("amount,Amount\n1,2\n", {}, "2 columns are named"),
@@ -149,3 +159,47 @@ def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
     task = sync(csv(tmp_path, 'a\n""\n\n \nx\n'), file(tmp_path / "out.jsonl"))
     outputs(project, task)
     assert (tmp_path / "out.jsonl").read_text() == '{"a":""}\n{"a":"x"}\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "values"),
+    [
+        ('n\ta\n1\t"big\n2\tb\n3\t5" nail\n', {"quoted": False}, ['"big', "b", '5" nail']),
+        ('n\ta\n1\t"big\n2\t5"\n', {"quoted": True}, ["big\n2\t5"]),
+        ('n\ta\n1\t"two\nlines"\n2\t5" nail\n', {}, ["two\nlines", '5" nail']),
+        ("name,a\n\nAl,Rome\nBo,Oslo\n", {"skip_lines": 0}, ["Rome", "Oslo"]),
+        ("name,a\n\nAl,Rome\n\nBo,Oslo\n", {}, ["Rome", "Oslo"]),
+        ("first name,a\nAl,NA\nBo,1\nCy,2\n", {}, ["NA", "1", "2"]),
+        ('a\n" "\n', {}, [" "]),
+        ("n,a", {}, []),
+    ],
+)
+def test_quotes_and_headers_are_read_as_meant(project, tmp_path, content, options, values):
+    outputs(project, sync(csv(tmp_path, content, **options), file(out := tmp_path / "out.jsonl")))
+    assert [json.loads(line)["a"] for line in out.read_text().splitlines()] == values
+
+
+def test_quotes_are_followed_through_a_long_file(project, tmp_path):
+    rows = "n,a\n" + ('1,"' + "a line\n" * 999 + '"\n') * 100
+    out = file(tmp_path / "out.jsonl")
+    assert outputs(project, sync(csv(tmp_path, rows), out)) == {"rows": "100"}
+    assert "line 100,002 " in failure(project, sync(csv(tmp_path, rows + '2,"a"b\n'), out))
+
+
+@pytest.mark.parametrize(
+    ("content", "settings"),
+    [
+        ("id,mail\nal@example.org,x\n", {}),
+        ("id,mail\n1,x,al@example.org\n", {}),
+        ("id,mail\n1,al@example.org\n2,al@example.org\n", {}),
+        ("id,mail\n1,al@example.org\n2,al@example.org\n", {"key": "mail"}),
+        ("al@example.org,x\nbo@example.org,y\n", {}),
+    ],
+)
+def test_an_offending_value_is_in_the_log_alone(project, warehouse_on, tmp_path, content, settings):
+    shop = warehouse_on("duckdb")
+    shop.rows("create table t (id integer, mail text unique)")
+    result = run(project, sync(csv(tmp_path, content), table(shop), **settings))
+    assert result.state == "failed"
+    assert "al@example.org" in result.log
+    assert "example" not in result.message

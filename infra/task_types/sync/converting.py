@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from domain.task_types.columns import ColumnType
 from domain.task_types.sync import Origin
-from infra.task_types.sync.rows import Array, Batch, Rows, typed
-from infra.worker.running import Failed
+from infra.task_types.sync.rows import Array, Batch, Rows, refusal, typed, without
 
 _NUMBER = r"^(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity)$"
 _THOUSANDS = r"[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+"
@@ -37,6 +36,8 @@ class Converter:
             done += len(batch[0])
 
     def _column(self, name: str, type: ColumnType, texts: Array, done: int) -> Array:
+        if self.origin.missing:
+            texts = without(self.origin.missing, texts)
         if type.kind in ("text", "time") or self._is_standard(texts, type):
             return texts
         respelled = []
@@ -45,12 +46,12 @@ class Converter:
                 respelled.append(self._respelled(text.strip(), type) if text else None)
             except ValueError as error:
                 row = done + len(respelled) + 1
-                raise _refusal(row, name, text, str(error)) from None
+                raise refusal(row, name, text, str(error)) from None
         result = pa.array(respelled, pa.string())
         if not _fits(result, type):
             place = next(n for n in range(len(result)) if not _fits(result[n : n + 1], type))
             cause = f"is no {type}, or would lose digits as one. {_hint(type)}"
-            raise _refusal(done + place + 1, name, texts[place].as_py(), cause)
+            raise refusal(done + place + 1, name, texts[place].as_py(), cause)
         return result
 
     def _is_standard(self, texts: Array, type: ColumnType) -> bool:
@@ -142,7 +143,3 @@ def _hint(type: ColumnType) -> str:
         option = "date_format" if type.kind == "date" else "timestamp_format"
         return f"Unless it is written as 2013-01-31, `from` needs its `{option}`, as in %d/%m/%Y."
     return "If it stands for no value, list it as `missing` in `from`."
-
-
-def _refusal(row: int, column: str, text: str, cause: str) -> Failed:
-    return Failed(f"Row {row:,}, column {column}: {text[:100]!r} {cause}")

@@ -10,7 +10,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from domain.sql.statements import statements
 from domain.task_types.columns import TEXT
 from domain.task_types.sync import Origin, Sync, Target
-from infra.databases.connecting import cause_of, connect
+from infra.databases.connecting import connect, failure
 from infra.task_types.sync import loading
 from infra.task_types.sync.cursors import Mark, mark_of, newer
 from infra.task_types.sync.engines import store_of
@@ -35,7 +35,7 @@ def copy_rows(task: RunningTask, sync: Sync, origin: Origin, to: Target) -> None
         except Exception as error:
             if not isinstance(error, (SQLAlchemyError, *copy.driver_errors)):
                 raise
-            raise Failed(f"{copy.doing} failed: {cause_of(error)}") from None
+            raise failure(f"{copy.doing} failed: ", error, sync.model_dump_json()) from None
     task.set_outputs({"rows": str(copy.count)})
 
 
@@ -56,7 +56,9 @@ class _Copy:
         path, existing, old = Path(to.file or ""), None, None
         with replacing(path) as file:
             if self._sync.mode == "append" and path.exists() and path.stat().st_size:
-                there = Origin(file=to.file, format=to.file_format, delimiter=to.delimiter)
+                there = Origin(
+                    file=to.file, format=to.file_format, delimiter=to.delimiter, skip_lines=0
+                )
                 old = read_file(there, self._stack)
                 existing = dict(zip(old.names, old.types, strict=True))
             rows = self._read(self._origin.table)

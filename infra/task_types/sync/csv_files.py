@@ -1,10 +1,11 @@
 """CSV as people save it. Nothing in it has a type: that is for its target to say."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator
-from functools import reduce
-from itertools import chain, islice
+from functools import partial, reduce
+from itertools import chain, count, islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -13,36 +14,56 @@ import pyarrow.csv
 
 from domain.task_types.columns import TEXT
 from domain.task_types.sync import Origin, Target
-from infra.task_types.sync.rows import Batch, Rows
+from infra.task_types.sync.csv_checks import (
+    LONGEST_ROW,
+    NO_QUOTING,
+    NO_TITLES,
+    require_header,
+    well_quoted,
+)
+from infra.task_types.sync.rows import Batch, Rows, without
 from infra.worker.running import Failed
-
-LONGEST_ROW = 2**20
 
 _DELIMITERS = ",;\t|"
 _QUOTED = re.compile(r'"[^"]*"')
 _EMPTY_ROW = re.compile(r'[\s,;|"\x1a]*')
 _NAMED_DELIMITER = re.compile(r"sep=(.)\s*")
-_NO_TITLES = "If there are lines above the header, give their number as `skip_lines`."
+_BLANK_LINES = [*(" " * width for width in range(81)), "\t"]
 
 
 def read_csv(text: IO[str], origin: Origin) -> Rows:
-    lines = iter(lambda: text.readline(LONGEST_ROW), "")
-    filled = (line for line in lines if not _EMPTY_ROW.fullmatch(line))
-    first, delimiter = next(filled, ""), origin.delimiter
+    numbers = count((origin.skip_lines or 0) + 1)
+    lines = zip(numbers, iter(lambda: text.readline(LONGEST_ROW), ""), strict=False)
+    filled = ((number, line) for number, line in lines if not _EMPTY_ROW.fullmatch(line))
+    (top, first), delimiter = next(filled, (0, "")), origin.delimiter
     if named := _NAMED_DELIMITER.fullmatch(first):
-        first, delimiter = next(filled, ""), delimiter or named[1]
+        (top, first), delimiter = next(filled, (0, "")), delimiter or named[1]
     if not first:
         raise Failed("The file is empty: it has not even a header.")
     is_told, delimiter = bool(delimiter), delimiter or _delimiter_of(first)
-    header = next(csv.reader(chain([first], lines), delimiter=delimiter))
-    start = text.read(4096)
+    quoting: Any = csv.QUOTE_NONE if origin.quoted is False else csv.QUOTE_MINIMAL
+    parsed = partial(csv.reader, delimiter=delimiter, quoting=quoting)
+    try:
+        header = next(parsed(chain([first], (line for _, line in lines)), strict=True))
+    except csv.Error:
+        raise Failed(f"The header on line {top} has a stray quote. {NO_QUOTING}") from None
+    start = text.read(4096) + text.readline(LONGEST_ROW)
     if len(header) == 1 and not is_told and _delimiters_in(start.rpartition('"')[2]):
         raise Failed(
-            f"The header {header[0][:80]!r} has one column, but the rows seem to have more. "
-            f"{_NO_TITLES} If it is one column, give `delimiter`."
+            f"The header on line {top} has one column, but the rows seem to have more. "
+            f"{NO_TITLES} If it is one column, give `delimiter`."
         )
+    if origin.skip_lines is None:
+        sample = parsed(io.StringIO(start[: csv.field_size_limit()], newline=""))
+        require_header([header, *sample], top, origin.missing)
+    size = LONGEST_ROW // 4  # a character has up to four bytes
+    pieces: Iterator[str] = chain([start], iter(lambda: text.read(size) + text.readline(size), ""))
+    if origin.quoted is not False:
+        # Many programs write tabs between values and quote nothing.
+        is_doubtful = delimiter == "\t" and origin.quoted is None and not first.startswith('"')
+        pieces = well_quoted(pieces, delimiter, next(numbers), len(header) if is_doubtful else None)
     names = [name.strip() for name in header if name.strip()]
-    batches = _batches(_Body(start, text, delimiter, len(header)), header, origin.missing)
+    batches = _batches(_Body(pieces), header, delimiter, origin)
     batches = chain([*islice(batches, 1)], batches)  # so that a title is the first complaint
     return Rows(names, [TEXT] * len(names), batches, delimiter)
 
@@ -80,20 +101,19 @@ def _delimiters_in(text: str) -> list[str]:
 def _delimiter_of(header: str) -> str:
     found = _delimiters_in(header)
     if len(found) > 1:
-        raise Failed(f"The header has both {found[0]!r} and {found[1]!r}. Give `delimiter`.")
+        raise Failed(
+            f"The header has both {found[0]!r} and {found[1]!r}. Give `delimiter`. {NO_TITLES}"
+        )
     return found[0] if found else ","
 
 
 class _Body:
-    """What follows the header, and then a line of ours, which only an open quote can swallow."""
+    """What follows the header, as a file. Arrow refuses an empty one, and drops a leading BOM."""
 
     closed = False
 
-    def __init__(self, start: str, text: IO[str], delimiter: str, width: int) -> None:
-        self.delimiter, self.last_line = delimiter, delimiter * width + "\x04"
-        rest = iter(lambda: text.read(LONGEST_ROW // 4), "")  # a character has up to four bytes
-        self._pieces = chain([start], rest, [f"\n{self.last_line}\n"])
-        self._unread = b""
+    def __init__(self, pieces: Iterator[str]) -> None:
+        self._pieces, self._unread = pieces, b"\n"
 
     def read(self, size: int) -> bytes:
         while len(self._unread) < size and (piece := next(self._pieces, None)) is not None:
@@ -102,26 +122,29 @@ class _Body:
         return block
 
 
-def _batches(body: _Body, header: list[str], missing: tuple[str, ...]) -> Iterator[Batch]:
+def _batches(body: _Body, header: list[str], delimiter: str, origin: Origin) -> Iterator[Batch]:
     odd_rows = []
 
     def judge(row: Any) -> str:
         if _EMPTY_ROW.fullmatch(row.text):
             return "skip"
         odd_rows.append(row)
-        return "skip" if row.text == body.last_line else "error"
+        return "error"
 
-    places, markers = list(map(str, range(len(header)))), pa.array(missing, pa.string())
+    places = list(map(str, range(len(header))))
     try:
         for batch in pa.csv.open_csv(
             body,
             pa.csv.ReadOptions(column_names=places, block_size=LONGEST_ROW, use_threads=False),
             pa.csv.ParseOptions(
-                delimiter=body.delimiter, newlines_in_values=True, invalid_row_handler=judge
+                delimiter=delimiter,
+                quote_char=origin.quoted is not False and '"',
+                newlines_in_values=True,
+                invalid_row_handler=judge,
             ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(places, pa.string()),
-                null_values=[""],
+                null_values=_BLANK_LINES if len(header) == 1 else [""],
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
                 check_utf8=False,
@@ -130,20 +153,18 @@ def _batches(body: _Body, header: list[str], missing: tuple[str, ...]) -> Iterat
             columns = _without_empty_rows(batch).columns
             if all(name.startswith(" ") for name in header[1:]):
                 columns[1:] = map(_unpadded, columns[1:])
-            columns = _named(columns, [name.strip() for name in header])
-            yield [_without(markers, column) for column in columns] if missing else columns
+            yield _named(columns, [name.strip() for name in header])
     except pa.ArrowInvalid as error:
-        if odd_rows and (row := odd_rows[0]).text != body.last_line:
-            shown = row.text.removesuffix(body.last_line)[:100]
+        if odd_rows:
+            row = odd_rows[0]
             raise Failed(
                 f"Row {row.number:,} has {row.actual_columns} values, and the header "
-                f"{len(header)}: {shown!r}. Check its quotes and delimiters. {_NO_TITLES}"
+                f"{len(header)}. Check its quotes and delimiters. {NO_TITLES}",
+                f"The row is {row.text[:100]!r}.",
             ) from None
         if "straddl" in str(error):
-            raise Failed("A row is longer than 1 MiB, or a quote is never closed.") from None
+            raise Failed("A row is longer than 1 MiB.") from None
         raise
-    if not odd_rows:
-        raise Failed("A quote is never closed, so it takes in the rest of the file.")
 
 
 def _is_blank(column: Any) -> Any:
@@ -151,29 +172,23 @@ def _is_blank(column: Any) -> Any:
 
 
 def _without_empty_rows(batch: Any) -> Any:
+    if batch.num_columns == 1:  # a blank that is in quotes was meant
+        return batch.drop_null()
     if not pc.any(_is_blank(batch.column(0))).as_py():
         return batch
-    is_empty = reduce(pc.and_, map(_is_blank, batch.columns))
-    if batch.num_columns == 1:  # only quotes can make an empty text, so it was meant
-        is_empty = pc.and_(is_empty, pc.not_equal(batch.column(0), "").fill_null(True))
-    return batch.filter(pc.invert(is_empty))
+    return batch.filter(pc.invert(reduce(pc.and_, map(_is_blank, batch.columns))))
 
 
 def _unpadded(column: Any) -> Any:
     """The header has a space after each delimiter, so the rows do too."""
     if pc.any(pc.starts_with(column, ' "')).as_py():
         raise Failed("A space stands between a delimiter and a quote, which then quotes nothing.")
-    return _without(pa.array([""]), pc.utf8_ltrim(column, " "))
+    return without([""], pc.utf8_ltrim(column, " "))
 
 
 def _named(columns: Batch, header: list[str]) -> Batch:
     """A spreadsheet saves the empty columns beside a table too."""
     for number, (name, column) in enumerate(zip(header, columns, strict=True), 1):
         if not name and not pc.all(_is_blank(column), min_count=0).as_py():
-            raise Failed(f"Column {number} has values, but no name in the header. {_NO_TITLES}")
+            raise Failed(f"Column {number} has values, but no name in the header. {NO_TITLES}")
     return [column for name, column in zip(header, columns, strict=True) if name]
-
-
-def _without(markers: Any, column: Any) -> Any:
-    is_missing = pc.is_in(column, markers)
-    return pc.if_else(is_missing, None, column) if is_missing.true_count else column

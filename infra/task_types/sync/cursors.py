@@ -45,7 +45,7 @@ def mark_of(store: Store, table: str | None, cursor: str, type: ColumnType) -> M
         try:
             values = _comparable(texts, type)
         except ValueError as error:
-            raise Failed(f"The cursor {cursor} in {table} is no {type}: {error}") from None
+            raise Failed(f"The cursor {cursor} in {table} is no {type}.", str(error)) from None
         if (most := pc.max(values)).is_valid and (not best or pc.greater(most, best[0]).as_py()):
             best = most, texts[pc.index(values, most).as_py()].as_py()
     return Mark(best[1], type) if best else None

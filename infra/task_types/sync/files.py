@@ -20,7 +20,8 @@ import pyarrow.parquet
 
 from domain.task_types.columns import ColumnType
 from domain.task_types.sync import Origin, Target
-from infra.task_types.sync.csv_files import LONGEST_ROW, read_csv, write_csv
+from infra.task_types.sync.csv_checks import LONGEST_ROW
+from infra.task_types.sync.csv_files import read_csv, write_csv
 from infra.task_types.sync.rows import Array, Batch, Rows, arrow_type, from_arrow, spooled, typed
 from infra.worker.running import Failed
 
@@ -36,7 +37,7 @@ def read_file(origin: Origin, stack: ExitStack) -> Rows:
         else:
             encoding = _encoding_of(path, origin.encoding)
             text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
-            for _ in range(origin.skip_lines):
+            for _ in range(origin.skip_lines or 0):
                 text.readline(LONGEST_ROW)
             rows = read_csv(text, origin) if origin.file_format == "csv" else _read_jsonl(text)
 
@@ -72,15 +73,17 @@ def _explained(origin: Origin) -> Iterator[None]:
             f"{origin.file} is not in {origin.encoding}. Give its `encoding`, such as cp1252, "
             "gb18030 or utf-16."
         ) from None
+    except LookupError:
+        raise Failed(f"There is no encoding {origin.encoding!r}.") from None
     except (
         pa.ArrowException,
         csv.Error,
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
-        LookupError,
+        gzip.BadGzipFile,
     ) as error:
-        raise Failed(f"{origin.file} cannot be read: {error}") from None
+        raise Failed(f"{origin.file} cannot be read as {origin.file_format}.", str(error)) from None
 
 
 def _encoding_of(path: Path, given: str) -> str:

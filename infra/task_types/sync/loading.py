@@ -30,7 +30,9 @@ def merge(store: Store, table: str, rows: Rows, key: Sequence[str]) -> None:
         f"HAVING count(*) > 1 OR {is_absent} LIMIT 1"
     ).all():
         shown = ", ".join(f"{name} = {value}" for name, value in zip(key, unusable, strict=True))
-        raise Failed(f"Each row needs a key of its own, and this one is empty or repeated: {shown}")
+        raise Failed(
+            "Each row needs a key of its own, and one is empty or repeated.", f"The key is {shown}"
+        )
     matching = " AND ".join(f"{target}.{name} = {_STAGE}.{name}" for name in keys)
     if others := [name for name in columns if name not in keys]:
         store.execute(store.update(target, _STAGE, matching, others))

@@ -7,6 +7,7 @@ from domain.kernel.model import did_you_mean
 from domain.task_types.columns import TEXT, ColumnType, column_type
 from domain.task_types.sync import Origin, Sync
 from infra.task_types.sync.converting import Converter
+from infra.task_types.sync.csv_checks import NO_TITLES
 from infra.task_types.sync.engines.store import Columns
 from infra.task_types.sync.rows import Rows, require_distinct
 from infra.worker.running import Failed
@@ -18,6 +19,8 @@ def mapped(rows: Rows, sync: Sync, origin: Origin, existing: Columns | None) -> 
     wanted = sync.columns or dict(zip(rows.names, rows.names, strict=True))
     require_distinct(list(wanted))
     places = [rows.names.index(among(rows.names, name, "The origin")) for name in wanted.values()]
+    if existing and not sync.columns:
+        _require_one_known(rows.names, existing)
     names = [among(existing, name, "The target") if existing else name for name in wanted]
     if not origin.tables:
         for name in sync.types:
@@ -43,9 +46,20 @@ def type_for(name: str, found: ColumnType, sync: Sync, existing: Columns | None)
 def among(names: Collection[str], name: str, whose: str) -> str:
     alike = (each for each in names if each.casefold() == name.casefold())
     if (found := name if name in names else next(alike, None)) is None:
-        hint = did_you_mean(name, names) or f" It has: {', '.join(names)[:500]}."
-        raise Failed(f"{whose} has no column {name[:100]!r}.{hint}")
+        # If a file has no header, what is taken for its names is a row.
+        raise Failed(
+            f"{whose} has no column {name[:100]!r}.{did_you_mean(name, names)}",
+            f"It has: {', '.join(names)[:500]}.",
+        )
     return found
+
+
+def _require_one_known(names: list[str], existing: Columns) -> None:
+    if {name.casefold() for name in names}.isdisjoint(map(str.casefold, existing)):
+        raise Failed(
+            f"The target has no column that the origin has. Map them in `columns`. {NO_TITLES}",
+            f"The origin has: {', '.join(names)[:500]}. The target: {', '.join(existing)[:500]}.",
+        )
 
 
 def _zone(name: str | None) -> ZoneInfo | None:

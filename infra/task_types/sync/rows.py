@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from domain.task_types.columns import TEXT, ColumnType, Kind
 from infra.databases.values import text_of
@@ -47,7 +48,21 @@ class Rows(NamedTuple):
 def require_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(name.casefold() for name in names).items():
         if count > 1:
-            raise Failed(f"{count} columns are named {name!r}. Give each a name of its own.")
+            raise Failed(
+                f"{count} columns are named alike. Give each a name of its own.",
+                f"The name is {name!r}.",
+            )
+
+
+def refusal(row: int, column: str, text: str, cause: str) -> Failed:
+    return Failed(
+        f"Row {row:,}, column {column}: the value {cause}", f"The value is {text[:100]!r}."
+    )
+
+
+def without(markers: Sequence[str], texts: Array) -> Array:
+    is_missing = pc.is_in(texts, pa.array(markers, pa.string()))
+    return pc.if_else(is_missing, None, texts) if is_missing.true_count else texts
 
 
 def arrow_type(type: ColumnType) -> Any:

@@ -43,8 +43,9 @@ class Sqlite(Store):
                 for text in batch[place].drop_null().to_pylist():
                     if len(text.replace(".", "").strip("-0")) > 15:
                         raise Failed(
-                            f"SQLite would round {text} in {rows.names[place]}, since it keeps "
-                            "15 digits of a decimal. Make that column text."
+                            f"SQLite would round a value in {rows.names[place]}, since it keeps "
+                            "15 digits of a decimal. Make that column text.",
+                            f"The value is {text}.",
                         )
             return batch
 
