@@ -38,7 +38,7 @@ class Network(KafkaNetClient):  # type: ignore[misc]
             return f"The broker's TLS certificate is not trusted (see ssl_cafile): {text}"
         if text.startswith("Handshake failed") or "SSL" in text:
             return f"TLS failed (see security_protocol and ssl_certfile): {text}"
-        if "reset" in text or "closed" in text.lower():
+        if "reset" in text or "disconnected" in text:
             protocol = config["security_protocol"]
             return f"The broker hung up. Does its listener speak {protocol}? {text}"
         return f"The brokers cannot be reached: {text}"

@@ -43,6 +43,8 @@ def celery_for(broker_url: str) -> "Celery":
     app = Celery("flowledger", set_as_current=False)
     app.conf.update(
         broker_url=broker_url,
+        # RabbitMQ closes the channel of a worker that is too busy to use a ticket in half an hour.
+        broker_channel_error_retry=True,
         broker_connection_timeout=TIMEOUT_SECONDS,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,

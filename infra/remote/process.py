@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
-from domain.kernel.errors import Forbidden
+from domain.kernel.errors import Forbidden, Unavailable
 from infra.remote.broker import TASK_NAME, celery_for, queue_of
 from infra.remote.protocol import Claimant
 from infra.worker.local import LocalWorker
@@ -77,6 +77,8 @@ def work(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, on_signal)
         consumer.start()
+        if not agent.draining:  # Celery logs an error that it cannot get past, and returns
+            raise Unavailable("The worker has lost its broker for good. Its log says why.")
     finally:
         on_loop(stack.aclose())
 
