@@ -2,8 +2,6 @@
 
 from typing import Self
 
-from pydantic import computed_field
-
 from domain.instances.holds import Hold
 from domain.kernel.errors import NotFound
 from domain.kernel.model import AsWritten
@@ -33,12 +31,7 @@ class TaskView(View):
     production_version: str | None = at("live", "version", default=None)
     definition: AsWritten[TaskDefinition] = at("draft", "definition")
     inherited: Inherited | None = at("live", "inherited", default=None)
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def etag(self) -> str:
-        """For If-Match, on the next save."""
-        return f'"{self.saved_version}"'
+    etag: str = at("etag", description="For If-Match, on the next save, submit or rollback.")
 
     @classmethod
     def in_production(cls, task: Task) -> Self:

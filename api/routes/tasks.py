@@ -87,8 +87,11 @@ def save_task(work: Work, project: str, task: str, body: Save, base: IfMatch = N
 
 
 @routes.command("POST", "/{task}/submit", TaskView)
-def submit_task(work: Work, project: str, task: str, body: Submit = Submit()) -> Task:
-    return submitting.submit(work, project, task, body.description, body.regenerate)
+def submit_task(
+    work: Work, project: str, task: str, body: Submit = Submit(), base: IfMatch = None
+) -> Task:
+    """With `If-Match`, only if that is still its latest save."""
+    return submitting.submit(work, project, task, body.description, body.regenerate, base)
 
 
 @routes.command("POST", "/{task}/lock", TaskView)
@@ -102,9 +105,11 @@ def unlock_task(work: Work, project: str, task: str, body: Locking = Locking()) 
 
 
 @routes.command("POST", "/{task}/rollback", TaskView)
-def roll_back_task(work: Work, project: str, task: str, body: Rollback) -> Task:
+def roll_back_task(
+    work: Work, project: str, task: str, body: Rollback, base: IfMatch = None
+) -> Task:
     """Restores code and settings, but not dependencies, as a new save version."""
-    return editing.roll_back(work, project, task, body.version)
+    return editing.roll_back(work, project, task, body.version, base)
 
 
 @routes.command("POST", "/{task}/owner", TaskView)

@@ -9,6 +9,7 @@ from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
 from api.http.routing import PROJECT, Routes
+from commands.batches.operations import UnchangedSince
 from commands.instances import freezing
 from commands.tasks.lookup import workflow_named
 from commands.work import Work
@@ -38,6 +39,7 @@ class SaveWorkflow(WorkflowDefinition, Reason):
 
 class SubmitWorkflow(Submit):
     tasks: TaskNames | None = Field(None, description="Default: all that changed. [] for none.")
+    unchanged_since: UnchangedSince = None
 
 
 class UnifiedSchedule(Reason):
@@ -139,9 +141,23 @@ def save_workflow(
 
 @routes.command("POST", f"{ONE}/submit", WorkflowView, with_plan=True)
 def submit_workflow(
-    work: Work, project: str, workflow: str, body: SubmitWorkflow = SubmitWorkflow()
+    work: Work,
+    project: str,
+    workflow: str,
+    body: SubmitWorkflow = SubmitWorkflow(),
+    base: IfMatch = None,
 ) -> Workflow:
-    return submitting.submit(work, project, workflow, body.description, body.tasks, body.regenerate)
+    """`If-Match` guards its own settings, and `unchanged_since` its tasks too."""
+    return submitting.submit(
+        work,
+        project,
+        workflow,
+        body.description,
+        body.tasks,
+        body.regenerate,
+        base,
+        body.unchanged_since,
+    )
 
 
 @routes.command("PUT", f"{ONE}/schedule", WorkflowView, Rescheduled)

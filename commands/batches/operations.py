@@ -22,6 +22,10 @@ from domain.tasks.definition import Edges, Priority, Tags, TaskDefinition
 from domain.tasks.edges import Edge
 from domain.tasks.task import MENTIONS, Task
 
+UnchangedSince = Annotated[
+    int | None, Field(ge=0, description="A ledger position. What was saved after it is refused.")
+]
+
 
 class Operation(Written):
     permission: ClassVar[Permission] = Permission.EDIT
@@ -29,6 +33,7 @@ class Operation(Written):
     operation: str
     tasks: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ITEMS)]
     atomic: bool = Field(True, description="If false, the tasks that are refused are left out.")
+    unchanged_since: UnchangedSince = None
     reason: Prose | None = None
 
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:

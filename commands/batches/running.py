@@ -11,6 +11,7 @@ from domain.batches.batch import Batch, BatchRecorded, Item
 from domain.kernel.errors import NotFound, Problem, Refusal, refuse_any
 from domain.projects.project import Project
 from domain.releases.release import Release
+from domain.tasks.decisions import require_unchanged
 from domain.tasks.task import Task
 
 _ITEMS = TypeAdapter(list[Item], config={"defer_build": True})
@@ -71,6 +72,7 @@ def _perform(
     errors: dict[str, str] = {}
     while remaining := [task for task in tasks if task.name not in errors]:
         try:
+            require_unchanged(remaining, operation.unchanged_since)
             with work.tentatively():
                 operation.perform(work, project, remaining)
             break

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from commands.access.authorization import authorize, project_of, require_member, user_may
 from commands.releases.production import alters_production
 from commands.tasks.comparing import state_at
-from commands.tasks.lookup import find_task, for_each, links_of, open_task, workflow_named
+from commands.tasks.lookup import find_task, for_each, links_of, listed, open_task, workflow_named
 from commands.work import Work, policy
 from domain.access.actors import Permission
 from domain.access.users import User, UserDisabled, UserRolesChanged
@@ -40,7 +40,7 @@ def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: s
         raise Stale(f"{reference} no longer exists. Leave out If-Match to create it again.")
     else:
         [task] = create_all(work, project, workflow, [address.name])
-    save(work, task, entry.definition)
+    _save_from(work, task, entry.definition, base or decisions.ANY_VERSION)
     if entry.owner:
         change_owners(work, [task], entry.owner)
     return task
@@ -68,8 +68,21 @@ def save(work: Work, task: Task, definition: TaskDefinition) -> Task:
     return work.record(task, decisions.save(task, work.actor.name, definition, links))
 
 
-def roll_back(work: Work, project: str, reference: str, version: str) -> Task:
+def _save_from(work: Work, task: Task, definition: TaskDefinition, base: str) -> None:
+    renamed = decisions.renamed_since(task, base)
+    if former := {name: renamed[name] for name in definition.targets() if name in renamed}:
+        links = links_of(work, task.address, definition)
+        work.record(task, decisions.save_before_renames(task, definition, links, former))
+        work.notes.append(f"Renamed since you read it, and followed: {listed(former)}.")
+    else:
+        save(work, task, definition)
+
+
+def roll_back(
+    work: Work, project: str, reference: str, version: str, base: str | None = None
+) -> Task:
     task = open_task(work, project, reference, Permission.EDIT)
+    decisions.require_latest(task, base, "Look at their change, and roll back again.")
     old = state_at(work, task, version).draft
     # Its inputs name upstreams as they were called then.
     upstreams = {name: work.get(Task, id) for name, id in old.links.items()}

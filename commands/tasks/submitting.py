@@ -23,10 +23,16 @@ from domain.tasks.versions import Submission
 
 
 def submit(
-    work: Work, project: str, reference: str, description: str | None, regenerating: bool = False
+    work: Work,
+    project: str,
+    reference: str,
+    description: str | None,
+    regenerating: bool = False,
+    base: str | None = None,
 ) -> Task:
     task = open_task(work, project, reference, Permission.EDIT)
     decisions.require_editable(task, work.actor.name)
+    decisions.require_latest(task, base, "Look at their change, and submit again.")
     submit_all(work, project_of(work, task.project), [task], description, regenerating)
     return task
 

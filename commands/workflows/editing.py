@@ -43,8 +43,7 @@ def put(
         raise BaseVersionRequired(
             f"{name} exists. Send the ETag that you read in If-Match, or * to overwrite."
         )
-    if base not in (ANY_VERSION, workflow.revision_tag):
-        raise Stale(f"{name} has changed since you read it. Read it again, and merge.")
+    workflows.require_latest(workflow, base)
     return update(work, workflow, definition)
 
 

@@ -7,6 +7,7 @@ from commands.tasks.submitting import submit_all
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.kernel.versions import DESCRIPTIONS
+from domain.tasks.decisions import require_unchanged
 from domain.tasks.task import Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowReleased, WorkflowVersionDescribed
@@ -19,6 +20,8 @@ def submit(
     description: str | None = None,
     only: Sequence[str] | None = None,
     regenerating: bool = False,
+    base: str | None = None,
+    unchanged_since: int | None = None,
 ) -> Workflow:
     """Submit its settings, and those of its tasks (or of `only`) that have changed."""
     workflow = open_workflow(work, project, name, Permission.EDIT)
@@ -27,6 +30,8 @@ def submit(
         tasks = work.load_all(Task, workflow.task_ids)
     else:
         tasks = tasks_named(work, home.name, only, within=workflow)
+    workflows.require_latest(workflow, base, unchanged_since)
+    require_unchanged(tasks, unchanged_since)
     # Its settings go first, for the tasks to pin. If only tasks changed, its version follows them.
     changed_itself = workflow.status != "submitted"
     if changed_itself:

@@ -1,8 +1,9 @@
 """The rules for changing one task. A request that is already satisfied yields no events."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from domain.kernel.errors import BaseVersionRequired, Conflict, Locked, Stale
+from domain.kernel.errors import BaseVersionRequired, Conflict, Locked, Problem, Stale, refuse_any
 from domain.kernel.events import Event
 from domain.kernel.versions import version_after
 from domain.tasks import events as e
@@ -24,21 +25,44 @@ def require_editable(task: Task, user: str) -> None:
 
 def require_base(task: Task, base: str | None) -> None:
     """A save names the version that it started from, so that nobody's work is overwritten."""
-    draft = task.draft
     if base is None:
         raise BaseVersionRequired(
             f"{task.name} exists. Send the ETag that you read in If-Match, or * to overwrite."
         )
-    if base not in (ANY_VERSION, draft.version):
+    require_latest(task, base, "Merge their change, and save again.")
+
+
+def require_latest(task: Task, base: str | None, remedy: str) -> None:
+    draft, read = task.draft, base and base.partition(".")[0]
+    if read not in (None, ANY_VERSION, draft.version):
         raise Stale(
-            f"{draft.author} has saved {task.name} as {draft.version} since you read {base}. "
-            "Merge their change, and save again.",
+            f"{draft.author} has saved {task.name} as {draft.version} since you read {read}. "
+            + remedy,
             current={
                 "version": draft.version,
                 "author": draft.author,
                 "definition": draft.definition.as_written(),
             },
         )
+
+
+def require_unchanged(tasks: Iterable[Task], since: int | None) -> None:
+    """For a command on many tasks, which cannot name each one's save."""
+    newer = [task for task in tasks if since is not None and task.saved_at > since]
+    message = "{0.author} has saved it as {0.version} since you looked. Look again, then retry."
+    refuse_any((Problem(message.format(t.draft), task=t.name) for t in newer), Stale)
+
+
+def renamed_since(task: Task, base: str) -> dict[str, str]:
+    """The ids behind the names that its draft had at the ETag `base`, and has no longer."""
+    if base == ANY_VERSION:
+        return {}
+    known = base.partition(".")[2]
+    former: dict[str, str] = {}
+    for step in task.renames[int(known) if known.isdecimal() and len(known) < 10 else 0 :]:
+        followed = set(former.values())
+        former |= {name: id for name, id in step.items() if id not in followed}
+    return former
 
 
 def require_no_foreign_draft(task: Task, user: str) -> None:
@@ -61,6 +85,18 @@ def save(
         return []
     require_editable(task, user)
     return [e.TaskSaved(description=description, **_next_draft(task, definition, links))]
+
+
+def save_before_renames(
+    task: Task, definition: TaskDefinition, links: dict[str, str], former: dict[str, str]
+) -> list[Event]:
+    """Save a text that uses `former` names, and let it follow their renames as the draft did."""
+    names = {id: name for name, id in task.draft.links.items() if id in former.values()}
+    written = task.draft.replace(definition=definition, links=links | former)
+    if written.relinked(names).definition == task.draft.definition:
+        return []
+    saved = e.TaskSaved(**_next_draft(task, definition, written.links))
+    return [saved, e.TaskRelinked(task=task.name, names=names)]
 
 
 def restored(task: Task, old: TaskDefinition) -> TaskDefinition:

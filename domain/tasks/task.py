@@ -47,6 +47,10 @@ class Task(InProject, stream="task"):
     folder: str
     owner: str
     draft: Draft
+    saved_at: int = 0
+    """The position of its latest save."""
+    renames: tuple[dict[str, str], ...] = ()
+    """For each time since then that its draft followed a rename, the ids behind the old names."""
     submitted: Submission | None = None
     live: Submission | None = None
     withdrawn: bool = False
@@ -82,7 +86,7 @@ class Task(InProject, stream="task"):
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:
             case e.DraftReplaced():
-                return self._with_draft(event, fact.actor)
+                return self._with_draft(event, fact)
             case e.TaskSubmitted():
                 submitted = Submission(definition=self.draft.definition, **vars(event))
                 return self.replace(
@@ -117,8 +121,11 @@ class Task(InProject, stream="task"):
             case e.TaskDetached():
                 return self.replace(detached=True)
             case e.TaskRelinked():
+                links = self.draft.links.items()
+                old = {name: id for name, id in links if event.names.get(id, name) != name}
                 return self.replace(
                     draft=self.draft.relinked(event.names),
+                    renames=(*self.renames, old) if old else self.renames,
                     submitted=self.submitted and self.submitted.relinked(event.names),
                     live=self.live and self.live.relinked(event.names),
                 )
@@ -133,14 +140,14 @@ class Task(InProject, stream="task"):
                 return self
         raise unexpected(fact)
 
-    def _with_draft(self, event: e.DraftReplaced, author: str) -> Self:
+    def _with_draft(self, event: e.DraftReplaced, fact: Fact) -> Self:
         definition = event.definition
         if event.same_code:
             definition = definition.replace(code=self.draft.definition.code)
         draft = Draft(
-            version=event.version, definition=definition, links=event.links, author=author
+            version=event.version, definition=definition, links=event.links, author=fact.actor
         )
-        return self._by(author).replace(draft=draft)
+        return self._by(fact.actor).replace(draft=draft, saved_at=fact.position, renames=())
 
     def _by(self, author: str) -> Self:
         if author in self.editors:
@@ -178,6 +185,12 @@ class Task(InProject, stream="task"):
     @property
     def address(self) -> Address:
         return Address.parse(self.name)._replace(project=self.project)
+
+    @property
+    def etag(self) -> str:
+        """A rename rewrites the draft and makes no version, so `s3.1` is s3 after one of those."""
+        version = self.draft.version
+        return f'"{version}.{len(self.renames)}"' if self.renames else f'"{version}"'
 
     @property
     def status(self) -> Status:

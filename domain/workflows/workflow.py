@@ -3,11 +3,12 @@ from typing import Any, Self
 
 from domain.instances.holds import Hold
 from domain.kernel.aggregates import InProject, unexpected
-from domain.kernel.errors import Conflict
+from domain.kernel.errors import Conflict, Stale
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import AsWritten, Model
 from domain.kernel.versions import DescribesVersion, MakesVersion, version_after
+from domain.tasks.decisions import ANY_VERSION
 from domain.tasks.task import Status
 from domain.workflows.definition import WorkflowDefinition, WorkflowSettings, WorkflowType
 
@@ -93,6 +94,8 @@ class Workflow(InProject, stream="workflow"):
     saved_by: str
     revision: int = 1
     """Counts changes to what a save writes, so that a stale save can be refused."""
+    saved_at: int = 0
+    """The position of the latest change to its settings, or to which tasks it has."""
     task_ids: tuple[str, ...] = ()
     authors: tuple[str, ...]
     submitted: WorkflowVersion | None = None
@@ -105,7 +108,7 @@ class Workflow(InProject, stream="workflow"):
         event = fact.event_as(WorkflowCreated)
         creator = {"owners": [fact.actor], "authors": [fact.actor], "saved_by": fact.actor}
         named = {"id": fact.subject, "project": fact.project, "name": event.workflow}
-        return cls.model_validate({**named, **creator, **vars(event)})
+        return cls.model_validate({**named, **creator, **vars(event), "saved_at": fact.position})
 
     def evolve(self, fact: Fact) -> Self:
         authors = tuple(dict.fromkeys([*self.authors, fact.actor]))
@@ -113,7 +116,11 @@ class Workflow(InProject, stream="workflow"):
         match event := fact.event:
             case WorkflowSaved(settings=settings):
                 return self.replace(
-                    settings=settings, saved_by=fact.actor, authors=authors, revision=revision
+                    settings=settings,
+                    saved_by=fact.actor,
+                    authors=authors,
+                    revision=revision,
+                    saved_at=fact.position,
                 )
             case WorkflowDescribed(folder=folder, description=description):
                 return self.replace(folder=folder, description=description, revision=revision)
@@ -122,7 +129,9 @@ class Workflow(InProject, stream="workflow"):
             case WorkflowTasksChanged():
                 removed = set(event.removed)
                 kept = (id for id in self.task_ids if id not in removed)
-                return self.replace(task_ids=(*kept, *event.added), authors=authors)
+                return self.replace(
+                    task_ids=(*kept, *event.added), authors=authors, saved_at=fact.position
+                )
             case WorkflowOwnersChanged():
                 return self.replace(owners=event.owners, revision=revision)
             case WorkflowSubmitted(version=version):
@@ -200,6 +209,16 @@ def require_type(workflow: Workflow, type: WorkflowType | None) -> None:
         raise Conflict(
             f"{workflow.name} is {workflow.type}, and a workflow's type never changes. "
             f"Make a new {type} workflow, and move the tasks to it."
+        )
+
+
+def require_latest(workflow: Workflow, base: str | None, since: int | None = None) -> None:
+    """`base` is the ETag that was read, and `since` the position at which."""
+    is_newer = since is not None and workflow.saved_at > since
+    if is_newer or base not in (None, ANY_VERSION, workflow.revision_tag):
+        raise Stale(
+            f"{workflow.name} has changed since you read it. Look again, then retry.",
+            current={"version": workflow.revision_tag},
         )
 
 
