@@ -5,7 +5,7 @@ it is a number or text; in a string, that whole string is handed over with the v
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ _NAMED = rf"(?<![\w:'\")\]`]):(?P<named>{NAME.pattern})(?![\w$])"
 _PARAMETER = re.compile(rf"{_NAMED}|\$\{{(?P<bare>{NAME.pattern})\}}")
 _CERTAIN = re.compile(rf"[\[\]{{}}]|{_NAMED}(?!\.)")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?P<fraction>\.[0-9]{1,18})?")
+_LONG_NUMBER = re.compile(r"-?(?!(?:\.?[0-9]){39})(?:0|[1-9][0-9]*)(?P<fraction>\.[0-9]+)?")
 _TAKES_A_COUNT = re.compile(r"\b(?:limit|offset|fetch\s+(?:first|next))\s+$", re.I)
 _TYPED_LITERAL = re.compile(r"\b(date|time|timestamp|timestamptz)\s+$", re.I)
 _JOINS_ON = re.compile(r"[\w'\"`$.@&]")
@@ -57,6 +58,15 @@ def bind(code: str, syntax: Syntax, values: Mapping[str, str], style: str) -> Bo
     return Bound(sql, tuple(argument.value for argument in found))
 
 
+def pasted(code: str, found: Sequence[Argument], literals: Iterable[str]) -> str:
+    """For an engine whose own parameters cannot stand everywhere that a value can."""
+    pieces, done = [], 0
+    for argument, literal in zip(found, literals, strict=True):
+        pieces += [code[done : argument.start], literal]
+        done = argument.end
+    return "".join([*pieces, code[done:]])
+
+
 _MARKERS = {
     "qmark": "?",
     "format": "%s",
@@ -71,7 +81,7 @@ def arguments(code: str, syntax: Syntax, values: Mapping[str, str]) -> Iterator[
     """Raises Invalid where a value could not stay data."""
     for span in syntax.spans(code):
         if span.kind == "code":
-            yield from _in_code(code, span, values)
+            yield from _in_code(code, span, syntax, values)
         elif span.kind != "comment":
             inside = placeholders_in(code, span.start, span.end)
             if used := next((found for found in inside if found.text in values), None):
@@ -89,7 +99,10 @@ def named_parameters(code: str, syntax: Syntax) -> list[str]:
     return list(names)
 
 
-def _in_code(code: str, span: Span, values: Mapping[str, str]) -> Iterator[Argument]:
+def _in_code(
+    code: str, span: Span, syntax: Syntax, values: Mapping[str, str]
+) -> Iterator[Argument]:
+    numbers = _LONG_NUMBER if syntax.long_numbers else _NUMBER
     for found in _PARAMETER.finditer(code, span.start, span.end):
         if (name := found["named"] or found["bare"]) not in values:
             continue
@@ -98,8 +111,9 @@ def _in_code(code: str, span: Span, values: Mapping[str, str]) -> Iterator[Argum
         if found["bare"] and _JOINS_ON.search(before[-1:] + code[end : end + 1]):
             raise _refusal(name, "is joined to a name, a number or a quote")
         may_be_number = found["bare"] or _TAKES_A_COUNT.search(before)
-        if may_be_number and (number := _NUMBER.fullmatch(values[name])):
-            yield Argument(start, end, (Decimal if number["fraction"] else int)(number[0]))
+        if may_be_number and (number := numbers.fullmatch(values[name])):
+            is_int = not number["fraction"] and abs(int(number[0])) < 2**63
+            yield Argument(start, end, (int if is_int else Decimal)(number[0]))
         else:
             yield _text(code, span.start, start, end, values[name])
 
@@ -112,7 +126,7 @@ def _string(
     if span.kind != "string":
         place = "a quoted name" if span.kind == "name" else "dollar quotes"
         raise _refusal(used.text, f"stands in {place}")
-    if quote in "eE" or _JOINS_ON.match(code[max(span.start - 1, 0) : span.start]):
+    if quote in "eErR" or _JOINS_ON.match(code[max(span.start - 1, 0) : span.start]):
         raise _refusal(used.text, "stands in a string with a prefix")
     if syntax.backslashes and "\\" in literal:
         raise _refusal(used.text, "stands in a string with a backslash")

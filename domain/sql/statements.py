@@ -8,15 +8,18 @@ from domain.sql.syntax import Syntax
 
 _TOKEN = re.compile(
     r"[;()]|(?<![\w.:@$])"
-    r"(?:begin|case|end(?:\s+case|\s+(?P<uncounted>if|loop|while|repeat|for))?)\b(?!\.)",
+    r"(?:begin(?!\s*[,=<>]|\s+(?:from|as|is|and|or)\b)"  # or it is a column
+    r"|case|end(?:\s+case|\s+(?P<uncounted>if|loop|while|repeat|for))?)\b(?!\.)",
     re.I,
 )
 # Those whose body has semicolons of its own, between BEGIN and END.
 _COMPOUND = re.compile(
     r"\s*+(?:begin\s+not\s+atomic|(?:create|alter)\s+(?:(?:or\s+replace|temp|temporary|aggregate"
-    r"|definer\s*=\s*\S+)\s+)*(?:trigger|procedure|function|event))\b",
+    r"|definer\s*=\s*\S+)\s+)*(?:trigger|procedure|function|event)"
+    r"|[^;]*?\bwith\s+function)\b",
     re.I,
 )
+_BLOCK = re.compile(r"\s*+(?:\w+\s*:\s*)?begin\b(?!\s*(?:;|$|transaction\b|work\b))", re.I)
 _DELIMITER = re.compile(r"\s*+delimiter[ \t]+(\S+)[ \t\r]*$", re.I | re.M)
 _EXECUTED_COMMENTS = ("/*!", "/*M!")  # MySQL's dumps are full of them
 _SHOWN_LENGTH = 100
@@ -70,14 +73,15 @@ def _ranges(bare: str, syntax: Syntax) -> Iterator[tuple[int, int]]:
         if syntax.mysql and (changed := _DELIMITER.match(bare, start)):
             start, delimiter = changed.end(), changed[1]
             continue
-        end = _semicolon(bare, start) if delimiter == ";" else bare.find(delimiter, start)
+        end = _semicolon(bare, start, syntax) if delimiter == ";" else bare.find(delimiter, start)
         end = len(bare) if end < 0 else end
         yield start, end
         start = end + len(delimiter)
 
 
-def _semicolon(bare: str, start: int) -> int:
-    is_compound, brackets, blocks = _COMPOUND.match(bare, start), 0, 0
+def _semicolon(bare: str, start: int, syntax: Syntax) -> int:
+    is_compound = _COMPOUND.match(bare, start) or (syntax.blocks and _BLOCK.match(bare, start))
+    brackets, blocks = 0, 0
     for token in _TOKEN.finditer(bare, start):
         if token[0] == ";":
             if brackets <= 0 and blocks <= 0:

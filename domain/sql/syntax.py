@@ -5,7 +5,7 @@ It parses nothing, so it is quick, and a statement that no parser of ours knows 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -28,7 +28,16 @@ class Syntax:
     backslashes: bool = False
     """They escape in any string, and double quotes make a string too."""
     postgres: bool = False
-    """Dollar quotes, and backslashes that escape in E'…'."""
+    """Backslashes escape in E'…'."""
+    dollar_quotes: bool = False
+    raw_strings: bool = False
+    """Backslashes do not escape in r'…'."""
+    returns_end_comments: bool = False
+    """A carriage return ends a line's comment, as a line feed does."""
+    blocks: bool = False
+    """A statement that starts with BEGIN is a block, and no transaction."""
+    long_numbers: bool = False
+    """A number of 38 digits reaches the engine whole."""
     nested_comments: bool = False
     bracket_names: bool = False
     mysql: bool = False
@@ -62,16 +71,18 @@ class Syntax:
         (strings if self.backslashes else names).append(_quoted('"', self.backslashes))
         if self.postgres:
             strings.append(_NOT_AFTER_A_WORD + "[eE]" + _quoted("'", backslashes=True))
+        if self.raw_strings:
+            strings.append(_NOT_AFTER_A_WORD + """[rR](?:'[^']*+'?|"[^"]*+"?)""")
         if self.bracket_names:
             names.append(r"\[[^\]]*+\]?")
-        line = r"[^\r\n]*" if self.postgres else r"[^\n]*"
+        line = r"[^\r\n]*" if self.returns_end_comments else r"[^\n]*"
         kinds = {
             "comment": (r"(?:#|--(?!\S))" if self.mysql else "--") + line,
             "block": r"/\*",
             "string": "|".join(strings),
             "name": "|".join(names),
         }
-        if self.postgres:
+        if self.dollar_quotes:
             kinds["body"] = _NOT_AFTER_A_WORD + r"(?P<tag>\$(?:[^\W\d]\w*+)?\$).*?(?:(?P=tag)|\Z)"
         return re.compile("|".join(f"(?P<{kind}>{kinds[kind]})" for kind in kinds), re.DOTALL)
 
@@ -91,16 +102,22 @@ def _quoted(quote: str, backslashes: bool = False) -> str:
     return f"{quote}(?:{inside}|{quote}{quote})*+{quote}?"
 
 
-_POSTGRES = Syntax(postgres=True, nested_comments=True)
+_POSTGRES = Syntax(
+    postgres=True, dollar_quotes=True, nested_comments=True, returns_end_comments=True
+)
 _MYSQL = Syntax(backslashes=True, mysql=True)
-_HIVE = Syntax(backslashes=True)
-_SPARK = Syntax(backslashes=True, nested_comments=True)
+_IMPALA = Syntax(backslashes=True, returns_end_comments=True, long_numbers=True)
+_HIVE = replace(_IMPALA, raw_strings=True, blocks=True)  # hive:// may lead to Spark
+_SPARK = replace(_HIVE, nested_comments=True)
 _STANDARD = Syntax()
 _BY_ENGINE = {
     **dict.fromkeys(["postgresql", "postgres", "duckdb", "cockroachdb"], _POSTGRES),
     **dict.fromkeys(["mysql", "mariadb", "starrocks", "doris"], _MYSQL),
-    **dict.fromkeys(["hive", "impala", "impala4", "bigquery"], _HIVE),
+    **dict.fromkeys(["impala", "impala4"], _IMPALA),
     **dict.fromkeys(["spark", "databricks"], _SPARK),
+    "hive": _HIVE,
+    "trino": Syntax(dollar_quotes=True, returns_end_comments=True, long_numbers=True),
+    "bigquery": Syntax(backslashes=True),
     "sqlite": Syntax(bracket_names=True),
     "mssql": Syntax(bracket_names=True, nested_comments=True),
 }

@@ -10,9 +10,9 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from domain.kernel.errors import Invalid
 from domain.kernel.redaction import redacted
-from domain.sql.binding import bind
+from domain.sql.binding import arguments, bind
 from domain.sql.syntax import Syntax, engine_of, syntax_of
-from infra.databases.drivers import DRIVERS, Driver, Postgres, driver_connection
+from infra.databases.drivers import DRIVERS, Driver, Pasting, Postgres, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
 
 Result = CursorResult[*tuple[Any, ...]]
@@ -32,9 +32,12 @@ class Database(NamedTuple):
 
     def execute(self, sql: str, values: dict[str, str] | None = None) -> Result:
         """One statement as a user wrote it, with those of `values` that it names bound."""
-        connection = self.connection
+        connection, values = self.connection, values or {}
         try:
-            bound, given = bind(sql, self.syntax, values or {}, connection.dialect.paramstyle)
+            if isinstance(self.driver, Pasting):
+                found = list(arguments(sql, self.syntax, values))
+                sql, values = self.driver.with_literals(connection, sql, found), {}
+            bound, given = bind(sql, self.syntax, values, connection.dialect.paramstyle)
         except Invalid as refusal:
             raise Failed(refusal.problems[0].message) from None
         if not given:
@@ -91,6 +94,8 @@ def parsed(url: str) -> URL:
 def cause_of(error: Exception) -> str:
     """The driver's own words. SQLAlchemy's would add the statement's values and a link."""
     cause = getattr(error, "orig", None) or error
+    if hasattr(cause, "error_name"):  # Trino's, whose text is a repr
+        return str(getattr(cause, "message", cause))
     match cause.args:
         case (int(code), str(message)):
             return f"{message} (error {code})"

@@ -1,19 +1,28 @@
 """What differs between the drivers of the engines that we know. Any other dialect gets `Driver`."""
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, event
+from sqlalchemy.engine.cursor import FullyBufferedCursorFetchStrategy
 from sqlalchemy.exc import DBAPIError
 
-from domain.sql.binding import Value
+from domain.sql.binding import Argument, Value, pasted
+from infra.databases.trino_literals import Objection, with_literals
 from infra.worker.running import Failed
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 600  # tasks that share a database file take turns
+
+_ESCAPES = str.maketrans({"\\": r"\\", "'": r"\'", "\r": r"\r", "\n": r"\n"})
+_NO_TRANSACTION = "NONE"
+_CALLS = re.compile(r"^\s*(call|execute|begin)\b", re.I | re.M)
 
 
 class Driver:
@@ -88,6 +97,25 @@ class MySql(Driver):
     scheme, extra = "mysql+pymysql", "mysql"
     _NO_BACKSLASH_ESCAPES = 512
 
+    def prepare(self, engine: Engine) -> None:
+        event.listen(engine, "after_cursor_execute", self._read_every_result)
+
+    def _read_every_result(
+        self, _: Connection, cursor: Any, sql: str, given: Any, context: Any, many: bool
+    ) -> None:
+        """A procedure's error comes after its results, and SQLAlchemy would only log it as it
+        closed the cursor. The last result with rows stands for them all.
+        """
+        is_streamed = context.execution_options.get("stream_results") and not _CALLS.search(sql)
+        if is_streamed or not cursor.description:
+            return
+        while True:
+            if cursor.description:
+                last = cursor.description, cursor.fetchall()
+            if not cursor.nextset():
+                break
+        context.cursor_fetch_strategy = FullyBufferedCursorFetchStrategy(cursor, *last)
+
     def canceller(self, connection: Connection) -> Callable[[], object]:
         session = connection.exec_driver_sql("SELECT CONNECTION_ID()").scalar_one()
         connection.rollback()
@@ -153,23 +181,72 @@ class DuckDb(InFile):
                 time.sleep(0.05)
 
 
-class Trino(Driver):
-    extra, has_transactions = "trino", False
+class Pasting(Driver):
+    """One whose values we write into the statement ourselves."""
+
+    has_transactions = False
+
+    def with_literals(self, connection: Connection, sql: str, found: Sequence[Argument]) -> str:
+        return pasted(sql, found, map(self._literal, found))
+
+    def _literal(self, argument: Argument) -> str:
+        if not isinstance(value := argument.value, str):
+            return f" {Decimal(value):f}"  # the space keeps 10-${n} from starting a comment
+        # Hive and Spark would replace ${x} even in a string, but read \{ as {.
+        text = value.translate(_ESCAPES).replace("${", "$\\{")
+        return f"{argument.cast_to or ''} '{text}'"
 
 
-class Hive(Driver):
-    scheme, extra, has_transactions = "hive", "hive", False
+class Trino(Pasting):
+    extra = "trino"
+
+    def prepare(self, engine: Engine) -> None:
+        event.listen(engine, "connect", lambda raw, _: self._follow_transactions(raw))
+        event.listen(engine, "rollback", self._roll_back)
+
+    def with_literals(self, connection: Connection, sql: str, found: Sequence[Argument]) -> str:
+        return with_literals(sql, found, partial(self._objection, driver_connection(connection)))
+
+    def _follow_transactions(self, raw: Any) -> None:
+        """The client knows only of those that it began itself."""
+
+        def follow(response: Any, **_: Any) -> None:
+            if started := response.headers.get("X-Trino-Started-Transaction-Id"):
+                raw._client_session.transaction_id = started
+            elif "X-Trino-Clear-Transaction-Id" in response.headers:
+                raw._client_session.transaction_id = _NO_TRANSACTION
+
+        raw._http_session.hooks["response"].append(follow)
+
+    def _roll_back(self, connection: Connection) -> None:
+        raw = driver_connection(connection)
+        if raw._client_session.transaction_id != _NO_TRANSACTION:
+            with suppress(Exception):  # Trino gives it up by itself, some minutes later
+                raw.cursor().execute("ROLLBACK").fetchall()
+
+    def _objection(self, raw: Any, sql: str) -> Objection | None:
+        from trino.exceptions import TrinoQueryError
+
+        # Outside the script's transaction, which any error would abort.
+        session = raw._client_session
+        transaction, session.transaction_id = session.transaction_id, _NO_TRANSACTION
+        try:
+            raw.cursor().execute(f"EXPLAIN (TYPE VALIDATE) {sql}").fetchall()
+        except TrinoQueryError as error:
+            return Objection(str(error.error_name), error.message)
+        finally:
+            session.transaction_id = transaction
+        return None
+
+
+class Hive(Pasting):
+    scheme, extra = "hive", "hive"
     _UNDER_WAY = (0, 1, 7)  # initialized, running, pending
     _FINISHED = 2
 
     def prepare(self, engine: Engine) -> None:
         event.listen(engine, "do_execute", self._execute)
         event.listen(engine, "do_execute_no_params", lambda c, sql, _: self._execute(c, sql, None))
-
-    def argument(self, value: Value) -> object:
-        if "${" in str(value):
-            raise Failed("A value holds ${, which Hive would replace even inside a string.")
-        return float(value) if isinstance(value, Decimal) else value
 
     def _execute(self, cursor: Any, sql: str, arguments: Any, *_: Any) -> bool:
         """Only a statement that was started asynchronously has a handle to cancel it by."""
@@ -184,18 +261,8 @@ class Hive(Driver):
         return True
 
 
-class Impala(Driver):
-    extra, has_transactions = "impala", False
-
-    def prepare(self, engine: Engine) -> None:
-        from impala.interface import _bind_parameters  # type: ignore[import-not-found,import-untyped,unused-ignore]
-
-        @event.listens_for(engine, "do_execute")
-        def execute(cursor: Any, sql: str, arguments: Any, _: Any) -> bool:
-            # Left to itself, impyla takes the `:mm` of 'HH:mm' for a parameter.
-            named = dict(arguments or {})
-            cursor.execute(sql % {name: _bind_parameters("?", [named[name]]) for name in named})
-            return True
+class Impala(Pasting):
+    extra = "impala"
 
 
 DRIVERS: dict[str, Driver] = {

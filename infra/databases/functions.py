@@ -54,7 +54,8 @@ def _from_sql(database: Database, name: str, symbol: str, path: Path) -> None:
     if database.engine in ("postgresql", "postgres"):  # two replacements at once fail one
         database.execute("SELECT pg_advisory_xact_lock(hashtext(:name))", {"name": name})
     for statement in statements(path.read_text("utf-8-sig"), database.syntax):
-        database.execute(statement.text)
+        if (result := database.execute(statement.text)).returns_rows:
+            result.all()  # an error may follow the first row
 
 
 def _from_jar(database: Database, name: str, symbol: str, path: Path) -> None:

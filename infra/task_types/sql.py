@@ -19,6 +19,7 @@ __all__ = ["run", "warm_up"]
 PREVIEW_ROWS = 100
 
 _COPY_BY_CLIENT = re.compile(r"copy\b.*\b(from stdin|to stdout)\b", re.S)
+_ANSWERS_WITH_ITS_STATUS = re.compile(r"(set|add|create|alter|drop|insert|update|delete|merge)\b")
 
 
 class Rows(NamedTuple):
@@ -71,7 +72,7 @@ def _execute(task: RunningTask, database: Database, statement: Statement) -> Row
     rows: Rows | None = None
     try:
         result = database.execute(statement.text, task.values)
-        count = result.rowcount
+        count, cursor = result.rowcount, result.cursor
         if result.returns_rows:
             columns, first = list(result.keys()), result.fetchmany(PREVIEW_ROWS)
             # To the end, since some engines work only as far as they are read.
@@ -80,17 +81,23 @@ def _execute(task: RunningTask, database: Database, statement: Statement) -> Row
     except Exception as error:
         names = [statement.text, database.connection.engine.url.database or ""]
         raise failure(f"{statement.place} failed: {opening}\n", error, *names) from None
-    if rows and _is_a_status(database, statement, rows):
+    if rows and _is_a_status(database, statement, rows, cursor):
         changed = rows.first[0][0] if rows.first else None
-        count, rows = changed if isinstance(changed, int) else -1, None
+        count, rows = changed if type(changed) is int else -1, None
     if rows and task.job.debug:
         print(table(rows.columns, rows.first, task.masked))
     print(f"{_summary(count, rows, task.job.debug)} in {time.monotonic() - started:.3f} s.")
     return rows
 
 
-def _is_a_status(database: Database, statement: Statement, rows: Rows) -> bool:
+def _is_a_status(database: Database, statement: Statement, rows: Rows, cursor: object) -> bool:
     """These engines answer every statement with rows, such as the number that it changed."""
+    if database.engine == "trino":
+        return getattr(cursor, "update_type", None) is not None
+    if database.engine in ("spark", "hive", "impala") and _ANSWERS_WITH_ITS_STATUS.match(
+        statement.words
+    ):
+        return True
     names = {"duckdb": (["Count"], ["Success"]), "spark": (["Result"],), "hive": (["Result"],)}
     is_named = any(name.lower() in statement.words.split()[-1:] for name in rows.columns[:1])
     is_query = transactions.only_reads([statement]) or statement.words.startswith("from ")

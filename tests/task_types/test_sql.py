@@ -48,6 +48,19 @@ def test_an_error_names_its_statement_and_undoes_the_script(warehouse):
     assert warehouse.rows("select * from t") == []
 
 
+@pytest.mark.parametrize("results", ["select 1 as a;", "select 1 as a; select 2 as b;"])
+def test_a_procedure_that_fails_after_its_results_fails_the_script(warehouse_on, results):
+    mysql = warehouse_on("mysql")
+    mysql.rows("create table t (n integer)")
+    mysql.rows(f"""create procedure p(fails int) begin insert into t values (1); {results}
+        if fails then signal sqlstate '45000' set message_text = 'Out of stock'; end if;
+        select 3 as c; end""")
+    result = mysql.run("call p(1); select 4 as d")
+    assert result.message.startswith("Statement 1 (line 1) failed") and "Out of stock" in result.log
+    assert mysql.rows("select * from t") == []
+    assert mysql.outputs("call p(0)") == {"c": "3"}
+
+
 SLOW = {
     "postgresql": "select pg_sleep(60)",
     "mysql": "select sleep(60)",
