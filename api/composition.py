@@ -51,7 +51,8 @@ async def running_services(
     settings: Settings, folder: DataFolder, seat: str, database_url: str, clock: Clock | None = None
 ) -> AsyncIterator[Services]:
     async with AsyncExitStack() as stack:
-        worker = await stack.enter_async_context(LocalWorker(hidden=[folder.path]))
+        worker = LocalWorker(hidden=[folder.path], opened=settings.opened_to_tasks)
+        await stack.enter_async_context(worker)
         warming = asyncio.create_task(worker.warm(DEFAULT_PROJECT))
         ledger = await asyncio.to_thread(open_ledger, database_url)
         stack.callback(ledger.close)

@@ -48,10 +48,11 @@ def installation(folder: Path | None = None, **settings: object) -> Iterator[Ins
     with ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory())) / "data"
         command = [FLOWLEDGER, "serve", "--data-dir", str(folder), "--port", "0"]
+        home = {"HOME": stack.enter_context(tempfile.TemporaryDirectory())}  # for placeholders
         start = time.perf_counter()
         server = stack.enter_context(
             subprocess.Popen(
-                command, env=environment(**settings), stdout=subprocess.PIPE, text=True
+                command, env=environment(**settings) | home, stdout=subprocess.PIPE, text=True
             )
         )
         stack.callback(server.terminate)

@@ -18,6 +18,8 @@ class Settings(BaseSettings):
     public_url: HttpUrl | None = None
     """Where browsers reach the console, if by another name than `host` or localhost."""
     slots: int = Field(16, ge=0, le=4096)
+    sandbox_open_paths: str = ""
+    """Folders and sockets that the sandbox leaves to tasks, with colons between them."""
     celery_broker_url: str | None = Field(None, repr=False)
     kafka_bootstrap_servers: str | None = None
     kafka_options: dict[str, Any] = Field({}, repr=False)
@@ -32,6 +34,10 @@ class Settings(BaseSettings):
     accept_new_keys: bool = False
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def opened_to_tasks(self) -> list[Path]:
+        return [Path(path).expanduser() for path in self.sandbox_open_paths.split(":") if path]
 
     @property
     def has_other_machines(self) -> bool:

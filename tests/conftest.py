@@ -31,6 +31,16 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_developers_home(tmp_path_factory):
+    """The sandbox puts placeholders there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        for name in ("XDG_CONFIG_HOME", "ZDOTDIR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def databases(tmp_path_factory):
     """Makes empty ledgers, as copies of one that has been migrated, on a real PostgreSQL."""

@@ -25,6 +25,7 @@ def work(
     groups: Sequence[str],
     slots: int,
     hidden: Sequence[Path],
+    opened: Sequence[Path],
     sandbox: bool,
     on_ready: Callable[[str], None],
 ) -> None:
@@ -40,7 +41,7 @@ def work(
         return asyncio.run_coroutine_threadsafe(step, loop).result()
 
     try:
-        local = LocalWorker(hidden, isolation=None if sandbox else "none")
+        local = LocalWorker(hidden, opened, isolation=None if sandbox else "none")
         if not on_loop(stack.enter_async_context(local)).sandboxed and sandbox:
             raise Forbidden(
                 "This machine cannot keep tasks from reading the worker's broker password. Use "

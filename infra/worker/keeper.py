@@ -12,12 +12,13 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from infra import linux
 from infra.worker import process_tree, sandbox, scratch
 from infra.worker.channel import Channel
+from infra.worker.placeholders import Placeholders
 from infra.worker.runner import Runner
 from infra.worker.settings import WorkerSettings
 
@@ -33,8 +34,9 @@ def main() -> None:
     _adopt_orphans()
     lifeline, keepers_end = os.pipe()
     if worker := os.fork():
-        os.waitpid(worker, 0)
-        _clear_up(settings, marks)
+        with Placeholders(Path(settings.mounts.home)).held() if settings.mounts else nullcontext():
+            os.waitpid(worker, 0)
+            _clear_up(settings, marks)
         if os.getppid() != server:  # it cannot remove the folder that holds all workers' folders
             with suppress(OSError):
                 Path(settings.folder).parent.rmdir()

@@ -7,20 +7,19 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from cachetools import TTLCache
 
-from infra.processes import PROGRAM_ROOT
 from infra.worker import scratch
 from infra.worker.jobs import Job, Result
-from infra.worker.settings import Isolation, WorkerSettings
+from infra.worker.protection import Protection
+from infra.worker.settings import Isolation, Mounts, WorkerSettings
 from infra.worker.worker_process import OnLog, WorkerProcess, worker_failed
 
 logger = logging.getLogger(__name__)
-
-_PACKAGES = ("api", "commands", "domain", "infra", "projections")
 
 # Distributions give these ids to no account, and a container's 65,536 ids include them.
 _TASK_UIDS = range(61_184, 65_520)
@@ -29,23 +28,28 @@ _TASK_UIDS = range(61_184, 65_520)
 class LocalWorker:
     """An async context manager. Leaving it kills what still runs.
 
-    `hidden` are existing files and folders that tasks must not reach. `isolation` is by default
-    the strongest that this machine allows.
+    `hidden` are existing files and folders that tasks must not reach, and `opened` are exempt from
+    the sandbox's other defaults. `isolation` is by default the strongest that this machine allows.
     """
 
     def __init__(
         self,
         hidden: Sequence[Path],
+        opened: Sequence[Path] = (),
         *,
         isolation: Isolation | None = None,
         grace: float = 5,
         idle_seconds: float = 300,
+        recheck_seconds: float = 1,
         log_limit: int = 256 * 2**20,
     ) -> None:
         self.sandboxed = False
         self.isolation: Isolation = "none"
         self._candidates = [isolation] if isolation else _possible_isolations()
         self._hidden = hidden
+        self._opened = opened
+        self._held = ExitStack()
+        self._recheck_seconds = recheck_seconds
         self._grace = grace
         self._idle_seconds = idle_seconds
         self._log_limit = log_limit
@@ -58,6 +62,7 @@ class LocalWorker:
 
     async def __aenter__(self) -> Self:
         self._hidden = [path.resolve(strict=True) for path in self._hidden]
+        self._protection = Protection(self._hidden, self._opened, self._recheck_seconds)
         self._scratch_root = Path(tempfile.mkdtemp(prefix="flowledger-tasks-")).resolve()
         try:
             await self._choose_isolation()
@@ -74,6 +79,7 @@ class LocalWorker:
         if self._processes:
             await asyncio.wait([process.gone for process in self._processes])
         scratch.remove(str(self._scratch_root))
+        self._held.close()
 
     async def run(self, job: Job, on_log: OnLog) -> Result:
         """Returns once the job's last process is gone and the last `on_log` has finished.
@@ -113,6 +119,8 @@ class LocalWorker:
         """By trial, since kernels, containers and security modules each have a say."""
         for candidate in self._candidates:
             self.isolation = candidate
+            if candidate == "namespaces":
+                self._held.enter_context(self._protection.placeholders.held())
             trial = self._start(_TASK_UIDS[0])
             await trial.settle()
             trial.retire()
@@ -120,25 +128,28 @@ class LocalWorker:
                 self.sandboxed = trial.sandboxed
                 return
             logger.warning("Tasks cannot run with isolation %r: %s", self.isolation, trial.failure)
+            self._held.close()
 
     def _process_for(self, project: str) -> WorkerProcess:
         process = self._by_project.get(project)
         if process is not None:
-            if process.usable:
+            if not process.usable:
+                process.retire()
+            elif process.settings.mounts is not self._mounts():
+                process.retire_when_done()
+            else:
                 return process
-            process.retire()
         process = self._by_project[project] = self._start(self._uid_of(project))
         self._retire_when_idle(process)
         return process
 
     def _start(self, uid: int) -> WorkerProcess:
-        program = [sys.prefix, sys.base_prefix, *(str(PROGRAM_ROOT / name) for name in _PACKAGES)]
         process = WorkerProcess(
             WorkerSettings(
                 isolation=self.isolation,
                 folder=self._new_folder(),
                 hidden=[str(path) for path in self._hidden],
-                read_only=[os.path.realpath(path) for path in program],
+                mounts=self._mounts(),
                 uid=uid,
                 grace=self._grace,
                 log_limit=self._log_limit,
@@ -147,6 +158,9 @@ class LocalWorker:
         self._processes.add(process)
         process.gone.add_done_callback(lambda _: self._processes.discard(process))
         return process
+
+    def _mounts(self) -> Mounts | None:
+        return self._protection.mounts() if self.isolation == "namespaces" else None
 
     def _new_folder(self) -> str:
         root = self._scratch_root

@@ -33,7 +33,8 @@ def read_outputs(path: str, secrets: Mapping[str, str]) -> dict[str, str]:
         line = content.count(b"\n", 0, MAX_BYTES) + 1
         raise _BadFile(f"goes over the limit of {MAX_BYTES // 1024} KiB in all", line)
     try:
-        text = content.decode("utf-8-sig")
+        # Not utf-8-sig: a worker that has become another user may be unable to import it.
+        text = content.decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise _BadFile("is not UTF-8", error.object.count(b"\n", 0, error.start) + 1) from None
     # In the whole file, since a secret with a line break or a `=` in it would be read as parts.

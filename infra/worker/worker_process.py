@@ -34,7 +34,8 @@ class WorkerProcess:
         self.accepting = True
         self.sandboxed = False
         self.failure: str | None = "it ended while starting"  # None once it is ready
-        self._settings = settings
+        self.settings = settings
+        self._retired = False
         self._jobs: dict[str, _Reports] = {}
         self._last_busy = time.monotonic()
         self._settled, self._disconnected = asyncio.Event(), asyncio.Event()
@@ -60,7 +61,7 @@ class WorkerProcess:
     @property
     def usable(self) -> bool:
         """Not if it is ending, or someone has cleared its folder out of /tmp."""
-        return self.accepting and os.access(self._settings.folder, os.W_OK | os.X_OK)
+        return self.accepting and os.access(self.settings.folder, os.W_OK | os.X_OK)
 
     async def settle(self) -> None:
         """Until it is ready, or has failed to start."""
@@ -91,15 +92,19 @@ class WorkerProcess:
     def renew(self, job_id: str, until: float) -> None:
         self._send("renew", job_id, until)
 
+    def retire_when_done(self) -> None:
+        self.accepting = False
+        self._hang_up_if_done()
+
     def retire(self) -> None:
         """Kill its jobs, and end it once they have ended."""
-        if not self.accepting:
+        if self._retired or self._disconnected.is_set():
             return
-        self.accepting = False
+        self.accepting, self._retired = False, True
         for job_id in self._jobs:
             self.kill(job_id)
         self._hang_up_if_done()
-        deadline = self._loop.call_later(self._settings.grace + _PATIENCE_SECONDS, self._destroy)
+        deadline = self._loop.call_later(self.settings.grace + _PATIENCE_SECONDS, self._destroy)
         self.gone.add_done_callback(lambda _: deadline.cancel())
 
     def _send(self, *message: object) -> None:
@@ -161,7 +166,7 @@ class WorkerProcess:
     async def _bury(self) -> None:
         await self._disconnected.wait()
         await asyncio.to_thread(self._process.wait)
-        await asyncio.to_thread(scratch.remove, self._settings.folder)
+        await asyncio.to_thread(scratch.remove, self.settings.folder)
         self._settled.set()
         result = worker_failed(self.failure) if self.failure else _LOST
         while self._jobs:

@@ -41,6 +41,7 @@ def worker(
             [_key_of(name) for name in group or ["default"]],
             settings.slots,
             [folder for folder in folders if folder.exists()],
+            settings.opened_to_tasks,
             sandbox,
             lambda name: terminal.say(f"The worker {name} is ready."),
         )
