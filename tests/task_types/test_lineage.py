@@ -107,6 +107,23 @@ def test_datasets_have_openlineages_names(location, table, namespace, name):
     assert dataset(Table("s", table), source) == {"namespace": namespace, "name": name}
 
 
+@pytest.mark.parametrize(
+    ("path", "namespace", "name"),
+    [
+        ("s3://lake/Sales/2027/", "s3://lake", "Sales/2027"),
+        ("s3a://key:secret@lake/a?b#c", "s3://lake", "a?b#c"),
+        ("gs://lake", "gs://lake", "/"),
+        ("hdfs://nn:8020/data/${day}", "hdfs://nn:8020", "/data/${day}"),
+        ("hdfs:///data", "hdfs", "/data"),
+        ("abfss://c@a.dfs.core.windows.net/x", "abfss://c@a.dfs.core.windows.net", "/x"),
+        ("file:///data/a.csv", "file", "/data/a.csv"),
+        ("/data/a.csv", "file", "/data/a.csv"),
+    ],
+)
+def test_so_have_files(path, namespace, name):
+    assert dataset(Table(None, path), None) == {"namespace": namespace, "name": name}
+
+
 def sql(code, source="shop", **settings):
     return {"type": "sql", "source": source, "code": code, **settings}
 
