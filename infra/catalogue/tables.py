@@ -4,13 +4,16 @@ it, because some dialects paste names into their queries.
 
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Dialect, Inspector, MetaData, Table, inspect
+from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.schema import CreateIndex, CreateTable, ExecutableDDLElement
 from sqlalchemy.types import NullType, TypeEngine, UserDefinedType
 
 from infra.databases.connecting import Database
+from infra.databases.names import quoted
 from infra.worker.running import Failed
 
 _POSTGRES_TYPES = """
@@ -31,12 +34,14 @@ _STORED_DDL = {
     """,
 }
 _SHOW_THEIR_DDL = ("mysql", "mariadb", "hive", "spark", "impala", "trino")
+# PyHive's dialect misreads Spark's lists, knows no views, and drops a type's details.
+_THROUGH_PYHIVE = ("hive", "spark")
 
 
 def catalogue(database: Database, schema: str | None, containing: str) -> dict[str, Any]:
     inspector = inspect(database.connection)
     schemas, schema = _schemas(database, inspector, schema)
-    kinds = _tables(inspector, schema) if schema else {}
+    kinds = _tables(database, inspector, schema) if schema else {}
     names = sorted(name for name in kinds if containing.casefold() in name.casefold())
     tables = [{"name": name, "kind": kinds[name]} for name in names]
     return {"schemas": schemas, "schema": schema, "tables": tables}
@@ -46,13 +51,16 @@ def describe(database: Database, schema: str | None, table: str) -> dict[str, An
     inspector = inspect(database.connection)
     if (schema := _schemas(database, inspector, schema)[1]) is None:
         raise Failed("This source has no default schema. Say which one the table is in.")
-    kinds = _tables(inspector, schema)
+    kinds = _tables(database, inspector, schema)
     _require(table, list(kinds), f"table {table!r} in {schema}")
     # One that writes a percent sign as it is, whatever the driver needs.
     dialect = type(inspector.dialect)(paramstyle="named")  # type: ignore[call-arg]
     quote = dialect.identifier_preparer.quote
     full_name = f"{quote(schema)}.{quote(table)}"
-    found = inspector.get_columns(table, schema)
+    if database.engine in _THROUGH_PYHIVE:
+        found = _described_columns(database, full_name)
+    else:
+        found = inspector.get_columns(table, schema)
     types = {column["name"]: _type_name(column["type"], dialect) for column in found}
     if database.engine in ("postgresql", "postgres"):  # SQLAlchemy knows only the common ones
         rows = database.execute(_POSTGRES_TYPES, {"table": full_name})
@@ -97,13 +105,31 @@ def _schemas(
     return sorted(names), wanted or default or inspector.engine.url.database
 
 
-def _tables(inspector: Inspector, schema: str) -> dict[str, str]:
+def _tables(database: Database, inspector: Inspector, schema: str) -> dict[str, str]:
+    if database.engine in _THROUGH_PYHIVE:
+        return {
+            row[:2][-1]: kind  # Spark gives the schema first
+            for kind in ("table", "view")
+            for row in database.execute(f"SHOW {kind}s IN {quoted(database, schema)}")
+        }
     views: list[str] = []
     for names in (inspector.get_view_names, inspector.get_materialized_view_names):
         with suppress(NotImplementedError):  # how a dialect says that it has no such views
             views += names(schema)
-    # Hive's dialect answers both questions with the same list.
-    return dict.fromkeys(views, "view") | dict.fromkeys(inspector.get_table_names(schema), "table")
+    return dict.fromkeys(inspector.get_table_names(schema), "table") | dict.fromkeys(views, "view")
+
+
+def _described_columns(database: Database, full_name: str) -> list[ReflectedColumn]:
+    rows = (
+        [(cell or "").strip() for cell in row] for row in database.execute(f"DESCRIBE {full_name}")
+    )
+    # Headings follow the columns, and under them the partitions' columns once more.
+    return [
+        ReflectedColumn(
+            name=name, type=_Named(type), nullable=True, default=None, comment=comment or None
+        )
+        for name, type, comment in takewhile(lambda row: row[1], rows)
+    ]
 
 
 def _require(name: str, names: list[str], what: str) -> None:
@@ -124,6 +150,7 @@ def _engines_own_ddl(
         return [str(sql) for sql in rows.scalars()]
     if database.engine not in _SHOW_THEIR_DDL:
         return []
+    kind = "table" if database.engine in _THROUGH_PYHIVE else kind
     lines = database.execute(f"SHOW CREATE {kind.upper()} {full_name}")
     return ["\n".join(str(line[:2][-1]) for line in lines)]  # MySQL gives the name first
 

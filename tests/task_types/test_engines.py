@@ -120,3 +120,28 @@ def test_on_trino_a_kill_cancels_the_query(on_trino):
     eventually(lambda: on_trino.rows(running), 60)
     kill(on_trino.api, started)
     eventually(lambda: not on_trino.rows(running), 60)
+
+
+def test_the_catalogue_lists_and_describes(engine, warehouse_on):
+    fresh = warehouse_on(engine.engine)
+    table = {
+        "trino": "create table sales (price decimal(9, 2) comment 'Net', \"order\" date)",
+        "spark": """create table sales (price decimal(9, 2) comment 'Net', `order` date)
+                    using parquet partitioned by (`order`)""",
+    }
+    fresh.rows(table[fresh.engine])
+    fresh.rows("create view recent as select 1 as one")
+    assert fresh.ask("test")["ok"]
+    found = fresh.ask("catalogue")
+    assert found["schema"] in found["schemas"]
+    kinds = [(each["name"], each["kind"]) for each in found["tables"]]
+    assert kinds == [("recent", "view"), ("sales", "table")]
+
+    sales, recent = (fresh.ask("describe", table=name) for name in ("sales", "recent"))
+    columns = [(c["name"], c["type"].lower().replace(" ", "")) for c in sales["columns"]]
+    assert columns == [("price", "decimal(9,2)"), ("order", "date")]
+    script = f"""drop table sales; drop view recent; {sales["ddl"]} {recent["ddl"]}
+                 {sales["select"]}; {recent["select"]}"""
+    assert fresh.outputs(script) == {"one": "1"}
+    functions = fresh.ask("functions", containing="LOWE")["functions"]
+    assert "lower" in [function["name"] for function in functions]
