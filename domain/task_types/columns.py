@@ -30,7 +30,9 @@ _SPELLINGS: dict[Kind, str] = {
     "json": r"jsonb?",
     "binary": r"(var)?binary|bytea|(tiny|medium|long)?blob",
 }
-_WRITTEN = re.compile(r"([a-z248 ]+?) ?(?:\((\d{1,4})(?:, ?(\d{1,4}))?\))?( unsigned)?")
+_WRITTEN = re.compile(
+    r"([a-z248 ]+?) ?(?:\((\d{1,4})(?:, ?(-?\d{1,4}))?\))?( unsigned)?(?: zerofill)?"
+)
 
 
 class ColumnType(NamedTuple):
@@ -38,6 +40,10 @@ class ColumnType(NamedTuple):
     precision: int | None = None
     """Only a decimal may have one. Without, it holds any number exactly."""
     scale: int = 0
+    bits: int | None = None
+    """Of a text that is a string of bits: their number, or 0 if it varies."""
+    is_flag: bool = False
+    """Of an integer that commonly stands for a boolean, and so also takes its words."""
 
     def __str__(self) -> str:
         return f"decimal({self.precision},{self.scale})" if self.precision else self.kind
@@ -53,7 +59,7 @@ def column_type(written: str) -> ColumnType | None:
         if found and re.fullmatch(spelling, found[1]):
             if kind == "integer" and found[4] and found[1] == "bigint":
                 return ColumnType("decimal", 20)
-            if kind == "decimal" and found[2] and int(found[2]) <= 76:
+            if kind == "decimal" and found[2] and 0 <= int(found[3] or 0) <= int(found[2]) <= 76:
                 return ColumnType(kind, int(found[2]), int(found[3] or 0))
             return ColumnType(kind)
     return None

@@ -1,6 +1,9 @@
 import gzip
 import json
+from datetime import UTC, datetime, timedelta
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.task_types.running import failure, outputs, run
@@ -53,6 +56,14 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
         ("amount\n1.005\n", {"type": "decimal(9,2)"}, "would lose digits"),
         ("amount\n1000\n", {"type": "decimal(4,2)"}, "would lose digits"),
         ("amount\n1.5\n", {"type": "integer"}, "is no integer"),
+        ("amount\n0x10\n", {"type": "integer"}, "is no integer"),
+        (f"amount\n{2**128 + 1}\n", {"type": "decimal(38,2)"}, "would lose digits"),
+        ("amount\n1e-100\n", {"type": "decimal(38,2)"}, "would lose digits"),
+        (f"amount\n{2**53 + 1}\n", {"type": "float"}, "would be rounded"),
+        ("amount\n1e400\n", {"type": "float"}, "would be rounded"),
+        ("amount\n10:00:00+02\n", {"type": "time"}, "without an offset"),
+        ("amount\n0000-00-00\n", {"type": "date"}, "`missing"),
+        ("amount\n2024-01-02 10.30\n", {"type": "timestamp"}, "is no timestamp"),
         ("amount\nNA\n", {}, "list it as `missing`"),
         ("amount\n01/02/2024\n", {"type": "date"}, "date_format"),
         ("amount\n2024-01-02 03:04\n", {"type": "timestamptz"}, "has no offset"),
@@ -100,10 +111,23 @@ def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(
             "2024-07-01 10:00:00+00:00",
         ),
         ("2024-07-01T12:00:00+05:30", {"type": "timestamptz"}, "2024-07-01T12:00:00+05:30"),
+        ("2026/03/04", {"type": "date"}, "2026-03-04"),
+        ("2026.3.4", {"type": "date", "date_format": "%d/%m/%Y"}, "2026-03-04"),
+        ("20260304", {"type": "date"}, "2026-03-04"),
+        ("2026年3月4日", {"type": "date"}, "2026-03-04"),
+        ("04-MAR-2026", {"type": "date"}, "2026-03-04"),
+        ("March 4, 2026 12:05 AM", {"type": "timestamp"}, "2026-03-04 00:05:00"),
+        ("2026/3/4 9:05:01,5 UTC", {"type": "timestamptz"}, "2026-03-04 09:05:01.500000+00:00"),
+        ("3:04 pm", {"type": "time"}, "15:04:00"),
+        ("0000-00-00 00:00:00", {"type": "timestamp", "missing": "0000-00-00"}, None),
+        ("0.10000000000000001", {"type": "float"}, 0.1),
+        ("1." + "0" * 60, {"type": "decimal(38,2)"}, 1),
         ("Yes", {"type": "boolean"}, True),
     ],
 )
-def test_an_option_settles_a_doubt(project, converting, tmp_path, text, options, value):
+def test_a_value_is_read_as_it_is_spelled_or_as_an_option_says(
+    project, converting, tmp_path, text, options, value
+):
     outputs(project, converting(f"a;amount\nx;{text}\n", **options))
     assert json.loads((tmp_path / "out.jsonl").read_text())["amount"] == value
 
@@ -119,6 +143,22 @@ def test_rows_pass_through_every_format_and_are_appended_to_each(project, tmp_pa
     assert (tmp_path / "c.csv").read_text() == '"n","exact","nested","late"\n' + lines * 2
     outputs(project, sync(origin, file(tmp_path / "d.csv", for_spreadsheet=True)))
     assert '"\'=1+1"' in (tmp_path / "d.csv").read_text()
+
+
+def test_the_options_for_text_leave_numbers_alone(project, tmp_path):
+    rows = f'{{"n":1.234,"deep":[{2**64},null]}}\n'
+    task = sync(csv(tmp_path, rows, "in.jsonl", decimal=","), file(tmp_path / "out.jsonl"))
+    outputs(project, task)
+    assert (tmp_path / "out.jsonl").read_text() == rows
+
+
+def test_parquet_keeps_what_arrow_would_misspell(project, tmp_path):
+    old = pa.array([datetime(1970, 1, 1, tzinfo=UTC)], pa.timestamp("ms", "Africa/Monrovia"))
+    columns = {"at": old, "took": [timedelta(seconds=90)], "deep": [[1.5, float("nan")]]}
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    outputs(project, sync(file(tmp_path / "in.parquet"), file(tmp_path / "out.jsonl")))
+    values = json.loads((tmp_path / "out.jsonl").read_text()).values()
+    assert [*values] == ["1970-01-01 00:00:00.000Z", "00:01:30", [1.5, "nan"]]
 
 
 def test_sqlite_is_not_left_to_round_a_decimal(project, warehouse_on, tmp_path):

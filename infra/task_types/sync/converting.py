@@ -1,24 +1,34 @@
-"""Making sure that text means one value of its column's type, and spelling it the standard way."""
+"""Making sure that each text means one value of its column's type, in the standard spelling."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from domain.task_types.columns import ColumnType
+from domain.task_types.columns import TEXT, ColumnType, Kind
 from domain.task_types.sync import Origin
+from infra.task_types.sync import spelling
+from infra.task_types.sync.limits import DOUBLE
 from infra.task_types.sync.rows import Array, Batch, Rows, refusal, typed, without
 
-_NUMBER = r"^(-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|NaN|-?Infinity)$"
-_THOUSANDS = r"[-+]?[1-9]\d{{0,2}}([{0}]\d{{3}})+"
-_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1"], "true"),
-    **dict.fromkeys(["false", "f", "no", "n", "0"], "false"),
+_NUMBERS = ("integer", "decimal", "float")
+_MOMENTS = ("date", "timestamp", "timestamptz")
+_DAY = r"(?:[1-9]\d\d\d|0[1-9]\d\d)-\d\d-\d\d"
+# What every engine reads alike. Arrow alone would take 0x10 for 16, and wrap a long decimal round.
+_STANDARD: dict[Kind, str] = {
+    "integer": r"-?\d+",
+    "decimal": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,6})?",
+    "float": r"-?((0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,6})?|inf|Infinity)|nan|NaN",
+    "boolean": r"(?i:true|false|0|1)",
+    "date": _DAY,
+    "time": r"\d\d:[0-5]\d(:[0-5]\d(\.\d+)?)?",
+    "timestamp": rf"{_DAY}([ T]\d\d:[\d:.]+)?",
+    "timestamptz": rf"{_DAY}[ T]\d\d:[-+\d:.Z]+",
+    "binary": r"\\x([[:xdigit:]]{2})*",
 }
 
 
@@ -27,119 +37,136 @@ class Converter:
     origin: Origin
     zone: ZoneInfo | None
     comma_is_likely: bool
+    oddities: str | None = None
+    """Those of the engine that is on both sides, if one is."""
 
-    def batches(self, rows: Rows) -> Iterator[Batch]:
+    def batches(self, rows: Rows, found: Sequence[ColumnType]) -> Iterator[Batch]:
+        """`found` are the types that the origin gave them."""
         done = 0
         for batch in rows.batches:
-            columns = zip(rows.names, rows.types, batch, strict=True)
-            yield [self._column(name, type, texts, done) for name, type, texts in columns]
+            columns = zip(rows.names, found, rows.types, batch, strict=True)
+            yield [self._column(*column, done) for column in columns]
             done += len(batch[0])
 
-    def _column(self, name: str, type: ColumnType, texts: Array, done: int) -> Array:
-        if self.origin.missing:
-            texts = without(self.origin.missing, texts)
-        if type.kind in ("text", "time") or self._is_standard(texts, type):
+    def _column(
+        self, name: str, found: ColumnType, type: ColumnType, texts: Array, done: int
+    ) -> Array:
+        texts = self._without_missing(texts)
+        if type == TEXT:
             return texts
-        respelled = []
-        for text in texts.to_pylist():
-            try:
-                respelled.append(self._respelled(text.strip(), type) if text else None)
-            except ValueError as error:
-                row = done + len(respelled) + 1
-                raise refusal(row, name, text, str(error)) from None
-        result = pa.array(respelled, pa.string())
-        if not _fits(result, type):
-            place = next(n for n in range(len(result)) if not _fits(result[n : n + 1], type))
-            cause = f"is no {type}, or would lose digits as one. {_hint(type)}"
-            raise refusal(done + place + 1, name, texts[place].as_py(), cause)
+        may_be_odd = found.kind == type.kind and type.kind in ("decimal", *_MOMENTS)
+        if self._is_standard(texts, found, type):
+            result = texts
+        elif self.oddities and may_be_odd:
+            is_odd = pc.match_substring_regex(texts, self.oddities)
+            rest = self._respelled(name, found, type, pc.if_else(is_odd, None, texts), done)
+            result = pc.if_else(is_odd, texts, rest)
+        else:
+            result = self._respelled(name, found, type, texts, done)
+        if type.kind == "float" and found.kind != "float":
+            DOUBLE.require(name, result, done)
         return result
 
-    def _is_standard(self, texts: Array, type: ColumnType) -> bool:
-        if type.kind in ("decimal", "float") and self._point_may_group:
-            return not pc.any(pc.match_substring(texts, ".")).as_py() and _fits(texts, type)
-        has_format = type.kind.startswith(("date", "timestamp")) and self._format_of(type)
-        return not has_format and _fits(texts, type)
+    def _without_missing(self, texts: Array) -> Array:
+        if "0000-00-00" in self.origin.missing:
+            texts = pc.replace_substring_regex(texts, spelling.ZERO_DATE, "0000-00-00")
+        return without(self.origin.missing, texts) if self.origin.missing else texts
+
+    def _is_standard(self, texts: Array, found: ColumnType, type: ColumnType) -> bool:
+        if type.kind == "json" or found.bits is not None or type.bits is not None:
+            return False
+        if type.kind == "binary" and found.kind not in ("text", "binary"):
+            return False
+        if found == TEXT and self._format_of(type):
+            return False
+        may_group = found == TEXT and type.kind in _NUMBERS and self._point_may_group
+        if may_group and pc.any(pc.match_substring(texts, ".")).as_py():
+            return False
+        is_match = pc.match_substring_regex(texts, f"^(?:{_standard(type)})$")
+        if not pc.all(is_match, min_count=0).as_py():
+            return False
+        try:
+            if type.kind in ("integer", *_MOMENTS):
+                typed(texts, type)
+        except ValueError:
+            return False
+        return True
 
     @property
     def _point_may_group(self) -> bool:
         return self.origin.decimal == "," or (self.comma_is_likely and not self.origin.decimal)
 
     def _format_of(self, type: ColumnType) -> str | None:
+        if type.kind not in _MOMENTS:
+            return None
         return self.origin.date_format if type.kind == "date" else self.origin.timestamp_format
 
-    def _respelled(self, text: str, type: ColumnType) -> str | None:
-        if not text:
-            return None
-        if type.kind in ("integer", "decimal", "float"):
-            number = re.sub(r"^(-?)0*(?=\d)", r"\1", self._number(text).removeprefix("+"))
-            if type.kind == "integer":
-                return re.sub(r"\.0*$", "", number)
-            return re.sub(r"^(-?)\.(?=\d)", r"\g<1>0.", number)
-        if type.kind in ("date", "timestamp", "timestamptz"):
-            return self._moment(text, type)
-        return _WORDS.get(text.lower(), text) if type.kind == "boolean" else text
+    def _respelled(
+        self, name: str, found: ColumnType, type: ColumnType, texts: Array, done: int
+    ) -> Array:
+        result = []
+        for row, text in enumerate(texts.to_pylist(), done + 1):
+            try:
+                is_blank = not text or text.isspace()
+                result.append(None if is_blank else self._value(text, found, type))
+            except ValueError as error:
+                raise refusal(row, name, text, str(error)) from None
+            except OverflowError:
+                raise refusal(row, name, text, "is outside the years 1 to 9999.") from None
+        return pa.array(result, pa.string())
 
-    def _number(self, text: str) -> str:
-        mark = self.origin.decimal
-        if mark is None:
-            doubtful = ",." if self.comma_is_likely else ","
-            if re.fullmatch(_THOUSANDS.format(doubtful), text):
-                raise ValueError(
-                    "could be a fraction or have thousands. In `from`, give the mark that comes "
-                    'before a fraction: `decimal: "."` or `decimal: ","`.'
-                )
-            mark = "," if text.rfind(",") > text.rfind(".") else "."
-        whole, has_fraction, fraction = text.partition(mark)
-        grouping = "." if mark == "," else ","
-        if re.fullmatch(_THOUSANDS.format(f"{grouping} '\N{NO-BREAK SPACE}\u202f"), whole):
-            whole = re.sub(r"[^-+\d]", "", whole)
-        elif grouping in whole:
-            raise ValueError(f"is no number with {mark!r} before its fraction.")
-        return f"{whole}.{fraction}" if has_fraction else whole
-
-    def _moment(self, text: str, type: ColumnType) -> str:
-        if re.search(r":\d\d[.,]\d{6}0*[1-9]", text):
-            raise ValueError("is finer than a microsecond. Keep it as text, in `types`.")
-        try:
-            pattern = self._format_of(type)
-            parse = datetime.strptime if pattern else lambda text, _: datetime.fromisoformat(text)
-            moment = parse(text, pattern or "")
-        except ValueError:
-            raise ValueError(f"is no {type}. {_hint(type)}") from None
-        if type.kind == "date":
-            if moment.tzinfo or moment.time() != moment.time().min:
-                raise ValueError("has a time of day, which a date would lose.")
-            return moment.date().isoformat()
-        if bool(moment.tzinfo) == (type.kind == "timestamptz"):
-            return moment.isoformat(" ")
-        if self.zone is None:
-            raise ValueError(
-                f"has {'an' if moment.tzinfo else 'no'} offset, unlike its column. "
-                "Give `timezone`: that of the times without one."
-            )
-        if moment.tzinfo:
-            return moment.astimezone(self.zone).replace(tzinfo=None).isoformat(" ")
-        early, late = (moment.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1))
-        if early.utcoffset() != late.utcoffset():
-            raise ValueError(f"comes twice or never in {self.zone}, since the clocks change.")
-        return early.astimezone(UTC).isoformat(" ")
-
-
-def _fits(texts: Array, type: ColumnType) -> bool:
-    try:
+    def _value(self, text: str, found: ColumnType, type: ColumnType) -> str:
         if type.kind == "json":
-            for text in texts.drop_null().to_pylist():
-                orjson.loads(text)
-        typed(texts, type)
+            return _json(text)
+        text = text.strip()
+        if type.bits is not None:
+            return _bits(text, found, type.bits)
+        if type.kind in _NUMBERS:
+            return self._number(text, found, type)
+        if type.kind in _MOMENTS:
+            pattern = self._format_of(type) if found.kind not in _MOMENTS else None
+            return spelling.moment(text, type, pattern, self.zone)
+        if type.kind == "time":
+            return spelling.clock(text)
+        if type.kind == "boolean" and (truth := spelling.truth(text)) is not None:
+            return str(truth).lower()
+        if type.kind == "binary" and found.kind in ("text", "binary") and found.bits is None:
+            try:
+                return "\\x" + bytes.fromhex(text.removeprefix("\\x")).hex()
+            except ValueError:
+                raise ValueError("is no binary, which is written in hexadecimal.") from None
+        raise ValueError(f"is no {type}. {spelling.OR_MISSING}")
+
+    def _number(self, text: str, found: ColumnType, type: ColumnType) -> str:
+        if found.bits is not None:
+            text = str(int(text, 2))
+        elif (type.is_flag or found.kind == "boolean") and spelling.truth(text) is not None:
+            text = "1" if spelling.truth(text) else "0"
+        mark = self.origin.decimal if found == TEXT else "."
+        return spelling.number(text, type, mark, self.comma_is_likely)
+
+
+def _standard(type: ColumnType) -> str:
+    if not type.precision:
+        return _STANDARD[type.kind]
+    whole = type.precision - type.scale
+    before = rf"(0|[1-9]\d{{0,{whole - 1}}})" if whole else "0"
+    return rf"-?{before}" + rf"(\.\d{{1,{type.scale}}})?" * bool(type.scale)
+
+
+def _json(text: str) -> str:
+    try:
+        orjson.loads(text)
     except ValueError:
-        return False
-    if type.kind == "decimal":
-        return bool(pc.all(pc.match_substring_regex(texts, _NUMBER), min_count=0).as_py())
-    return True
+        raise ValueError(f"is no json. {spelling.OR_MISSING}") from None
+    return text
 
 
-def _hint(type: ColumnType) -> str:
-    if type.kind in ("date", "timestamp", "timestamptz"):
-        option = "date_format" if type.kind == "date" else "timestamp_format"
-        return f"Unless it is written as 2013-01-31, `from` needs its `{option}`, as in %d/%m/%Y."
-    return "If it stands for no value, list it as `missing` in `from`."
+def _bits(text: str, found: ColumnType, width: int) -> str:
+    if found.kind == "boolean":
+        text = "1" if spelling.truth(text) else "0"
+    if found.kind in ("boolean", "integer", "decimal") and text.isdecimal():
+        return f"{int(text):b}".zfill(width)
+    if found.kind == "text" and re.fullmatch("[01]+", text):
+        return text
+    raise ValueError(f"is neither a string of bits nor a whole number. {spelling.OR_MISSING}")

@@ -13,7 +13,9 @@ from infra.task_types.sync.rows import Rows, require_distinct
 from infra.worker.running import Failed
 
 
-def mapped(rows: Rows, sync: Sync, origin: Origin, existing: Columns | None) -> Rows:
+def mapped(
+    rows: Rows, sync: Sync, origin: Origin, existing: Columns | None, oddities: str | None = None
+) -> Rows:
     """Under the target's names, with each value checked against its type."""
     require_distinct(rows.names)
     wanted = sync.columns or dict(zip(rows.names, rows.names, strict=True))
@@ -30,8 +32,8 @@ def mapped(rows: Rows, sync: Sync, origin: Origin, existing: Columns | None) -> 
         for name, place in zip(names, places, strict=True)
     ]
     chosen = Rows(names, types, ([batch[place] for place in places] for batch in rows.batches))
-    converter = Converter(origin, _zone(sync.timezone), rows.comma_is_likely)
-    return chosen._replace(batches=converter.batches(chosen))
+    converter = Converter(origin, _zone(sync.timezone), rows.comma_is_likely, oddities)
+    return chosen._replace(batches=converter.batches(chosen, [rows.types[n] for n in places]))
 
 
 def type_for(name: str, found: ColumnType, sync: Sync, existing: Columns | None) -> ColumnType:

@@ -1,10 +1,13 @@
 """Rows on their way. Every value travels as text, which no step rounds, shifts or guesses at."""
 
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime, time
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -82,7 +85,8 @@ def typed(texts: Array, type: ColumnType) -> Array:
 
 def from_arrow(schema: Any, batches: Iterable[Any]) -> Rows:
     types = [_type_of_arrow(field.type) for field in schema]
-    return Rows(schema.names, types, (list(map(_texts_of, batch.columns)) for batch in batches))
+    texts = (list(map(_texts_of, schema.names, batch.columns)) for batch in batches)
+    return Rows(schema.names, types, texts)
 
 
 def from_texts(rows: Iterable[Sequence[str | None]]) -> Iterator[Batch]:
@@ -139,12 +143,32 @@ def _text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, dict | list):
-        return orjson.dumps(value, default=_as_json, option=orjson.OPT_NON_STR_KEYS).decode()
+        return _json_of(value)
     return "\\x" * isinstance(value, bytes) + text_of(value)
 
 
-def _as_json(value: object) -> object:
-    return orjson.Fragment(str(value)) if isinstance(value, Decimal) else text_of(value)
+def _json_of(value: object) -> str:
+    """Left to itself, orjson refuses an integer of over 64 bits, and writes null for a NaN."""
+    dumps = partial(orjson.dumps, default=_for_json, option=orjson.OPT_NON_STR_KEYS)
+    with suppress(TypeError):
+        if b"null" not in (written := dumps(value)):
+            return written.decode()
+    return dumps(_for_json(value)).decode()
+
+
+def _for_json(value: object) -> object:
+    match value:
+        case dict():
+            return {_text(key): _for_json(each) for key, each in value.items()}
+        case list() | tuple():
+            return list(map(_for_json, value))
+        case None | bool() | str() | date() | time():
+            return value
+        case int() | Decimal() if Decimal(value).is_finite():
+            return orjson.Fragment(str(value))
+        case float() if math.isfinite(value):
+            return value
+    return text_of(value)
 
 
 def _kind_of(value: object) -> Kind:
@@ -198,8 +222,25 @@ def _type_of_arrow(type: Any) -> ColumnType:
     return next((ColumnType(kind) for kind in found if found[kind]), TEXT)
 
 
-def _texts_of(values: Array) -> Array:
+def _texts_of(name: str, values: Array) -> Array:
     kind = _type_of_arrow(values.type).kind
-    if kind in ("json", "binary", "decimal") or isinstance(values.type, pa.BaseExtensionType):
+    is_opaque = isinstance(values.type, pa.BaseExtensionType) or pa.types.is_duration(values.type)
+    if kind in ("json", "binary", "decimal") or is_opaque:
         return pa.array(map(_text, values.to_pylist()), pa.string())
-    return values.cast(pa.string())
+    if kind == "timestamptz" and _has_odd_offset(values):
+        values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+    texts = values.cast(pa.string())
+    if kind.startswith(("date", "time")) and pc.any(pc.starts_with(texts, "<")).as_py():
+        raise Failed(
+            f"Column {name} has a value beyond any {kind}, such as infinity. "
+            "Read it with a query that casts it to text."
+        )
+    return texts
+
+
+def _has_odd_offset(moments: Array) -> bool:
+    """Until 1972 some zones had offsets with seconds, which Arrow does not write."""
+    if moments.type.tz == "UTC":
+        return False
+    since = pa.scalar(datetime(1973, 1, 1, tzinfo=UTC), moments.type)
+    return bool(pc.any(pc.less(moments, since)).as_py())
