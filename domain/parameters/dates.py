@@ -38,7 +38,7 @@ class Moment(NamedTuple):
 
 
 class _Time(NamedTuple):
-    """Both readings are kept, so a step of days keeps even a time that the clock skips."""
+    """Both readings are kept, so that steps of days can pass over a time that the clock skips."""
 
     instant: int
     wall: int
@@ -82,7 +82,7 @@ class DateExpression(NamedTuple):
             time = step.apply(time, clock)
         if self.format == "timestamp":
             return str(time.instant)
-        return formatted(self.format, time.wall)
+        return formatted(self.format, clock.wall(time.instant))
 
 
 def formatted(format: str, wall: int) -> str:

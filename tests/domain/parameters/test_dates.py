@@ -40,7 +40,12 @@ def test_expressions(expression, at, expected):
 def test_days_keep_the_clock_time_across_a_change():
     hourly = {"cycle": "hour", "timezone": "America/New_York"}
     assert value("${dd HH-1d}|${dd HH-24H}", "2026-03-08T16:00", **hourly) == "07 12|07 11"
-    assert value("${dd HH-1d}", "2026-03-09T06:00", **hourly) == "08 02"
+
+
+def test_a_time_that_the_clock_skips_moves_to_the_end_of_the_gap():
+    half_hourly = {"cron": "*/30 * * * *", "timezone": "America/New_York"}
+    expressions = "${dd HH:mm-1d}|${timestamp-1d}|${dd HH:mm-1d-1d}"
+    assert value(expressions, "2026-03-09T06:30", **half_hourly) == "08 03:00|1772953200|07 02:30"
 
 
 @pytest.mark.parametrize(
