@@ -2,16 +2,21 @@
 
 A value is never written into the script, only a reference to it, and bash does not parse what a
 reference expands to. The exceptions are arithmetic, and commands that take a program as text:
-there, the value has to be one that cannot do harm, and can never be the command.
+there, the value has to be one that cannot do harm, and can never be the command. A value that
+holds a substitution reaches only a script that `shell_safety` knows to be safe throughout.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
 
 from domain.kernel.errors import Problem, refuse_any
 from domain.parameters.placeholders import NAME, Edit, Placeholder, edited
+from domain.parameters.shell_parser import parse
 from domain.parameters.shell_programs import Programs
-from domain.parameters.shell_syntax import HereDocument, Reading, Script, ShellPlaceholder
+from domain.parameters.shell_safety import BASH_VARIABLE, first_unknown
+from domain.parameters.shell_syntax import HereDocument, Script, ShellPlaceholder
+from domain.parameters.strict_shell import program_in, shebang
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
 _PLAIN = re.compile(r"(?!.*--)[\w.,:/@+-]*|[0-9-]{10} [0-9:.+-]+")
@@ -21,13 +26,12 @@ _ASSIGNMENT = re.compile(
       | \b (?:read|readarray|mapfile|getopts|local|declare|typeset|export) [ \t] ([^\n;|&<]*+)""",
     re.X,
 )
-# These take the name of a variable, and evaluate a subscript in it.
-_TAKES_A_NAME = re.compile(r"declare|typeset|read|unset|-v|\$\{!.*")
-_SUBSTITUTION = re.compile(r"`|[$<>]\(|\$[{\[]")
+_OPERAND = re.compile(r"(?<!\w)(?<!\{#)[A-Za-z_]\w*+")
+_SUBSTITUTION = re.compile(r"""`|[<>]\(|\$["'\\]*+[({\[]|\$'\\|\$\\\n""")
 
 
 def placeholders(code: str) -> Sequence[Placeholder]:
-    return Script(code).placeholders
+    return parse(code).placeholders
 
 
 def assigned_names(code: str) -> set[str]:
@@ -37,22 +41,22 @@ def assigned_names(code: str) -> set[str]:
 
 def run_as_code(code: str) -> set[str]:
     """The names that no value from outside may fill."""
-    return Programs(code, Script(code)).beginning
+    return Programs(parse(code)).beginning
 
 
 def refer_to(code: str, outside: Mapping[str, str]) -> str:
-    script = Script(code)
+    script = parse(code)
     used = [found for found in script.placeholders if found.text in outside]
     refuse_any(
         Problem(f"The parameter {name!r} {cause}", ("params", name))
-        for name, cause in dict(_hazards(code, script, used, outside)).items()
+        for name, cause in dict(_hazards(script, used, outside)).items()
     )
     if not used:
         return code
     edits = [_copies(code, used), *(Edit(p.start, p.end, _reference(p)) for p in used)]
     taken = {found.start for found in used}
-    documents = {found.document.body: found.document for found in used if found.document}
-    delimiter = _unused_word(code)
+    documents = {found.document.opening: found.document for found in used if found.document}
+    delimiter = f"FLOWLEDGER_END_{sha256(code.encode(errors='replace')).hexdigest()[:12]}"
     for document in documents.values():
         edits += _unquoted(code, document, delimiter, taken)
     return edited(code, edits)
@@ -75,7 +79,7 @@ def _reference(found: ShellPlaceholder) -> str:
     copy = _copy_of(found.text)
     if found.quote:
         return f'\'"${copy}"{found.quote}'
-    if found.document or found.clause.reading is Reading.ARITHMETIC:
+    if found.document or found.in_arithmetic:
         return f"${{{copy}}}"
     # This form is one literal word, both inside double quotes and outside them.
     return f'${{{copy}+"${copy}"}}'
@@ -83,34 +87,36 @@ def _reference(found: ShellPlaceholder) -> str:
 
 def _unquoted(code: str, document: HereDocument, delimiter: str, taken: set[int]) -> list[Edit]:
     """Turns a quoted here-document into one that expands our references, and nothing else."""
-    specials = (m.start() for m in re.compile(r"[$`\\]").finditer(code, *document.body))
+    body = document.word
+    specials = (m.start() for m in re.compile(r"[$`\\]").finditer(code, body.start, body.end))
     escapes = [Edit(at, at, "\\") for at in specials if at not in taken]
     return [Edit(*document.opening, delimiter), *escapes, Edit(*document.closing, delimiter)]
 
 
-def _unused_word(code: str) -> str:
-    longest = max(map(len, re.findall(r"FLOWLEDGER_END_*", code)), default=0)
-    return "FLOWLEDGER_END".ljust(longest + 1, "_")
-
-
 def _hazards(
-    code: str, script: Script, used: list[ShellPlaceholder], outside: Mapping[str, str]
+    script: Script, used: list[ShellPlaceholder], outside: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
-    arithmetic = [clause for clause in script.clauses if clause.reading is Reading.ARITHMETIC]
-    # A value can travel through any variable before it is evaluated, so the whole script counts.
-    words = {word for clause in script.clauses for word in clause.words}
-    if arithmetic or any(map(_TAKES_A_NAME.fullmatch, words)):
-        for name, value in outside.items():
-            if _SUBSTITUTION.search(value.partition("[")[2].rpartition("]")[0]):
-                yield name, _HIDDEN_COMMAND
-    operands = {name for clause in arithmetic for name in NAME.findall(" ".join(clause.words))}
+    """Of several causes for one name, the last is the most telling."""
+    numbers = {name for name, value in outside.items() if _WHOLE_NUMBER.fullmatch(value)}
+    if suspects := _with_substitutions(outside):
+        yield from ((name, _BASH_READS_IT) for name in suspects if BASH_VARIABLE.fullmatch(name))
+        is_bash = program_in(shebang(script.code)) in ("", "bash", "sh", "dash")
+        at = first_unknown(script, numbers, outside.keys() - numbers) if is_bash else 0
+        if at is not None:
+            cause = _NOT_KNOWN_TO_BE_SAFE.format(_line(script.code, at))
+            yield from ((name, cause) for name in suspects)
+    if script.unread_from is not None:
+        cause = _UNREAD.format(_line(script.code, script.unread_from))
+        names = {found.text for found in used}
+        yield from ((name, cause) for name in sorted(names) if not _PLAIN.fullmatch(outside[name]))
+    operands = {name for span in script.arithmetic for name in _OPERAND.findall(script.code, *span)}
     for name in outside:
-        if name in operands and outside[name] and not _WHOLE_NUMBER.fullmatch(outside[name]):
+        if name in operands and outside[name] and name not in numbers:
             yield name, _NOT_A_NUMBER
-    for name, reading in dict.fromkeys((found.text, found.clause.reading) for found in used):
-        if reading is Reading.ARITHMETIC and not _WHOLE_NUMBER.fullmatch(outside[name]):
-            yield name, _NOT_A_NUMBER
-    programs = Programs(code, script)
+    for found in used:
+        if found.in_arithmetic and found.text not in numbers:
+            yield found.text, _NOT_A_NUMBER
+    programs = Programs(script)
     for name in sorted(programs.holding & outside.keys()):
         if name in programs.beginning:
             yield name, RUN_AS_CODE
@@ -118,10 +124,27 @@ def _hazards(
             yield name, _NOT_PLAIN
 
 
-_HIDDEN_COMMAND = (
-    "holds a substitution in square brackets, which bash would run if the value reached this "
-    "script's arithmetic or named a variable. Change the value, or handle it in a Python task."
+def _with_substitutions(outside: Mapping[str, str]) -> list[str]:
+    # Two values side by side can make one.
+    can_be_joined = any(value.startswith(("(", "{", "[")) for value in outside.values())
+    return [
+        name
+        for name, value in outside.items()
+        if _SUBSTITUTION.search(value) or (can_be_joined and value.endswith(("$", "<", ">")))
+    ]
+
+
+def _line(code: str, at: int) -> int:
+    return code.count("\n", 0, at) + 1
+
+
+_NOT_KNOWN_TO_BE_SAFE = (
+    "holds the shell's syntax for a substitution, such as $(…) or `…`, and line {} of the script "
+    "is not known to keep such a value from being run. Change the value, keep the script to plain "
+    "commands such as echo, printf and curl, or handle the value in a Python task."
 )
+_BASH_READS_IT = "holds a substitution, and is a variable that bash itself evaluates. Rename it."
+_UNREAD = "is not a plain word, and the script cannot be read as bash from line {}."
 _NOT_A_NUMBER = (
     "is used in arithmetic, where bash would evaluate its value. "
     "Give it a whole number, or compare it as text."

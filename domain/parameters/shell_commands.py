@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 
-from domain.parameters.shell_syntax import BEFORE_COMMAND, Clause, Word
+from domain.parameters.shell_syntax import ASSIGNMENT, Clause, Word
 
-_TEXT = re.compile(r"[^\s;&|]{0,80}")
-_REDIRECTION = re.compile(r"[0-9]?(<<<|<<|<&?|>>|>&?|&>>?)(?!\()(\s)?")
-_ASSIGNMENT = re.compile(r"(\w+)(?:\[[^\]]*\])?\+?=")
+_LONGEST_NAME = 200
+_BEFORE_COMMAND = re.compile(r"sudo|exec|env|command|nohup|\w+(\[.*\])?\+?=.*", re.S)
 _WRAPPER = re.compile(r"sudo|exec|env|command|nohup|nice|timeout|xargs|docker|kubectl|uv")
-_DECLARES = re.compile(r"export|local|declare|typeset|readonly")
+DECLARES = re.compile(r"export|local|declare|typeset|readonly")
 _FILTER = re.compile(r"cat|tee|tr|cut|head|tail|sort|uniq|grep")
 
 _JOINS_ITS_WORDS = re.compile(r"eval|trap|watch|ssh|su")
@@ -35,8 +34,7 @@ class Command:
     def __init__(self, code: str, clause: Clause) -> None:
         self._code = code
         self.piped_from = clause.piped_from
-        self.input = list(clause.documents)
-        words = list(self._without_redirections(clause.arguments))
+        self.input, self.body, words = clause.input, clause.body, clause.words
         first = next((n for n, w in enumerate(words) if not self._is_before_command(w)), len(words))
         self._before, self._words = words[:first], words[first:]
         self.name = self._name(self._words[0]) if self._words else ""
@@ -44,15 +42,13 @@ class Command:
     def assignments(self) -> Iterator[tuple[str, Word]]:
         """Each variable that it sets, with the word that gives the value."""
         operands = self._words[1:]
-        for word in self._before + (operands if _DECLARES.fullmatch(self.name) else []):
-            if found := _ASSIGNMENT.match(self._text(word)):
-                yield found[1], word.from_(word.start + found.end())
-        if self.name == "for" and operands:
-            yield from ((self._text(operands[0]), word) for word in operands[2:])
+        for word in self._before + (operands if DECLARES.fullmatch(self.name) else []):
+            if found := ASSIGNMENT.match(self._code, word.start, word.end):
+                yield found[1], word.from_(found.end())
+        if self.name in ("for", "select") and operands:
+            yield from ((self._text(operands[0]), word) for word in operands[1:])
 
     def printed(self) -> list[Word]:
-        if self._words and self._code[self._words[0].start] == "(":
-            return self._words[:1]
         operands = self._words[1:]
         if self.name == "echo":
             return [word for word in operands if not re.fullmatch(r"-[neE]+", self._text(word))]
@@ -121,23 +117,12 @@ class Command:
             if not text.startswith("-") and not re.fullmatch(takes_a_value, before)
         ]
 
-    def _without_redirections(self, arguments: list[Word]) -> Iterator[Word]:
-        words = iter(arguments)
-        for word in words:
-            if not (found := _REDIRECTION.match(self._code, word.start)):
-                yield word
-            elif found[1] != "<<":
-                target = next(words, word) if found[2] else word.from_(found.end())
-                if found[1] == "<<<" or self._text(target).startswith("<("):
-                    self.input.append(target)
-
     def _is_before_command(self, word: Word) -> bool:
-        return bool(BEFORE_COMMAND.fullmatch(self._text(word)))
+        return bool(_BEFORE_COMMAND.fullmatch(self._text(word)))
 
     def _name(self, word: Word) -> str:
-        return self._text(word).rstrip(")`").partition("<")[0].rpartition("/")[2]
+        return re.sub(r"""['"\\]""", "", self._text(word)).rpartition("/")[2]
 
     def _text(self, word: Word) -> str:
         """Its beginning, as it is written."""
-        found = _TEXT.match(self._code, word.start)
-        return found[0] if found else ""
+        return self._code[word.start : min(word.end, word.start + _LONGEST_NAME)]

@@ -18,13 +18,13 @@ _Origin = tuple[Word | str | Clause, bool]
 
 
 class Programs:
-    def __init__(self, code: str, script: Script) -> None:
+    def __init__(self, script: Script) -> None:
         self.holding: set[str] = set()
         """The names whose value is part of a program."""
         self.beginning: set[str] = set()
         """Those whose value is its first word, and so chooses what runs."""
-        self._code = code
-        self._commands = {each: Command(code, each) for each in script.clauses if each.arguments}
+        self._code = code = script.code
+        self._commands = {each: Command(code, each) for each in script.clauses}
         self._assigned: dict[str, list[Word]] = defaultdict(list)
         unvisited: list[_Origin] = []
         for command in self._commands.values():
@@ -52,6 +52,7 @@ class Programs:
             yield from ((clause, begins) for clause in origin.commands)
         elif command := self._commands.get(origin):
             yield from _first_begins(command.printed(), begins)
+            yield from ((clause, begins) for clause in command.body)
             yield from _input_of(command, begins) if command.prints_its_input else ()
 
     def _note(self, name: str, begins: bool) -> None:

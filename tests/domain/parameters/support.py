@@ -32,6 +32,13 @@ REPEATED = [
     "'\\",
     "]]",
     "a=$a|sh;",
+    "a=$(b)",
+    "a=$(echo $a) ",
+    'a="$(echo $a)"; eval $a\n',
+    "$((a+",
+    "a@()",
+    "[[ ${v} -gt ",
+    "cat <<'E'\n${v}\nE\n",
 ]
 
 

@@ -89,7 +89,7 @@ def test_the_cost_is_linear(language, piece):
     def check_and_render(code):
         code_problems(code, language, [])
         with suppress(Invalid):
-            render(code, language, {"v": "1"}, ["v"], MOMENT)
+            render(code, language, {"v": "1", "w": "`a`"}, ["v", "w"], MOMENT)
 
     def cost(size):
         return calls_made_by(lambda: check_and_render("${v} " + piece * (size // len(piece))))

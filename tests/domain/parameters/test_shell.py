@@ -1,3 +1,6 @@
+import os
+import subprocess
+
 import pytest
 
 from domain.kernel.errors import Invalid
@@ -30,9 +33,13 @@ PLACES = [
     "bash -c 'echo \"<$1>\"' sh ${v}",
     "x=${v} bash -c 'echo \"<${x}>\"'",
     "eval 'echo \"<$v>\"'",
-    'eval "echo \\<$(printf %q "$v")\\>"',
     'echo "<$v>" | sh -c cat',
-    'echo "<$v>" || sh',
+    'f() { local -r x="$1"; echo "<$x>"; }; f "${v}"',
+    'for ((i = 0; i < 1; i++)); do [ -z "$v" ] || [ "$v" != x ] && echo "<${v}>"; done',
+    'n=0; while read -r _; do n=$((n + 1)); done <<< a; [[ $n -eq 1 ]] && echo "<${v}>"',
+    'trap \'rm -f "$f"\' EXIT; f=$(mktemp); echo "<${v}>" > "$f"; cat "$f" 2>&1',
+    'case "${v}" in (a|b) ;; *) printf -v x "<%s>" "${v}"; env timeout 9 echo "${x:0}";; esac',
+    'awk \'BEGIN { print "<" ENVIRON["v"] ">" }\'',
     'echo "$v" | grep -c python >/dev/null || echo "<$v>"',
 ]
 
@@ -91,12 +98,85 @@ def test_arithmetic_takes_whole_numbers_only(script):
             run("shell", script, v=value)
 
 
-def test_a_command_in_a_subscript_is_refused_only_where_it_could_run():
-    value = "a[$(echo ran >&2)]"
-    assert run("shell", "x=${v}; echo $x", v=value) == f"{value}\n"
-    for script in ["x=${v}; echo $((x))", 'read "$v"', "echo ${!v}"]:
-        with pytest.raises(Invalid, match="'v' holds a substitution in square brackets"):
-            run("shell", script, v=value)
+def test_a_command_inside_arithmetic_takes_any_text():
+    assert run("shell", 'echo $(( $(printf %s "${v}" | wc -c) + ${#v} ))', v="a b") == "6\n"
+
+
+@pytest.mark.parametrize("script", ['eval "echo $(printf echo\\ %q "$v")"', 'echo echo "$v" || sh'])
+def test_a_value_without_a_substitution_reaches_any_script(script):
+    assert run("shell", script, v="it's; [a]") == "echo it's; [a]\n"
+
+
+# Bash runs the command in one of HIDDEN_COMMANDS through each of these.
+EVALUATING = [
+    "x=${v}; echo $((x))",
+    'f() { local -i n="$1"; }; f "${v}"',
+    'f() { local -n n="${v}"; echo "$n"; }; f',
+    'x=$v; a=(["$x"]=1)',
+    'RANDOM="${v}"',
+    'for OPTIND in "${v}"; do :; done',
+    'read -r RANDOM <<< "${v}"',
+    'printf -v RANDOM %s "${v}"',
+    'declare -a n="${v}"',
+    'n=(); declare n="${v}"',
+    'read -ra n <<< a; typeset n="${v}"',
+    'export -a n="${v}"',
+    'declare "${v}=1"',
+    'read "$v" <<< a',
+    'a=(1); unset "$v"',
+    'printf -v "$v" x',
+    'printf "-v$v" x',
+    '[ -v "$v" ]',
+    'o=-v; test "$o" "$v"',
+    "[[ -v $v ]]",
+    "x=$v; [[ $x -eq 1 ]]",
+    'x=$v; s=abc; echo "${s:x}"',
+    'x=$v; declare -A m; a=(1); echo "${a[x]}"',
+    ': "$v"; echo $((_))',
+    "[[ $v =~ .* ]]; echo $((BASH_REMATCH))",
+    'n=1; : "${m:=$v}"; n=$m; ((n))',
+    "echo ${!v}",
+    'echo "${v@P}"',
+    "PS4=$v; set -x; :",
+    "BASH_ENV=$v bash -c :",
+    'echo >&"$v"',
+    'compgen -W "$v"',
+    'mapfile -C "$v" -c 1 <<< a',
+    'builtin let x="$(printenv v)"',
+    'command "let" "$v"',
+    'c=let; $c "$v"',
+    "eval 'echo $((v))'",
+    "trap 'let v' EXIT",
+    "bash -c 'echo $(($1))' bash \"$v\"",
+    'f() { eval "$1"; }; f "$v"',
+    'echo "$v" > file; . ./file',
+    'echo "$v" > file; bash < file',
+    'echo "$v" > file; chmod +x file; ./file',
+    "x=$v; echo `echo \\$((x))`",
+    "x=$v; cat <<E\n$((x))\nE",
+]
+HIDDEN_COMMANDS = ["a[$(touch ran)]", "($(touch ran))", "a[`touch ran`]"]
+
+
+@pytest.mark.parametrize("script", EVALUATING)
+def test_a_substitution_is_refused_wherever_bash_would_run_it(script, tmp_path):
+    for value in HIDDEN_COMMANDS:
+        environment = {"PATH": os.environ["PATH"], "v": value}
+        subprocess.run(["bash", "-c", script], env=environment, cwd=tmp_path, capture_output=True)
+        with pytest.raises(Invalid, match="The parameter 'v'"):
+            render(script, "shell", {"v": value}, ["v"], MOMENT)
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("unknown", ["./load.sh", "coproc cat", "echo 'a"])
+def test_the_refusal_names_the_first_line_that_is_not_known_to_be_safe(unknown):
+    with pytest.raises(Invalid, match="line 2 of the script is not known"):
+        run("shell", f'echo "$v"\n{unknown}\nmake', v="`date`")
+
+
+def test_a_substitution_cannot_come_in_two_halves():
+    with pytest.raises(Invalid, match="'a' holds the shell's syntax"):
+        run("shell", 'RANDOM="x[${a}${b}]"', a="$", b="(date)")
 
 
 @pytest.mark.parametrize(
