@@ -1,6 +1,7 @@
 """The current state of instances."""
 
 from datetime import datetime
+from typing import get_args
 
 from domain.instances.events import Kind
 from domain.instances.holds import Hold
@@ -58,3 +59,15 @@ INSTANCES = Listing(
 def counts_by_state(connection: Connection, run: str) -> dict[State, int]:
     query = "SELECT state, count(*) FROM instances WHERE run = %s GROUP BY state"
     return {row["state"]: row["count"] for row in connection.execute(query, [run])}
+
+
+def scheduled_between(
+    connection: Connection, task_id: str, start: datetime, end: datetime
+) -> list[str]:
+    """The ids of a task's own instances. Naming each state and kind lets the index seek."""
+    query = """
+        SELECT id FROM instances WHERE task_id = %s AND state = ANY(%s) AND kind = ANY(%s)
+        AND scheduled_at >= %s AND scheduled_at < %s
+    """
+    every = [list(get_args(State)), list(get_args(Kind))]
+    return [row["id"] for row in connection.execute(query, [task_id, *every, start, end])]

@@ -62,7 +62,7 @@ def _ending(
     if report.ending == "succeeded":
         return [e.InstanceSucceeded(**ended)]
     if report.ending == "killed" or instance.kill_requested:
-        return [e.InstanceKilled(**ended)]
+        return [e.InstanceKilled(**ended, lost=report.ending == "lost" or None)]
     # A lost attempt may have done its work, so trying again is a rerun.
     may_repeat = report.ending != "lost" or definition.rerun != "never"
     will_retry = may_repeat and instance.retries_spent < definition.retries

@@ -101,7 +101,8 @@ class KillRequested(InstanceEvent, name="instance.kill_requested"):
 
 
 class InstanceKilled(AttemptEnded, name="instance.killed"):
-    pass
+    lost: bool | None = None
+    """Its worker never said how far it had come."""
 
 
 class InstanceSkipped(InstanceEvent, name="instance.skipped"):

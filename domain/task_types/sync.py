@@ -1,12 +1,17 @@
+import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from domain.kernel.durations import parse_duration
 from domain.kernel.errors import Problem
 from domain.kernel.model import Written
 from domain.parameters.code import Filling
 from domain.parameters.values import ParamName
+from domain.sql.binding import arguments
+from domain.sql.syntax import syntax_of
 from domain.task_types.base import Context, Table, Tables, TaskType
 from domain.task_types.columns import checked_type
 from domain.task_types.filling import as_declared, in_a_name, in_a_path, unfilled
@@ -23,6 +28,17 @@ _BY_SUFFIX: dict[str, Format] = {
     **dict.fromkeys(["jsonl", "ndjson"], "jsonl"),
     "parquet": "parquet",
 }
+
+
+def _spelled(value: object) -> object:
+    """YAML makes a date or a boolean of what is not quoted."""
+    return str(value).lower() if isinstance(value, date | bool) else value
+
+
+def _checked_lookback(text: str) -> str:
+    if not re.fullmatch(r"\d{1,18}(\.\d{1,18})?", text):
+        parse_duration(text)
+    return text
 
 
 class End(Written):
@@ -87,6 +103,13 @@ class Sync(TaskType):
         None, description="Default: append to a table, overwrite a file."
     )
     cursor: Word | None = Field(None, description="The target's column that only grows.")
+    lookback: Annotated[Word, AfterValidator(_checked_lookback)] | None = Field(
+        None, description="How far behind the cursor to look for late rows. Default: 1h, or 1000."
+    )
+    partition: Annotated[
+        dict[Word, Annotated[str, Field(max_length=512), BeforeValidator(_spelled)]],
+        Field(max_length=16),
+    ] = Field({}, description="Replace the target's rows that have these values.")
     key: Words = Field((), description="A row replaces the target's row with the same values here.")
     columns: Annotated[dict[Word, Word], Field(max_length=1600)] = Field(
         {}, description="Each column of the target, and the one that it comes from. Default: all."
@@ -95,6 +118,12 @@ class Sync(TaskType):
         dict[Word, Annotated[Word, AfterValidator(checked_type)]], Field(max_length=1600)
     ] = Field({}, description="By the target's names, for a table or file that is new.")
     timezone: Word | None = Field(None, description="That of times without an offset.")
+
+    @property
+    def only_appends(self) -> bool:
+        """Whether running it again would add its rows again."""
+        is_append = self.mode == "append" or (self.mode is None and self.to and self.to.source)
+        return bool(is_append) and not (self.key or self.partition)
 
     def pairs(self) -> list[tuple[str | None, str | None]]:
         """The tables on each side. None stands for a file or a query."""
@@ -124,6 +153,7 @@ class Sync(TaskType):
             return
         yield from unfilled([origin.file, origin.table, *origin.tables], context, "from")
         yield from unfilled([to.file, to.table, to.schema_], context, "to")
+        yield from unfilled(self.partition.values(), context, "partition")
         engine = context.engines.get(to.source or "")
         targets = [target for _, target in self.pairs()]
         is_plain = "plain" in (origin.format, to.format)
@@ -154,6 +184,12 @@ class Sync(TaskType):
                 "`mode: incremental` needs a cursor column, and no other mode has one.",
             ),
             (to.file and (self.cursor or self.key), "to", "A cursor or a key needs a table."),
+            (self.lookback and not self.cursor, "lookback", "Only a cursor can look back."),
+            (
+                self.partition and (to.file or self.cursor or self.key),
+                "partition",
+                "A partition is a part of a table, and is replaced whole: it has no key or cursor.",
+            ),
             (self.key and self.mode == "overwrite", "key", "An overwrite has no use for a key."),
         ):
             if is_wrong:
@@ -178,14 +214,28 @@ class Sync(TaskType):
     def for_worker(self, context: Context, filling: Filling) -> dict[str, Any]:
         if not (self.origin and self.to):
             return {}
-        query, engine = self.origin.query, context.engines.get(self.origin.source or "", "")
+        engine = context.engines.get(self.origin.source or "", "")
+        return self.filled(filling, engine).model_dump(mode="json")
+
+    def copies_the_same(self, one: Filling, other: Filling, engine: str) -> bool:
+        """Whether it reads and writes the same with either's values. `engine` is the origin's."""
+        if (filled := self.filled(one, engine)) != self.filled(other, engine):
+            return False
+        query, syntax = (filled.origin and filled.origin.query) or "", syntax_of(engine)
+        return [*arguments(query, syntax, one.values)] == [*arguments(query, syntax, other.values)]
+
+    def filled(self, filling: Filling, engine: str) -> Self:
+        if not (self.origin and self.to):
+            return self
+        query = self.origin.query
         origin = self.origin.filled(filling).replace(
             tables=tuple(filling.text(name, in_a_name) for name in self.origin.tables),
             query=query and filling.code(query, f"sql/{engine}"),
         )
         schema = self.to.schema_ and filling.text(self.to.schema_, in_a_name)
         to = self.to.filled(filling).replace(schema_=schema)
-        return self.replace(origin=origin, to=to).model_dump(mode="json")
+        partition = {name: filling.text(value) for name, value in self.partition.items()}
+        return self.replace(origin=origin, to=to, partition=partition)
 
 
 _NO_FORMAT = "Its suffix does not tell the format. Give `format`: csv, jsonl, parquet or plain."

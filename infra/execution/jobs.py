@@ -1,5 +1,6 @@
 """From an assignment to the job that a worker runs: its code rendered, its secrets opened."""
 
+from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,6 +15,8 @@ from domain.parameters.code import Filling
 from domain.sql.syntax import engine_of
 from domain.task_types.programs import Program
 from domain.task_types.registry import Unusable
+from domain.task_types.sync import Sync
+from infra.execution.earlier_loads import earlier_load
 from infra.services import Services
 from infra.vault import Vault
 from infra.worker.jobs import Job
@@ -38,7 +41,13 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     has_values = "${" in code or assignment.outside or definition.quality
     if isinstance(definition.settings, Program) and not has_values:
         return build()  # with nothing to fill in, nothing is parsed
-    return await services.job_threads.run(assignment.instance.project, build)
+    job = await services.job_threads.run(assignment.instance.project, build)
+    if isinstance(sync := definition.settings, Sync) and sync.only_appends:
+        source = sync.origin and sync.origin.source
+        engine = engine_of(job.secrets[source]) if source else ""
+        find = partial(earlier_load, services.reads, assignment, sync, engine)
+        return replace(job, earlier_load=await services.reads.run(find))
+    return job
 
 
 def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes]) -> Job:

@@ -124,9 +124,9 @@ class Attempt:
         if self._unchecked and not self._verdict:
             breaches = list(result.outputs.values())
             result = replace(self._unchecked, message=result.message, breaches=breaches)
-        elif self._verdict and self._outcome_file and not self._unchecked:
+        elif self._verdict and self._outcome_file:
             # What a stopped task said last tells whether it had begun to commit.
-            result = replace(result, outputs=self._own_result().outputs)
+            result = replace(result, outputs=(self._unchecked or self._own_result()).outputs)
         self._scratch.remove()
         return self.log.close(), result
 

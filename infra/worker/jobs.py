@@ -19,6 +19,7 @@ class Job:
     runner: str | None = None  # the module that runs it, unless it is a plain command
     sources: list[str] = field(default_factory=list)  # the secrets that are data sources' URLs
     checks: list[dict[str, Any]] = field(default_factory=list)  # quality rules, for afterwards
+    earlier_load: str | None = None  # an attempt that has appended the same rows, or may have
     debug: bool = False  # a person is watching, so results are worth showing
     timeout: float | None = None  # seconds
     cpu: float | None = None  # cores

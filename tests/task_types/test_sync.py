@@ -53,9 +53,9 @@ def test_append_overwrite_and_incremental(project, warehouse, tmp_path):
     assert load("2,b\n") == ("1", [(1, "a"), (2, "b")])
     assert load("9,c\n", mode="overwrite") == ("1", [(9, "c")])
     newer = {"mode": "incremental", "cursor": "id"}
-    assert load("8,old\n9,c\n10,d\n", **newer) == ("1", [(9, "c"), (10, "d")])
-    changed = load("9,old\n10,e\n11,f\n", key="id", **newer)
-    assert changed == ("2", [(9, "c"), (10, "e"), (11, "f")])
+    assert load("8,b\n9,c\n10,d\n", **newer) == ("2", [(8, "b"), (9, "c"), (10, "d")])
+    changed = load("9,c\n10,e\n11,f\n", key="id", **newer)
+    assert changed == ("2", [(8, "b"), (9, "c"), (10, "e"), (11, "f")])
 
 
 def test_several_tables_are_loaded_by_a_time_cursor_all_or_none(project, warehouse, warehouse_on):
@@ -71,11 +71,11 @@ def test_several_tables_are_loaded_by_a_time_cursor_all_or_none(project, warehou
 
     crm.rows("update b set at = '2013-01-01 08:00Z' where id = 2")
     assert outputs(project, task) == {"rows": "3"}
-    crm.rows("insert into a values (3, '2013-01-01 03:00-05'), (4, '2013-01-01 06:00Z')")
+    crm.rows("insert into a values (3, '2013-01-01 03:00-05'), (4, '2013-01-01 05:59Z')")
     assert outputs(project, task) == {"rows": "1"}
     assert warehouse.rows("select id from a order by id") == [(1,), (3,)]
     back = sync(table(warehouse, "a"), table(crm, "b"), mode="incremental", cursor="at")
-    assert outputs(project, back) == {"rows": "0"}
+    assert outputs(project, back) == {"rows": "1"}
 
 
 def test_a_failure_late_in_the_rows_leaves_the_table_as_it_was(project, warehouse, tmp_path):

@@ -1,43 +1,150 @@
-"""Putting rows into tables, all in one transaction."""
+"""Putting the rows of one origin into one table, so that each is there once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-from infra.task_types.sync.engines.store import Store
-from infra.task_types.sync.rows import Rows
+from domain.task_types.columns import TEXT, ColumnType
+from domain.task_types.sync import Sync
+from infra.task_types.sync import emptying
+from infra.task_types.sync.cursors import Mark, mark_of, require_an_order, since
+from infra.task_types.sync.engines.store import Reference, Store
+from infra.task_types.sync.mapping import among, mapped, type_for
+from infra.task_types.sync.origins import Reader
+from infra.task_types.sync.rows import Batch, Rows
+from infra.task_types.sync.staging import STAGE, Stage
 from infra.worker.running import Failed
 
-_STAGE = "flowledger_stage"
 
+class Load:
+    """Its steps are `create` for a new table or `empty` for an old one, and then `fill`."""
 
-def create(store: Store, table: str, rows: Rows) -> None:
-    columns = (
-        f"{store.name(name)} {store.spelling(type)}"
-        for name, type in zip(rows.names, rows.types, strict=True)
-    )
-    store.execute(f"CREATE TABLE {store.table(table)} ({', '.join(columns)})")
+    def __init__(
+        self, sync: Sync, reader: Reader, name: str | None, store: Store, table: str
+    ) -> None:
+        self._sync, self._reader, self._name, self._store = sync, reader, name, store
+        self.table, self.is_new = table, not store.has(table)
+        self._existing = None if self.is_new else store.columns(table)
+        self._references: list[Reference] = []
+        self._mark: Mark | None = None
+        self._count = 0
+        # A file is read whole anyway, and may be of any day, so all its rows are compared.
+        self._skips_old_rows = bool(sync.cursor and self._existing and reader.store)
+        self.rows = self._read()
 
-
-def merge(store: Store, table: str, rows: Rows, key: Sequence[str]) -> None:
-    """Rows are updated in place, so their other columns stay, and so does what refers to them."""
-    target, keys = store.table(table), [store.name(name) for name in key]
-    columns = [store.name(name) for name in rows.names]
-    listed, by_key = ", ".join(columns), ", ".join(keys)
-    store.execute(f"CREATE TEMPORARY TABLE {_STAGE} AS SELECT {listed} FROM {target} LIMIT 0")
-    store.write(_STAGE, rows)
-    is_absent = " OR ".join(f"{name} IS NULL" for name in keys)
-    for unusable in store.execute(
-        f"SELECT {by_key} FROM {_STAGE} GROUP BY {by_key} "
-        f"HAVING count(*) > 1 OR {is_absent} LIMIT 1"
-    ).all():
-        shown = ", ".join(f"{name} = {value}" for name, value in zip(key, unusable, strict=True))
-        raise Failed(
-            "Each row needs a key of its own, and one is empty or repeated.", f"The key is {shown}"
+    def create(self) -> None:
+        store, rows = self._store, self.rows
+        columns = (
+            f"{store.name(name)} {store.spelling(type)}"
+            for name, type in zip(rows.names, rows.types, strict=True)
         )
-    matching = " AND ".join(f"{target}.{name} = {_STAGE}.{name}" for name in keys)
-    if others := [name for name in columns if name not in keys]:
-        store.execute(store.update(target, _STAGE, matching, others))
-    store.execute(
-        f"INSERT INTO {target} ({listed}) SELECT {', '.join(f'{_STAGE}.{c}' for c in columns)} "
-        f"FROM {_STAGE} LEFT JOIN {target} ON {matching} WHERE {target}.{keys[0]} IS NULL"
-    )
-    store.execute(f"DROP {'TEMPORARY ' * store.ddl_commits}TABLE {_STAGE}")
+        store.execute(f"CREATE TABLE {store.table(self.table)} ({', '.join(columns)})")
+
+    def empty(self) -> None:
+        self._references = emptying.empty(self._store, self.table, self._slice(), self.rows.names)
+
+    def fill(self) -> int:
+        """How many rows it wrote."""
+        sync, store, rows = self._sync, self._store, self.rows
+        if not rows.names:  # a file of JSON Lines with no lines
+            list(rows.batches)
+            return 0
+        if sync.partition:
+            rows = rows._replace(batches=self._slice().checked(rows))
+        rows = rows._replace(batches=self._counted(rows))
+        is_increment = sync.cursor and (sync.key or store.has_rows(self.table))
+        if not (is_increment or sync.key or self._references):
+            store.write(self.table, rows)
+            return self._count
+        stage = Stage(store, self.table, rows)
+        key = [among(rows.names, name, "What is copied") for name in sync.key]
+        if sync.cursor:
+            self._count = self._increment(
+                stage, key, among(rows.names, sync.cursor, "What is copied")
+            )
+        elif key:
+            stage.merge(key)
+        else:
+            emptying.replace(stage, self._slice(), self._references)
+        stage.drop()
+        return self._count
+
+    def _read(self) -> Rows:
+        sync, existing, bound = self._sync, self._existing, None
+        if sync.cursor and existing and self._skips_old_rows:
+            cursor = among(existing, sync.cursor, "The target")
+            if (type := type_for(cursor, TEXT, sync, existing)) != TEXT:
+                bound = self._bound(cursor, type)
+        found = self._reader.read(self._name, bound)
+        if not found.names:
+            return found
+        rows = mapped(found, sync, self._reader.origin, existing)
+        if not sync.cursor:
+            return rows
+        cursor = among(rows.names, sync.cursor, "What is copied")
+        require_an_order(cursor, type := rows.types[rows.names.index(cursor)])
+        if self._skips_old_rows and not bound:  # only the origin could tell the cursor's type
+            bound = self._bound(cursor, type)
+        return rows._replace(batches=since(rows, cursor, bound))
+
+    def _bound(self, cursor: str, type: ColumnType) -> Mark | None:
+        self._mark = mark_of(self._store, self.table, cursor, type)
+        return self._mark and self._mark.earlier_by(self._sync.lookback)
+
+    def _increment(self, stage: Stage, key: list[str], cursor: str) -> int:
+        own_key = key or self._primary_key()
+        if self._mark and not self._has_reached(stage, own_key or stage.names, cursor, self._mark):
+            print(f"The origin lacks the latest row of {self.table}. Comparing all rows.")
+            self._skips_old_rows = False
+            stage.refill(self._read())
+        if key:
+            return stage.merge(key, cursor)
+        return stage.add_missing(self._identity(stage, own_key, cursor), cursor)
+
+    def _has_reached(self, stage: Stage, identity: list[str], cursor: str, mark: Mark) -> bool:
+        """The mark says how far this origin was read only if it came from there, and not from a
+        later day's query, or from another database that feeds the same table.
+        """
+        column, stored = f"{stage.target}.{self._store.name(cursor)}", self._existing or {}
+        staged = f"SELECT DISTINCT {stage.content(identity, STAGE)} FROM {STAGE}"
+        return self._store.has_rows(
+            self.table,
+            f"{self._store.equals(column, stored[cursor], *mark)} "
+            f"AND {stage.content(identity, stage.target)} IN ({staged})",
+        )
+
+    def _identity(self, stage: Stage, primary_key: list[str], cursor: str) -> list[str]:
+        """With no key a row is known by all its values, unless it may have been edited in place."""
+        shared, missing, doubts, is_unique = stage.overlap(stage.names, cursor)
+        if not doubts or not (shared or self._reader.store):  # another file has other rows
+            return stage.names
+        if shared or doubts == 1:
+            if primary_key:
+                return [*dict.fromkeys([*primary_key, cursor])]
+            if is_unique and stage.types[cursor].kind == "integer":
+                return [cursor]
+            others = (name for name in stage.names if name != cursor)
+            if all(stage.overlap([name, cursor], cursor).missing == missing for name in others):
+                return stage.names  # no new row has any other value in common with one that is gone
+        raise Failed(
+            f"A row has the {cursor} of one in {self.table} that the origin no longer has. "
+            "It may be new, or that one changed. Give `key`: the columns that tell rows apart."
+        )
+
+    def _primary_key(self) -> list[str]:
+        copied = {name.casefold(): name for name in self.rows.names}
+        for key in (self._reader.primary_key(self._name), self._store.primary_key(self.table)):
+            if key and all(name.casefold() in copied for name in key):
+                return [copied[name.casefold()] for name in key]
+        return []
+
+    def _slice(self) -> emptying.Slice:
+        types = dict(zip(self.rows.names, self.rows.types, strict=True))
+        existing = self._existing or {}
+        return emptying.Slice.of(
+            self._sync,
+            types or {name: type_for(name, TEXT, self._sync, existing) for name in existing},
+        )
+
+    def _counted(self, rows: Rows) -> Iterator[Batch]:
+        for batch in rows.batches:
+            self._count += len(batch[0])
+            yield batch

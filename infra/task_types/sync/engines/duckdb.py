@@ -45,7 +45,14 @@ class DuckDb(Store):
         for batch in rows.batches:
             columns = list(map(typed, batch, rows.types))
             self.raw.register("flowledger_batch", pa.table(columns, places))
-            self.execute(f"{self._insert(table, rows)} FROM flowledger_batch")
+            self.execute(f"{self.insert(table, rows.names)} FROM flowledger_batch")
+
+    def primary_key(self, table: str) -> list[str]:
+        described = self.execute(f"DESCRIBE {self.table(table)}").all()
+        return [each.column_name for each in described if each.key == "PRI"]
+
+    def change(self, statement: str) -> int:
+        return int(self.execute(statement).scalar_one())
 
     def _arrow(self, query: str, values: dict[str, str]) -> Any:
         sql, given = bind(query, self.database.syntax, values, "qmark")

@@ -1,13 +1,42 @@
 import select
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from domain.sql.binding import bind
 from domain.task_types.columns import TEXT, ColumnType, column_type
 from infra.task_types.sync.csv_files import csv_lines
-from infra.task_types.sync.engines.store import Columns, Spellings, Store
+from infra.task_types.sync.engines.postgres_writers import Writers, await_end, writers
+from infra.task_types.sync.engines.store import (
+    NUMBERS,
+    TIMES,
+    Columns,
+    Query,
+    Reference,
+    Spellings,
+    Store,
+)
 from infra.task_types.sync.rows import Rows, from_texts
+
+_WITH_PARTITIONS = (
+    "(SELECT to_regclass(:name) UNION SELECT relid FROM pg_partition_tree(to_regclass(:name)))"
+)
+_NAMES = """ARRAY(
+    SELECT attname::text FROM unnest({}) WITH ORDINALITY AS k (attnum, place)
+    JOIN pg_attribute USING (attnum) WHERE attrelid = {} ORDER BY place
+)"""
+_REFERENCES = f"""
+    SELECT conrelid::regclass::text, conrelid::regclass::text,
+        {_NAMES.format("conkey", "conrelid")}, {_NAMES.format("confkey", "confrelid")},
+        confdeltype IN ('c', 'n', 'd'), confupdtype IN ('c', 'n', 'd'),
+        conrelid IN {_WITH_PARTITIONS}
+    FROM pg_constraint WHERE contype = 'f' AND confrelid IN {_WITH_PARTITIONS} ORDER BY oid
+"""
+_DELETE_TRIGGERS = f"""
+    SELECT tgname, prosrc FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+    WHERE tgrelid IN {_WITH_PARTITIONS} AND tgtype & 8 > 0 AND tgenabled <> 'D' AND NOT tgisinternal
+"""
 
 
 class Postgres(Store):
@@ -47,6 +76,83 @@ class Postgres(Store):
     def claim(self, table: str, alone: bool) -> None:
         if alone:
             self.execute(f"LOCK {self.table(table)} IN SHARE ROW EXCLUSIVE MODE")
+
+    def settled(
+        self, queries: list[Query], cursor: str, lookback: Callable[[], timedelta]
+    ) -> list[Query]:
+        found = [
+            next(
+                ((n, t) for n, t in self._description(*query) if n.casefold() == cursor.casefold()),
+                None,
+            )
+            for query in queries
+        ]
+        age = lookback() if any(each and each[1].kind in TIMES for each in found) else None
+
+        def open_now() -> Writers:
+            """The snapshot is taken afterwards, so it has the rows of all that had ended."""
+            open = writers(self.database, age)
+            self.database.connection.rollback()
+            self.prepare(writes=False)
+            self.execute("SELECT")
+            return open
+
+        if not (open := open_now()):
+            return queries
+        capped = [
+            self._capped(query, each[0]) if each and each[1].kind in (*NUMBERS, *TIMES) else query
+            for query, each in zip(queries, found, strict=True)
+        ]
+        await_end(self.database, open)
+        self.prepare(writes=False)
+        for query in queries:  # for its locks, by which its writers are found
+            self._description(*query)
+        return capped if open_now() else queries
+
+    def _capped(self, query: Query, cursor: str) -> Query:
+        """At its greatest cursor now. A transaction that begins later will have greater ones."""
+        rows, column = f"({query.sql}\n) AS q", self.name(cursor)
+        most = self.execute(f"SELECT max({column})::text FROM {rows}", query.values).scalar()
+        cap = "NULL" if most is None else self.literal(most)
+        return query._replace(
+            sql=f"SELECT * FROM {rows} WHERE {column} <= {cap} OR {column} IS NULL"
+        )
+
+    def primary_key(self, table: str) -> list[str]:
+        return self._reflected_key(table)
+
+    def identities(self, table: str) -> list[str]:
+        query = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(:name) "
+        query += "AND attidentity = 'a'"
+        return [name for (name,) in self._about(table, query)]
+
+    def references(self, table: str) -> list[Reference]:
+        return [Reference(*row) for row in self._about(table, _REFERENCES)]
+
+    def delete_triggers(self, table: str) -> dict[str, str]:
+        return dict(self._about(table, _DELETE_TRIGGERS))
+
+    def keep_referrers_out(self, table: str) -> None:
+        self.execute(f"LOCK {self.table(table)} IN EXCLUSIVE MODE")
+
+    def literal(self, text: str) -> str:
+        return "E" + super().literal(text.replace("\\", "\\\\"))
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")
+
+    def insert(self, table: str, columns: Iterable[str]) -> str:
+        return f"{super().insert(table, columns)} OVERRIDING SYSTEM VALUE"  # as COPY does
+
+    def delete(self, table: str) -> str:
+        """Its partitions are part of it, and the tables that inherit from it are not."""
+        [(kind,)] = self._about(
+            table, "SELECT relkind FROM pg_class WHERE oid = to_regclass(:name)"
+        )
+        return f"DELETE FROM {'ONLY ' * (kind == 'r')}{self.table(table)}"
+
+    def _about(self, table: str, query: str) -> list[Any]:
+        return [tuple(row) for row in self.execute(query, {"name": self.table(table)})]
 
     def write(self, table: str, rows: Rows) -> None:
         names = ", ".join(map(self.name, rows.names))

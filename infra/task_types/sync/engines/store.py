@@ -1,5 +1,6 @@
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import inspect
 from sqlalchemy.types import NullType
@@ -13,6 +14,26 @@ from infra.task_types.sync.rows import Array, Rows, spooled, typed
 Columns = dict[str, ColumnType]
 Spellings = Mapping[Kind, str]
 
+NUMBERS: tuple[Kind, ...] = ("integer", "decimal", "float")
+TIMES: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
+
+
+class Query(NamedTuple):
+    sql: str
+    values: dict[str, str]
+
+
+class Reference(NamedTuple):
+    """A foreign key that changes its own table when the rows that it refers to change."""
+
+    table: str
+    quoted: str
+    columns: list[str]
+    referred: list[str]
+    follows_deletes: bool
+    follows_updates: bool
+    is_own: bool
+
 
 class Store:
     """By SQLAlchemy and the standard driver interface alone."""
@@ -20,6 +41,8 @@ class Store:
     spellings: ClassVar[Spellings] = {}
     """Of each kind in a new table, where that is not its own name."""
     ddl_commits = False
+    locking_read: ClassVar[str] = ""
+    """What makes a subquery see the latest rows, and keep them so until the commit."""
 
     def __init__(self, database: Database) -> None:
         self.database, self.execute = database, database.execute
@@ -58,6 +81,63 @@ class Store:
         connection.execution_options(stream_results=False)
         return spooled(list(result.keys()), result.yield_per(500))
 
+    def settled(
+        self, queries: list[Query], cursor: str, lookback: Callable[[], timedelta]
+    ) -> list[Query]:
+        """The same, once no late row can be committed among theirs, if the engine can tell."""
+        return queries
+
+    def has_rows(self, table: str, condition: str = "1 = 1") -> bool:
+        return bool(
+            self.execute(f"SELECT 1 FROM {self.table(table)} WHERE {condition} LIMIT 1").all()
+        )
+
+    def primary_key(self, table: str) -> list[str]:
+        return []
+
+    def identities(self, table: str) -> list[str]:
+        """The columns that take a value when a row is inserted, but never an update."""
+        return []
+
+    def references(self, table: str) -> list[Reference]:
+        return []
+
+    def delete_triggers(self, table: str) -> dict[str, str]:
+        """The code of each, by its name."""
+        return {}
+
+    def keep_referrers_out(self, table: str) -> None:
+        """Until the commit, no new row may refer to it."""
+
+    def ordered(self, sql: str, stored: ColumnType, type: ColumnType) -> str:
+        """SQL that compares as `type` does, for a value that may be stored as text."""
+        if stored != TEXT or type.kind not in (*NUMBERS, *TIMES):
+            return sql
+        return f"CAST({sql} AS {'decimal(38, 9)' if type.kind in NUMBERS else type.kind})"
+
+    def equals(self, column: str, stored: ColumnType, value: str, type: ColumnType) -> str:
+        """`value` has been checked against `type`."""
+        is_bare = stored != TEXT and type.kind in (*NUMBERS, "boolean") and value[-1] not in "Ny"
+        literal = value if is_bare else self.literal(value)
+        return f"{self.ordered(column, stored, type)} = {self.ordered(literal, stored, type)}"
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def fingerprint(self, columns: Columns) -> str:
+        """SQL for a text that differs if any value does, whatever the collation."""
+        return f"CAST(ROW({', '.join(columns)}) AS text)"
+
+    def analyze(self, table: str) -> None:
+        """For the planner, once a temporary table is filled."""
+
+    def change(self, statement: str) -> int:
+        """How many rows it wrote."""
+        return self.execute(statement).rowcount
+
+    def delete(self, table: str) -> str:
+        return f"DELETE FROM {self.table(table)}"
+
     def spelling(self, type: ColumnType) -> str:
         return str(type) if type.precision else self.spellings.get(type.kind, type.kind)
 
@@ -65,7 +145,7 @@ class Store:
         """Before it is written. `alone` keeps other writers out until the commit."""
 
     def write(self, table: str, rows: Rows) -> None:
-        insert, mark = self._insert(table, rows), "?"
+        insert, mark = self.insert(table, rows.names), "?"
         if self.database.connection.dialect.paramstyle != "qmark":
             insert, mark = insert.replace("%", "%%"), "%s"
         insert += f" VALUES ({', '.join([mark] * len(rows.names))})"
@@ -77,8 +157,13 @@ class Store:
         changes = ", ".join(f"{name} = {other}.{name}" for name in columns)
         return f"UPDATE {table} SET {changes} FROM {other} WHERE {matching}"
 
-    def _insert(self, table: str, rows: Rows) -> str:
-        return f"INSERT INTO {self.table(table)} ({', '.join(map(self.name, rows.names))})"
+    def insert(self, table: str, columns: Iterable[str]) -> str:
+        return f"INSERT INTO {self.table(table)} ({', '.join(map(self.name, columns))})"
+
+    def _reflected_key(self, table: str) -> list[str]:
+        schema, _, name = table.rpartition(".")
+        found = inspect(self.database.connection).get_pk_constraint(name, schema or None)
+        return found["constrained_columns"]
 
     def _values(self, texts: Array, type: ColumnType) -> list[Any]:
         return list(typed(texts, type).to_pylist())

@@ -1,0 +1,273 @@
+"""Every row arrives once, and no table but the target changes."""
+
+import pytest
+from sqlalchemy import NullPool, create_engine
+
+from infra.databases.connecting import parsed
+from tests.support.clock import eventually
+from tests.task_types.running import failure, kill, log_so_far, outputs, run, start, submit
+from tests.task_types.syncing import csv, file, query, sync, table
+from tests.task_types.warehouse import ran
+
+INCREMENTAL = {"mode": "incremental", "cursor": "t"}
+TYPES = {"id": "integer", "t": "timestamp"}
+
+
+def ids(warehouse, name="t"):
+    return [id for (id,) in warehouse.rows(f"select id from {name} order by id")]
+
+
+def run_at(api, workflow, at, **params):
+    return api.post(f"workflows/{workflow}/run", {"at": at, "params": params})
+
+
+def rerun(api, started):
+    [instance] = api.items("instances", run=started["id"])
+    api.post(f"instances/{instance['id']}/rerun")
+    return ran(api, started)
+
+
+def test_an_append_is_not_repeated_in_its_period(project, warehouse_on, tmp_path):
+    shop = warehouse_on("sqlite")
+    csv(tmp_path, "id\n1\n", "eu.csv"), csv(tmp_path, "id\n2\n", "us.csv")
+    task = sync(file(tmp_path / "${region}.csv"), table(shop), params={"region": "eu"})
+    workflow = submit(project, task, schedule="0 2 1 1 *")
+    first = run_at(project, workflow, "2020-01-01 09:00")
+    assert ran(project, first).outputs == {"rows": "1"}
+
+    for _ in range(2):  # a refusal does not make it forget
+        refusal = rerun(project, first).message
+        assert all(word in refusal for word in ("Attempt 1 of", "`key`", "`partition`"))
+    backfill = {"workflow": workflow, "from": "2020-01-01", "to": "2020-01-01"}
+    assert "twice" in ran(project, project.post("backfills", backfill)).message
+    assert ran(project, run_at(project, workflow, "2020-01-01", region="us")).state == "succeeded"
+    assert ran(project, run_at(project, workflow, "2020-01-02")).state == "succeeded"
+    assert ids(shop) == ["1", "1", "2"]
+
+    shop.rows("delete from t")
+    assert rerun(project, first).outputs == {"rows": "1"}
+
+
+def test_an_append_goes_on_after_a_rollback_but_not_after_a_commit(project, warehouse_on, tmp_path):
+    shop = warehouse_on("postgresql")
+    shop.rows(
+        "create table t (id int unique deferrable initially deferred); insert into t select 0"
+    )
+    too_few = {"rule": "row_count", "table": "t", "min": 9, "blocking": True}
+    started = start(project, sync(csv(tmp_path, "id\n0\n"), table(shop), quality=[too_few]))
+    assert "unique" in ran(project, started).message
+    csv(tmp_path, "id\n1\n")
+    assert rerun(project, started).outputs == {"rows": "1"}
+    assert "twice" in rerun(project, started).message
+
+
+@pytest.mark.parametrize(("when", "is_refused"), [("immediate", False), ("deferred", True)])
+def test_an_append_that_was_killed_in_its_commit_may_have_committed(
+    project, warehouse_on, tmp_path, when, is_refused
+):
+    shop = warehouse_on("postgresql")
+    shop.rows(f"""
+        create table t as select 0 id;
+        create function slow() returns trigger language plpgsql
+            as 'begin perform pg_sleep(60); return new; end';
+        create constraint trigger slow after insert on t initially {when}
+            for each row execute function slow()""")
+    started = start(project, sync(csv(tmp_path, "id\n1\n"), table(shop)))
+    sleeping = "select 1 from pg_stat_activity where wait_event = 'PgSleep' "
+    eventually(lambda: shop.rows(sleeping + "and datname = current_database()"))
+    kill(project, started)
+    shop.rows("drop trigger slow on t")
+    assert ("may have" in (rerun(project, started).message or "")) == is_refused
+
+
+def test_each_key_of_a_fan_out_appends_to_a_file_once(project, tmp_path):
+    csv(tmp_path, "id\n1\n", "a.csv"), csv(tmp_path, "id\n2\n", "b.csv")
+    task = sync(file(tmp_path / "${k}.csv"), file(tmp_path / "all.csv"), mode="append")
+    workflow = submit(project, task | {"for_each": {"as": "k", "keys": ["a", "b"]}})
+    runs = (run_at(project, workflow, "2020-01-01")["id"] for _ in range(2))
+    assert [project.finished(id)["state"] for id in runs] == ["succeeded", "failed"]
+    assert sorted((tmp_path / "all.csv").read_text().split()) == ['"1"', '"2"', '"id"']
+
+
+def test_a_partition_replaces_its_slice_alone(project, warehouse, tmp_path):
+    def task(rows):
+        origin, part = csv(tmp_path, f"id,day,shop\n{rows}"), {"day": "${day}", "shop": "${shop}"}
+        return sync(origin, table(warehouse), partition=part, types={"id": "int", "day": "date"})
+
+    odd = {"day": "20130102", "shop": "o'k\\ :day %s"}
+    outputs(project, task("1,2013-01-02,O'K\\ :day %s\n"), odd | {"shop": "O'K\\ :day %s"})
+    for id in (2, 3):
+        assert outputs(project, task(f"{id},2013-01-02,{odd['shop']}\n"), odd) == {"rows": "1"}
+    stray = task(f"4,2013-01-02,{odd['shop']}\n5,,{odd['shop']}\n")
+    assert "Row 2 lies outside the partition, by its day" in failure(project, stray, odd)
+    assert ids(warehouse) == [1, 3]
+
+
+def test_files_of_any_day_are_loaded_once_with_no_key(project, warehouse, tmp_path):
+    def load(*rows):
+        origin = csv(tmp_path, "\n".join(["id,t,note", *rows]))
+        return outputs(project, sync(origin, table(warehouse), types=TYPES, **INCREMENTAL))["rows"]
+
+    long = "x" * 2000
+    assert load(f"1,2013-01-05 10:00,{long}a") == "1"
+    assert load(f"1,2013-01-05 10:00,{long}A", "2,2013-01-01 10:00,") == "2"
+    twins = ["2,2013-01-01T10:00:00,"] * 2
+    assert load(*twins, '2,2013-01-01 10:00,""') == "2"
+    assert ids(warehouse) == [1, 1, 2, 2, 2]
+
+
+def test_an_earlier_file_adds_its_keys_and_undoes_no_later_change(project, warehouse, tmp_path):
+    def load(*rows):
+        origin, types = csv(tmp_path, "\n".join(["id,t,v", *rows])), TYPES | {"t": "timestamptz"}
+        task = sync(origin, table(warehouse), types=types, key="id", **INCREMENTAL)
+        return outputs(project, task)["rows"]
+
+    assert load("1,2013-01-05 08:00Z,new", "1,2013-01-05 09:00+05:00,old") == "1"
+    assert load("1,2013-01-01 08:00Z,older", "2,2013-01-01 08:00Z,b") == "1"
+    assert warehouse.rows("select id, v from t order by id") == [(1, "new"), (2, "b")]
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_ties_late_rows_and_rows_behind_a_wrong_date_arrive_once(
+    project, warehouse, warehouse_on, key
+):
+    crm = warehouse_on("mysql" if warehouse.engine == "mysql" else "sqlite")
+    crm.rows("create table t (id integer, t datetime(6))")
+    crm.rows("insert into t values (1, '2013-01-05 10:00:00.6'), (2, '2999-01-01 00:00:00')")
+    task = sync(table(crm), table(warehouse), types=TYPES, key=key, **INCREMENTAL)
+    outputs(project, task)
+    crm.rows("insert into t values (3, '2013-01-05 10:00:00.6'), (4, '2013-01-05 09:01:00')")
+    crm.rows("insert into t values (5, '2013-01-04 12:00:00')")
+    assert outputs(project, task) == {"rows": "2"}
+    assert outputs(project, task | {"lookback": "1d"}) == {"rows": "1"}
+    assert ids(warehouse) == [1, 2, 3, 4, 5]
+
+
+def test_a_query_for_an_earlier_day_is_loaded(project, warehouse_on):
+    crm = warehouse_on("postgresql")
+    crm.rows("create table a as select n id, date '2013-01-01' + n t from generate_series(0, 9) n")
+    task = sync(query(crm, "select * from a where t = :day"), table(crm), **INCREMENTAL)
+    for day, rows in [("2013-01-09", "1"), ("2013-01-02", "1"), ("2013-01-02", "0")]:
+        assert outputs(project, task, {"day": day}) == {"rows": rows}
+
+
+def test_a_row_that_was_edited_in_place_is_not_added_again(project, warehouse_on):
+    crm = warehouse_on("postgresql")
+    crm.rows("create table a as select 1 id, date '2013-01-01' t, 'open' state")
+    by_day = sync(table(crm, "a"), table(crm), **INCREMENTAL)
+    by_id = sync(table(crm, "a"), table(crm, "u"), mode="incremental", cursor="id")
+    outputs(project, by_day), outputs(project, by_id)
+    crm.rows("update a set state = 'paid'; insert into a select 2, t, 'open' from a")
+    assert outputs(project, by_id) == {"rows": "1"}
+    assert "Give `key`" in failure(project, by_day)
+    crm.rows("alter table a add primary key (id)")
+    assert outputs(project, by_day) == {"rows": "1"}
+    assert ids(crm) == ids(crm, "u") == [1, 2]
+
+
+def test_an_open_transaction_of_postgres_is_waited_for(project, warehouse_on):
+    crm = warehouse_on("postgresql")
+    crm.rows("create table a (id int, t date); create view v as table a")
+    task = sync(table(crm, "v"), table(crm), key="id", **INCREMENTAL)
+    engine = create_engine(parsed(crm.url), poolclass=NullPool)
+    with engine.connect() as early, engine.connect() as later:
+        early.exec_driver_sql("insert into a values (1, '2013-01-01')")
+        crm.rows("insert into a values (2, '2013-02-01')")
+        started = start(project, task)
+        eventually(lambda: "Waiting for open transactions" in log_so_far(project, started))
+        later.exec_driver_sql("insert into a values (3, '2013-03-01')")
+        crm.rows("insert into a values (4, '2013-04-01')")
+        early.commit()
+        assert ran(project, started).outputs == {"rows": "2"}
+        later.commit()
+    outputs(project, task)
+    assert ids(crm) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_a_cursor_that_its_column_would_cut_is_not_added_again(
+    project, warehouse_on, tmp_path, key
+):
+    shop = warehouse_on("mysql")
+    shop.rows("create table t (id int, t datetime)")
+    task = sync(
+        csv(tmp_path, "id,t\n1,2013-01-01 10:00:00.6\n"), table(shop), key=key, **INCREMENTAL
+    )
+    states = {run(project, task).state for _ in range(2)}
+    assert (states, ids(shop)) in [({"succeeded"}, [1]), ({"failed"}, [])]
+
+
+@pytest.mark.parametrize(("engine", "action"), [("postgresql", "cascade"), ("mysql", "set null")])
+def test_rows_that_refer_to_the_target_stay(project, warehouse_on, tmp_path, engine, action):
+    shop = warehouse_on(engine)
+    shop.rows("create table t (id int primary key, name varchar(9))")
+    shop.rows(
+        "create table child (id int, foreign key (id) references t (id) "
+        f"on delete {action} on update cascade)"
+    )
+    shop.rows("insert into t values (1, 'a'), (2, 'b')")
+    shop.rows("insert into child values (1)")
+
+    def task(rows, **settings):
+        return sync(csv(tmp_path, f"id,name\n{rows}"), table(shop), **settings)
+
+    assert outputs(project, task("1,c\n3,d\n", mode="overwrite")) == {"rows": "2"}
+    assert "Rows of child refer" in failure(project, task("3,d\n", mode="overwrite"))
+    assert "Rows of child refer" in failure(project, task("4,c\n", partition={"name": "c"}))
+    assert "child would change too" in failure(project, task("4,c\n", key="name"))
+    assert shop.rows("select * from t order by id") == [(1, "c"), (3, "d")]
+    assert ids(shop, "child") == [1]
+
+
+@pytest.mark.parametrize("warehouse", ["postgresql", "sqlite", "mysql"], indirect=True)
+def test_an_overwrite_spares_heirs_and_refuses_a_trigger_that_removes(project, warehouse, tmp_path):
+    warehouse.rows("create table t (id int)")
+    warehouse.rows("create table other (id int)")
+    warehouse.rows("insert into other values (7)")
+    task, body = (
+        sync(csv(tmp_path, "id\n1\n"), table(warehouse), mode="overwrite"),
+        "delete from other;",
+    )
+    action = f"begin {body} end"
+    if warehouse.engine == "postgresql":
+        warehouse.rows("alter table other inherit t")
+        outputs(project, task)
+        warehouse.rows(f"create function f() returns trigger language plpgsql as '{action}'")
+        action = "execute function f()"
+    warehouse.rows(f"create trigger tidy after delete on t for each row {action}")
+    assert "its trigger tidy" in failure(project, task)
+    assert ids(warehouse, "other") == [7]
+
+
+def test_an_identity_column_is_copied_with_a_key(project, warehouse_on, tmp_path):
+    shop = warehouse_on("postgresql")
+    shop.rows("create table t (id int generated always as identity, code text, v text)")
+
+    def task(rows, key):
+        return sync(csv(tmp_path, f"id,code,v\n{rows}"), table(shop), key=key)
+
+    outputs(project, task("7,a,old\n", "id"))
+    outputs(project, task("7,a,new\n9,b,new\n", "code"))
+    assert "generates it always" in failure(project, task("8,a,newer\n", "code"))
+    assert shop.rows("select * from t order by id") == [(7, "a", "new"), (9, "b", "new")]
+
+
+def test_a_target_may_not_drop_a_row_as_the_same_as_another(project, warehouse_on, tmp_path):
+    lite, origin = warehouse_on("sqlite"), csv(tmp_path, "id,v\nAB,1\n")
+    lite.rows("create table t (id text collate nocase unique on conflict replace, v)")
+    lite.rows("insert into t values ('ab', 0)")
+    assert "constraint failed" in failure(project, sync(origin, table(lite)))
+    assert "differs in case" in failure(project, sync(origin, table(lite), key="id"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"partition": {"day": "1"}}, "part of a table"),
+        ({"partition": {"day": "${dya}"}}, "no parameter"),
+        ({"lookback": "1h"}, "Only a cursor"),
+        ({"lookback": "soon"}, "not a duration"),
+    ],
+)
+def test_submit_refuses_what_cannot_work(project, settings, cause):
+    assert cause in submit(project, sync(file("a.csv"), file("/b.csv"), **settings), expect=422)
