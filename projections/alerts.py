@@ -87,7 +87,8 @@ CONTACTS = Listing("contacts", Contact, ContactView, indexes=[])
 
 OUTBOX = Projection(
     "alert_outbox",
-    {"channel": ID, "recipient": ID, "position": "bigint", "alert": ID},
+    {"channel": ID, "recipient": ID, "position": "bigint", "alert": ID}
+    | {"failing": "boolean", "repeat_at": "timestamptz"},
     key=["channel", "recipient", "position"],
 )
 STUCK = Projection("stuck_instances", {"id": ID, "position": "bigint"}, indexes=["(position)"])
@@ -98,7 +99,8 @@ def deliveries_to_make(change: Change[Alert]) -> Iterator[Row | Gone]:
     alert, before = change.after, change.before
     for each in set(alert.deliveries) - set(before.deliveries if before else ()):
         row = {"channel": each.channel, "recipient": each.user or "", "position": alert.position}
-        yield row | {"alert": alert.id} if each.state == "pending" else Gone(row)
+        rest = {"alert": alert.id, "failing": bool(each.note), "repeat_at": each.repeat_at}
+        yield row | rest if each.state == "pending" else Gone(row)
 
 
 @STUCK.follows(Instance)
@@ -143,13 +145,25 @@ def late_instances(
 
 
 def backlogs(connection: Connection) -> list[Row]:
-    """Each `channel` and `recipient` with alerts to send, their `count`, and the `oldest`."""
-    query = """SELECT channel, nullif(recipient, '') AS recipient, count(*), min(position) AS oldest
+    """Each `channel` and `recipient` with alerts to send, their `count`, and the `oldest`.
+
+    If all of them wait to be repeated, `held_until` is the first one's time.
+    """
+    query = """SELECT channel, nullif(recipient, '') AS recipient, count(*),
+                      min(position) AS oldest,
+                      CASE WHEN count(repeat_at) = count(*) THEN min(repeat_at) END AS held_until
                FROM alert_outbox GROUP BY 1, 2 ORDER BY oldest"""
     return connection.execute(query).fetchall()
 
 
-def unsent(connection: Connection, channel: str, user: str | None, limit: int) -> list[str]:
-    query = """SELECT alert FROM alert_outbox WHERE channel = %s AND recipient = %s
+def unsent(
+    connection: Connection, channel: str, user: str | None, now: datetime, limit: int
+) -> list[str]:
+    query = """SELECT alert FROM alert_outbox
+               WHERE channel = %s AND recipient = %s AND (repeat_at IS NULL OR repeat_at <= %s)
                ORDER BY position LIMIT %s"""
-    return [row["alert"] for row in connection.execute(query, [channel, user or "", limit])]
+    return [row["alert"] for row in connection.execute(query, [channel, user or "", now, limit])]
+
+
+def has_failing_delivery(connection: Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM alert_outbox WHERE failing LIMIT 1").fetchone())

@@ -14,6 +14,7 @@ from commands.alerts.delivering import Address, address_of
 from commands.work import Work
 from domain.access.actors import require_installation_role
 from domain.alerts.channels import EVERY_PROJECT, Channel, ChannelSettings, Medium
+from domain.alerts.messages import Message
 from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
 from domain.kernel.names import Name, normalized
@@ -112,9 +113,9 @@ async def test_alert_channel(call: Call, name: str) -> Trial:
                 return address
         raise Conflict(f"No {channel.personal} is set for {caller}. Set your contact first.")
 
-    address, message = await call.query(find), ("Flowledger test", "This channel works.")
+    address, message = await call.query(find), Message("Flowledger test", "This channel works.")
     try:
-        await call.in_thread(courier.send, call.services.vault, address, *message)
+        await call.in_thread(courier.send, call.services.vault, address, lambda _: message)
     except courier.Undelivered as error:
         return Trial(delivered=False, problem=str(error))
     return Trial(delivered=True)

@@ -1,14 +1,12 @@
 """What goes into one message, and the record that it went."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from commands.alerts.raising import can_hear
 from commands.work import Reader, Work
-from domain.alerts.alert import Alert, end_delivery
+from domain.alerts.alert import Alert, end_delivery, fail_delivery
 from domain.alerts.channels import Channel, Contact, channel_id, contact_id
-
-MOST_SPELLED_OUT = 20
 
 
 class Address(NamedTuple):
@@ -26,20 +24,12 @@ class Parcel(NamedTuple):
     dropped: dict[str, str]
     """Why each of the others may no longer go there."""
 
-    @property
-    def title(self) -> str:
-        first, more = self.alerts[0], len(self.alerts) - 1
-        return f"[{first.project}] {first.title}" + (f" (and {more} more)" if more else "")
 
-    @property
-    def text(self) -> str:
-        parts = [
-            f"[{alert.project}] {alert.title}\n{alert.text}\n({alert.id})"
-            for alert in self.alerts[:MOST_SPELLED_OUT]
-        ]
-        if (more := len(self.alerts) - MOST_SPELLED_OUT) > 0:
-            parts.append(f"And {more} more. See them all with: flowledger alert list")
-        return "\n\n".join(parts)
+class Failure(NamedTuple):
+    why: str
+    """For any member of the project, so it quotes no address."""
+    unanswered: bool = False
+    """The receiver took the message, and may have acted on it."""
 
 
 def address_of(reader: Reader, channel: Channel, user: str | None) -> Address | None:
@@ -70,9 +60,13 @@ def pack(reader: Reader, name: str, user: str | None, alert_ids: Sequence[str]) 
     return parcel
 
 
-def record_outcomes(
-    work: Work, channel: str, user: str | None, outcomes: Mapping[str, str | None]
+def record_outcome(
+    work: Work, channel: str, user: str | None, parcel: Parcel, failure: Failure | None
 ) -> None:
-    """Each alert was sent, or else has the reason why it was dropped."""
-    for alert in work.load_all(Alert, outcomes):
-        work.record(alert, end_delivery(alert, channel, user, outcomes[alert.id]))
+    for alert in work.load_all(Alert, [*parcel.dropped, *(each.id for each in parcel.alerts)]):
+        if failure and alert.id not in parcel.dropped:
+            why, unanswered = failure
+            events = fail_delivery(alert, channel, user, why, unanswered=unanswered, now=work.now)
+        else:
+            events = end_delivery(alert, channel, user, parcel.dropped.get(alert.id))
+        work.record(alert, events)

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any, Literal, Self
 
@@ -25,6 +25,8 @@ AlertKind = Literal[
 ]
 
 ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
+
+REPEAT_UNANSWERED_AFTER = timedelta(minutes=10)
 
 # Waits that no running or coming instance will end.
 STUCK = ("missing", "expired", "orphaned", "window_too_wide", "trigger")
@@ -72,6 +74,9 @@ class Delivery(Model):
     state: Literal["pending", "sent", "dropped"] = "pending"
     at: datetime | None = None
     note: str | None = None
+    """Why it was dropped, or why it is still pending."""
+    repeat_at: datetime | None = None
+    """Its receiver took it and did not answer. It goes once more at this time."""
 
 
 class AlertRaised(Notice, Event, name="alert.raised"):
@@ -102,7 +107,17 @@ class AlertSent(DeliveryEnded, name="alert.sent"):
 
 
 class AlertDropped(DeliveryEnded, name="alert.dropped"):
-    """The channel or the contact is gone, or may no longer hear of the project."""
+    """The channel or the contact is gone, may no longer hear of the project, or never answers."""
+
+
+class AlertDelayed(Event, name="alert.delayed"):
+    """Sending it failed, and will be tried again."""
+
+    title: str
+    channel: str
+    user: str | None = None
+    note: str
+    repeat_at: datetime | None = None
 
 
 class Alert(Notice, InProject, stream="alert"):
@@ -120,12 +135,13 @@ class Alert(Notice, InProject, stream="alert"):
         match event := fact.event:
             case AlertRepeated():
                 return self.replace(count=event.count, seen_to=event.seen_to)
-            case DeliveryEnded():
-                state = "sent" if isinstance(event, AlertSent) else "dropped"
-                ended = Delivery(state=state, at=fact.time, **vars(event))
+            case DeliveryEnded() | AlertDelayed():
+                ended = "sent" if isinstance(event, AlertSent) else "dropped"
+                state = "pending" if isinstance(event, AlertDelayed) else ended
+                now = Delivery(state=state, at=fact.time, **vars(event))
                 was = self.pending(event.channel, event.user)
                 return self.replace(
-                    deliveries=tuple(ended if each is was else each for each in self.deliveries)
+                    deliveries=tuple(now if each is was else each for each in self.deliveries)
                 )
         raise unexpected(fact)
 
@@ -149,3 +165,20 @@ def end_delivery(alert: Alert, channel: str, user: str | None, dropped: str | No
         return []
     kind = AlertDropped if dropped else AlertSent
     return [kind(title=alert.title, channel=channel, user=user, note=dropped)]
+
+
+def fail_delivery(
+    alert: Alert, channel: str, user: str | None, why: str, *, unanswered: bool, now: datetime
+) -> list[Event]:
+    """Only the first refusal is recorded. What may have arrived is sent twice at most."""
+    delivery = alert.pending(channel, user)
+    if delivery is None or (delivery.note and not unanswered):
+        return []
+    if unanswered and delivery.repeat_at:
+        if now < delivery.repeat_at:  # this very failure, recorded already
+            return []
+        return end_delivery(alert, channel, user, f"{why} It went twice, and is not sent again.")
+    repeat_at = now + REPEAT_UNANSWERED_AFTER if unanswered else None
+    return [
+        AlertDelayed(title=alert.title, channel=channel, user=user, note=why, repeat_at=repeat_at)
+    ]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from commands.alerts.delivering import Parcel, pack, record_outcomes
+from commands.alerts.delivering import Failure, Parcel, pack, record_outcome
 from domain.access.actors import SYSTEM
+from domain.alerts.messages import message_for
 from infra.alerts import courier
 from infra.ledger.batch import Command
 from infra.services import Services
@@ -27,7 +28,7 @@ class Line:
         self._thread = ThreadPoolExecutor(1, "alerts")
         self._quiet_until: dict[str | None, float] = {}
         self._retry_after: dict[str | None, float] = {}
-        self._unrecorded: dict[str | None, dict[str, str | None]] = {}
+        self._unrecorded: dict[str | None, tuple[Parcel, Failure | None]] = {}
         self.round: asyncio.Task[None] | None = None
 
     def offer(self, recipients: Iterable[str | None]) -> float | None:
@@ -48,37 +49,54 @@ class Line:
             if not self._may_send():
                 return
             try:
-                await self._deliver(user)
-                self._retry_after.pop(user, None)
+                failure = await self._deliver(user)
             except Exception as error:
-                pause = self._retry_after.get(user, FIRST_RETRY)
-                self._retry_after[user] = min(2 * pause, SLOWEST_RETRY)
-                self._quiet_until[user] = time.monotonic() + pause
-                log.warning(
-                    "Alerts on the channel %s are delayed (%s). `flowledger alert channel test` "
-                    "shows the cause.",
-                    self._channel,
-                    type(error).__name__,
-                    extra={"channel": self._channel, "retry_seconds": pause},
-                )
+                failure = Failure(f"It could not be read or recorded ({type(error).__name__}).")
+            if failure:
+                self._back_off(user, failure)
+            else:
+                self._retry_after.pop(user, None)
 
-    async def _deliver(self, user: str | None) -> None:
+    def _back_off(self, user: str | None, failure: Failure) -> None:
+        pause = self._retry_after.get(user, FIRST_RETRY)
+        self._retry_after[user] = min(2 * pause, SLOWEST_RETRY)
+        self._quiet_until[user] = max(self._quiet_until.get(user, 0), time.monotonic() + pause)
+        log.warning(
+            "Alerts on the channel %s are delayed. %s `flowledger alert channel test` shows more.",
+            self._channel,
+            failure.why,
+            extra={"channel": self._channel, "retry_seconds": pause},
+        )
+
+    async def _deliver(self, user: str | None) -> Failure | None:
         """What went out is remembered until it is recorded, so that it does not go out again."""
         services = self._services
         if user not in self._unrecorded:
             parcel = await services.reads.run(partial(self._pack, user=user))
-            if parcel.address and parcel.alerts:
-                send = partial(courier.send, services.vault, parcel.address)
-                await asyncio.wrap_future(self._thread.submit(send, parcel.title, parcel.text))
+            failure = await asyncio.wrap_future(self._thread.submit(self._send, parcel))
+            if parcel.alerts and (failure is None or failure.unanswered):
                 pause = services.settings.alert_interval_seconds
                 self._quiet_until[user] = time.monotonic() + pause
-            self._unrecorded[user] = {**{a.id: None for a in parcel.alerts}, **parcel.dropped}
-        outcomes = self._unrecorded[user]
-        record = partial(record_outcomes, channel=self._channel, user=user, outcomes=outcomes)
-        await services.bus.submit(Command(SYSTEM, record))
+            self._unrecorded[user] = parcel, failure
+        parcel, failure = self._unrecorded[user]
+        await services.bus.submit(
+            Command(SYSTEM, lambda work: record_outcome(work, self._channel, user, parcel, failure))
+        )
         del self._unrecorded[user]
+        return failure
+
+    def _send(self, parcel: Parcel) -> Failure | None:
+        if not (parcel.address and parcel.alerts):
+            return None
+        try:
+            courier.send(self._services.vault, parcel.address, partial(message_for, parcel.alerts))
+        except courier.Undelivered as error:
+            return error.failure
+        except Exception as error:  # such as a URL that was sealed with a lost key
+            return Failure(f"The channel cannot be used ({type(error).__name__}).")
+        return None
 
     def _pack(self, connection: Connection, user: str | None) -> Parcel:
         with self._services.reads.reader(connection, SYSTEM) as reader:
-            ids = unsent(connection, self._channel, user, MOST_ALERTS_A_MESSAGE)
+            ids = unsent(connection, self._channel, user, reader.now, MOST_ALERTS_A_MESSAGE)
             return pack(reader, self._channel, user, ids)

@@ -10,12 +10,18 @@ from domain.kernel.errors import Unavailable
 from infra.alerts.line import Line
 from infra.background.service import Service
 from infra.leases import DURATION, RENEW_EVERY, Lease
+from infra.monitoring.health import health_check
 from infra.services import Services
-from projections.alerts import backlogs
+from projections.alerts import backlogs, has_failing_delivery
 
 GRACE_SECONDS = 5
 
 _ROUND_ENDED = "alert_round_ended"
+
+
+@health_check("alert_channels", required=False)
+async def channels_work(services: Services) -> bool | None:
+    return False if await services.reads.run(has_failing_delivery) else None
 
 
 class AlertSender(Service):
@@ -39,7 +45,8 @@ class AlertSender(Service):
         rows = await self.services.reads.run(backlogs)
         recipients: dict[str, list[str | None]] = defaultdict(list)
         for row in rows:
-            recipients[row["channel"]].append(row["recipient"])
+            if not row["held_until"] or row["held_until"] <= self.services.reads.now():
+                recipients[row["channel"]].append(row["recipient"])
         pauses = [self._offer(channel, users) for channel, users in recipients.items()]
         if (reached := rows[0]["oldest"] - 1 if rows else head) != cursor:
             await self._lease.advance(reached)

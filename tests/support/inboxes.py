@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import threading
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,10 +48,14 @@ class MailServer(Inbox):
 
 
 class Webhook(Inbox):
-    """It answers with `status` and `headers`, once `answering` is set. It keeps what it accepts."""
+    """It answers with `status` and `headers`, once `answering` is set. It keeps what it accepts.
+
+    It refuses a message of over `longest` characters.
+    """
 
     def __enter__(self):
         hook, self.status, self.headers, self.calls = self, 200, {}, 0
+        self.longest = math.inf
         self.answering = threading.Event()
         self.answering.set()
 
@@ -59,7 +64,8 @@ class Webhook(Inbox):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 hook.calls += 1
                 hook.answering.wait(60)
-                if (status := hook.status) == 200:
+                too_long = len(body.get("message", "")) > hook.longest
+                if (status := 400 if too_long else hook.status) == 200:
                     hook.messages.append(body)
                 self.send_response(status)
                 for header in hook.headers.items():

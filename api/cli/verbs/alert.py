@@ -36,4 +36,7 @@ def show(cli: Session, id: str) -> None:
 
 
 def _deliveries(row: Row) -> Counter[str]:
-    return Counter(each["state"] for each in row["deliveries"])
+    return Counter(
+        "failing" if each["state"] == "pending" and each.get("note") else each["state"]
+        for each in row["deliveries"]
+    )
