@@ -89,7 +89,7 @@ def _in_its_period(
 
 
 def _attempts(reads: Reads, instance: Instance) -> dict[int, tuple[Fact, AttemptEnded | None]]:
-    facts: Any = reads.ledger.events.get(instance.id)  # type: ignore[arg-type]
+    facts: Any = reads.ledger.events.get(instance.id)
     found: dict[int, tuple[Fact, AttemptEnded | None]] = {}
     for fact in facts:
         if isinstance(event := fact.event, InstanceStarted):
