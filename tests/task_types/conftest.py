@@ -29,6 +29,7 @@ def mariadb():
         socket = f"{folder}/socket"
         options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
         options += ["--innodb-flush-log-at-trx-commit=0", *["--user=root"] * (os.geteuid() == 0)]
+        options += [f"--tmpdir={folder}"]  # as it starts, it removes any temporary table there
         install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
         subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
         options += ["--skip-networking", f"--socket={socket}", "--character-set-server=utf8mb4"]
