@@ -111,4 +111,6 @@ def changes(connection: Connection, where: Where, order: str, paging: Paging) ->
         FROM changes c LEFT JOIN approvals USING (batch) WHERE {keyset.resume(where, paging.cursor)}
         ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
     """
-    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
+    return keyset.fetch(
+        connection, query, where.values, paging.limit, ("before", "after", "submit")
+    )

@@ -33,4 +33,4 @@ def merged_page(
         ) top {first}
     """
     values = [*map(sorted, among.values()), *where.values]
-    return keyset.page(connection.execute(query, values).fetchall(), paging.limit)
+    return keyset.fetch(connection, query, values, paging.limit)

@@ -1,15 +1,22 @@
-"""Lists by keyset, so that a deep page costs what the first does."""
+"""Lists by keyset, so that a deep page costs what the first does.
 
-from collections.abc import Iterable, Sequence
+A page ends at its limit, or with the item that takes it to `PAGE_BYTES`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
+
+from pydantic_core import to_json
 
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
 from projections.tables import Connection, Row, Table
 
 T = TypeVar("T")
+
+PAGE_BYTES = 4 * 1024 * 1024
 
 
 class Page(Model, Generic[T]):
@@ -28,11 +35,12 @@ class Paging(NamedTuple):
             raise _foreign_cursor()
         return int(self.cursor) if self.cursor else None
 
-    def of_list(self, items: list[Any]) -> Page[Any]:
-        """For a list that is computed whole."""
+    def of_list(self, items: list[T], show: Callable[[T], Any] = lambda item: item) -> Page[Any]:
+        """For a list that is computed whole. `show` sees only those that the page holds."""
         start = self.number or 0
-        end = start + self.limit
-        return Page.model_construct(items=items[start:end], next=str(end) if items[end:] else None)
+        shown = fitting(map(show, items[start : start + self.limit]))
+        end = start + len(shown)
+        return Page.model_construct(items=shown, next=str(end) if end < len(items) else None)
 
     def of_stream(self, items: Iterable[Any]) -> Page[Any]:
         """For a list that is computed from its start, and no further than the page needs."""
@@ -86,11 +94,60 @@ class Keyset:
 
     def page(self, rows: Sequence[Row], limit: int) -> Page[Any]:
         """`rows` has one more than fits if there is a next page. A `view` column is the item."""
-        shown = rows[:limit]
-        cursor = None
-        if len(rows) > limit:
-            cursor = ",".join(quote(str(shown[-1][column]), safe="") for column in self.columns)
-        return Page.model_construct(items=[row.get("view", row) for row in shown], next=cursor)
+        return self._page(rows[:limit], has_more=len(rows) > limit)
+
+    def fetch(
+        self,
+        connection: Connection,
+        query: str,
+        values: Sequence[object],
+        limit: int,
+        large: Iterable[str] = ("view",),
+        prepare: bool | None = None,
+    ) -> Page[Any]:
+        """`page`, for a query in this order whose `large` columns may hold much."""
+        size = f"octet_length(concat({', '.join(large) or 'NULL'}))"
+        query = up_to_bytes(query, size, self.order_by)
+        rows, has_more = (
+            connection.execute(query, values, prepare=prepare).fetchall()[:limit],
+            False,
+        )
+        for row in rows:
+            has_more = row.pop("is_followed")
+            del row["bytes_before"]
+        return self._page(rows, has_more)
+
+    def cursor_after(self, row: Row) -> str:
+        return ",".join(quote(str(row[column]), safe="") for column in self.columns)
+
+    def _page(self, rows: Sequence[Row], has_more: bool) -> Page[Any]:
+        cursor = self.cursor_after(rows[-1]) if has_more else None
+        return Page.model_construct(items=[row.get("view", row) for row in rows], next=cursor)
+
+
+def up_to_bytes(query: str, size: str, order: str, most: int | None = None) -> str:
+    """The query's rows as far as the one that takes their sizes to `most`, by default a page's.
+
+    The rest never leave the database. `is_followed` says whether a row had another after it.
+    """
+    return f"""
+        SELECT * FROM (
+            SELECT *, sum({size}) OVER earlier AS bytes_before,
+                lead(true, 1, false) OVER earlier AS is_followed
+            FROM ({query}) whole
+            WINDOW earlier AS (ORDER BY {order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        ) sized WHERE coalesce(bytes_before, 0) < {most or PAGE_BYTES:d} ORDER BY {order}
+    """
+
+
+def fitting(items: Iterable[T]) -> list[T]:
+    """As many as a page's bytes hold. The rest are never asked for."""
+    taken, room = [], PAGE_BYTES
+    for item in items:
+        taken.append(item)
+        if (room := room - len(to_json(item, serialize_unknown=True))) <= 0:
+            break
+    return taken
 
 
 def select_page(
@@ -101,7 +158,9 @@ def select_page(
     columns = ", ".join(dict.fromkeys([*select.split(", "), *keyset.columns]))
     query = f"""SELECT {columns} FROM {table.name} WHERE {where}
                 ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}"""
-    return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
+    names = (each.rpartition(" AS ")[2].strip() for each in select.split(","))
+    large = [name for name in names if table.columns.get(name, "json") in ("json", "text")]
+    return keyset.fetch(connection, query, where.values, paging.limit, large)
 
 
 def _foreign_cursor() -> Invalid:

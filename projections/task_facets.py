@@ -109,8 +109,7 @@ def tasks(
         FROM task_facets WHERE {where} ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
     """
     # Not prepared: the best plan depends on how common the values are.
-    rows = connection.execute(query, where.values, prepare=False).fetchall()
-    return keyset.page(rows, paging.limit)
+    return keyset.fetch(connection, query, where.values, paging.limit, prepare=False)
 
 
 def ids_by_name(connection: Connection, ids: Iterable[str]) -> list[str]:

@@ -16,6 +16,7 @@ from api.console.rendering import rendered
 from api.console.session import Session, session_of
 from api.http.calls import Call
 from api.http.routing import Routes
+from api.http.sending import metered
 from domain.access.actors import Permission
 from domain.kernel.errors import NotAuthenticated
 from projections.paging import Paging
@@ -44,7 +45,12 @@ class Visit:
         return await ApiCall(request, actor, "GET", "/".join((*scope, *path)), given).answer()
 
     async def items(self, *path: str, limit: int = MOST, **query: Any) -> list[Any]:
-        return list((await self.get(*path, limit=limit, **query))["items"])
+        page = await self.get(*path, limit=limit, **query)
+        items = list(page["items"])
+        while page["next"] and len(items) < limit:  # the page ended at its size in bytes
+            page = await self.get(*path, limit=limit - len(items), cursor=page["next"], **query)
+            items += page["items"]
+        return items
 
     async def attempt(self, *path: str, **query: Any) -> Any:
         """For a question that the user typed: its refusal is shown beside what they typed."""
@@ -88,7 +94,9 @@ class Visit:
             "args": self.args,
             "now": self.call.services.reads.now(),
         }
-        return await rendered(self.call, self.session.actor, template, around | values, status)
+        call, actor = self.call, self.session.actor
+        allowance = call.request.app.state.gate.allowance(actor, call.services.settings.rate_limit)
+        return metered(await rendered(call, actor, template, around | values, status), allowance)
 
 
 def page(path: str, template: str) -> Callable[[P], P]:

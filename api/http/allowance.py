@@ -8,6 +8,7 @@ from domain.kernel.errors import TooMany
 BURST_SECONDS = 5
 MOST_REQUESTS_IN_HAND = 5000
 MOST_BYTES_IN_HAND = 256 * 1024 * 1024
+MOST_BYTES_UNREAD = 256 * 1024 * 1024
 
 
 class Allowance:
@@ -16,7 +17,7 @@ class Allowance:
     def __init__(self, rate: float | None, clock: Callable[[], float] = time.monotonic) -> None:
         self._rate, self._clock = rate, clock
         self._paid_until = 0.0
-        self._requests = self._bytes = 0
+        self._requests = self._bytes = self._unread = 0
 
     def admit(self) -> None:
         if self._requests >= MOST_REQUESTS_IN_HAND:
@@ -47,3 +48,14 @@ class Allowance:
         """Once for each request that was admitted, with all the bytes that it held."""
         self._requests -= 1
         self._bytes -= size
+
+    def hold_answer(self, size: int) -> None:
+        if self._unread and self._unread + size > MOST_BYTES_UNREAD:
+            raise TooMany(
+                f"Your open downloads and unread answers may hold {MOST_BYTES_UNREAD // 2**20} MiB "
+                "of this server's memory together. Finish or close some."
+            )
+        self._unread += size
+
+    def release_answer(self, size: int) -> None:
+        self._unread -= size

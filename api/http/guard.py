@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from api.http.allowance import Allowance
 from api.http.gate import Gate
+from api.http.sending import metered
 from domain.access.actors import NOBODY, Actor
 from domain.kernel.errors import Invalid, TooLarge
 from infra.ledger.envelope import refuse_nul
@@ -43,7 +44,8 @@ class LimitedRoute(APIRoute):
             allowance.admit()
             try:
                 if scope["method"] == "GET":
-                    return await handle(request)
+                    answer = await handle(request)
+                    return answer if actor is NOBODY else metered(answer, allowance)
                 await _read_into(body, request, allowance)
                 return await handle(_Loaded.of(request, bytes(body), takes_json))
             finally:

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 import fastapi
 import orjson
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from api.http.answers import to_json
 from api.http.calls import Call, Query
-from projections.paging import Page, Paging
+from api.http.sending import Download
+from projections.paging import PAGE_BYTES, Page, Paging
 
 JSON_LINES = "application/x-ndjson"
 ROWS_A_READ = 1000
@@ -71,8 +71,8 @@ async def report(
 
 
 def download(chunks: AsyncIterator[bytes], media_type: str = JSON_LINES) -> Response:
-    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-    return StreamingResponse(chunks, media_type=media_type, headers=headers)
+    """Of chunks that are about a page each."""
+    return Download(chunks, media_type, memory=2 * PAGE_BYTES)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> bytes:

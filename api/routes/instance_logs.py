@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import fastapi
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 
 from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.routing import PROJECT, Routes
+from api.http.sending import Download
 from commands.installation.retention import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
@@ -19,6 +19,7 @@ from projections.instances import INSTANCES
 routes = Routes("Instances", f"{PROJECT}/instances")
 
 LOG_POLL_SECONDS = 0.2
+LOG_MEMORY = 512 * 1024  # one read, and the chunk that ends it
 
 
 @routes.query("/{id}/log", "text/plain")
@@ -36,8 +37,7 @@ async def instance_log(
         )
     first = attempt or max(1, view["attempts"])
     chunks = _log_chunks(call, id, first, offset, follow, only_this_attempt=attempt is not None)
-    headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-    return StreamingResponse(chunks, media_type="text/plain; charset=utf-8", headers=headers)
+    return Download(chunks, "text/plain; charset=utf-8", LOG_MEMORY)
 
 
 def _pruning_notice(query: Query, id: str, attempt: int) -> bytes:

@@ -39,10 +39,14 @@ def workflow_lineage(
     query: Query, workflow: str, paging: Paging, view: Side = "draft"
 ) -> Page[Any]:
     with query.reader() as reader:
-        page = paging.of_list(_ids_by_name(query, reader, workflow, view))
-        tasks = reader.load_all(Task, page.items)
-        items = [lineage_of(reader, task, version_on(reader, task, view)) for task in tasks]
-        return page.replace(items=items)
+        ids = _ids_by_name(query, reader, workflow, view)
+        reader.load_all(Task, paging.of_list(ids).items)  # in one round trip
+
+        def lineage(id: str) -> Lineage:
+            task = reader.load(Task, id)
+            return lineage_of(reader, task, version_on(reader, task, view))
+
+        return paging.of_list(ids, lineage)
 
 
 @routes.query("/sources/{name}/lineage", Page[Lineage], costly=True)

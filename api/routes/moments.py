@@ -1,7 +1,8 @@
 """A whole project's production at any moment, and the difference between two."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, Literal, get_args
 
 import fastapi
@@ -20,11 +21,13 @@ from domain.kernel.model import Model
 from domain.tasks.diffs import PropertyChange, Snapshot
 from domain.tasks.task import Task
 from projections.names import BY_NAME, last_holders
-from projections.paging import Keyset, Page, Paging
+from projections.paging import Keyset, Page, Paging, fitting
 from projections.tables import Row
 from projections.touched import BY_SUBJECT, touched
 
 routes = Routes("History", PROJECT)
+
+SIFTED_AT_ONCE = 100  # each may hold a task's code
 
 Kind = Literal["calendar", "project", "secret", "source", "task", "trigger", "workflow"]
 
@@ -156,14 +159,20 @@ def _sifted(
     paging: Paging,
 ) -> Page[Any]:
     """A full page, from candidates of which only some make an item."""
-    items: list[Any] = []
-    while True:
+    cursor: str | None = None  # after the latest item, if any candidate follows it
+
+    def items() -> Iterator[Any]:
+        nonlocal cursor
         page = candidates(paging)
-        for row, item in sift(page.items):
-            items.append(item)
-            if len(items) == paging.limit:
-                cursor = order.page(page.items, page.items.index(row) + 1).next
-                return page.replace(items=items, next=cursor or page.next)
-        if not page.next:
-            return page.replace(items=items)
-        paging = paging._replace(cursor=page.next)
+        while True:
+            for start in range(0, len(page.items), SIFTED_AT_ONCE):
+                for row, item in sift(page.items[start : start + SIFTED_AT_ONCE]):
+                    cursor = page.next if row is page.items[-1] else order.cursor_after(row)
+                    yield item
+            if not page.next:
+                cursor = None
+                return
+            page = candidates(paging._replace(cursor=page.next))
+
+    shown = fitting(islice(items(), paging.limit))
+    return Page.model_construct(items=shown, next=cursor)

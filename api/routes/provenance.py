@@ -39,8 +39,8 @@ def task_blame(
         if view == "production" and not state.live:
             raise NotFound(f"{state.name} is not in production.")
         lines = lines_of(reader, query.connection, state, version_named(reader, state, view))
-    page = Paging(limit, cursor).of_list(list(enumerate(lines, 1)))
-    return page.replace(items=[Line.of(number, *line) for number, line in page.items])
+    numbered = [(number, *line) for number, line in enumerate(lines, 1)]
+    return Paging(limit, cursor).of_list(numbered, lambda line: Line.of(*line))
 
 
 @routes.query("/instances/{id}/provenance", Provenance)

@@ -23,7 +23,7 @@ from domain.projects.project import MemberChanged
 from domain.tasks.diffs import PropertyChange
 from infra.audit.reading import facts_where, of_kinds
 from projections.changes import FLAGGED, changes
-from projections.paging import Page, Paging, Where
+from projections.paging import Page, Paging, Where, fitting
 from projections.tables import Row
 
 routes = Routes("History")
@@ -74,7 +74,10 @@ async def change_report(
         period(query, since, until).narrow(where.add(FLAGGED) if flagged else where)
         page = changes(query.connection, where, by_position(order), paging)
         with query.reader() as reader:
-            return page.replace(items=[_change(reader, row) for row in page.items])
+            items = fitting(_change(reader, row) for row in page.items)
+        if len(items) < len(page.items):
+            return page.replace(items=items, next=str(page.items[len(items) - 1]["position"]))
+        return page.replace(items=items)
 
     return await report(call, format, paging, ProductionChange, read)
 
