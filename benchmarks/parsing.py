@@ -7,7 +7,8 @@ from timeit import timeit
 
 from benchmarks.figures import Figure
 from domain.kernel.errors import Invalid
-from domain.parameters.code import code_problems, render
+from domain.parameters.code import render
+from domain.parameters.mistakes import code_problems
 from tests.domain.parameters.support import MOMENT, REPEATED
 
 SMALL, LARGE = 16_000, 256_000
@@ -26,6 +27,6 @@ def _seconds(language: str, piece: str, size: int) -> float:
     def check_and_render() -> None:
         code_problems(code, language, [])
         with suppress(Invalid):
-            render(code, language, {"v": "1"}, ["v"], MOMENT)
+            render(code, language, {"v": "1", "w": "`a`"}, ["v", "w"], MOMENT)
 
     return min(timeit(check_and_render, number=1) for _ in range(3))

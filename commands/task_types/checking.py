@@ -7,7 +7,13 @@ from commands.work import Reader
 from domain.functions.files import definition_file, resource_file
 from domain.functions.function import Function
 from domain.kernel.errors import Problem
-from domain.parameters.code import code_problems, outside_problems, variables
+from domain.parameters.code import variables
+from domain.parameters.mistakes import (
+    code_problems,
+    environment_problems,
+    outside_problems,
+    value_problems,
+)
 from domain.projects.credentials import Source
 from domain.resources.resource import Resource, VersionedFile
 from domain.task_types.base import Context, Engines
@@ -75,11 +81,15 @@ def type_problems(
         for name in sorted({*unsubmitted} & {*used}):
             message = f"The workflow's parameter {name} was never submitted. Submit the workflow."
             yield Problem(message, ("code",))
+        declared = {name: context.params[name] for name in context.params.keys() - {*outside}}
         for message in (
             *code_problems(context.code, language, context.names),
             *outside_problems(context.code, language, outside),
+            *environment_problems(context.code, language, declared, context.secrets),
         ):
             yield Problem(message, ("code",))
+    for name, message in value_problems(context.params):
+        yield Problem(message, ("params", name))
     yield from settings.problems(context)
     if definition.quality and not (settings.runner or language):
         message = f"A {settings.name} task runs nothing of its own. Put the rules on one that does."

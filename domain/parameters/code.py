@@ -4,26 +4,35 @@ What the definition declares is its author's own text, and is pasted in. A value
 is: its placeholder becomes a reference to the environment, in the way that each language needs.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from domain.kernel.errors import Invalid
+from domain.kernel.errors import Invalid, Problem, refuse_any
 from domain.parameters import python, shell
-from domain.parameters.dates import DateExpression, Moment, date_expression, date_problem
-from domain.parameters.misspellings import looks_like_date
+from domain.parameters.dates import DateExpression, Moment, date_expression
 from domain.parameters.placeholders import (
+    LITERAL_OPENER,
     NAME,
     PLACEHOLDER,
     Edit,
     Placeholder,
     edited,
+    filled,
     placeholders_in,
+    unwrapped,
 )
 from domain.parameters.sql import Sql
+from domain.parameters.strict_shell import program_in, shebang
 from domain.sql.binding import named_parameters
 
-MAX_PROBLEMS = 20
 MAX_PASTED_LENGTH = 4_000_000
+READ_THE_ENVIRONMENT = (
+    "comes from outside the definition, and cannot be written into code for this shebang's "
+    "program. Read it from the environment."
+)
+
+_SHELLS = re.compile(r"|(?:a|ba|da|k|mk|z)?sh|busybox")
 
 
 class Language(Protocol):
@@ -47,14 +56,27 @@ class _Text:
         return ()
 
     def refer_to(self, code: str, outside: Mapping[str, str]) -> str:
-        return PLACEHOLDER.sub(lambda found: outside.get(found[1], found[0]), code)
+        return filled(code, outside)
+
+
+class OtherProgram(_Text):
+    """What a shebang gives to a program whose quoting we do not know."""
+
+    def refer_to(self, code: str, outside: Mapping[str, str]) -> str:
+        refuse_any(
+            Problem(f"The parameter {name!r} {READ_THE_ENVIRONMENT}", ("params", name))
+            for name in sorted(outside.keys() & PLACEHOLDER.findall(code))
+        )
+        return unwrapped(code)
 
 
 _LANGUAGES: dict[str, Language] = {"shell": shell, "python": python, "text": _Text()}
 
 
-def _language(name: str) -> Language:
-    """SQL names its engine too, as in `sql/mysql`."""
+def language_of(name: str, code: str) -> Language:
+    """SQL names its engine too, as in `sql/mysql`. A shell task's shebang may name another."""
+    if name == "shell" and not _SHELLS.fullmatch(program := program_in(shebang(code))):
+        return python if program.startswith(("python", "pypy")) else OtherProgram()
     family, _, engine = name.partition("/")
     return Sql(engine) if family == "sql" else _LANGUAGES[name]
 
@@ -69,6 +91,10 @@ class Filling(NamedTuple):
     def code(self, code: str, language: str) -> str:
         return render(code, language, *self)
 
+    def pasted(self, text: str) -> str:
+        """For a text whose outside values and literals are left to the worker."""
+        return _pasted(text, _Text(), *self)
+
     def text(self, text: str, escape: Callable[[str], str] = str) -> str:
         """For a path or a URL. `escape` sees each value from outside, and may raise Invalid."""
         used = self.values.keys() & self.outside & set(PLACEHOLDER.findall(text))
@@ -80,64 +106,51 @@ def render(
     code: str, language: str, values: Mapping[str, str], outside: Collection[str], moment: Moment
 ) -> str:
     """The code to run, with all of `values` in its environment."""
-    syntax = _language(language)
+    code = as_run(code, language)
+    syntax = language_of(language, code)
     data = {name: values[name] for name in outside if name in values}
+    # Pasted text can open a quote or name a parameter, so references are placed afterwards.
+    pasted = _pasted(code, syntax, values, data, moment)
+    return syntax.refer_to(pasted, data) if data or LITERAL_OPENER in pasted else pasted
+
+
+def as_run(code: str, language: str) -> str:
+    """Bash would take the byte order mark and line ends of a Windows editor for parts of words."""
+    if language != "shell":
+        return code
+    is_crlf = code.partition("\n")[0].endswith("\r")
+    return (code.replace("\r\n", "\n") if is_crlf else code).removeprefix("\ufeff")
+
+
+def _pasted(
+    code: str, syntax: Language, values: Mapping[str, str], outside: Collection[str], moment: Moment
+) -> str:
     edits = []
     for found in syntax.placeholders(code) if "${" in code else ():
-        if found.text in data:
+        if found.text in outside:
             continue
         if found.text in values:
             edits.append(Edit(found.start, found.end, values[found.text]))
-        elif expression := _date_in_code(found.text):
+        elif expression := date_in_code(found.text):
             edits.append(Edit(found.start, found.end, expression.evaluate(moment)))
     if sum(len(edit.text) for edit in edits) > MAX_PASTED_LENGTH:
         raise Invalid(
             f"Parameters add more than {MAX_PASTED_LENGTH:,} characters to the code. "
             "Read the long ones from the environment."
         )
-    # Pasted text can open a quote or name a parameter, so references are placed afterwards.
-    pasted = edited(code, edits)
-    return syntax.refer_to(pasted, data) if data else pasted
+    return edited(code, edits)
 
 
 def variables(code: str, language: str) -> list[str]:
     """The names and date expressions in the code's placeholders, in order of first use."""
-    found = [text for text in _texts(code, language) if NAME.fullmatch(text) or _date_in_code(text)]
-    if isinstance(sql := _language(language), Sql):
-        found += named_parameters(code, sql.syntax)
+    syntax = language_of(language, code)
+    texts = (found.text for found in syntax.placeholders(code))
+    found = [text for text in texts if NAME.fullmatch(text) or date_in_code(text)]
+    if isinstance(syntax, Sql):
+        found += named_parameters(code, syntax.syntax)
     return list(dict.fromkeys(found))
 
 
-def code_problems(code: str, language: str, known: Collection[str]) -> list[str]:
-    """A problem for each placeholder that looks like a date, and that nothing would fill."""
-    filled = {*known, *_language(language).assigned_names(code)}
-    problems = []
-    for text in _texts(code, language):
-        name = NAME.search(text)
-        if (name and name[0] in filled) or not looks_like_date(text) or _date_in_code(text):
-            continue
-        problems.append(
-            date_problem(text)
-            or f"${{{text}}} is not replaced, because a date in code needs both yyyy and MM. "
-            f"Declare a parameter, such as part: ${{{text}}}, and write ${{part}}."
-        )
-        if len(problems) == MAX_PROBLEMS:
-            break
-    return problems
-
-
-def outside_problems(code: str, language: str, outside: Collection[str]) -> list[str]:
-    """For names that only a value from outside can fill: where any value would be refused."""
-    if language != "shell" or not any(name in code for name in outside):
-        return []
-    names = sorted(shell.run_as_code(code) & {*outside})
-    return [f"The value of {name} {shell.RUN_AS_CODE}" for name in names[:MAX_PROBLEMS]]
-
-
-def _texts(code: str, language: str) -> list[str]:
-    return list(dict.fromkeys(found.text for found in _language(language).placeholders(code)))
-
-
-def _date_in_code(text: str) -> DateExpression | None:
+def date_in_code(text: str) -> DateExpression | None:
     # Anything shorter, such as ${dd}, could be the script's own variable.
     return date_expression(text) if "yyyy" in text and "MM" in text else None

@@ -1,7 +1,9 @@
-"""Date expressions as people mistype them, or bring them from other products."""
+"""Names and date expressions as people mistype them, or bring them from other products."""
 
 import re
+from collections.abc import Iterable
 
+_ENVIRONMENT = re.compile(r"HOME|PATH|PWD|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|HOSTNAME|JAVA_HOME")
 _LOOSE_FIELD = r"(?>yyyy|yy|mm|dd|hh24|hh|mi|ss)"
 _LOOSE_STEP = r"(?:[+-] *\d+ *[a-z]*+|(?:start|end) *: *[a-z]*+)"
 _DATE_LIKE = re.compile(
@@ -31,6 +33,46 @@ _RESPELLINGS = (
     (r"(?i)(yymm *[+-] *\d+)$", r"\1M"),
     (r"(yy *[+-] *\d+)$", r"\1y"),
 )
+
+
+class Names:
+    """Finds the one that was meant: one slip of the keys away, but for case and separators."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_key: dict[str, str] = {}
+        for name in sorted(names):
+            word = _folded(name)
+            for key in (word, *_shortened(word), *_swapped(word), *_with_a_gap(word)):
+                self._by_key.setdefault(key, name)
+
+    def meant_by(self, typed: str) -> str | None:
+        if _ENVIRONMENT.fullmatch(typed):
+            return None
+        word = _folded(typed)
+        same = [each for each in _shortened(word) if _folded(self._by_key.get(each, "")) == each]
+        keys = (word, *same, *_with_a_gap(word))
+        return next((self._by_key[key] for key in keys if key in self._by_key), None)
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[ ._-]", "", name.lower())
+
+
+def _places(word: str) -> range:
+    """Names of one or two letters are all alike."""
+    return range(len(word) if len(word) > 2 else 0)
+
+
+def _shortened(word: str) -> list[str]:
+    return [word[:n] + word[n + 1 :] for n in _places(word)]
+
+
+def _swapped(word: str) -> list[str]:
+    return [word[:n] + word[n : n + 2][::-1] + word[n + 2 :] for n in _places(word)]
+
+
+def _with_a_gap(word: str) -> list[str]:
+    return [f"{word[:n]}?{word[n + 1 :]}" for n in _places(word)]
 
 
 def looks_like_date(text: str) -> bool:

@@ -1,12 +1,19 @@
 """The `${…}` that stands for a parameter or a date, in values and in code."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-PLACEHOLDER = re.compile(r"\$\{([^${}\n]{1,200})\}")
+PLACEHOLDER = re.compile(r"(?<!\{literal:)\$\{([^${}\n]{1,200})\}")
+# `${literal:${day}}` is the text `${day}`. Whoever fills placeholders last takes its wrapping off.
+LITERAL = re.compile(
+    r"\$\{literal:(?P<literal>\\?(?:\$\{[^${}\n]{1,200}\}|\$\[[^$\]\n]{1,200}\]"
+    r"|\{\{[^{}\n]{1,200}\}\}))\}"
+)
+LITERAL_OPENER = "${literal:"
+_EITHER = re.compile(f"{PLACEHOLDER.pattern}|{LITERAL.pattern}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +32,17 @@ class Edit(NamedTuple):
 
 def placeholders_in(code: str, start: int, end: int) -> list[Placeholder]:
     return [Placeholder(m[1], *m.span()) for m in PLACEHOLDER.finditer(code, start, end)]
+
+
+def filled(text: str, values: Mapping[str, str], encode: Callable[[str], str] = str) -> str:
+    """With these values, and its literals unwrapped. Nothing in a value is replaced."""
+    return _EITHER.sub(
+        lambda it: encode(values[it[1]]) if it[1] in values else it["literal"] or it[0], text
+    )
+
+
+def unwrapped(text: str) -> str:
+    return LITERAL.sub(r"\g<literal>", text)
 
 
 def edited(code: str, edits: Iterable[Edit]) -> str:

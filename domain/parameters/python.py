@@ -11,7 +11,14 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from domain.kernel.errors import Invalid, Problem
-from domain.parameters.placeholders import PLACEHOLDER, Edit, Placeholder, edited, placeholders_in
+from domain.parameters.placeholders import (
+    PLACEHOLDER,
+    Edit,
+    Placeholder,
+    edited,
+    placeholders_in,
+    unwrapped,
+)
 
 # The standard tokenizer will not do: a bare placeholder is not Python, and how it splits f-strings
 # depends on the server's version rather than the task's.
@@ -29,6 +36,8 @@ _TOKEN = re.compile(
 _BRACES = re.compile(rf"{PLACEHOLDER.pattern}|[{{}}]")
 _WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][+-]?[0-9]+)?")
+_FILLS_TEMPLATES = re.compile(r"(?:substitute|format|format_map|render)\(")
+_GIVEN_NAME = re.compile(r"""[(,]\s*+(\w++)\s*+=|["'](\w++)["']\s*+:""")
 _JOINS_ON = re.compile(r"[\w'\"$]")
 
 
@@ -47,7 +56,21 @@ def placeholders(code: str) -> Sequence[Placeholder]:
 
 
 def assigned_names(code: str) -> set[str]:
-    return set()
+    """The names that it gives to an f-string, or to a template of its own."""
+    if _FILLS_TEMPLATES.search(code):
+        return {name for names in _GIVEN_NAME.findall(code) for name in names} | _in_f_strings(code)
+    return _in_f_strings(code)
+
+
+def _in_f_strings(code: str) -> set[str]:
+    tokens = list(_TOKEN.finditer(code))
+    fields = {
+        name
+        for token in tokens
+        if "f" in (token["prefix"] or "").lower()
+        for name in re.findall(r"\$\{(\w+)", token[0])
+    }
+    return fields & {token[0] for token in tokens}
 
 
 def refer_to(code: str, outside: Mapping[str, str]) -> str:
@@ -60,7 +83,7 @@ def refer_to(code: str, outside: Mapping[str, str]) -> str:
             edits.append(_bare(code, used[0], outside[used[0].text]))
         elif used:
             edits += _in_strings(run, used, outside, marker)
-    return edited(code, edits)
+    return unwrapped(edited(code, edits))
 
 
 def _runs(code: str) -> list[_Run]:

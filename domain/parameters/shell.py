@@ -11,7 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 
 from domain.kernel.errors import Problem, refuse_any
-from domain.parameters.placeholders import NAME, Edit, Placeholder, edited
+from domain.parameters.placeholders import (
+    LITERAL,
+    LITERAL_OPENER,
+    NAME,
+    Edit,
+    Placeholder,
+    edited,
+    unwrapped,
+)
 from domain.parameters.shell_parser import parse
 from domain.parameters.shell_programs import Programs
 from domain.parameters.shell_safety import BASH_VARIABLE, first_unknown
@@ -34,6 +42,20 @@ def placeholders(code: str) -> Sequence[Placeholder]:
     return parse(code).placeholders
 
 
+def unguarded(code: str) -> Sequence[Placeholder]:
+    """Where bash expands a name, it stops by itself at one that is not set."""
+    script = parse(code)
+    if program_in(shebang(code)) not in ("", "bash"):
+        return script.placeholders
+    return [found for found in script.placeholders if not found.is_expanded]
+
+
+def never_expanded(code: str) -> set[str]:
+    """The placeholders in quotes that no inner shell takes off."""
+    script = parse(code)
+    return {p.text for p in script.placeholders if not p.is_expanded} - Programs(script).holding
+
+
 def assigned_names(code: str) -> set[str]:
     targets = " ".join(target for groups in _ASSIGNMENT.findall(code) for target in groups)
     return set(NAME.findall(re.sub(r"\$\{?[\w-]+", " ", targets)))
@@ -51,15 +73,17 @@ def refer_to(code: str, outside: Mapping[str, str]) -> str:
         Problem(f"The parameter {name!r} {cause}", ("params", name))
         for name, cause in dict(_hazards(script, used, outside)).items()
     )
-    if not used:
-        return code
-    edits = [_copies(code, used), *(Edit(p.start, p.end, _reference(p)) for p in used)]
-    taken = {found.start for found in used}
+    edits = [Edit(found.start, found.end, _reference(found)) for found in used]
+    if used:
+        edits.append(_copies(code, used))
+    for at in (start + len(LITERAL_OPENER) for start in script.literals):
+        edits.append(Edit(at, at, "\\" if code[at] == "$" else ""))
+    taken = {found.start for found in used} | {found.start() for found in LITERAL.finditer(code)}
     documents = {found.document.opening: found.document for found in used if found.document}
     delimiter = f"FLOWLEDGER_END_{sha256(code.encode(errors='replace')).hexdigest()[:12]}"
     for document in documents.values():
         edits += _unquoted(code, document, delimiter, taken)
-    return edited(code, edits)
+    return unwrapped(edited(code, edits))
 
 
 def _copy_of(name: str) -> str:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from domain.parameters.placeholders import NAME
+from domain.parameters.placeholders import NAME, unwrapped
 from domain.parameters.shell_commands import DECLARES, Command
 from domain.parameters.shell_parser import parse
 from domain.parameters.shell_syntax import ASSIGNMENT, Clause, Script, Word
@@ -203,7 +203,7 @@ class _Survey:
     def _is_safe_text(self, program: str | None, at: int, depth: int) -> bool:
         if program is None or depth == _MAX_NESTED_PROGRAMS:
             return False
-        return not list(self.unknown_in(parse(program), at, depth + 1))
+        return not list(self.unknown_in(parse(unwrapped(program)), at, depth + 1))
 
 
 def _has_option(text: str | None, letter: str) -> bool:

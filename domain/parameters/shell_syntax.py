@@ -96,6 +96,8 @@ class Script:
     functions: set[str] = field(default_factory=set)
     expansions: list[int] = field(default_factory=list)
     """Where each `${` is."""
+    literals: list[int] = field(default_factory=list)
+    """Where each `${literal:` is whose text bash would expand."""
     arithmetic: list[Span] = field(default_factory=list)
     """Without the commands and other expressions inside it, so that no two spans overlap."""
     subscripts: list[Span] = field(default_factory=list)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from domain.parameters.placeholders import PLACEHOLDER, placeholders_in
+from domain.parameters.placeholders import LITERAL, PLACEHOLDER, placeholders_in
 from domain.parameters.shell_syntax import (
     ASSIGNMENT,
     Clause,
@@ -205,6 +205,10 @@ class WordReader(ABC):
 
     def _braces(self, word: Word, in_text: bool) -> None:
         start = self.at - 2
+        if literal := LITERAL.match(self.code, start, self.end):
+            self.script.literals.append(start)
+            self.at = literal.end()
+            return
         self.script.expansions.append(start)
         if found := PLACEHOLDER.match(self.code, start, self.end):
             self._note(ShellPlaceholder(found[1], *found.span()))

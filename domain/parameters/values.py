@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from domain.parameters.dates import Moment, date_expression, date_problem, formatted
 from domain.parameters.misspellings import looks_like_date
-from domain.parameters.placeholders import NAME, PLACEHOLDER
+from domain.parameters.placeholders import NAME, PLACEHOLDER, unwrapped
 from domain.schedules.clocks import DAY, to_datetime, to_seconds
 from domain.schedules.spelling import shown
 from domain.schedules.timetable import Timetable
@@ -146,5 +146,5 @@ def resolve(
         expression = date_expression(text)
         return expression.evaluate(moment) if expression else placeholder[0]
 
-    filled = {name: PLACEHOLDER.sub(fill, value) for name, value in declared.items()}
+    filled = {name: unwrapped(PLACEHOLDER.sub(fill, value)) for name, value in declared.items()}
     return {**built_in, **filled, **outside}

@@ -10,7 +10,7 @@ from domain.kernel.model import AsWritten, Written
 from domain.parameters.code import Filling
 from domain.parameters.values import ParamName
 from domain.task_types.base import Context
-from domain.task_types.filling import in_a_name, unfilled
+from domain.task_types.filling import in_a_name, never_filled, unfilled, unfilled_in_sql
 from domain.task_types.lists import OneOrMore
 
 Word = Annotated[str, Field(min_length=1, max_length=200)]
@@ -62,6 +62,8 @@ class QualityRule(Written):
         elif self.source and source not in context.engines:
             yield Problem(f"There is no source {source!r}.", where)
         yield from unfilled([self.table, self.min, self.max], context, *where)
+        yield from unfilled_in_sql([self.where, self.query], source, context, *where)
+        yield from never_filled(self.columns, *where)
 
     def for_worker(self, context: Context, filling: Filling, default: str | None) -> dict[str, Any]:
         source = self.source or default or ""

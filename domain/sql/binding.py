@@ -10,14 +10,14 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from domain.kernel.errors import Invalid, Problem
-from domain.parameters.placeholders import NAME, PLACEHOLDER, Placeholder, placeholders_in
+from domain.parameters.placeholders import NAME, Placeholder, filled, placeholders_in, unwrapped
 from domain.sql.syntax import Span, Syntax
 
 Value = str | int | Decimal
 
 # Not a cast, a slice, a label, or a key in a literal.
 _NAMED = rf"(?<![\w:'\")\]`]):(?P<named>{NAME.pattern})(?![\w$])"
-_PARAMETER = re.compile(rf"{_NAMED}|\$\{{(?P<bare>{NAME.pattern})\}}")
+_PARAMETER = re.compile(rf"{_NAMED}|(?<!\{{literal:)\$\{{(?P<bare>{NAME.pattern})\}}")
 _CERTAIN = re.compile(rf"[\[\]{{}}]|{_NAMED}(?!\.)")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?P<fraction>\.[0-9]{1,18})?")
 _LONG_NUMBER = re.compile(r"-?(?!(?:\.?[0-9]){39})(?:0|[1-9][0-9]*)(?P<fraction>\.[0-9]+)?")
@@ -43,7 +43,7 @@ def bind(code: str, syntax: Syntax, values: Mapping[str, str], style: str) -> Bo
     """`style` is a DB-API paramstyle. With no arguments, the code is as it was written."""
     found = list(arguments(code, syntax, values))
     if not found:
-        return Bound(code, ())
+        return Bound(unwrapped(code), ())
     percent = "%%" if style in ("format", "pyformat") else "%"
     pieces, done = [], 0
     for number, argument in enumerate(found, 1):
@@ -52,7 +52,7 @@ def bind(code: str, syntax: Syntax, values: Mapping[str, str], style: str) -> Bo
             marker = f"CAST({marker} AS {argument.cast_to})"
         pieces += [code[done : argument.start].replace("%", percent), marker]
         done = argument.end
-    sql = "".join([*pieces, code[done:].replace("%", percent)])
+    sql = unwrapped("".join([*pieces, code[done:].replace("%", percent)]))
     if style in ("named", "pyformat"):
         return Bound(sql, {f"p{n}": argument.value for n, argument in enumerate(found, 1)})
     return Bound(sql, tuple(argument.value for argument in found))
@@ -62,9 +62,9 @@ def pasted(code: str, found: Sequence[Argument], literals: Iterable[str]) -> str
     """For an engine whose own parameters cannot stand everywhere that a value can."""
     pieces, done = [], 0
     for argument, literal in zip(found, literals, strict=True):
-        pieces += [code[done : argument.start], literal]
+        pieces += [unwrapped(code[done : argument.start]), literal]
         done = argument.end
-    return "".join([*pieces, code[done:]])
+    return "".join([*pieces, unwrapped(code[done:])])
 
 
 _MARKERS = {
@@ -133,9 +133,8 @@ def _string(
     if literal.count(quote) % 2:
         raise _refusal(used.text, "stands in a string that is never closed")
     text = literal[1:-1].replace(quote * 2, quote)
-    filled = PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), text)
     line_start = code.rfind("\n", max(span.start - _LOOK_BACK, 0), span.start) + 1
-    return _text(code, line_start, span.start, span.end, filled)
+    return _text(code, line_start, span.start, span.end, filled(text, values))
 
 
 def _text(code: str, earliest: int, start: int, end: int, value: str) -> Argument:

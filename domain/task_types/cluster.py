@@ -10,8 +10,9 @@ from pydantic import Field
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import on_mismatch
 from domain.parameters.code import Filling
+from domain.parameters.mistakes import code_problems
 from domain.task_types.base import Context, Engines, Table, Tables, TaskType
-from domain.task_types.filling import as_declared, in_a_name, unfilled
+from domain.task_types.filling import as_declared, in_a_name, never_filled, unfilled
 from domain.task_types.lists import OneOrMore
 
 Word = Annotated[
@@ -42,6 +43,10 @@ class Launched(TaskType):
     def problems(self, context: Context) -> Iterator[Problem]:
         yield from unfilled([self.jar], context, "jar")
         yield from unfilled(self.args, context, "args")
+        for value in self.conf.values():  # the launcher fills some of its own, such as ${env:HOME}
+            yield from (Problem(p, ("conf",)) for p in code_problems(value, "text", context.names))
+        yield from never_filled([self.main_class], "main_class")
+        yield from never_filled([self.launcher], "launcher")
 
     def tables(self, context: Context) -> Tables:
         reads, writes = (
@@ -77,6 +82,7 @@ class Spark(Launched):
 
     def problems(self, context: Context) -> Iterator[Problem]:
         yield from super().problems(context)
+        yield from unfilled([self.master], context, "master")
         if self.main_class and not self.jar:
             yield Problem("Say which jar has that class.", ("jar",))
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import did_you_mean
-from domain.parameters.code import code_problems
-from domain.parameters.dates import date_expression
+from domain.parameters.misspellings import looks_like_date
+from domain.parameters.mistakes import code_problems, environment_problems
 from domain.parameters.placeholders import NAME, PLACEHOLDER
 from domain.task_types.base import Context
 
@@ -39,12 +39,28 @@ def unfilled(
     """A setting has no variables of its own, so a placeholder that nothing fills is a mistake."""
     known = {*context.names, *(context.secrets if secrets else ())}
     for text in filter(None, texts):
-        if dates := code_problems(text, "text", known):
-            yield Problem(dates[0], where)
-        elif name := next((n for n in PLACEHOLDER.findall(text) if _is_unknown(n, known)), None):
+        nested = [] if secrets else environment_problems(text, "text", context.params, ())
+        if name := next((n for n in PLACEHOLDER.findall(text) if _is_unknown(n, known)), None):
             hint = did_you_mean(name, known) or " Declare it in params or inputs."
             yield Problem(f"There is no parameter for ${{{name}}}.{hint}", where)
+        elif mistakes := code_problems(text, "text", known) or nested:
+            yield Problem(mistakes[0], where)
+
+
+def unfilled_in_sql(
+    queries: Iterable[str | None], source: str | None, context: Context, *where: str | int
+) -> Iterator[Problem]:
+    language = f"sql/{context.engines.get(source or '', '')}"
+    for query in filter(None, queries):
+        yield from (Problem(each, where) for each in code_problems(query, language, context.names))
+
+
+def never_filled(texts: Iterable[str | None], *where: str | int) -> Iterator[Problem]:
+    """For settings that are used as they are written."""
+    for text in filter(None, texts):
+        if found := re.search(rf"{PLACEHOLDER.pattern}|\{{\{{[^{{}}]+\}}\}}", text):
+            yield Problem(f"Nothing fills {found[0]} here. Write the value itself.", where)
 
 
 def _is_unknown(text: str, known: set[str]) -> bool:
-    return bool(NAME.fullmatch(text)) and text not in known and not date_expression(text)
+    return bool(NAME.fullmatch(text)) and text not in known and not looks_like_date(text)

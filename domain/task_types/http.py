@@ -13,7 +13,7 @@ from domain.parameters.code import Filling
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.parameters.values import ParamName
 from domain.task_types.base import Context, TaskType
-from domain.task_types.filling import unfilled
+from domain.task_types.filling import never_filled, unfilled
 from domain.task_types.lists import OneOrMore
 
 
@@ -88,7 +88,11 @@ class Http(TaskType):
             texts: list[str] = []
             with_texts(value, texts.append)
             yield from unfilled(texts, context, key, secrets=True)
+        yield from never_filled(self.outputs.values(), "outputs")
+        yield from never_filled(self.form, "form")
         if self.poll:
+            expressions = [self.poll.until, self.poll.fail_if, *self.poll.outputs.values()]
+            yield from never_filled(expressions, "poll")
             later = context._replace(names={*context.names, *self.outputs})
             yield from unfilled([self.poll.url], later, "poll", secrets=True)
             if self.poll.every < timedelta(milliseconds=10):
@@ -103,13 +107,13 @@ class Http(TaskType):
             filling.moment,
         )
         settings: dict[str, Any] = self.model_dump(mode="json") | with_texts(
-            self._templates(), own.text
+            self._templates(), own.pasted
         )
         if self.json_:  # here the task's own values need escaping too
-            settings["json"] = own._replace(values={}).text(self.json_)
+            settings["json"] = own._replace(values={}).pasted(self.json_)
         if self.poll and self.poll.url:
             declared = {name: own.values[name] for name in own.values.keys() - self.outputs.keys()}
-            settings["poll"]["url"] = own._replace(values=declared).text(self.poll.url)
+            settings["poll"]["url"] = own._replace(values=declared).pasted(self.poll.url)
         return settings
 
     def _templates(self) -> dict[str, Any]:

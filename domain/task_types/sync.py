@@ -14,7 +14,14 @@ from domain.sql.binding import arguments
 from domain.sql.syntax import syntax_of
 from domain.task_types.base import Context, Table, Tables, TaskType
 from domain.task_types.columns import checked_type
-from domain.task_types.filling import as_declared, in_a_name, in_a_path, unfilled
+from domain.task_types.filling import (
+    as_declared,
+    in_a_name,
+    in_a_path,
+    never_filled,
+    unfilled,
+    unfilled_in_sql,
+)
 from domain.task_types.lists import OneOrMore
 
 Format = Literal["csv", "jsonl", "parquet", "plain"]
@@ -154,6 +161,17 @@ class Sync(TaskType):
         yield from unfilled([origin.file, origin.table, *origin.tables], context, "from")
         yield from unfilled([to.file, to.table, to.schema_], context, "to")
         yield from unfilled(self.partition.values(), context, "partition")
+        yield from unfilled_in_sql([origin.query], origin.source, context, "from")
+        formats = [origin.encoding, origin.date_format, origin.timestamp_format]
+        yield from never_filled(formats, "from")
+        for key, names in (
+            ("cursor", [self.cursor]),
+            ("key", self.key),
+            ("columns", [*self.columns, *self.columns.values()]),
+            ("types", [*self.types]),
+            ("timezone", [self.timezone]),
+        ):
+            yield from never_filled(names, key)
         engine = context.engines.get(to.source or "")
         targets = [target for _, target in self.pairs()]
         is_plain = "plain" in (origin.format, to.format)

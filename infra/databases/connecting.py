@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from domain.kernel.errors import Invalid
 from domain.kernel.redaction import redacted
-from domain.sql.binding import arguments, bind
+from domain.sql.binding import Bound, arguments, bind
 from domain.sql.syntax import Syntax, engine_of, syntax_of
 from infra.databases.drivers import DRIVERS, Driver, Pasting, Postgres, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
@@ -36,12 +36,13 @@ class Database(NamedTuple):
         try:
             if isinstance(self.driver, Pasting):
                 found = list(arguments(sql, self.syntax, values))
-                sql, values = self.driver.with_literals(connection, sql, found), {}
-            bound, given = bind(sql, self.syntax, values, connection.dialect.paramstyle)
+                bound, given = Bound(self.driver.with_literals(connection, sql, found), ())
+            else:
+                bound, given = bind(sql, self.syntax, values, connection.dialect.paramstyle)
         except Invalid as refusal:
             raise Failed(refusal.problems[0].message) from None
         if not given:
-            return connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
+            return connection.exec_driver_sql(bound, execution_options={"no_parameters": True})
         if "\\" in sql and self.driver.reads_backslashes_otherwise(connection):
             raise Failed(
                 "This session reads backslashes in strings in a way of its own, so a statement "

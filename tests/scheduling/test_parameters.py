@@ -1,5 +1,7 @@
 """Which value a task sees, and that values from outside stay data."""
 
+import pytest
+
 from commands.instances import operating
 from tests.support.client import shell
 from tests.support.scheduling import backfill, daily
@@ -79,3 +81,31 @@ def test_submit_refuses_an_input_or_a_key_that_would_be_run_as_code(api):
     refusal = api.apply("w", tasks, expect=422)
 
     assert [each["task"] for each in refusal["errors"]] == ["w.b", "w.c"]
+
+
+@pytest.mark.parametrize(
+    ("task", "says"),
+    [
+        (shell("echo $[yyyyMMdd-1]"), "Write ${yyyyMMdd-1d}"),
+        (shell("echo ${d}", params={"d": "{{ ds }}"}), "Write ${yyyy-MM-dd}"),
+        ({"type": "python", "code": "print('${dya}')"}, "Did you mean ${day}?"),
+        ({"type": "http", "url": "http://localhost/${system.biz.date}"}, "Write ${bizdate}"),
+        (shell("true", interpreter="${day}"), "Nothing fills ${day} here"),
+        (shell("true", interpreter="bash -x"), "no arguments"),
+        (shell("#!${day}\ntrue"), "Nothing fills ${day} here"),
+        ({"type": "mapreduce", "jar": "a.jar", "main_class": "${day}"}, "Nothing fills"),
+        ({"type": "spark", "code": "1", "conf": {"a": "${dya}"}}, "Did you mean ${day}?"),
+        (
+            {
+                "type": "sync",
+                "from": {"file": "a.csv"},
+                "to": {"file": "b.csv"},
+                "timezone": "${day}",
+            },
+            "Nothing fills",
+        ),
+    ],
+)
+def test_submit_refuses_a_placeholder_that_nothing_fills(api, task, says):
+    refusal = api.apply("w", {"a": task}, params={"day": "1"}, expect=422)
+    assert says in refusal["detail"]

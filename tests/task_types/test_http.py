@@ -53,6 +53,12 @@ def http(url, **settings):
     return {"type": "http", "url": url, "secrets": "token", **settings}
 
 
+def test_a_literal_is_sent_as_it_is_written(project, app):
+    task = http(app.url, headers={"X-Note": "${literal:${token}}"}, json='["${literal:${x}}"]')
+    outputs(project, task, {"x": "1"})
+    assert (app.calls[0].headers["X-Note"], app.calls[0].body) == ("${token}", '["${x}"]')
+
+
 def test_outside_values_stay_data_in_the_url_the_headers_and_the_body(project, app):
     url, headers = app.url + "/jobs/${x}?q=${x}", {"X-Note": "${x}", "X-Key": "${token}"}
     task = http(url, headers=headers, json='{"note": ["<${x}>", ${x}], "n": ${n}}')

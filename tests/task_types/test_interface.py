@@ -4,6 +4,7 @@ import pytest
 from domain.task_types import registry
 from domain.tasks.definition import TaskDefinition
 from tests.support.client import shell
+from tests.task_types.running import outputs
 
 
 @pytest.fixture
@@ -106,6 +107,13 @@ def test_the_schema_describes_each_types_keys(api):
     assert not is_valid(type="sql", interpreter="python3")
     assert not is_valid(type="sql", autocommit=[])
     assert not is_valid(type="probe")
+
+
+def test_sql_keeps_a_literal_with_or_without_a_bound_value(warehouse_on):
+    warehouse = warehouse_on("sqlite")
+    for rest in ("'", "' || :x || '${x}'"):
+        task = warehouse.task("select '${literal:${x}}" + rest + " as a")
+        assert outputs(warehouse.api, task, {"x": ""}) == {"a": "${x}"}
 
 
 def test_sql_passes_its_outputs_on(warehouse_on):

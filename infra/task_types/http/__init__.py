@@ -8,10 +8,10 @@ import httpx
 import jmespath
 
 from domain.kernel.redaction import redacted
-from domain.parameters.placeholders import PLACEHOLDER
+from domain.parameters.placeholders import PLACEHOLDER, filled
 from domain.task_types.http import Http, Poll
 from infra.databases.values import from_json, text_of
-from infra.task_types.http.requests import body_of, filled, headers_of, url_of
+from infra.task_types.http.requests import body_of, headers_of, url_of
 from infra.worker.running import Failed, RunningTask
 
 LONGEST_ANSWER = 8 * 2**20

@@ -2,24 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from html import escape
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from domain.parameters.placeholders import PLACEHOLDER
+from domain.parameters.placeholders import PLACEHOLDER, filled
 from domain.task_types.http import Http, with_texts
 from infra.worker.running import Failed
 
 _BEFORE_THE_PATH = re.compile(r"([a-z]+://)?[^/?#]*", re.I)
 _JSON_PART = re.compile(rf'"(?:[^"\\]++|\\.)*+"|{PLACEHOLDER.pattern}')
 _JSON_SCALAR = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false|null")
-
-
-def filled(text: str, values: Mapping[str, str], encode: Callable[[str], str] = str) -> str:
-    return PLACEHOLDER.sub(lambda it: encode(values[it[1]]) if it[1] in values else it[0], text)
 
 
 def url_of(template: str, values: Mapping[str, str], secrets: Collection[str]) -> httpx.URL:

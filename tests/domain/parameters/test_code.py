@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from domain.kernel.errors import Invalid
-from domain.parameters.code import code_problems, render, variables
-from tests.domain.parameters.support import MOMENT, REPEATED
+from domain.parameters.code import render, variables
+from domain.parameters.mistakes import code_problems, environment_problems, value_problems
+from tests.domain.parameters.support import MOMENT, REPEATED, run
 from tests.domain.schedules.support import seeded
 from tests.support.effort import calls_made_by
 
@@ -51,6 +52,96 @@ def test_refuses_a_date_that_nothing_would_fill(language, placeholder, says):
 )
 def test_accepts_what_is_known_assigned_or_no_date(script):
     assert code_problems(script, "shell", ["dd"]) == []
+
+
+@pytest.mark.parametrize("language", [*LANGUAGES, "sql/postgresql", "text"])
+@pytest.mark.parametrize(
+    ("written", "ours"),
+    [
+        ("$[yyyyMMdd-1]", "${yyyyMMdd-1d}"),
+        ("$[yyyy-mm-dd hh24:mi:ss-1/24]", "${yyyy-MM-dd HH:mm:ss-1H}"),
+        ("$[add_months(yyyyMMdd,-1)]", "a date expression"),
+        ("{{ ds }}", "${yyyy-MM-dd}"),
+        ("{{ds_nodash}}", "${yyyyMMdd}"),
+        ("{{ data_interval_start | ds }}", "a date expression"),
+        ("{{ macros.ds_add(ds, -7) }}", "a date expression"),
+        ("{{ params.day }}", "${day}"),
+        ("{{ day }}", "${day}"),
+        ("{{ var.value.bucket }}", "declare it in params"),
+        ("${system.biz.date}", "${bizdate}"),
+        ("${bdp.system.cyctime}", "${cyctime}"),
+        *((f"${{{typed}}}", "${day}") for typed in ("dya", "DAY", " day ", "days", "dy", "dau")),
+        ("${biz_date}", "${bizdate}"),
+        ("${bizdate-1}", "${yyyyMMdd-1d}"),
+    ],
+)
+def test_a_placeholder_that_nothing_fills_is_refused_with_ours(language, written, ours):
+    known = ["day", "bizdate"]
+    (problem,) = code_problems(f"f '{written}' '{written}'", language, known)
+    assert written in problem
+    assert ours in problem
+    assert code_problems(f"f '${{literal:{written}}}'", language, known) == []
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("shell", "docker ps --format '{{.Name}} {{json .}}' ${HOME} '${HOME}' $[x+1]"),
+        ("shell", "dd=1; days=2; echo $[dd+1] '${days}' \\$[yyyyMMdd] # {{ ds }}"),
+        ("shell", 'sed "s/{{day}}/${day}/" template; echo "${dya}"'),
+        ("python", 'days = 2; print(f"${amount} ${days} ${days:.2f}", "{{ name }}")'),
+        ("python", 'Template("${days} {{ ds }}").substitute(days=1, **{"ds": 2})'),
+        ("sql/postgresql", "select '{{1,2},{3,4}}', '$[0].day', '${HOME}', '${dog}' -- {{ ds }}"),
+    ],
+)
+def test_ordinary_text_is_no_placeholder(language, code):
+    assert code_problems(code, language, ["day", "home"]) == []
+
+
+def test_a_declared_value_is_checked_too():
+    params = {"a": "$[yyyyMMdd-1]", "b": "$bizdate", "c": "/${bizdat}", "d": "${HOME} ${a} ${HH}"}
+    problems = dict(value_problems(params))
+    assert problems.keys() == {"a", "b", "c"}
+    assert "${yyyyMMdd-1d}" in problems["a"]
+
+
+@pytest.mark.parametrize("name", ["KEY", "path"])
+def test_what_is_only_in_the_environment_is_refused_where_nothing_reads_that(name):
+    def is_refused(code, language):
+        declared = {"day": "1", "path": "/in/${day}"}
+        return bool(environment_problems(code % f"${{{name}}}", language, declared, ["KEY"]))
+
+    assert is_refused("print('%s')", "python")
+    assert is_refused("echo '%s'", "shell")
+    assert not is_refused("echo %s", "shell")
+    assert not is_refused("sh -c 'echo %s'", "shell")
+
+
+@pytest.mark.parametrize("text", ["${v}", "${yyyyMMdd}", "$[yyyyMMdd-1]", "{{ ds }}"])
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("shell", 'echo "%s" ${v}'),
+        ("shell", "echo '%s ${v}'"),
+        ("shell", "cat <<E\n%s ${v}\nE"),
+        ("shell", "cat <<'E'\n%s ${v}\nE"),
+        ("python", "print('%s ${v}')"),
+    ],
+)
+def test_a_literal_arrives_as_it_is_written(language, code, text):
+    code %= f"${{literal:{text}}}"
+    assert run(language, code, {"v": "1"}) == run(language, code, v="1") == f"{text} 1\n"
+
+
+def test_a_shebang_chooses_how_an_outside_value_is_read():
+    code = render("#!/usr/bin/env python3\nprint('${v}')", "shell", {"v": "1"}, ["v"], MOMENT)
+    assert "environ" in code
+    with pytest.raises(Invalid, match="Read it from the environment"):
+        render("#!/usr/bin/perl\nprint '${v}'", "shell", {"v": "1"}, ["v"], MOMENT)
+
+
+def test_a_script_from_a_windows_editor_runs():
+    assert run("shell", "\ufeffcat <<E\r\n${v}\r\nE\r\n\r\n", v="1") == "1\n"
 
 
 def test_pasting_cannot_exhaust_memory():

@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from domain.kernel.errors import Invalid
-from domain.parameters.code import outside_problems, render
+from domain.parameters.code import render
+from domain.parameters.mistakes import outside_problems
 from tests.domain.parameters.support import AWKWARD, MOMENT, run
 
 # Each prints <value>, and a newline.
