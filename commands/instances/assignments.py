@@ -21,6 +21,7 @@ from domain.resources.resource import content_digest
 from domain.runs.run import Run
 from domain.tasks.edges import split_input
 from domain.tasks.versions import Submission
+from domain.triggers.occurrence import Occurrence
 
 MOST_UPSTREAMS_IN_AN_EVENT = 250
 
@@ -58,6 +59,7 @@ def start(
     try:
         declared = declared_params(project, version)
         outside = _outside_values(work, instance, version, declared, payload)
+        _require_whole_payloads(work, occurrences, declared.keys() - outside.keys())
         given = built_ins(
             moment,
             task_name=instance.task,
@@ -95,9 +97,10 @@ def _outside_values(
     values |= {name: value for name, value in for_run.items() if takes(version, declared, name)}
     for name in inputs.keys() - values.keys():
         target, output = split_input(inputs[name])
-        outputs = _outputs_of(reader, instance, version, version.links.get(target))
-        if output in outputs:
-            values[name] = outputs[output]
+        if giver := _giver(reader, instance, version, version.links.get(target)):
+            giver.require_not_withheld(output)
+        if giver and output in giver.outputs:
+            values[name] = giver.outputs[output]
         elif name not in declared:
             raise Invalid(
                 f"The input {name} has no value: {target} gave no output {output!r} here. Have it "
@@ -108,15 +111,24 @@ def _outside_values(
     return values
 
 
+def _require_whole_payloads(reader: Reader, occurrences: Sequence[str], unset: set[str]) -> None:
+    """A task's outputs are the payload of what it emits, where a default could stand in too."""
+    for occurrence in reader.load_all(Occurrence, occurrences if unset else ()):
+        if occurrence.emitted_by:
+            emitter = reader.load(Instance, occurrence.emitted_by)
+            for name in sorted(unset):
+                emitter.require_not_withheld(name)
+
+
 def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
     """A value from outside sets only what the task has declared, or the date that it stands for."""
     return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
 
 
-def _outputs_of(
+def _giver(
     reader: Reader, instance: Instance, version: Submission, id: str | None
-) -> dict[str, str]:
-    """Those of that task's latest instance in the windows of the edges that name it."""
+) -> Instance | None:
+    """That task's latest instance in the windows of the edges that name it, if it succeeded."""
     needs = Needs(reader, instance)
     edges = [(edge, upstream) for edge, upstream in version.upstreams() if upstream == id]
     found = [need for edge in edges for need in needs.of_edge(*edge)]
@@ -125,7 +137,7 @@ def _outputs_of(
     latest = max(found, key=lambda need: need.tick or instance.scheduled_at, default=None)
     standing = latest.standing if latest else None
     succeeded = standing and standing.outcome == "succeeded"
-    return reader.load(Instance, standing.instance).outputs if standing and succeeded else {}
+    return reader.load(Instance, standing.instance) if standing and succeeded else None
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:

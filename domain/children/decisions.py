@@ -90,6 +90,7 @@ def setback(parent: Instance, children: Sequence[Instance]) -> Report:
 
 
 def output_of(child: Instance, name: str) -> str:
+    child.require_not_withheld(name)
     if name not in child.outputs:
         raise Invalid(f"{child.task} ({child.id}) gave no output {name!r} to pass on.")
     return child.outputs[name]
@@ -100,6 +101,8 @@ def collected(children: Iterable[Instance], names: Sequence[str]) -> dict[str, s
     found: dict[str, dict[str | None, str]] = {name: {} for name in names}
     size = 0
     for child in children:
+        for name in names:
+            child.require_not_withheld(name)
         for name in child.outputs.keys() & found.keys():
             found[name][child.key] = child.outputs[name]
             size += len(child.step) + len(child.outputs[name])

@@ -25,6 +25,7 @@ class Report(NamedTuple):
     log_hash: str | None = None
     log_size: int | None = None
     breaches: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
 
 
 def place(instance: Instance, wait: Wait | None) -> list[Event]:
@@ -56,6 +57,7 @@ def _ending(
         "attempt": report.attempt,
         "exit_code": report.exit_code,
         "outputs": report.outputs or {},
+        "withheld": report.withheld or None,
         "log_hash": report.log_hash,
         "log_size": report.log_size,
     }
@@ -107,7 +109,8 @@ def mark_succeeded(instance: Instance) -> list[Event]:
         return []
     if instance.state == "running":
         raise _refused(instance, "it cannot be marked", "Kill it first, or let it end.")
-    return [e.InstanceSucceeded(**instance.about, marked_by_hand=True, outputs=instance.outputs)]
+    left = {"outputs": instance.outputs, "withheld": instance.withheld}
+    return [e.InstanceSucceeded(**instance.about, **left, marked_by_hand=True)]
 
 
 def skip(instance: Instance, message: str) -> list[Event]:

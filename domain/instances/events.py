@@ -74,6 +74,8 @@ class AttemptEnded(InstanceEvent):
     """Absent if no attempt was running."""
     exit_code: int | None = None
     outputs: dict[str, str] = {}
+    withheld: tuple[str, ...] | None = None
+    """The columns of a last result that had several rows, and so gave no outputs."""
     log_hash: str | None = None
     log_size: int | None = None
 

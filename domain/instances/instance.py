@@ -10,6 +10,7 @@ from domain.instances import events as e
 from domain.instances.holds import Hold
 from domain.instances.waits import Wait
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index, instant_key
 from domain.projects.project import group_key
@@ -88,6 +89,7 @@ class Instance(InProject, stream="instance"):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     outputs: dict[str, str] = {}
+    withheld: tuple[str, ...] | None = None
     message: str | None = None
     parent: str | None = None
     descent: Descent | None = None
@@ -111,6 +113,14 @@ class Instance(InProject, stream="instance"):
             **vars(event),
         )
 
+    def require_not_withheld(self, output: str) -> None:
+        """Before going on without it, which would pass for an answer of no rows."""
+        if output in (self.withheld or ()):
+            raise Invalid(
+                f"{self.task} gave no output {output!r}, because its last result has several "
+                "rows. Add LIMIT 1 to that query, with an ORDER BY that picks the row."
+            )
+
     def evolve(self, fact: Fact) -> Self:
         match event := fact.event:
             case e.InstanceStarted():
@@ -121,11 +131,18 @@ class Instance(InProject, stream="instance"):
                     started_at=fact.time,
                     ended_at=None,
                     outputs={},
+                    withheld=None,
                     message=None,
                 )
             case e.InstanceSucceeded():
                 message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
-                return self._ended("succeeded", fact.time, outputs=event.outputs, message=message)
+                return self._ended(
+                    "succeeded",
+                    fact.time,
+                    outputs=event.outputs,
+                    withheld=event.withheld,
+                    message=message,
+                )
             case e.InstanceRerun():
                 had_succeeded, brood = self.state == "succeeded", self.brood
                 return self._with_version(event).replace(
@@ -148,7 +165,11 @@ class Instance(InProject, stream="instance"):
                 )
             case e.InstanceFailed():
                 return self._ended(
-                    "failed", fact.time, outputs=event.outputs, message=event.message
+                    "failed",
+                    fact.time,
+                    outputs=event.outputs,
+                    withheld=event.withheld,
+                    message=event.message,
                 )
             case e.QualityBreached():
                 return self

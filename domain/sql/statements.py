@@ -22,6 +22,7 @@ _COMPOUND = re.compile(
 _BLOCK = re.compile(r"\s*+(?:\w+\s*:\s*)?begin\b(?!\s*(?:;|$|transaction\b|work\b))", re.I)
 _DELIMITER = re.compile(r"\s*+delimiter[ \t]+(\S+)[ \t\r]*$", re.I | re.M)
 _EXECUTED_COMMENTS = ("/*!", "/*M!")  # MySQL's dumps are full of them
+_COMMAND = re.compile(r"(set|add|create|alter|drop|insert|update|delete|merge)\b")
 _SHOWN_LENGTH = 100
 
 
@@ -37,6 +38,11 @@ class Statement(NamedTuple):
     @property
     def place(self) -> str:
         return f"Statement {self.number} (line {self.line})"
+
+    @property
+    def is_a_command(self) -> bool:
+        """On an engine without RETURNING, any rows that answer it only say how it went."""
+        return bool(_COMMAND.match(self.words))
 
     @property
     def opening(self) -> str:

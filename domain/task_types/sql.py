@@ -15,7 +15,7 @@ MOST_PROBLEMS = 20
 
 
 class Sql(TaskType):
-    """Statements on a data source. Its outputs are the first row of its last result."""
+    """Statements on a data source. A last result of exactly one row gives its outputs."""
 
     name = "sql"
     runner = "infra.task_types.sql"

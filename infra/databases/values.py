@@ -7,10 +7,36 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import east_asian_width
 
+from infra.worker.outputs import is_name
+from infra.worker.running import RunningTask
+
 MOST_COLUMNS = 100
 _WIDEST_CELL = 80
 _MOST_ZEROS = 1000
 _VISIBLE = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+
+
+def give_outputs(
+    task: RunningTask, columns: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    """From the first rows of a script's last result. Outputs go into the ledger for good, so a row
+    that only happens to come first is none.
+    """
+    if not rows:
+        print("The last result has no rows, so there are no outputs.")
+    elif len(rows) > 1:
+        print("The last result has several rows, so there are no outputs. For some, add LIMIT 1.")
+        task.withhold(filter(is_name, columns))
+    else:
+        outputs = {}
+        for name, value in zip(columns, rows[0], strict=True):
+            if not is_name(name):
+                print(f"The column {name} is no output. To make it one, name it with AS.")
+            elif value is None:
+                print(f"The column {name} is NULL, so it is no output.")
+            else:
+                outputs[name] = text_of(value)
+        task.set_outputs(outputs)
 
 
 def text_of(value: object) -> str:

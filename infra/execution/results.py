@@ -30,6 +30,7 @@ def report_of(attempt: int, result: Result, log_hash: str | None, log_size: int 
         log_hash=log_hash,
         log_size=log_size,
         breaches=tuple(result.breaches),
+        withheld=tuple(result.withheld),
     )
 
 

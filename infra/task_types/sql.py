@@ -10,8 +10,7 @@ from domain.sql.statements import Statement, statements
 from domain.sql.syntax import engine_of, syntax_of
 from infra.databases.connecting import Database, connect, failure, warm_up
 from infra.databases.functions import register
-from infra.databases.values import table, text_of
-from infra.worker.outputs import is_name
+from infra.databases.values import give_outputs, table
 from infra.worker.running import Failed, RunningTask
 
 __all__ = ["run", "warm_up"]
@@ -19,7 +18,6 @@ __all__ = ["run", "warm_up"]
 PREVIEW_ROWS = 100
 
 _COPY_BY_CLIENT = re.compile(r"copy\b.*\b(from stdin|to stdout)\b", re.S)
-_ANSWERS_WITH_ITS_STATUS = re.compile(r"(set|add|create|alter|drop|insert|update|delete|merge)\b")
 
 
 class Rows(NamedTuple):
@@ -43,7 +41,8 @@ def run(task: RunningTask) -> None:
         last: Rows | None = None
         for statement in script:
             last = _execute(task, database, statement) or last
-        task.set_outputs(_outputs(last) if last and last.first else {})
+        if last:
+            give_outputs(task, last.columns, last.first)
         try:
             database.connection.commit()
         except Exception as error:  # a deferred constraint, or a conflict
@@ -94,9 +93,7 @@ def _is_a_status(database: Database, statement: Statement, rows: Rows, cursor: o
     """These engines answer every statement with rows, such as the number that it changed."""
     if database.engine == "trino":
         return getattr(cursor, "update_type", None) is not None
-    if database.engine in ("spark", "hive", "impala") and _ANSWERS_WITH_ITS_STATUS.match(
-        statement.words
-    ):
+    if database.engine in ("spark", "hive", "impala") and statement.is_a_command:
         return True
     names = {"duckdb": (["Count"], ["Success"]), "spark": (["Result"],), "hive": (["Result"],)}
     is_named = any(name.lower() in statement.words.split()[-1:] for name in rows.columns[:1])
@@ -110,15 +107,3 @@ def _summary(count: int, rows: Rows | None, shown: bool) -> str:
     if rows and shown and count > len(rows.first):
         return f"The first {len(rows.first)} of {count:,} rows"
     return f"{count:,} row{'s' * (count != 1)}"
-
-
-def _outputs(rows: Rows) -> dict[str, str]:
-    outputs = {}
-    for name, value in zip(rows.columns, rows.first[0], strict=True):
-        if not is_name(name):
-            print(f"The column {name} is no output. To make it one, name it with AS.")
-        elif value is None:
-            print(f"The column {name} is NULL, so it is no output.")
-        else:
-            outputs[name] = text_of(value)
-    return outputs

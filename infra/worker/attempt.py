@@ -170,14 +170,15 @@ class Attempt:
             code = 128 - code
         elif code:
             message = f"The task exited with status {code}."
+        withheld: list[str] = []
         try:
             outputs = read_outputs(self._scratch.output_file, self.job.secrets)
             if self._outcome_file:
-                given, why = read_outcome(self._outcome_file, self.job.secrets)
+                given, why, withheld = read_outcome(self._outcome_file, self.job.secrets)
                 outputs, message = outputs | given, why or message
         except BadOutputs as problem:
             return Result("exited", code, {}, message or str(problem))
-        return Result("exited", code, outputs, message)
+        return Result("exited", code, outputs, message, withheld=withheld)
 
     def _explain(self, error: OSError | ValueError) -> str:
         if not isinstance(error, OSError):

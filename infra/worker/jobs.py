@@ -34,6 +34,7 @@ class Result:
     outputs: dict[str, str]
     message: str | None  # why it did not succeed
     breaches: list[str] = field(default_factory=list)  # of quality rules that only alert
+    withheld: list[str] = field(default_factory=list)  # the columns of a result of several rows
 
     @property
     def succeeded(self) -> bool:

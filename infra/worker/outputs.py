@@ -43,14 +43,18 @@ def read_outputs(path: str, secrets: Mapping[str, str]) -> dict[str, str]:
     return dict(_parse(text))
 
 
-def read_outcome(path: str, secrets: Mapping[str, str]) -> tuple[dict[str, str], str | None]:
-    """The outputs of a type written in Python, and why it failed."""
+def read_outcome(
+    path: str, secrets: Mapping[str, str]
+) -> tuple[dict[str, str], str | None, list[str]]:
+    """The outputs of a type written in Python, why it failed, and the outputs that it withheld."""
     try:
-        outputs, message = json.loads(_read(path, _MAX_OUTCOME_BYTES) or b"[{}, null]")
+        outcome = _read(path, _MAX_OUTCOME_BYTES) or b"[{}, null, []]"
+        outputs, message, withheld = json.loads(outcome)
         if message is not None:
             message = Masker(secrets.values()).mask_text(message)
             message = message.replace("\0", "")[:MAX_MESSAGE_LENGTH]
-        return checked_outputs(outputs, secrets), message
+        names = checked_outputs(dict.fromkeys(withheld, ""), secrets)
+        return checked_outputs(outputs, secrets), message, list(names)
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         raise BadOutputs("The task left an outcome that cannot be read.") from None
 

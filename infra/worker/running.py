@@ -7,7 +7,7 @@ prints is the log. It succeeds by returning, and fails by raising.
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
@@ -37,6 +37,7 @@ class RunningTask:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.outputs: dict[str, str] = {}
+        self.withheld: list[str] = []
         self._masker = Masker(job.secrets.values())
         self._cancels: list[Callable[[], object]] = []
         self._canceller: threading.Thread | None = None
@@ -57,6 +58,10 @@ class RunningTask:
             self.outputs = checked_outputs(self.outputs | dict(outputs), self.job.secrets)
         except BadOutputs as problem:
             raise Failed(str(problem)) from None
+
+    def withhold(self, names: Iterable[str]) -> None:
+        """Outputs that have several values, and so none. No default may stand in for them."""
+        self.withheld = list(dict.fromkeys(names))
 
     def masked(self, text: str) -> str:
         """For text that is about to be cut or escaped, after which no secret is recognised."""

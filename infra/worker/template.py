@@ -94,7 +94,7 @@ def _attempt(module: str, mark: int, order: int, log: int) -> int:
     message = _run(module, task)
     if message is not None:
         message = task.masked(message)[:MAX_MESSAGE_LENGTH]
-    Path(outcome_file).write_text(json.dumps([task.outputs, message]))
+    Path(outcome_file).write_text(json.dumps([task.outputs, message, task.withheld]))
     return int(message is not None)
 
 
