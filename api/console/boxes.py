@@ -9,6 +9,7 @@ from api.console.wording import address, took, words
 
 
 class Box(NamedTuple):
+    id: str
     task: str
     classes: str
     place: str
@@ -37,6 +38,7 @@ def boxes_of(
         origin = workflow if is_outside or not within else ""
         notes = (origin, node.get("type"), words(state), lasted, node.get("note"))
         yield Box(
+            node.get("id", ""),
             task,
             f"is-{state or 'plain'}{' outside' * is_outside}{' current' * (task == current)}",
             f"{x:g} {y:g}",

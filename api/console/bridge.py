@@ -12,7 +12,7 @@ from api.http.guard import SIGNED_IN
 from api.http.routing import API_ROOT
 from domain.access.actors import Actor
 
-_PASSED_ON = (b"host", b"if-match", b"idempotency-key")
+_PASSED_ON = (b"host", b"if-match", b"if-none-match", b"idempotency-key")
 _ADDED = [(name.lower().encode(), value.encode()) for name, value in HEADERS.items()]
 
 

@@ -52,7 +52,9 @@ def csrf_token(cookie: str) -> str:
 def require_csrf_token(request: Request, cookie: str) -> None:
     sent = request.headers.get("x-csrf-token", "")
     if not hmac.compare_digest(sent.encode(), csrf_token(cookie).encode()):
-        raise Forbidden("This page is from an earlier sign-in. Reload it, and try again.")
+        raise Forbidden(
+            "This page is from an earlier sign-in. Reload it, and try again.", earlier_sign_in=True
+        )
 
 
 def _host(request: Request) -> str:

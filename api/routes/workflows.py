@@ -1,7 +1,7 @@
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from api.http import finding
 from api.http.answers import shown
@@ -14,7 +14,7 @@ from commands.instances import freezing
 from commands.tasks.lookup import workflow_named
 from commands.work import Work
 from commands.workflows import applying, editing, submitting
-from domain.kernel.names import Name, Prose
+from domain.kernel.names import Name, Prose, checked_name, is_id
 from domain.parameters.values import Params
 from domain.schedules.definition import Schedule
 from domain.workflows.definition import MAX_TASKS, Owners, WorkflowDefinition, WorkflowFile
@@ -26,6 +26,7 @@ routes = Routes("Workflows", PROJECT)
 schema_routes = Routes("Workflows")
 
 ONE = "/workflows/{workflow}"
+NameOrId = Annotated[str, AfterValidator(lambda text: text if is_id(text) else checked_name(text))]
 TaskNames = Annotated[tuple[str, ...], Field(max_length=MAX_TASKS)]
 
 
@@ -131,7 +132,7 @@ def export_workflow(query: Query, workflow: str) -> dict[str, Any]:
 def save_workflow(
     work: Work,
     project: str,
-    workflow: Name,
+    workflow: NameOrId,
     body: SaveWorkflow = SaveWorkflow(),
     base: IfMatch = None,
 ) -> Workflow:

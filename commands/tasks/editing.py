@@ -3,8 +3,16 @@ from collections.abc import Sequence
 from commands.access.authorization import authorize, project_of, require_member, user_may
 from commands.releases.production import alters_production
 from commands.tasks.comparing import state_at
-from commands.tasks.lookup import find_task, for_each, links_of, listed, open_task, workflow_named
-from commands.work import Work, policy
+from commands.tasks.lookup import (
+    find_task,
+    find_workflow,
+    for_each,
+    links_of,
+    listed,
+    open_task,
+    workflow_named,
+)
+from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.access.users import User, UserDisabled, UserRolesChanged
 from domain.kernel.aggregates import Change
@@ -25,25 +33,31 @@ from domain.workflows.workflow import Workflow
 def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: str | None) -> Task:
     """Create a task, or save over the version `base`."""
     project = authorize(work, project_name, Permission.EDIT)
-    task = find_task(work, project.name, reference)
-    if task is None:
-        address = checked_address(project.name, reference, "task")
-        workflow = (
-            workflow_named(work, project.name, address.workflow) if address.workflow else None
-        )
-        name = address._replace(workflow=workflow.name if workflow else None).local
-        task = find_task(work, project.name, name)  # it may be written another way
-    if task:
+    if task := existing(work, project.name, reference):
         decisions.require_editable(task, work.actor.name)
         decisions.require_base(task, base)
     elif base not in (None, decisions.ANY_VERSION):
         raise Stale(f"{reference} no longer exists. Leave out If-Match to create it again.")
     else:
+        address = checked_address(project.name, reference, "task")
+        workflow = (
+            workflow_named(work, project.name, address.workflow) if address.workflow else None
+        )
         [task] = create_all(work, project, workflow, [address.name])
     _save_from(work, task, entry.definition, base or decisions.ANY_VERSION)
     if entry.owner:
         change_owners(work, [task], entry.owner)
     return task
+
+
+def existing(reader: Reader, project: str, reference: str) -> Task | None:
+    """The task that a save to `reference` would replace. Its workflow may be written as an id."""
+    if task := find_task(reader, project, reference):
+        return task
+    address = Address.parse(reference)
+    is_here = address.project in (None, project)
+    workflow = address.workflow and is_here and find_workflow(reader, project, address.workflow)
+    return find_task(reader, project, f"{workflow.name}.{address.name}") if workflow else None
 
 
 def create_all(

@@ -18,7 +18,8 @@ from commands.tasks.withdrawing import withdraw_all
 from commands.work import Reader, Work, policy
 from domain.access.actors import Permission
 from domain.kernel.aggregates import Change
-from domain.kernel.errors import BaseVersionRequired, Conflict, Stale
+from domain.kernel.errors import BaseVersionRequired, Conflict, NotFound, Stale
+from domain.kernel.names import is_id
 from domain.projects.project import Project
 from domain.schedules.definition import Schedule
 from domain.tasks.decisions import ANY_VERSION
@@ -38,6 +39,8 @@ def put(
     if (workflow := find_workflow(work, project.name, name)) is None:
         if base not in (None, ANY_VERSION):
             raise Stale(f"{name} no longer exists. Leave out If-Match to create it again.")
+        if is_id(name):
+            raise NotFound(f"There is no workflow {name} in {project.name}.")
         return create(work, project, name, definition, has_schedule=definition.schedule is not None)
     if base is None:
         raise BaseVersionRequired(

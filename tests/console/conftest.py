@@ -22,15 +22,21 @@ def chromium():
 @pytest.fixture
 def visit(chromium, cleanup):
     """Opens a page of a client's project, signed in. Any error in the browser fails the test,
-    apart from its notes of the refusals that the test announces.
+    apart from its notes of the refusals that the test announces. With `refusals=None`, any
+    request may fail.
     """
     errors, expected = [], []
 
     def open_as(client, path="", refusals=()):
-        expected.extend(refusals)
+        def note_error(note):
+            is_excused = refusals is None and note.text.startswith("Failed to load resource")
+            if note.type == "error" and not is_excused:
+                errors.append(note.text)
+
+        expected.extend(refusals or ())
         origin = str(client.http.base_url)
         page = cleanup.enter_context(chromium.new_context(base_url=origin)).new_page()
-        page.on("console", lambda note: note.type == "error" and errors.append(note.text))
+        page.on("console", note_error)
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.goto(f"{link_for(client)}&next=/p/{client.project}{path}")
         return page

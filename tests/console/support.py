@@ -1,6 +1,10 @@
 import re
+from contextlib import contextmanager
 
 import httpx
+from playwright.sync_api import expect
+
+from tests.support.clock import eventually
 
 
 def link_for(client):
@@ -37,6 +41,22 @@ def confirm(page, action, **fields):
         dialog.get_by_label(label).fill(text)
     press(dialog, action)
     return dialog
+
+
+def toasted(page, text):
+    """Wait for this notice, and clear it away so that the next is told from it."""
+    expect(page.locator("#toasts")).to_contain_text(text)
+    page.locator("#toasts").evaluate("toasts => toasts.replaceChildren()")
+
+
+@contextmanager
+def held(page, method):
+    """The page's next command does not leave until the block ends. Gives a wait for it."""
+    routes = []
+    page.route("**/console/api/projects/**", lambda route: routes.append(route), times=1)
+    yield lambda: eventually(lambda: page.title() and routes)
+    assert routes[0].request.headers["x-method"] == method
+    routes[0].continue_()
 
 
 def node(page, task):

@@ -2,19 +2,21 @@
 //   command    the method and address; {name} in it takes that field out of the body
 //   body       JSON that is always sent
 //   selection  the key under which the selected rows or nodes are sent
-//   etag       the version that a save starts from
+//   etag       the version that the form shows. The command is refused if there is a later one
 //   then       where to go afterwards; {id} in it is from the answer. Default: refresh this page.
+// A PUT with no etag only creates.
 // A button's data-show names a function of previews.js, which shows the answer in the form.
 // data-preview does the same with a dry run.
-import { alert, bodyOf, clearProblems, placeProblems } from "./fields.js";
+import { alert, bodyOf, clearProblems, placeProblems, typedIn } from "./fields.js";
 import { refresh } from "./live.js";
-import { call, on, toast } from "./page.js";
+import { on, toast } from "./page.js";
 import * as previews from "./previews.js";
+import { call, command } from "./requests.js";
 import { picked, unpickAll } from "./selection.js";
 
 const filled = (template, value) => template.replace(/{(\w+)}/g, (_, key) => encodeURIComponent(value(key)));
 
-function send(form, isDryRun) {
+function send(form, through, isDryRun) {
   const body = bodyOf(form);
   if (form.dataset.selection) body[form.dataset.selection] = picked();
   const [method, template] = form.dataset.command.split(" ");
@@ -23,7 +25,9 @@ function send(form, isDryRun) {
     delete body[key];
     return value;
   });
-  return call(method, url + (isDryRun ? "?dry_run=true" : ""), body, form.dataset.etag);
+  const { etag } = form.dataset;
+  const headers = etag ? { "If-Match": etag } : method === "PUT" ? { "If-None-Match": "*" } : {};
+  return through(method, url + (isDryRun ? "?dry_run=true" : ""), { body, headers });
 }
 
 export function outcomeOf(answer, done) {
@@ -40,8 +44,10 @@ export async function attempt(form, act) {
   try {
     await act();
   } catch (error) {
+    // A dialog that was out of date shows what it would act on now.
+    if (error.problem?.status === 412 && form.closest("dialog")) await refresh({ underDialog: true });
     const [homeless, output] = [placeProblems(form, error), form.querySelector("output")];
-    if (output) output.append(...homeless.map(alert));
+    if (output && form.checkVisibility()) output.append(...homeless.map(alert));
     else toast(error.message, "failed");
     form.dispatchEvent(new CustomEvent("refused", { detail: error.problem, bubbles: true }));
   } finally {
@@ -53,22 +59,47 @@ on("submit", "form[data-command]", (form, event) => {
   event.preventDefault();
   const { preview, show = preview } = event.submitter?.dataset ?? {};
   attempt(form, async () => {
-    const answer = await send(form, preview);
+    const sent = JSON.stringify(typedIn(form));
+    const answer = await send(form, show ? call : command, preview);
     if (show) return form.querySelector("output").append(...previews[show](answer, form));
-    form.dispatchEvent(new CustomEvent("answered", { detail: answer, bubbles: true }));
+    const isAsSent = sent === JSON.stringify(typedIn(form));
+    form.dispatchEvent(new CustomEvent("answered", { detail: { answer, isAsSent }, bubbles: true }));
+    if (form.dataset.selection) unpickAll();
+    form.closest("dialog")?.close();
+    // Emptied, it cannot be sent again while the next page loads.
+    if (form.closest("dialog") || form.dataset.then) form.reset();
     if (form.dataset.then) {
       if (answer.notes?.length || answer.release) sessionStorage.toast = outcomeOf(answer);
       return location.assign(filled(form.dataset.then, (key) => answer[key]));
     }
-    if (form.dataset.etag) form.dataset.etag = answer.etag;
-    if (form.dataset.selection) unpickAll();
-    form.closest("dialog")?.close();
-    if (form.closest("dialog")) form.reset();
-    form.closest(".menu")?.removeAttribute("open");
+    const outcome = outcomeOf(answer, form.dataset.done);
     await refresh();
-    toast(outcomeOf(answer, form.dataset.done));
+    toast(outcome);
   });
 });
+
+// A preview is of the fields as they were.
+on("input", "form:has([data-preview])", (form) => form.querySelector("output:not(:has(.error))")?.replaceChildren());
+
+// By the second half of a double click, another row's button may be under the pointer.
+const DOUBLE_CLICK = { milliseconds: 500, pixels: 5 };
+let pressed;
+
+function ignoreSecondClick(target, event) {
+  if (!event.detail) return; // by keyboard
+  const button = target.closest("form[data-command] button, [data-opens]");
+  const isNear = pressed && Math.hypot(event.x - pressed.x, event.y - pressed.y) < DOUBLE_CLICK.pixels;
+  const hasSlid = isNear && button && button !== pressed.button && event.timeStamp - pressed.at < DOUBLE_CLICK.milliseconds;
+  if (hasSlid || (isNear && event.detail > 1)) {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  } else {
+    pressed = button && { button, x: event.x, y: event.y, at: event.timeStamp };
+  }
+}
+
+on("click", "*", ignoreSecondClick, { capture: true });
+on("keydown", "button, input", (_, event) => event.repeat && event.key === "Enter" && event.preventDefault());
 
 if (sessionStorage.toast) toast(sessionStorage.toast);
 sessionStorage.removeItem("toast");

@@ -2,8 +2,9 @@
 import { drag } from "./canvas.js";
 import { outcomeOf } from "./commands.js";
 import { refresh } from "./live.js";
-import { call, on, page, toast } from "./page.js";
-import { showSelection } from "./selection.js";
+import { on, page, toast } from "./page.js";
+import { command } from "./requests.js";
+import { pick } from "./selection.js";
 
 function sketch(svg, className) {
   const world = svg.querySelector(".world");
@@ -15,10 +16,10 @@ function sketch(svg, className) {
 
 async function connect(upstream, downstream) {
   try {
-    const body = { operation: "dependencies", tasks: [downstream], add: [upstream] };
-    const answer = await call("POST", `${page.api}/batches`, body);
+    const body = { operation: "dependencies", tasks: [downstream.pick], add: [upstream] };
+    const answer = await command("POST", `${page.api}/batches`, { body });
     await refresh();
-    toast(outcomeOf(answer, `${downstream} now comes after ${upstream}.`));
+    toast(outcomeOf(answer, `${downstream.task} now comes after ${upstream}.`));
   } catch ({ message }) {
     toast(message, "failed");
   }
@@ -31,8 +32,8 @@ on("pointerdown", "[data-editable] .port", (port, start) => {
     (event) => path.setAttribute("d", `M${from.x} ${from.y}L${place(event).x} ${place(event).y}`),
     ({ target }) => {
       path.remove();
-      const downstream = target.closest?.(".node")?.dataset.task;
-      if (downstream && downstream !== upstream) connect(upstream, downstream);
+      const downstream = target.closest?.(".node")?.dataset;
+      if (downstream && downstream.task !== upstream) connect(upstream, downstream);
     },
   );
 });
@@ -45,20 +46,18 @@ on("pointerdown", "[data-selectable] > svg", (svg, start) => {
     (event) => band.setAttribute("d", `M${from.x} ${from.y}H${place(event).x}V${place(event).y}H${from.x}z`),
     () => {
       const box = band.getBoundingClientRect();
-      for (const node of svg.querySelectorAll(".node")) {
+      pick(svg.querySelectorAll(".node"), (node) => {
         const { left, right, top, bottom } = node.getBoundingClientRect();
-        node.classList.toggle("picked", left < box.right && right > box.left && top < box.bottom && bottom > box.top);
-      }
+        return left < box.right && right > box.left && top < box.bottom && bottom > box.top;
+      });
       band.remove();
-      showSelection();
     },
   );
 });
 
 function toggle(node, event) {
   event.preventDefault();
-  node.classList.toggle("picked");
-  showSelection();
+  pick([node], () => !node.matches(".picked"));
 }
 
 on("click", "[data-selectable] .node", (node, event) => event.shiftKey && toggle(node, event));

@@ -4,11 +4,28 @@ import { element } from "./page.js";
 
 const parts = (text, separator) => text.split(separator).filter((part) => part.trim());
 
+const digitsOf = (written) => written.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+/** JavaScript would round 9007199254740993. The server keeps 64 bits, of a whole number or a float. */
+function asWritten(written) {
+  const isWhole = /^-?\d+$/.test(written);
+  const fits = isWhole ? BigInt(written) >= -(2n ** 63n) && BigInt(written) < 2n ** 64n : digitsOf(written) === digitsOf(String(Number(written)));
+  if (!fits) throw new Error(`${written} would be rounded. Put it in quotes to keep every digit.`);
+  return JSON.rawJSON(written);
+}
+
+const exact = (text) => JSON.parse(text, (_, value, parsed) => (typeof value === "number" ? asWritten(parsed.source) : value));
+const number = (text) => (/^-?[1-9]\d*$/.test(text) ? exact(text) : Number(text));
+
 const READERS = {
   list: (text) => parts(text, ",").map((part) => part.trim()),
-  values: (text) => READERS.list(text).map((part) => (/^\d+$/.test(part) ? Number(part) : part)),
-  number: Number,
-  json: JSON.parse,
+  values: (text) => READERS.list(text).map((part) => (/^\d+$/.test(part) ? number(part) : part)),
+  number,
+  json: exact,
+  object: (text) => {
+    if (!text.trimStart().startsWith("{")) throw new Error("Write a JSON object, in braces.");
+    return exact(text);
+  },
   pairs: (text) => Object.fromEntries(parts(text, "\n").map(pair)),
 };
 
@@ -30,13 +47,25 @@ function valueOf(field) {
 export function bodyOf(form) {
   const fields = [...form.elements].filter((field) => field.name && field.value);
   const rest = fields.find((field) => field.name === "*");
-  const body = { ...JSON.parse(form.dataset.body ?? "{}"), ...(rest && valueOf(rest)) };
+  const body = { ...exact(form.dataset.body ?? "{}"), ...(rest && valueOf(rest)) };
   for (const field of fields.filter((field) => field !== rest)) {
     const keys = field.name.split(".");
     const last = keys.pop();
     keys.reduce((within, key) => (within[key] ??= {}), body)[last] = valueOf(field);
   }
   return body;
+}
+
+const stateOf = (field) => (field.type === "checkbox" ? "checked" : "value");
+const named = (form) => [...form.elements].filter((field) => field.name);
+
+export const typedIn = (form) => Object.fromEntries(named(form).map((field) => [field.name, field[stateOf(field)]]));
+
+export function retype(form, typed) {
+  for (const field of named(form).filter(({ name }) => name in typed)) {
+    field[stateOf(field)] = typed[field.name];
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  }
 }
 
 export function clearProblems(form) {

@@ -1,9 +1,15 @@
 // Keeping a page current: wait for the project's next event, fetch the page, patch what differs.
 // An element with data-keep is left as it is, unless its data-key changed.
-import { call, page, pause } from "./page.js";
+// A page that cannot be kept current says so.
+import { element, page, pause } from "./page.js";
+import { localTime } from "./previews.js";
+import { call, pageAt } from "./requests.js";
 
 const LEAST_GAP = 700;
-const SET_BY_SCRIPTS = ["open", "style", "hidden"];
+const RETRY_GAP = 2000;
+const WAIT_SECONDS = 5; // the end of a sign-in is noticed by the next request
+const PATIENCE = { events: 15_000, page: 60_000 };
+const SET_BY_SCRIPTS = ["open", "style", "hidden", "aria-busy"];
 
 function patch(old, fresh) {
   if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) return old.replaceWith(fresh);
@@ -20,37 +26,69 @@ function patch(old, fresh) {
   old.append(...news.slice(olds.length));
 }
 
+const isDialogOpen = () => document.querySelector("dialog[open]");
 // Nothing may move under a dialog, a selection or a drag.
-const isInUse = () => document.querySelector("dialog[open], .menu[open], .selection:not([hidden]), .drawn, .band");
+const isInUse = () => isDialogOpen() || document.querySelector(".menu[open], .selection:not([hidden]), .drawn, .band");
 
-export async function refresh(address = location.href, mayWait = false) {
-  const response = await fetch(address);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok || !fresh.querySelector("main") || (mayWait && isInUse())) return false;
-  page.position = fresh.body.dataset.position;
+const warning = document.getElementById("outdated");
+let currentAt = new Date();
+
+function warn({ message, problem }) {
+  const signIn = Object.assign(element("a", "", "Sign in"), { href: "/sign-in", target: "_blank" });
+  const text = `This page is not live: it shows how things stood at ${localTime(currentAt)}. ${message} `;
+  if (!warning.textContent.startsWith(text)) warning.replaceChildren(text, problem?.status === 401 ? signIn : "");
+}
+
+/** A name may have passed to something else. The page then goes on by its subject's id. */
+async function freshPage() {
+  const [response, fresh] = await pageAt(location.href, AbortSignal.timeout(PATIENCE.page));
+  if (response.redirected) throw Object.assign(new Error("You are signed out."), { problem: { status: 401 } });
+  if (response.ok && fresh.querySelector("main") && fresh.body.dataset.subject === page.subject) return fresh;
+  const byId = location.pathname.split("/").toSpliced(4, 1, page.subject).join("/");
+  if (page.subject && (response.ok || response.status === 404) && byId !== location.pathname) {
+    history.replaceState(null, "", byId + location.search);
+    return freshPage();
+  }
+  throw new Error(response.status === 404 ? "What it shows is no longer there." : `The server answers ${response.status}.`);
+}
+
+let [asked, shown] = [0, 0];
+
+/** Never throws, since a command that has succeeded must not seem to have failed. */
+export async function refresh({ underDialog = false, mayWait = false } = {}) {
+  const turn = ++asked;
+  const fresh = await freshPage().catch(warn);
+  if (!fresh || turn < shown || (mayWait ? isInUse() : isDialogOpen() && !underDialog)) return false;
+  [shown, currentAt, page.position] = [turn, new Date(), fresh.body.dataset.position];
+  warning.replaceChildren();
   patch(document.querySelector("main"), fresh.querySelector("main"));
+  document.dispatchEvent(new CustomEvent("patched", { detail: fresh }));
   document.dispatchEvent(new Event("refreshed"));
   return true;
 }
 
-async function follow() {
-  const query = new URLSearchParams({ project: page.project, after: page.position, wait: 20, limit: 1 });
-  const { items } = await call("GET", `/console/api/events?${query}`);
-  if (!items.length || isInUse()) return;
+async function follow(wasCutOff) {
+  const isBehind = warning.hasChildNodes();
+  const query = new URLSearchParams({ project: page.project, after: page.position, wait: isBehind ? 0 : WAIT_SECONDS, limit: 1 });
+  const { items } = await call("GET", `/console/api/events?${query}`, { signal: AbortSignal.timeout(PATIENCE.events) });
+  if (!items.length && !isBehind) return void (currentAt = new Date());
+  if (isInUse()) return void (wasCutOff && warning.replaceChildren());
   const started = performance.now();
-  if (!(await refresh(location.href, true))) await pause(2000);
+  if (!(await refresh({ mayWait: true }))) return pause(RETRY_GAP);
   await pause(3 * (performance.now() - started)); // a heavy page takes no more than its share
 }
 
 // A hidden tab waits, since a browser has only a few connections for all its tabs.
 async function keepFollowing() {
-  for (;;) {
-    await pause(LEAST_GAP);
+  for (let isCutOff = false; ; ) {
+    await pause(isCutOff ? RETRY_GAP : LEAST_GAP);
+    if (document.hidden) continue;
     try {
-      if (!document.hidden) await follow();
-    } catch ({ problem }) {
-      if (problem?.status < 500) return;
-      await pause(5000);
+      await follow(isCutOff);
+      isCutOff = false;
+    } catch (error) {
+      warn(error);
+      isCutOff = true;
     }
   }
 }

@@ -1,14 +1,19 @@
 import "./canvas.js";
 import "./connecting.js";
 import "./commands.js";
+import "./drafts.js";
 import "./editor.js";
 import "./live.js";
 import "./logs.js";
 import "./moments.js";
 import "./selection.js";
+import { clearProblems } from "./fields.js";
 import { on } from "./page.js";
 
-on("click", "[data-opens]", (button) => button.nextElementSibling.showModal());
+on("click", "[data-opens]", ({ nextElementSibling: dialog }) => {
+  clearProblems(dialog.querySelector("form"));
+  dialog.showModal();
+});
 on("click", "[data-closes]", (button) => button.closest("dialog").close());
 
 on("click", "body", (_, { target }) => {

@@ -23,6 +23,19 @@ export function each(selector, setUp) {
   document.addEventListener("refreshed", visit);
 }
 
+/** What `leaving` gave when this page was last left, if Back or Forward has led here again.
+ * The browser's own memory of fields goes by their places, and not by what they stand for. */
+export function remembered(name, leaving) {
+  const key = () => `${page.user} ${name} ${location.href}`;
+  const kept = sessionStorage.getItem(key());
+  sessionStorage.removeItem(key());
+  addEventListener("pagehide", () => {
+    const value = leaving();
+    if (value.length) sessionStorage.setItem(key(), JSON.stringify(value));
+  });
+  return kept && performance.getEntriesByType("navigation")[0]?.type === "back_forward" ? JSON.parse(kept) : [];
+}
+
 export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
   made.append(...children);
@@ -36,15 +49,3 @@ export function toast(text, state = "succeeded") {
 }
 
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
-
-/** The API's answer. A refusal is thrown, with its problem details. */
-export async function call(method, url, body, etag) {
-  const headers = { "X-CSRF-Token": page.csrf, "X-Method": method, ...(etag && { "If-Match": etag }) };
-  const options = method === "GET" ? {} : { method: "POST", headers, body: JSON.stringify(body) };
-  const response = await fetch(url, options).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.detail), { problem: answer });
-  return answer;
-}

@@ -1,0 +1,49 @@
+// Calling the API, and fetching pages.
+import { page } from "./page.js";
+
+/** Send the request. If no whole answer comes, that is the error. */
+async function fetched(url, options, read) {
+  try {
+    const response = await fetch(url, options);
+    return [response, await read(response)];
+  } catch {
+    throw new Error("The server cannot be reached.");
+  }
+}
+
+export const pageAt = (url, signal) =>
+  fetched(url, { signal }, async (response) => new DOMParser().parseFromString(await response.text(), "text/html"));
+
+/** The API's answer. A refusal is thrown, with its problem details. */
+export async function call(method, url, { body, headers, signal } = {}) {
+  const csrf = page.csrf;
+  const posted = { method: "POST", headers: { "X-CSRF-Token": csrf, "X-Method": method, ...headers }, body: JSON.stringify(body) };
+  const [response, answer] = await fetched(url, { signal, ...(method !== "GET" && posted) }, (response) => response.json());
+  if (response.ok) return answer;
+  if (answer.earlier_sign_in) {
+    // They signed in again in another tab. A reload would cost what is typed here.
+    const now = (await pageAt(page.home))[1].body.dataset;
+    if (now.user === page.user) page.csrf = now.csrf;
+    if (page.csrf !== csrf) return call(method, url, { body, headers });
+  }
+  throw Object.assign(new Error(answer.detail), { problem: answer });
+}
+
+/** A change. Until it succeeds, sending the same again uses the same key, after a reload too. */
+export async function command(method, url, { body, headers }) {
+  const request = JSON.stringify([method, url, body, headers]);
+  const last = JSON.parse(sessionStorage.unanswered ?? "{}");
+  const isRepeat = last.request === request;
+  const key = isRepeat ? last.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const seen = Number(page.position);
+  sessionStorage.unanswered = JSON.stringify({ request, key });
+  try {
+    const answer = await call(method, url, { body, headers: { ...headers, "Idempotency-Key": key } });
+    sessionStorage.removeItem("unanswered");
+    if (isRepeat && answer.changed && answer.position <= seen) answer.notes.push("Your earlier try did this. It was not done again.");
+    return answer;
+  } catch (error) {
+    if (!error.problem) error.message += " This may have gone through. Try again: it counts only once.";
+    throw error;
+  }
+}

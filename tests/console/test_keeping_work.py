@@ -1,0 +1,162 @@
+"""Nothing that was typed or saved is lost, whatever happens meanwhile."""
+
+from playwright.sync_api import expect
+
+from tests.console.support import confirm, follow, held, link_for, press, toasted
+from tests.support.client import shell
+
+
+def code_of(api, task="w.a"):
+    return api.get(f"tasks/{task}")["definition"]["code"]
+
+
+def save(page, text):
+    page.get_by_label("Code").fill(text)
+    press(page, "Save")
+    toasted(page, "Saved.")
+
+
+def test_back_brings_a_text_with_the_version_that_it_was_based_on(api, visit):
+    api.apply("w", {"a": shell()})
+    page = visit(api.new_user("developer"), "/tasks/w.a", refusals=[412])
+    save(page, "echo mine")
+    follow(page, "Versions")
+    api.save("w.a", shell("echo theirs"))
+    page.go_back()
+    expect(page.locator("form.unsaved output")).to_contain_text("A later version has been saved")
+    press(page, "Save")
+    expect(page.locator("output .added")).to_have_text("+echo theirs")
+    assert code_of(api) == "echo theirs"
+    press(page, "Discard mine")
+    expect(page.get_by_label("Code")).to_have_value("echo theirs")
+
+
+def test_back_brings_a_workflows_unsaved_settings_and_they_conflict(api, visit):
+    api.put("workflows/w")
+    page = visit(api, "/workflows/w/settings", refusals=[412])
+    page.on("dialog", lambda question: question.accept())
+    page.get_by_label("Description").fill("mine")
+    follow(page, "Canvas")
+    api.put("workflows/w", {"description": "theirs"}, headers={"If-Match": "*"})
+    page.go_back()
+    expect(page.get_by_label("Description")).to_have_value("mine")
+    press(page, "Save")
+    press(page, "Save mine over theirs")
+    toasted(page, "Saved.")
+    assert api.get("workflows/w")["description"] == "mine"
+
+
+def test_an_upstream_that_is_renamed_under_the_editor_stays_its_upstream(api, visit):
+    api.apply("w", {"up": shell(), "a": shell(after=["up"])})
+    page = visit(api, "/tasks/w.a")
+    page.get_by_label("Code").fill("echo 1")
+    api.post("tasks/w.up/move", {"to": "w.source"})
+    with held(page, "PUT") as arrived:
+        press(page, "Save")
+        arrived()
+        page.get_by_label("Code").fill("echo 2")
+    toasted(page, "Saved.")
+    assert api.get("tasks/w.a")["definition"] == shell("echo 1", after=["source"])
+    press(page, "Save")
+    toasted(page, "Saved.")
+    assert api.get("tasks/w.a")["definition"] == shell("echo 2", after=["source"])
+    assert "source" in page.get_by_label("Other settings").input_value()
+
+
+def test_what_is_typed_during_a_save_or_a_format_is_kept(api, visit):
+    api.apply("w", {"a": {"type": "python", "code": "x=1"}})
+    page = visit(api, "/tasks/w.a")
+    code = page.get_by_label("Code")
+    code.fill("x=2")
+    with held(page, "PUT") as arrived:
+        press(page, "Save")
+        arrived()
+        code.fill("x=3")
+    toasted(page, "Saved.")
+    expect(page.get_by_text("Not saved", exact=True)).to_be_visible()
+    with held(page, "POST") as arrived:
+        press(page, "Format")
+        arrived()
+        code.fill("x=4")
+    expect(page.get_by_text("You typed meanwhile")).to_be_visible()
+    api.save("w.a", {"type": "python", "code": "theirs = 1"})
+    expect(page.locator("main > header")).to_contain_text("Saved as s3")
+    expect(code).to_have_value("x=4")
+
+
+def test_an_editor_in_which_nothing_is_typed_follows_others(api, visit):
+    api.apply("w", {"a": shell()})
+    page = visit(api, "/tasks/w.a")
+    api.save("w.a", shell("echo one\necho two"))
+    expect(page.locator(".gutter")).to_have_text("1\n2")
+    save(page, "echo mine")
+    assert code_of(api) == "echo mine"
+
+
+def test_new_never_replaces_what_has_the_name(api, visit):
+    api.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    api.put("resources/f.sql", b"CREATE FUNCTION x() RETURNS int RETURN 1")
+    api.put("functions/x", {"resource": "f.sql", "description": "First"})
+    api.put("alert-rules/x", {"when": "timed_out"})
+    api.put("baselines/x", {"tasks": ["w.a"], "by": "09:00"})
+    api.put("triggers/x", {"cycle": "hour"})
+    api.put("views/x", {"list": "tasks", "q": "frozen"})
+    dialogs = [
+        ("/alerts", "New rule", {"Name": "x"}),
+        ("/baselines", "New baseline", {"Name": "x", "Tasks": "w.a", "Done by": "10:00"}),
+        ("/triggers", "New trigger", {"Name": "x"}),
+        ("/functions", "New function", {"Name": "x", "Resource": "f.sql"}),
+        ("/instances?q=failed", "Save view", {"Name": "x"}),
+        ("/files", "New workflow", {"Name": "w"}),
+        ("/workflows/w/canvas", "Add task", {"Name": "a"}),
+    ]
+    page = visit(api, refusals=[412] * len(dialogs))
+    before = api.events(type="*.set,*.saved")
+    for path, action, fields in dialogs:
+        page.goto(f"/p/{api.project}{path}")
+        expect(confirm(page, action, **fields).locator(".error")).to_contain_text("exists already")
+    assert len(before) >= 7
+    assert api.events(type="*.set,*.saved") == before
+
+
+def test_numbers_arrive_as_they_are_typed(api, visit):
+    api.put("triggers/t", {"cycle": "day"})
+    page = visit(api, "/triggers/t")
+    confirm(
+        page,
+        "Send",
+        Id="1",
+        Payload='{"id": 9007199254740993, "n": -1000000000000000000000000000001}',
+    )
+    toasted(page, "Done.")
+    [sent] = api.items("triggers/t/occurrences")
+    assert sent["payload"] == {"id": 9007199254740993, "n": -(10**30 + 1)}
+    expect(page.locator("tbody")).to_contain_text("n = -1000000000000000000000000000001")
+
+
+def test_a_page_says_that_its_sign_in_ended_and_saves_after_the_next(api, visit):
+    api.apply("w", {"a": shell()})
+    page = visit(api, "/tasks/w.a", refusals=None)
+    page.get_by_label("Code").fill("echo mine")
+    other = page.context.new_page()
+    other.goto(f"/p/{api.project}/ledger")
+    press(other, "Sign out")
+    other.wait_for_url("**/sign-in")
+    api.save("wakes", shell())
+    expect(page.locator("#outdated")).to_contain_text("signed out")
+    other.goto(link_for(api))
+    expect(page.locator("#outdated")).to_be_hidden()
+    press(page, "Save")
+    toasted(page, "Saved.")
+    assert code_of(api) == "echo mine"
+
+
+def test_a_page_says_that_its_server_stopped_and_goes_on_when_it_is_back(start_server, visit):
+    server = start_server()
+    port = server.admin.http.base_url.port
+    page = visit(server.admin, "/tasks", refusals=None)
+    server.stop()
+    expect(page.locator("#outdated")).to_contain_text("This page is not live")
+    start_server(port=port).admin.save("since", shell())
+    expect(page.get_by_role("link", name="since")).to_be_visible()
+    expect(page.locator("#outdated")).to_be_hidden()
