@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import orjson
 from fastapi import Response
 from pydantic import AfterValidator, Field, StringConstraints
 
@@ -16,6 +17,8 @@ from commands.work import Work
 from domain.kernel.names import normalized
 from domain.parameters.values import ParamName
 from domain.projects.credentials import Secret, Source
+from infra.execution.jobs import password_in
+from infra.worker.masking import LONG_SECRET_BYTES, is_long
 from projections.paging import Page, Paging, Where
 from projections.projects import SECRETS, SOURCES, SecretView, SourceView
 
@@ -63,7 +66,7 @@ async def set_secret(call: Call, project: str, name: ParamName, body: SecretValu
         lambda work: credentials.set_secret(work, project, name, sealed, body.development),
         body=sealed + bytes([body.development]),
     )
-    return call.respond(done.value)
+    return _respond(call, done.value, "This secret", body.value)
 
 
 @routes.query("/secrets", Page[SecretView])
@@ -97,7 +100,7 @@ async def set_source(call: Call, project: str, name: ParamName, body: SourceUrl)
         lambda work: credentials.set_source(work, project, sealed, **public),
         body=sealed + bytes([body.development]),
     )
-    return call.respond(done.value)
+    return _respond(call, done.value, "This source's password", password_in(body.url))
 
 
 @routes.query("/sources", Page[SourceView])
@@ -113,3 +116,14 @@ def get_source(query: Query, name: str) -> Any:
 @routes.command("DELETE", "/sources/{name}", SourceView)
 def delete_source(work: Work, project: str, name: str, body: Reason = Reason()) -> Source:
     return credentials.delete_source(work, project, name)
+
+
+def _respond(call: Call, answer: bytes, what: str, value: str | None) -> Response:
+    """That a value is short helps to guess it, so the note is never stored."""
+    if not value or is_long(value):
+        return call.respond(answer)
+    note = (
+        f"{what} has fewer than {LONG_SECRET_BYTES} bytes, so it is masked in logs only. "
+        "An output that holds it is kept and passed on."
+    )
+    return call.respond(answer, notes=[*orjson.loads(answer)["notes"], note])

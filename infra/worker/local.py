@@ -91,7 +91,9 @@ class LocalWorker:
         if self._killed_early.pop(job.id, False) or not self._open:
             return Result.without_exit("killed", "The task was killed before it started.")
         try:
-            process = self._by_job[job.id] = self._process_for(job.project)
+            # A draft must not read the secrets in a production task's environment.
+            group = f"{job.project}/debug" if job.debug else job.project
+            process = self._by_job[job.id] = self._process_for(group)
         except OSError as error:
             return worker_failed(str(error))
         try:

@@ -144,3 +144,13 @@ def test_outputs_arrive_unaltered_beside_a_short_secret(api):
     api.run("w")
 
     assert (api.log("w.a"), api.log("w.b")) == ("***\n", "12005/a=1\n\nb\n")
+
+
+def test_setting_a_short_secret_or_password_says_that_it_is_masked_in_logs_only(api):
+    def notes(path, **body):
+        return " ".join(api.put(path, body)["notes"])
+
+    assert "logs only" in notes("secrets/PIN", value="1234567")
+    assert "logs only" in notes("sources/db", url="postgresql://app:20@db/sales")
+    assert notes("secrets/PIN", value="12345678") == ""
+    assert notes("sources/db", url="postgresql://app@db/sales") == ""

@@ -65,6 +65,17 @@ async def test_the_server_the_worker_and_other_projects_are_out_of_reach(data):
 
 
 @in_event_loop
+async def test_a_debug_run_does_not_see_its_projects_production_tasks(data):
+    async with LocalWorker([data]) as worker:
+        live = Run(worker, "pwd; sleep 300", secrets={"KEY": "confidential"})
+        await live.printed("\n")
+        look = "cat /proc/[0-9]*/environ || true"
+        assert "confidential" in await log_of(worker, look)
+        assert "confidential" not in await log_of(worker, look, debug=True)
+        await log_of(worker, f"test ! -e {live.log}", debug=True)
+
+
+@in_event_loop
 async def test_other_files_and_the_network_work_as_usual(data, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
