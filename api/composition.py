@@ -25,7 +25,8 @@ from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import Signals
-from infra.ledger.writer import Clock, Writer
+from infra.ledger.timekeeping import Clock
+from infra.ledger.writer import Writer
 from infra.services import Services
 from infra.settings import Settings
 from infra.vault import KEY_BYTES, Vault
@@ -56,9 +57,10 @@ async def running_services(
         warming = asyncio.create_task(worker.warm(DEFAULT_PROJECT))
         ledger = await asyncio.to_thread(open_ledger, database_url)
         stack.callback(ledger.close)
-        signals, reads = Signals(), Reads(ledger, clock)
+        writer = Writer(ledger, clock, folder)
+        signals, reads = Signals(), Reads(ledger, writer.watchdog)
         stack.callback(reads.close)
-        bus = Bus(Writer(ledger, clock), signals)
+        bus = Bus(writer, signals)
         stack.push_async_callback(bus.close)
         key = folder.key(SECRETS_KEY, KEY_BYTES)
         keys = {SECRETS_KEY: key, SIGNING_KEY: folder.key(SIGNING_KEY, SEED_BYTES)}
@@ -85,5 +87,6 @@ async def _found(bus: Bus, folder: DataFolder) -> None:
     )
     secret = secrets.token_hex(32)
     handle = partial(found, saved_token_id=saved, digest=digest_of(secret))
-    if token := (await bus.submit(Command(SYSTEM, handle))).value:
+    # The way out of an outage needs a server, and an admin's token.
+    if token := (await bus.submit(Command(SYSTEM, handle, recovery="ledger"))).value:
         folder.write(folder.admin_token, f"{token.id}.{secret}\n")

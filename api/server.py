@@ -14,7 +14,7 @@ from infra.postgres.embedded import embedded_postgres, running_postgres
 from infra.settings import Settings
 
 if TYPE_CHECKING:
-    from infra.ledger.writer import Clock
+    from infra.ledger.timekeeping import Clock
 
 
 class Site(NamedTuple):

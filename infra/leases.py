@@ -1,7 +1,8 @@
 """A lease lets one server at a time run a reactor, and keeps that reactor's cursor.
 
 No lease is given while the installation is isolated, as after a restore. That is the one rule by
-which a copy sends nothing, and reads none of its original's messages.
+which a copy sends nothing, and reads none of its original's messages. Nor is one held in an
+outage, when what a reactor did could not be recorded.
 
 Cursors are not projections: a rebuild leaves them alone, and so sends nothing again.
 """
@@ -33,7 +34,7 @@ _TAKE = """
 class Lease:
     def __init__(self, reads: Reads, name: str, holder: str, start: int = 0) -> None:
         """`start` is the cursor's position if the lease has never been taken."""
-        self._reads = reads.urgent
+        self._reads, self._watchdog = reads.urgent, reads.watchdog
         self._values = {"name": name, "holder": holder, "seconds": DURATION, "start": start}
         self._position: int | None = None
         self._checked_at = -RENEW_EVERY
@@ -43,7 +44,9 @@ class Lease:
 
         It asks the database no more often than that, so every pass can afford it.
         """
-        if (now := time.monotonic()) - self._checked_at >= RENEW_EVERY:
+        if self._watchdog.outage:
+            self._position, self._checked_at = None, -RENEW_EVERY
+        elif (now := time.monotonic()) - self._checked_at >= RENEW_EVERY:
             if self._position is None and await self._is_isolated():
                 return None
             row = await self._reads.run(lambda c: c.execute(_TAKE, self._values).fetchone())

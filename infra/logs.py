@@ -15,10 +15,13 @@ MOST_RETRIES = 300
 
 
 async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chunk: bytes) -> None:
-    """It is safe to repeat."""
-    statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
+    """It is safe to repeat. An attempt whose start was lost in a failover stores nothing, since
+    the next one gets its number.
+    """
+    statement = """INSERT INTO log_chunks SELECT instance, attempt, %s, %b FROM attempts
+                   WHERE instance = %s AND attempt = %s ON CONFLICT DO NOTHING"""
     await reads.run(
-        lambda connection: connection.execute(statement, (instance, attempt, start, chunk))
+        lambda connection: connection.execute(statement, (start, chunk, instance, attempt))
     )
 
 
@@ -74,7 +77,7 @@ def is_pruned(connection: Connection, instance: str, attempt: int, before: datet
 
 
 def read_log(connection: Connection, instance: str, attempt: int, offset: int) -> bytes:
-    """The next stretch from a byte offset on; empty at the present end."""
+    """The next stretch from a byte offset on; empty at the present end, or at a failover's hole."""
     query = """
         WITH chunk AS NOT MATERIALIZED (
             SELECT * FROM log_chunks WHERE instance = %(instance)s AND attempt = %(attempt)s
@@ -84,5 +87,10 @@ def read_log(connection: Connection, instance: str, attempt: int, offset: int) -
         ORDER BY start LIMIT %(limit)s
     """
     values = {"instance": instance, "attempt": attempt, "offset": offset, "limit": CHUNKS_A_READ}
-    rows = connection.execute(query, values, binary=True).fetchall()
-    return b"".join(row["content"][max(0, offset - row["start"]) :] for row in rows)
+    pieces = []
+    for row in connection.execute(query, values, binary=True):
+        if row["start"] > offset:
+            break
+        pieces.append(row["content"][offset - row["start"] :])
+        offset += len(pieces[-1])
+    return b"".join(pieces)

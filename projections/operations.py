@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from domain.installation.installation import ClockConfirmed
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
 from domain.kernel.model import Model, Written
@@ -186,9 +187,20 @@ def exact_lines(connection: Connection, after: int, last: int) -> bytes:
 
 
 def position_at(connection: Connection, moment: datetime) -> int:
-    """That of the last event at or before a time. Times never go back along the ledger."""
-    query = (
-        "SELECT position FROM operations WHERE time <= %s ORDER BY time DESC, position DESC LIMIT 1"
-    )
-    row = connection.execute(query, [moment]).fetchone()
+    """That of the last event at or before a time. Times go back only where a clock is confirmed."""
+    query = """
+        SELECT position FROM operations WHERE time <= %(moment)s AND position + 0 >= (
+            SELECT coalesce(max(position + 0), 0) FROM operations
+            WHERE type = %(confirmed)s AND time <= %(moment)s
+        ) ORDER BY time DESC, position DESC LIMIT 1
+    """  # `+ 0` keeps the planner from walking the whole ledger by position
+    values = {"moment": moment, "confirmed": ClockConfirmed.event_type}
+    row = connection.execute(query, values).fetchone()
     return row["position"] if row else 0
+
+
+def subjects_later_than(connection: Connection, moment: datetime) -> dict[str, list[str]]:
+    """The ids of all that has an event after a time, by their kind of stream."""
+    query = """SELECT split_part(type, '.', 2) AS kind, array_agg(DISTINCT subject) AS ids
+               FROM operations WHERE time > %s GROUP BY 1"""
+    return {row["kind"]: row["ids"] for row in connection.execute(query, [moment])}

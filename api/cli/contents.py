@@ -15,7 +15,7 @@ SECTIONS = {
     "Audit": "history events audit",
     "Administer": (
         "project user member token resource-group webhook kafka worker scheduling backup restore "
-        "rebuild"
+        "rebuild outage"
     ),
 }
 

@@ -16,7 +16,7 @@ from domain.access.actors import Actor, Permission, require, unknown_project
 from domain.access.tokens import require_usable
 from domain.kernel.errors import Invalid, NotAuthenticated, Problem
 from domain.kernel.names import normalized
-from infra.ledger.batch import Command, Done
+from infra.ledger.batch import Command, Done, Recovery
 from infra.ledger.reading import Reads, Share
 from infra.ledger.receipts import Idempotency
 from infra.services import Services
@@ -53,6 +53,7 @@ class Call:
         self.actor: Actor = request.scope["actor"]
         self.reason: str | None = None
         self.is_brief = self.is_costly = False
+        self.recovery: Recovery | None = None
         self._view = view
         self._with_plan = with_plan
 
@@ -87,7 +88,15 @@ class Call:
 
         idempotency = None if dry_run else await self._idempotency(body)
         return await self.services.bus.submit(
-            Command(self.actor, answer, self.reason, dry_run, idempotency, self.is_brief)
+            Command(
+                self.actor,
+                answer,
+                self.reason,
+                dry_run,
+                idempotency,
+                self.is_brief,
+                recovery=self.recovery,
+            )
         )
 
     def respond(self, answer: bytes, **once: Any) -> Response:

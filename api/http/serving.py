@@ -14,7 +14,7 @@ from api.composition import running_services
 from api.http.application import create_app
 from api.http.heads import BoundedHeads
 from api.server import Ready, Site
-from infra.ledger.writer import Clock
+from infra.ledger.timekeeping import Clock
 from infra.settings import Settings
 
 GRACE_SECONDS = 10

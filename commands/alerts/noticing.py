@@ -14,6 +14,7 @@ from commands.tasks.lookup import dependants_of, listed
 from commands.work import Reader
 from domain.alerts.alert import AlertKind, Notice, cause_of
 from domain.alerts.rules import ALERTING_KINDS, Condition, Rule
+from domain.installation.outages import CLOCK_TOLERANCE
 from domain.instances.events import AttemptEnded, InstanceFailed, QualityBreached
 from domain.instances.instance import WAITERS, Instance
 from domain.kernel.events import Fact
@@ -98,7 +99,12 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
     facts = [fact for fact in facts if alert is None or fact.position > alert.seen_to]
     if not (positions := [fact.position for fact in facts]):
         return
-    if alert and facts[0].time < alert.raised_at + REMIND_AFTER:
+    # One that was raised by a clock which was ahead must not keep the next ones quiet.
+    if (
+        alert
+        and alert.raised_at <= reader.now + CLOCK_TOLERANCE
+        and facts[0].time < alert.raised_at + REMIND_AFTER
+    ):
         yield Sighting(alert.project, alert, positions)
         return
     outdated = alert.id if alert else None

@@ -30,13 +30,18 @@ def change_key(work: Work, previous: str, key: str) -> None:
 
 def give_up_work_in_hand(work: Work, has_plans: bool) -> None:
     """After a restore: what the original was in the middle of cannot go on here."""
-    for instance in work.load_all(Instance, work.scan(RUNNING)):
-        message = "It was running when the copy that this installation was restored from was made."
-        report(work, instance.id, Report(instance.attempts, "lost", message))
-        work.settle()
+    give_up_running_attempts(
+        work, "It was running when the copy that this installation was restored from was made."
+    )
     # The plan of a backfill that was still being made is no part of an export.
     for run in [] if has_plans else work.load_all(Run, work.scan(BUSY_RUNS)):
         work.record(run, runs.cancel(run))
+
+
+def give_up_running_attempts(work: Work, message: str) -> None:
+    for instance in work.load_all(Instance, work.scan(RUNNING)):
+        report(work, instance.id, Report(instance.attempts, "lost", message))
+        work.settle()
 
 
 def record_on_installation(work: Work, event: Event) -> None:

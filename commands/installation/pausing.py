@@ -1,11 +1,9 @@
 from commands.work import Reader
-from domain.installation.installation import INSTALLATION, Installation
-
-_UNTOUCHED = Installation(id=INSTALLATION)
+from domain.installation.installation import INSTALLATION, UNTOUCHED, Installation
 
 
 def installation_of(reader: Reader) -> Installation:
-    return reader.get(Installation, INSTALLATION) or _UNTOUCHED
+    return reader.get(Installation, INSTALLATION) or UNTOUCHED
 
 
 def is_paused(reader: Reader) -> bool:

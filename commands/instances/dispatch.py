@@ -46,11 +46,13 @@ def report(work: Work, instance_id: str, result: Report) -> None:
     work.record(instance, decisions.end_attempt(instance, result, definition, work.now))
 
 
-def claim(work: Work, worker: str, slots: int, alive: Set[AttemptId]) -> Claim:
+def claim(
+    work: Work, worker: str, slots: int, alive: Set[AttemptId], ended: Set[AttemptId] = frozenset()
+) -> Claim:
     """For a server's own worker, which serves every group.
 
     `alive` is all that it has in hand. Anything else that it was given is lost, and what it has
-    in hand but no longer holds must be killed.
+    in hand but no longer holds must be killed. Of those, the `ended` have no process left.
     """
     running = work.load_all(Instance, work.scan(RUNNING))
     held = {(each.id, each.attempts) for each in running if each.worker == worker}
@@ -59,7 +61,9 @@ def claim(work: Work, worker: str, slots: int, alive: Set[AttemptId]) -> Claim:
             work, id, Report(attempt, "lost", "Its server or worker stopped while it was running.")
         )
         work.settle()
-    claimed = _claim(work, worker, slots, slots, queue_keys(work))
+    # One whose start was lost in a failover must end before its number is given out again.
+    is_clear = all(_has_started(work, attempt) for attempt in alive - held - ended)
+    claimed = _claim(work, worker, slots, slots if is_clear else 0, queue_keys(work))
     claimed.to_kill.extend(alive - held)
     return claimed
 
@@ -71,6 +75,12 @@ def claim_one(work: Work, worker: str, slots: int, group: str) -> Claim:
 
 def queue_keys(reader: Reader) -> list[str]:
     return ["", *reader.scan(GROUPS)]
+
+
+def _has_started(reader: Reader, attempt: AttemptId) -> bool:
+    id, number = attempt
+    instance = reader.get(Instance, id)
+    return instance is not None and instance.attempts >= number
 
 
 def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]) -> Claim:

@@ -12,6 +12,7 @@ from domain.alerts.watches import (
     WatchDefinition,
     WatchDeleted,
     WatchSet,
+    WatchSetBack,
 )
 from domain.instances.events import Kind
 from domain.kernel.indexes import Index
@@ -58,6 +59,10 @@ class RuleSet(_RuleSettings, WatchSet, name="alert_rule.set"):
 
 
 class RuleChecked(DeadlinePassed, name="alert_rule.checked"):
+    pass
+
+
+class RuleSetBack(WatchSetBack, name="alert_rule.set_back"):
     pass
 
 

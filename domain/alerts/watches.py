@@ -54,6 +54,12 @@ class DeadlinePassed(Event):
     deadline: datetime
 
 
+class WatchSetBack(Event):
+    """The ledger's time was set back, so the deadlines from now on are yet to be judged."""
+
+    name: str
+
+
 class Watch(WatchSettings, Named):
     index: ClassVar[Index]
     """Lists them under their project, and all of them under the empty key."""
@@ -77,6 +83,8 @@ class Watch(WatchSettings, Named):
                 return self.replace(**vars(event), judged_to=fact.time if moved else self.judged_to)
             case DeadlinePassed():
                 return self.replace(judged_to=event.deadline)
+            case WatchSetBack():
+                return self.replace(judged_to=fact.time)
             case WatchDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)

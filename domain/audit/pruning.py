@@ -20,24 +20,26 @@ class Absences:
 
     def __init__(self) -> None:
         self.found = self.pruned = 0
-        self._first_and_last: list[Content] = []
+        self._first_and_latest: list[Content] = []
         self._pruned_before: datetime | None = None
 
     def see(self, envelope: bytes) -> None:
         if _MARK in envelope and (event := orjson.loads(envelope))["type"] == PRUNED:
-            self._pruned_before = datetime.fromisoformat(event["data"]["before"])
+            before = datetime.fromisoformat(event["data"]["before"])
+            self._pruned_before = max(before, self._pruned_before or before)
 
     def check(self, content: Content, pieces: Iterable[bytes]) -> None:
         rest = iter(pieces)
         first = next(rest, None)
         if first is None and content.attempt and not content.is_empty_log:
-            self._first_and_last[1:] = [content]
+            later = [*self._first_and_latest[1:], content]  # the ledger's time may be set back
+            self._first_and_latest[1:] = [max(later, key=lambda each: each.recorded_at)]
             self.pruned += 1
         else:
             content.require(() if first is None else chain([first], rest))
             self.found += not content.is_empty_log
 
     def require_excused(self) -> None:
-        for content in self._first_and_last:
+        for content in self._first_and_latest:
             if not (self._pruned_before and content.recorded_at < self._pruned_before):
                 content.require(())

@@ -10,6 +10,7 @@ from domain.alerts.watches import (
     WatchDefinition,
     WatchDeleted,
     WatchSet,
+    WatchSetBack,
 )
 from domain.kernel.durations import Duration
 from domain.kernel.events import Event, Fact
@@ -57,6 +58,10 @@ class BaselineMissed(DeadlinePassed, name="baseline.missed"):
     pass
 
 
+class BaselineSetBack(WatchSetBack, name="baseline.set_back"):
+    pass
+
+
 class BaselineDeleted(WatchDeleted, name="baseline.deleted"):
     pass
 
@@ -73,6 +78,8 @@ class Baseline(Watch, stream="baseline"):
         match event := fact.event:
             case BaselineAssessed():
                 return self.replace(state=event.state, deadline=event.deadline)
+            case BaselineSetBack():
+                return super().evolve(fact).replace(deadline=None)
             case BaselineMissed():
                 return super().evolve(fact).replace(state="missed", deadline=event.deadline)
         return super().evolve(fact)

@@ -1,6 +1,7 @@
 from datetime import datetime
 from typing import Any, Self
 
+from domain.installation.outages import Loss
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.events import Event, Fact
 
@@ -35,12 +36,29 @@ class LogsPruned(Event, name="installation.logs_pruned"):
     """The logs of attempts that ended earlier are deleted. Their hashes stay."""
 
 
+class ClockConfirmed(Event, name="installation.clock_confirmed"):
+    """The database's clock is right. Only this event's time can be earlier than the one before."""
+
+    expected: datetime
+    previous: datetime
+    """The ledger's time until then."""
+
+
+class PositionSkipped(Event, name="installation.position_skipped"):
+    """It stands where the database lost an event, which a subscriber may have been sent."""
+
+
+class LossAccepted(Loss, Event, name="installation.loss_accepted"):
+    """The installation goes on without events that it had committed. Scheduling is paused."""
+
+
 class Installation(Aggregate, stream="installation"):
     paused: bool = False
     isolated: bool = False
     """It may be a copy of one that still runs, so it exchanges nothing with the outside."""
     key: str | None = None
     logs_pruned_before: datetime | None = None
+    losses: int = 0
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -58,6 +76,13 @@ class Installation(Aggregate, stream="installation"):
                 return self.replace(logs_pruned_before=before)
             case Restored():
                 return self.replace(paused=True, isolated=True, key=None)
+            case ClockConfirmed(previous=previous):
+                # A pruning that was announced by the wrong clock would take logs that are young.
+                return self.replace(logs_pruned_before=None) if previous > fact.time else self
+            case PositionSkipped():
+                return self
+            case LossAccepted(number=number):
+                return self.replace(paused=True, losses=number)
         raise unexpected(fact)
 
     @property
@@ -66,3 +91,6 @@ class Installation(Aggregate, stream="installation"):
 
     def audited(self) -> dict[str, Any]:
         return {"paused": self.paused, "key": self.key}
+
+
+UNTOUCHED = Installation(id=INSTALLATION)  # before its stream has an event

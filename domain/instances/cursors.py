@@ -55,6 +55,16 @@ class Gap(NamedTuple):
     first: str
     last: str
 
+    def entry(self, task_id: str) -> Entry:
+        return GAPS.entry(task_id, self, self._order)
+
+    def removal(self, task_id: str) -> Entry:
+        return GAPS.removal(task_id, self._order)
+
+    @property
+    def _order(self) -> str:
+        return f"{(FOR_EVER - datetime.fromisoformat(self.last)) // INSTANT:018}"
+
 
 CURSORS = Index("cursors", Cursor)  # task → its cursor
 DUE = Index("due", Cursor)  # every cursor, the soonest first
@@ -82,8 +92,7 @@ class CursorMove(Model):
             entries.append(DUE.entry("", cursor, _place(self.now, task_id)))
         if self.was and self.skipped_to:
             gap = Gap(instant_key(self.was.tick), instant_key(self.skipped_to))
-            time_left = (FOR_EVER - self.skipped_to) // INSTANT
-            entries.append(GAPS.entry(task_id, gap, f"{time_left:018}"))
+            entries.append(gap.entry(task_id))
         return entries
 
 

@@ -29,7 +29,9 @@ class NamedCalendar(Named, stream="calendar"):
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
             case CalendarSet(dates=dates):
-                return self.replace(revisions=(*self.revisions, (fact.time, dates)), deleted=False)
+                # There are later ones only after the ledger's time was set back.
+                past = (each for each in self.revisions if each[0] <= fact.time)
+                return self.replace(revisions=(*past, (fact.time, dates)), deleted=False)
             case CalendarDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)

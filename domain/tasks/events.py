@@ -1,8 +1,8 @@
 from datetime import datetime
 
-from domain.instances.cursors import CursorMove
+from domain.instances.cursors import CursorMove, Gap
 from domain.kernel.events import Event, Fact
-from domain.kernel.indexes import Entry
+from domain.kernel.indexes import Entry, instant_key
 from domain.kernel.model import AsWritten
 from domain.kernel.versions import DescribesVersion, MakesVersion
 from domain.tasks.definition import TaskDefinition
@@ -71,6 +71,18 @@ class TaskTakenOffline(MovesCursor, name="task.taken_offline"):
 
 class TaskRescheduled(MovesCursor, name="task.rescheduled"):
     """Its next tick moved, as when its calendar changed."""
+
+
+class TaskSetBack(TaskEvent, name="task.set_back"):
+    """The ledger's time was set back. Its newest schedule holds from now on."""
+
+    gaps: tuple[Gap, ...] = ()
+    """Runs of skipped ticks that reach past now. Those ticks will be made after all."""
+
+    def entries(self, fact: Fact) -> list[Entry]:
+        now, task = instant_key(fact.time), fact.subject
+        past = (gap._replace(last=now).entry(task) for gap in self.gaps if gap.first <= now)
+        return [*(gap.removal(task) for gap in self.gaps), *past]
 
 
 class TicksSkipped(MovesCursor, name="task.ticks_skipped"):

@@ -136,7 +136,10 @@ class Task(InProject, stream="task"):
                 return self.replace(lost_upstreams=lost)
             case e.TaskDeleted():
                 return self.replace(deleted=True, locked_by=None)
-            case e.VersionDescribed() | e.TaskRescheduled() | e.TicksSkipped():
+            case e.TaskSetBack() if self.eras[-1].since > fact.time:
+                past = (era for era in self.eras if era.since < fact.time)
+                return self.replace(eras=(*past, self.eras[-1].replace(since=fact.time)))
+            case e.TaskSetBack() | e.VersionDescribed() | e.TaskRescheduled() | e.TicksSkipped():
                 return self
         raise unexpected(fact)
 

@@ -1,6 +1,5 @@
 """Signing checkpoints, and keeping them."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from domain.audit.checkpoints import SEED_BYTES, Checkpoint, Signer
@@ -12,7 +11,9 @@ from domain.kernel.errors import Unavailable
 from infra.data_folder import DataFolder
 from infra.keys import SIGNING_KEY
 from infra.ledger.application import Ledger
+from infra.ledger.marks import KeptMarks
 from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.watchdog import installation_in
 from projections.tables import Connection
 
 SIGNING_LOCK = int.from_bytes(b"flowsign")
@@ -52,19 +53,17 @@ class Notary:
     def __init__(self, ledger: Ledger, folder: DataFolder) -> None:
         self.signer = Signer(origin_of(ledger.installation_id), folder.key(SIGNING_KEY, SEED_BYTES))
         self._ledger = ledger
-        self._folder = folder
-        self._kept = folder.path / f"checkpoint-{ledger.installation_id}"
+        self._kept = KeptMarks(folder, ledger.installation_id)
 
     def kept(self) -> Checkpoint | None:
-        with suppress(FileNotFoundError):
-            return Checkpoint.claimed_by(self._kept.read_bytes().decode())
-        return None
+        """One from before an accepted loss binds it no longer."""
+        kept = self._kept.checkpoint()
+        return kept.checkpoint if kept and kept.losses >= self._installation().losses else None
 
     def key(self, connection: Connection) -> str:
         """The installation's: the first that signed, unless an admin has changed it since."""
-        stream = self._ledger.streams([INSTALLATION])[INSTALLATION]
-        if stream and isinstance(stream.state, Installation) and stream.state.key:
-            return stream.state.key
+        if key := self._installation().key:
+            return key
         last = last_checkpoint(connection)
         # A restored backup brings the checkpoints of its original.
         is_ours = last and last.key.startswith(f"{self.signer.origin}+")
@@ -74,22 +73,20 @@ class Notary:
         """A checkpoint of all that is committed."""
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [SIGNING_LOCK])
+            losses, kept = self._installation().losses, self.kept()
             last, size = last_checkpoint(connection), tree_size(connection)
             [root] = span_roots(connection, [Span(0, size)])
-            for earlier in {self.kept(), Checkpoint.claimed_by(last.note) if last else None}:
+            for earlier in {kept, Checkpoint.claimed_by(last.note) if last else None}:
                 if earlier:
                     require_extension(connection, earlier, size, root)
             if last and last.size == size:
-                return last
-            self.require_key(connection)
-            signed = Signed(size, self.signer.sign(size, root), str(self.signer.key))
-            connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s)", signed)
-            try:
-                self._folder.write(self._kept, signed.note)
-            except OSError as error:
-                raise Unavailable(
-                    f"The data folder cannot be written: {error.strerror}."
-                ) from error
+                signed = last
+            else:
+                self.require_key(connection)
+                signed = Signed(size, self.signer.sign(size, root), str(self.signer.key))
+                connection.execute("INSERT INTO checkpoints VALUES (%s, %s, %s)", signed)
+            if kept is None or kept.size < size:  # even if another server signed it
+                self._keep(signed.note, losses)
         return signed
 
     def require_key(self, connection: Connection) -> None:
@@ -99,6 +96,15 @@ class Notary:
                 "file from the other server's data folder or, if it is lost, run "
                 "`flowledger audit rekey`."
             )
+
+    def _keep(self, note: str, losses: int) -> None:
+        try:
+            self._kept.keep_checkpoint(note, losses)
+        except OSError as error:
+            raise Unavailable(f"The data folder cannot be written: {error.strerror}.") from error
+
+    def _installation(self) -> Installation:
+        return installation_in(self._ledger.streams([INSTALLATION])[INSTALLATION])
 
 
 def require_extension(connection: Connection, earlier: Checkpoint, size: int, root: bytes) -> None:

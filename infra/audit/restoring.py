@@ -122,6 +122,6 @@ def bring_up(ledger: Ledger, progress: Progress, has_plans: bool = False) -> Non
     rebuild(ledger, progress)
     handle = partial(give_up_work_in_hand, has_plans=has_plans)
     with closing(Writer(ledger)) as writer:
-        [outcome] = writer.commit([Command(SYSTEM, handle)]).outcomes
+        [outcome] = writer.commit([Command(SYSTEM, handle, recovery="ledger")]).outcomes
     if isinstance(outcome, Exception):
         raise outcome

@@ -57,7 +57,9 @@ class Executor(Service):
         ended, asked_at = dict(self._unreported), time.monotonic()
         reports = [self._submit(record, id, result) for (id, _), result in ended.items()]
         alive = {*self._running, *ended}
-        claiming = self._claiming = self._submit(claim, self.services.seat, self._slots, alive)
+        claiming = self._claiming = self._submit(
+            claim, self.services.seat, self._slots, alive, ended.keys()
+        )
         # If this pass is cancelled the claim commits all the same, and what it took must run.
         claiming.add_done_callback(partial(self._obey, asked_at))
         await asyncio.wait([claiming])  # commands are answered in order

@@ -11,7 +11,11 @@ class Neighbours(Service):
         return self.services.settings.database_url is not None
 
     async def run_once(self) -> float:
-        head = await self.services.reads.run(lambda _: self.services.reads.ledger.head())
-        if head > self.services.signals.head:
-            self.services.signals.publish(head, topics=None)
+        reads, signals = self.services.reads, self.services.signals
+        watchdog, known = reads.watchdog, signals.head
+        head = await reads.run(lambda _: reads.ledger.head())
+        watchdog.highest_head = max(watchdog.highest_head, head)
+        # If it has shrunk, whoever wakes and sends a command has the writer look into it.
+        if head > signals.head or (head < known and not watchdog.outage):
+            signals.publish(head, topics=None)
         return INTERVAL

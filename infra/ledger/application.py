@@ -280,5 +280,8 @@ class Ledger(Application[str]):
         notifications = self.notification_log.select(after + 1, limit)
         return [envelope.decode(notification.state) for notification in notifications]
 
+    def holds(self, position: int, event_id: str) -> bool:
+        return any(fact.id == event_id for fact in self.facts(position - 1, limit=1))
+
     def head(self) -> int:
         return self.recorder.max_notification_id() or 0

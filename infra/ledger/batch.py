@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import psycopg
 
@@ -24,6 +24,8 @@ _TOO_MUCH = (
 
 T = TypeVar("T")
 
+Recovery = Literal["clock", "ledger"]
+
 
 @dataclass(frozen=True, slots=True)
 class Command(Generic[T]):
@@ -38,6 +40,8 @@ class Command(Generic[T]):
     """It parses no code, and walks nothing long without asking `Work`, which gives way."""
     is_slice: bool = False
     """It is part of a big job. It commits alone, after the commands that were waiting."""
+    recovery: Recovery | None = None
+    """It commits alone, and in an outage too. One for the clock gets the database's time as is."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,8 @@ class Bus:
         if len(self._waiting) >= MOST_COMMANDS_WAITING:
             raise Unavailable("Too many commands are waiting. Try again soon.")
         answer: asyncio.Future[Done[T]] = asyncio.get_running_loop().create_future()
-        (self._slices if command.is_slice else self._waiting).append((command, answer))
+        is_alone = command.is_slice or command.recovery
+        (self._slices if is_alone else self._waiting).append((command, answer))
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return answer

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import TypeVar
 
 import psycopg
@@ -17,7 +16,7 @@ from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
 from infra.ledger.schema import VIEWS_SCHEMA
 from infra.ledger.unit_of_work import UnitOfWork
-from infra.ledger.writer import Clock
+from infra.ledger.watchdog import Watchdog
 from infra.thread_pools import FairPool
 from projections.tables import Connection
 
@@ -37,9 +36,10 @@ _SAME_VIEWS = f"""
 class Reads:
     """Each kind of query has threads and connections of its own, so none waits for another kind."""
 
-    def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
+    def __init__(self, ledger: Ledger, watchdog: Watchdog | None = None) -> None:
         self.ledger = ledger
-        self.now: Clock = clock or (lambda: datetime.now(UTC))
+        self.watchdog = watchdog or Watchdog(ledger)
+        self.now = self.watchdog.time.now
         self._urgent = FairPool("urgent", threads=2)
         self._background = FairPool("background", threads=4)
         self._ordinary = FairPool("reader", threads=7, each=3)

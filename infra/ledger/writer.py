@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import psycopg
 
 from domain.audit.merkle import Frontier, subtrees
+from domain.installation.installation import INSTALLATION
+from domain.installation.outages import Outage
 from domain.kernel.errors import Invalid, Unavailable
 from domain.kernel.events import Fact
+from infra.data_folder import DataFolder
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
@@ -19,14 +22,14 @@ from infra.ledger.fibers import aside
 from infra.ledger.rebuild import views_version
 from infra.ledger.receipts import Receipts
 from infra.ledger.schema import MIGRATIONS
+from infra.ledger.timekeeping import Clock
 from infra.ledger.tree import subtree_hashes
 from infra.ledger.turns import Turn
 from infra.ledger.unit_of_work import UnitOfWork
+from infra.ledger.watchdog import Watchdog
 from projections.tables import Check, Connection
 
 log = logging.getLogger(__name__)
-
-Clock = Callable[[], datetime]
 
 RECONNECT_PAUSES = (0, 0.1, 0.4, 1.5)
 MOST_STREAMS_TO_FORGET = 5000
@@ -64,8 +67,12 @@ class Writer:
     _committed: Committed
     _frontier: Frontier
     _last_time: datetime
+    _is_checked: bool
 
-    def __init__(self, ledger: Ledger, clock: Clock | None = None) -> None:
+    def __init__(
+        self, ledger: Ledger, clock: Clock | None = None, folder: DataFolder | None = None
+    ) -> None:
+        self.watchdog = Watchdog(ledger, clock, folder)
         self._ledger = ledger
         self._clock = clock
         self._versions = (len(MIGRATIONS), views_version())
@@ -111,6 +118,7 @@ class Writer:
                 if not lost and not _is_passing(error):
                     raise
                 log.warning("The database is unavailable: %s", error)
+                aside(self.watchdog.keep)
                 if lost and self._sent:
                     in_doubt.append(self._sent)
                 self.close()
@@ -126,10 +134,11 @@ class Writer:
         """None if it must be decided under the lock."""
         turn = self._turn
         # A receipt can be stored without an event, so the head says nothing about receipts.
-        if not (turn and turn.is_recent) or any(command.idempotency for command in commands):
+        if not (turn and turn.is_recent) or any(c.idempotency or c.recovery for c in commands):
             return None
         try:
-            return self._write(connection, commands, turn, turn.kept_at(self._frontier.size))
+            check = turn.kept_at(self._frontier.size)
+            return self._write(connection, commands, self._now(turn), check)
         except psycopg.errors.SerializationFailure:
             self._sent = None
             return None
@@ -141,17 +150,50 @@ class Writer:
         turn = Turn.take(connection, self._versions)
         if has_moved := turn.head != self._frontier.size:
             self._catch_up(connection, turn.head)
+        outage = self._check(connection, turn)
         for sent in in_doubt:
-            if self._is_stored(sent.first):
+            if self._ledger.holds(sent.first.position, sent.first.id):
                 connection.commit()
                 return sent.commit._replace(topics=None)
-        commit = self._write(connection, commands, turn)
+        if outage:
+            return self._in_outage(connection, commands, turn, outage, bool(in_doubt))
+        commit = self._write(connection, commands, self._now(turn))
         # A statement that was cut off may yet arrive. Only a newer head rules that out.
         if in_doubt and commit.head == turn.head:
             raise Unavailable(_IN_DOUBT)
         self._turns_alone = 0 if has_moved else self._turns_alone + 1
         self._turn = turn if self._turns_alone >= TURNS_TO_BE_ALONE else None
         return commit._replace(topics=None) if has_moved else commit
+
+    def _check(self, connection: Connection, turn: Turn) -> Outage:
+        head_time = self._last_time if turn.head else None
+        outage = self.watchdog.check(connection, turn, head_time, is_new=not self._is_checked)
+        self._is_checked = True
+        if not outage.loss:
+            self.watchdog.note_read(self._frontier, self._committed.stream(INSTALLATION))
+        return outage
+
+    def _in_outage(
+        self,
+        connection: Connection,
+        commands: Sequence[Command[Any]],
+        turn: Turn,
+        outage: Outage,
+        in_doubt: bool,
+    ) -> Commit:
+        recovery = commands[0].recovery
+        if in_doubt or recovery is None or (recovery == "clock" and outage.loss):
+            connection.rollback()
+            raise Unavailable(_IN_DOUBT if in_doubt else str(outage))
+        now = self._now(turn)
+        if outage.clock:
+            now = turn.now if recovery == "clock" else max(self._last_time, outage.clock.expected)
+        commit = self._write(connection, commands, now)
+        self._forget_everything()  # that time holds only if an event was recorded at it
+        return commit._replace(topics=None)
+
+    def _now(self, turn: Turn) -> datetime:
+        return max(self._last_time, self._clock().astimezone(UTC) if self._clock else turn.now)
 
     def _catch_up(self, connection: Connection, head: int) -> None:
         """Another server has appended."""
@@ -162,16 +204,16 @@ class Writer:
         else:
             self._forget_everything()
         self._frontier = Frontier(head, subtree_hashes(connection, subtrees(0, head)))
-        self._last_time = self._ledger.facts(after=head - 1, limit=1)[0].time
+        if head:
+            self._last_time = self._ledger.facts(after=head - 1, limit=1)[0].time
 
     def _write(
         self,
         connection: Connection,
         commands: Sequence[Command[Any]],
-        turn: Turn,
+        now: datetime,
         check: Check | None = None,
     ) -> Commit:
-        now = max(self._last_time, self._clock().astimezone(UTC) if self._clock else turn.now)
         work = UnitOfWork(self._committed, self._frontier.size, now)
         keys = (command.idempotency.key for command in commands if command.idempotency)
         receipts = Receipts(connection, keys, now)
@@ -203,10 +245,9 @@ class Writer:
             connection.commit()
         self._sent, self._frontier, self._last_time = None, frontier, work.now
         self._committed.absorb(streams, work.entries)
+        if not self.watchdog.outage.loss:
+            self.watchdog.note_written(frontier, work.changes)
         return commit
-
-    def _is_stored(self, fact: Fact) -> bool:
-        return any(found.id == fact.id for found in self._ledger.facts(fact.position - 1, limit=1))
 
     def _connected(self) -> Connection:
         if self._connection is None:
@@ -219,7 +260,7 @@ class Writer:
 
     def _forget_everything(self) -> None:
         self._committed = Committed(self._ledger)
-        self._frontier = Frontier()
+        self._frontier, self._is_checked = Frontier(), False
         self._last_time = datetime.min.replace(tzinfo=UTC)
 
 

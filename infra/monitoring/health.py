@@ -63,6 +63,16 @@ async def database_is_ours(services: Services) -> bool:
     return row == {"schema_version": len(MIGRATIONS), "views_version": views_version()}
 
 
+@health_check("ledger")
+async def nothing_is_lost(services: Services) -> bool:
+    return await services.reads.run(services.reads.watchdog.loss) is None
+
+
+@health_check("clock")
+async def clock_is_believed(services: Services) -> bool:
+    return await services.reads.run(services.reads.watchdog.clock_fault) is None
+
+
 @health_check("accepting")
 async def is_not_stopping(services: Services) -> bool:
     return not services.signals.closing

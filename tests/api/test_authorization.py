@@ -32,6 +32,7 @@ ROUTES = [
         """
         GET /users . /* /*/tokens
         GET /kafka
+        GET /outage
         GET /ledger /events /contents /leaves /verification
         GET / alert-channels contacts access metrics workers webhooks webhooks/*
         """,
@@ -46,6 +47,7 @@ ROUTES = [
         PUT /users/* /roles /contact
         DELETE /users/*/tokens/*
         POST /ledger /rebuild /key
+        POST /outage /confirm-clock /accept-loss
         POST /scheduling /pause /resume
         PUT,DELETE /alert-channels/*
         POST /alert-channels/*/test
@@ -120,6 +122,8 @@ FIELDS = {
     "from": "2027-01-01",
     "to": "2027-01-01",
     "by": "09:00",
+    "time": "2027-01-01T00:00:00Z",
+    "reached": 1,
     "when": "any_failure",
     "q": "frozen",
     "cycle": "day",

@@ -1,0 +1,148 @@
+"""Holding the database to what this server knows: what was committed, and what time it is."""
+
+import logging
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from domain.audit.findings import Unverified
+from domain.audit.merkle import Frontier
+from domain.audit.proofs import Span
+from domain.installation.installation import INSTALLATION, UNTOUCHED, Installation
+from domain.installation.outages import ClockFault, EventSummary, Loss, Outage
+from domain.kernel.aggregates import Change
+from infra.data_folder import DataFolder
+from infra.ledger.application import Ledger
+from infra.ledger.marks import KeptMarks, Mark
+from infra.ledger.streams import Stream
+from infra.ledger.timekeeping import Clock, Timekeeper
+from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.turns import Turn
+from projections.tables import Connection
+
+log = logging.getLogger(__name__)
+
+EVENTS_REMEMBERED = 500
+
+_NO_OUTAGE = Outage()
+
+
+class Watchdog:
+    """The writer tells it what was committed. Any thread may ask for a `loss` or `clock_fault`."""
+
+    def __init__(
+        self, ledger: Ledger, clock: Clock | None = None, folder: DataFolder | None = None
+    ) -> None:
+        self.time = Timekeeper(clock)
+        self.outage = _NO_OUTAGE
+        """As the writer last found it."""
+        self.highest_head = 0
+        """That any connection has shown, which the writer's may not have yet."""
+        self._ledger = ledger
+        self._kept = KeptMarks(folder, ledger.installation_id) if folder else None
+        self._last_seen = self._kept.last_seen() if self._kept else None
+        self._tree, self._losses = Frontier(), 0
+        self._kept_tree = self._tree
+        self._written: deque[tuple[Any, ...]] = deque(maxlen=EVENTS_REMEMBERED)
+
+    def loss(self, connection: Connection) -> Loss | None:
+        marks = self._marks()  # first, so that a sound database is at them or beyond
+        return self._loss(connection, marks, tree_size(connection))
+
+    def clock_fault(self, connection: Connection) -> ClockFault | None:
+        head_time = self._time_at(head := tree_size(connection))
+        [row] = connection.execute("SELECT clock_timestamp() AS now")
+        return self.time.fault(row["now"].astimezone(UTC), head, head_time)
+
+    def check(
+        self, connection: Connection, turn: Turn, head_time: datetime | None, is_new: bool
+    ) -> Outage:
+        """Under the writer's lock. Only a connection that `is_new` can lead to another history."""
+        loss = None
+        if is_new or self.outage or turn.head < max(self._tree.size, self.highest_head):
+            loss = self.loss(connection)
+        if not (clock := self.time.fault(turn.clock, turn.head, head_time)):
+            self.time.follow(turn.clock, turn.head)
+        found = Outage(loss=loss, clock=clock) if loss or clock else _NO_OUTAGE
+        if found and not self.outage:
+            log.error("No command is taken. %s", found)
+        elif self.outage and not found:
+            log.warning("The outage is over, and commands are taken again.")
+        if loss:
+            self.keep()
+        self.outage = found
+        return found
+
+    def note_read(self, tree: Frontier, installation: Stream | None) -> None:
+        if (losses := installation_in(installation).losses) != self._losses:
+            self._written.clear()
+        self._tree, self._losses = tree, losses
+
+    def note_written(self, tree: Frontier, changes: Sequence[Change[Any]]) -> None:
+        self._tree = tree
+        for change in changes[-EVENTS_REMEMBERED:]:
+            fact = change.fact
+            what = (fact.position, fact.id, fact.time, fact.event.event_type, fact.actor)
+            self._written.append((*what, fact.project, fact.subject, change.after.label))
+
+    def keep(self) -> None:
+        """For when the database is in trouble: a restart must not forget what it had."""
+        if self._kept and self._tree is not self._kept_tree:
+            try:
+                self._kept.keep(self._own_mark().replace(events=self._remembered()))
+            except OSError as error:
+                log.warning("The data folder cannot be written: %s.", error.strerror)
+            self._kept_tree = self._tree
+
+    def _own_mark(self) -> Mark:
+        losses, tree = self._losses, self._tree
+        return Mark(size=tree.size, root=tree.root().hex() if tree.size else None, losses=losses)
+
+    def _remembered(self) -> tuple[EventSummary, ...]:
+        fields, rows = list(EventSummary.model_fields), list(self._written)
+        return tuple(EventSummary(**dict(zip(fields, row, strict=True))) for row in rows)
+
+    def _marks(self) -> list[Mark]:
+        seen = Mark(size=self.highest_head, root=None, losses=self._losses)
+        kept = (self._last_seen, self._kept.last_signed() if self._kept else None)
+        return [self._own_mark(), seen, *filter(None, kept)]
+
+    def _loss(self, connection: Connection, marks: list[Mark], head: int) -> Loss | None:
+        if not (missing := [mark for mark in marks if not _holds(connection, mark, head)]):
+            return None
+        accepted = installation_in(self._ledger.streams([INSTALLATION])[INSTALLATION]).losses
+        # An acceptance covers a mark only once the ledger is past it: readers wait at its size.
+        if not (missing := [m for m in missing if m.losses >= accepted or m.size >= head]):
+            return None
+        return Loss(
+            number=1 + max(accepted, *(mark.losses for mark in missing)),
+            reached=max(mark.size for mark in missing),
+            head=head,
+            head_time=self._time_at(head),
+            events=self._absent(self._remembered())
+            or self._absent(max((mark.events for mark in missing), key=len)),
+        )
+
+    def _absent(self, events: tuple[EventSummary, ...]) -> tuple[EventSummary, ...]:
+        """After one that is absent, so is every later one."""
+        first = bisect_left(events, True, key=lambda e: not self._ledger.holds(e.position, e.id))
+        return events[first:]
+
+    def _time_at(self, position: int) -> datetime | None:
+        return self._ledger.facts(after=position - 1, limit=1)[0].time if position else None
+
+
+def installation_in(stream: Stream | None) -> Installation:
+    state = stream and stream.state
+    return state if isinstance(state, Installation) else UNTOUCHED
+
+
+def _holds(connection: Connection, mark: Mark, head: int) -> bool:
+    if mark.size > head or mark.root is None:
+        return mark.size <= head
+    try:
+        return span_roots(connection, [Span(0, mark.size)])[0].hex() == mark.root
+    except Unverified:
+        return False
