@@ -51,13 +51,15 @@ def put(work: Work, project_name: str, reference: str, entry: TaskEntry, base: s
 
 
 def existing(reader: Reader, project: str, reference: str) -> Task | None:
-    """The task that a save to `reference` would replace. Its workflow may be written as an id."""
+    """The task that a save to `reference` would replace. It may be written in several ways."""
     if task := find_task(reader, project, reference):
         return task
     address = Address.parse(reference)
-    is_here = address.project in (None, project)
-    workflow = address.workflow and is_here and find_workflow(reader, project, address.workflow)
-    return find_task(reader, project, f"{workflow.name}.{address.name}") if workflow else None
+    if address.project not in (None, project):
+        return None
+    if address.workflow and (workflow := find_workflow(reader, project, address.workflow)):
+        address = address._replace(workflow=workflow.name)
+    return find_task(reader, project, address.local)
 
 
 def create_all(

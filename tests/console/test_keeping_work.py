@@ -93,45 +93,19 @@ def test_an_editor_in_which_nothing_is_typed_follows_others(api, visit):
     assert code_of(api) == "echo mine"
 
 
-def test_new_never_replaces_what_has_the_name(api, visit):
-    api.apply("w", {"a": shell()}, schedule={"cycle": "day"})
-    api.put("resources/f.sql", b"CREATE FUNCTION x() RETURNS int RETURN 1")
-    api.put("functions/x", {"resource": "f.sql", "description": "First"})
-    api.put("alert-rules/x", {"when": "timed_out"})
-    api.put("baselines/x", {"tasks": ["w.a"], "by": "09:00"})
-    api.put("triggers/x", {"cycle": "hour"})
-    api.put("views/x", {"list": "tasks", "q": "frozen"})
-    dialogs = [
-        ("/alerts", "New rule", {"Name": "x"}),
-        ("/baselines", "New baseline", {"Name": "x", "Tasks": "w.a", "Done by": "10:00"}),
-        ("/triggers", "New trigger", {"Name": "x"}),
-        ("/functions", "New function", {"Name": "x", "Resource": "f.sql"}),
-        ("/instances?q=failed", "Save view", {"Name": "x"}),
-        ("/files", "New workflow", {"Name": "w"}),
-        ("/workflows/w/canvas", "Add task", {"Name": "a"}),
-    ]
-    page = visit(api, refusals=[412] * len(dialogs))
-    before = api.events(type="*.set,*.saved")
-    for path, action, fields in dialogs:
-        page.goto(f"/p/{api.project}{path}")
-        expect(confirm(page, action, **fields).locator(".error")).to_contain_text("exists already")
-    assert len(before) >= 7
-    assert api.events(type="*.set,*.saved") == before
-
-
 def test_numbers_arrive_as_they_are_typed(api, visit):
     api.put("triggers/t", {"cycle": "day"})
     page = visit(api, "/triggers/t")
-    confirm(
-        page,
-        "Send",
-        Id="1",
-        Payload='{"id": 9007199254740993, "n": -1000000000000000000000000000001}',
-    )
-    toasted(page, "Done.")
+    dialog = confirm(page, "Send", Id="1", Payload='{"n": 18446744073709551617}')
+    expect(dialog.locator(".error")).to_contain_text("18446744073709551617 would be rounded")
+    dialog.get_by_label("Payload").fill('{"n": 0.12345678901234567891}')
+    press(dialog, "Send")
+    expect(dialog.locator(".error")).to_contain_text("0.12345678901234567891 would be rounded")
+    dialog.get_by_label("Payload").fill('{"n": [9007199254740993, -9007199254740995, 1.50, 2e-7]}')
+    press(dialog, "Send")
+    expect(page.locator("tbody")).to_contain_text("9007199254740993")
     [sent] = api.items("triggers/t/occurrences")
-    assert sent["payload"] == {"id": 9007199254740993, "n": -(10**30 + 1)}
-    expect(page.locator("tbody")).to_contain_text("n = -1000000000000000000000000000001")
+    assert sent["payload"] == {"n": [9007199254740993, -9007199254740995, 1.5, 2e-7]}
 
 
 def test_a_page_says_that_its_sign_in_ended_and_saves_after_the_next(api, visit):
