@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
+from commands.access.authorization import may_read
 from commands.tasks.lookup import (
     MOST_NAMED_IN_AN_ERROR,
     dependants_of,
     listed,
     production_tasks,
+    step_to_production,
     visible_name,
 )
 from commands.triggers.ties import emitters, triggers_before
@@ -21,6 +23,7 @@ from domain.tasks.loops import Reach, forbidden_loops
 from domain.tasks.task import DEPENDANTS, Task
 from domain.tasks.versions import Submission
 from domain.triggers.trigger import Trigger
+from domain.workflows.workflow import Workflow
 
 _FLAWS = {
     "no_previous": "Remove one of its edges, or give one `window: previous`.",
@@ -98,19 +101,30 @@ class ProductionGraph:
     ) -> tuple[list[str], int]:
         upstream_ids = [id] if edge.task else self._members_of(id)
         if not upstream_ids:
-            return [f"The workflow {edge.workflow} has no task in production. Submit it first."], 0
+            members = self._reader.load_all(Task, self._reader.load(Workflow, id).task_ids)
+            step = self._step_to_production(members, task)
+            return [f"The workflow {edge.workflow} has no task in production. {step}."], 0
         messages, width, own = [], 0, version.inherited.schedule
         for upstream in self._reader.load_all(Task, upstream_ids):
             name = visible_name(self._reader, upstream, task.project)
             theirs = self._version(upstream)
             if theirs is None:
-                advice = "Submit it first, or together with this task."
-                messages.append(f"{name} is not in production. {advice}")
+                step = self._step_to_production([upstream], task)
+                messages.append(f"{name} is not in production. {step}, or together with this task.")
             elif message := _mismatch(name, theirs, version, upstream.id == task.id):
                 messages.append(message)
             elif own and theirs.inherited.schedule and width <= MAX_EXPECTED_TICKS:
                 width += self._width(edge.window, own, theirs.inherited.schedule)
         return messages, width
+
+    def _step_to_production(self, upstreams: list[Task], task: Task) -> str:
+        """How far another project's task has come is told only to those who may read it."""
+        known = (
+            each
+            for each in upstreams
+            if each.project == task.project or may_read(self._reader, each.project)
+        )
+        return step_to_production(self._reader, known)
 
     def _width(self, window: Window, own: Schedule, other: Schedule) -> int:
         """The ticks in the window of the next instance, or one too many."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from domain.kernel.durations import parse_duration
 from domain.kernel.errors import Problem
-from domain.kernel.model import Written
+from domain.kernel.model import Written, on_mismatch
 from domain.parameters.code import Filling
 from domain.parameters.values import ParamName
 from domain.sql.binding import arguments
@@ -48,12 +48,19 @@ def _checked_lookback(text: str) -> str:
     return text
 
 
+Delimiter = Annotated[
+    str,
+    Field(pattern=r"^[\t !#-~]$"),
+    on_mismatch('Give one ASCII character other than a double quote. Write a tab as "\\t".'),
+]
+
+
 class End(Written):
     source: ParamName | None = None
     table: Word | None = Field(None, description="As name or schema.name.")
     file: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
     format: Format | None = Field(None, description="Default: by the file's suffix.")
-    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    delimiter: Delimiter | None = None
 
     @model_validator(mode="after")
     def _is_a_file_or_a_source(self) -> Self:

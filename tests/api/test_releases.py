@@ -48,6 +48,16 @@ def test_a_submitted_version_is_told_to_get_a_release(api, ana):
         assert "Release it first" in ana.send("POST", path, body).json()["detail"]
 
 
+def test_an_upstream_that_is_submitted_is_told_to_get_a_release(api, ana):
+    daily = {"schedule": {"cycle": "day"}}
+    ana.apply("up", {"a": shell()}, **daily)
+    ana.apply("whole", {"a": shell(after=[{"workflow": "up"}])}, submit=False, **daily)
+    assert "Release it first" in ana.send("POST", "workflows/whole/submit", {}).text
+
+    ana.apply("w", {"b": shell(after=["up.a"])}, **daily)
+    assert "Release it first" in ana.post("releases", {"workflow": "w"}, expect=422)["detail"]
+
+
 def test_a_submit_waits_and_goes_live_whole(api, ana, ben):
     ana.apply("w", {"a": shell("echo 1"), "b": shell(after=["a"])})
     assert live(api) == {"w.a": None, "w.b": None}
