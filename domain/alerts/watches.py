@@ -101,9 +101,9 @@ class Watch(WatchSettings, Named):
         return deadline
 
     def unjudged_deadline(self, now: datetime) -> datetime | None:
-        """After a long outage, only the last is worth waking anyone for."""
-        last = self._deadlines.last_at_or_before(now) if self.by else None
-        return last if last and last > self.judged_to else None
+        """The oldest, so that each of those which passed in an outage gets its verdict."""
+        oldest = self.deadline_after(self.judged_to) if self.by else None
+        return oldest if oldest and oldest <= now else None
 
     def local(self, moment: datetime) -> str:
         return f"{moment.astimezone(self._deadlines.zone):%Y-%m-%d %H:%M %Z}"

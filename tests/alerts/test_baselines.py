@@ -123,6 +123,20 @@ def test_it_alerts_before_the_miss_and_at_it_and_is_safe_again_the_next_day(star
     assert "morning" in cli("baseline", "list").out
 
 
+def test_each_deadline_that_passed_in_an_outage_is_judged(start_server, clock):
+    api = start_server(clock).admin
+    api.apply("w", {"a": shell()}, schedule=DAILY)
+    api.put("baselines/morning", {"tasks": "w.a", "by": "06:00"})
+    api.put("alert-rules/late", {"when": "not_finished", "by": "06:00"})
+
+    clock.set("2027-01-06T07:00:00Z")
+
+    missed = alerts(api, 3, kind="baseline_missed")
+    for day, baseline, rule in zip("456", missed, alerts(api, 3, kind="late"), strict=True):
+        assert f"2027-01-0{day} 06:00" in baseline["text"]
+        assert f"2027-01-0{day} 06:00" in rule["text"]
+
+
 def test_a_promise_that_cannot_be_watched_is_refused(api):
     api.apply("w", {"a": shell()})
 
