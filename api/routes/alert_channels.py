@@ -11,6 +11,7 @@ from api.http.inputs import Reason
 from api.http.routing import PROJECT, Routes
 from commands.alerts import channels
 from commands.alerts.delivering import Address, address_of
+from commands.installation.pausing import installation_of
 from commands.work import Work
 from domain.access.actors import require_installation_role
 from domain.alerts.channels import EVERY_PROJECT, Channel, ChannelSettings, Medium
@@ -109,6 +110,10 @@ async def test_alert_channel(call: Call, name: str) -> Trial:
     def find(query: Query) -> Address:
         with query.reader() as reader:
             channel, caller = channels.channel_named(reader, name), reader.actor.name
+            if installation_of(reader).isolated:
+                raise Conflict(
+                    "A restored copy sends nothing until `flowledger scheduling resume`."
+                )
             if address := address_of(reader, channel, caller if channel.personal else None):
                 return address
         raise Conflict(f"No {channel.personal} is set for {caller}. Set your contact first.")

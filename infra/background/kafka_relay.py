@@ -63,8 +63,9 @@ class KafkaRelay(Service):
         for project, has_a_cursor in apart.items():
             if project not in self._projects:
                 self._projects[project] = ProjectRelay(self.services, project, start=after)
-            if not has_a_cursor:  # it must be stored before this one passes over any event
-                await self._projects[project].lane.lease.hold()
+            # Its cursor must be stored before this one passes over any event.
+            if not has_a_cursor and await self._projects[project].lane.lease.hold() is None:
+                return False
         if not events:
             return False
         for project in apart.keys() & {str(each.project) for each in events}:

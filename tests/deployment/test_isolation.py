@@ -48,6 +48,7 @@ def test_a_copy_exchanges_nothing_until_it_is_resumed(
     eventually(lambda: asked >= {"webhook", "alert_sender", "kafka_relay", "kafka_consumer"})
 
     assert copy.get("/scheduling") == {"paused": True, "isolated": True}
+    assert "resume" in copy.post("/alert-channels/x/test", expect=409)["detail"]
     with psycopg.connect(url) as database:
         assert not database.execute(
             "SELECT FROM flowledger.leases WHERE expires_at > now()"

@@ -8,6 +8,7 @@ from psycopg.conninfo import make_conninfo
 
 from api.composition import open_ledger
 from infra.ledger.schema import UnusableDatabase
+from tests.support.cli import invoke
 from tests.support.client import shell
 from tests.support.pgbouncer import PgBouncer
 from tests.support.proxy import CuttingProxy
@@ -49,6 +50,16 @@ def test_a_pooler_that_shares_sessions_is_refused(start_server, tcp_url, tmp_pat
         pytest.raises(UnusableDatabase, match="pool_mode = session"),
     ):
         start_server(database_url=pooler.url)
+
+
+def test_the_verbs_that_open_the_database_refuse_it_in_words(start_server, tcp_url, tmp_path):
+    start_server().stop()
+    with PgBouncer(tmp_path, tcp_url, pool_mode="transaction") as pooler:
+        for verb in (["backup", tmp_path / "backup"], ["rebuild"]):
+            result = invoke(
+                *verb, "--data-dir", tmp_path / "data", FLOWLEDGER_DATABASE_URL=pooler.url
+            )
+            assert result.code and "pool_mode = session" in result.err, result
 
 
 def test_a_pooler_in_session_mode_serves(start_server, tcp_url, tmp_path, cleanup):

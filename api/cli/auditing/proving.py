@@ -128,7 +128,7 @@ def restore(
 ) -> None:
     """Fill an empty installation from an export, verifying it on the way.
 
-    Do it before the first `serve`. It gets a new origin and key, and its scheduling is paused.
+    Do it before the first `serve`. It gets a new origin and key, is paused, and sends nothing.
     """
     from api.cli.auditing.offline import Export
     from api.cli.auditing.restoring import restore_export

@@ -16,7 +16,7 @@ def restore(
 ) -> None:
     """Fill an empty installation from a backup, before its first `serve`.
 
-    Events keep their bytes. It gets a new origin and signing key, and its scheduling is paused.
+    Events keep their bytes. It gets a new origin and signing key, is paused, and sends nothing.
     """
     from api.cli import hosting
     from api.composition import open_ledger
