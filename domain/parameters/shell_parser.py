@@ -52,7 +52,8 @@ def parse(code: str) -> Script:
 
 class _Parser(WordReader):
     def commands(self, closer: str) -> list[Clause]:
-        start, printing, separator = self.at, [], ""
+        start, separator = self.at, ""
+        printing: list[Clause] = []
         with self.nested():
             self.skip_lines()
             while self.at < self.end:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from infra.worker import limits
-from infra.worker.commands import COMMANDS
+from infra.worker.commands import COMMANDS, Advice
 from infra.worker.forking import Fork, Templates
 from infra.worker.jobs import LEASE_EXPIRED, Job, Result
 from infra.worker.log import Log
@@ -43,6 +43,7 @@ class Attempt:
         self._masker = Masker(job.secrets.values())
         self._scratch = scratch
         self._outcome_file: str | None = None
+        self._advice: Advice | None = None
         try:
             self.log = Log(self._masker, settings.log_limit)
         except OSError as error:
@@ -127,8 +128,15 @@ class Attempt:
         elif self._verdict and self._outcome_file:
             # What a stopped task said last tells whether it had begun to commit.
             result = replace(result, outputs=(self._unchecked or self._own_result()).outputs)
+        last = self.log.close()
+        if self._advice and result.exit_code and not self._verdict:
+            last += self._advised(self._advice(result.exit_code, self.log.tail))
         self._scratch.remove()
-        return self.log.close(), result
+        return last, result
+
+    def _advised(self, advice: str) -> bytes:
+        line_break = "\n" if self.log.tail[-1:] not in b"\n" else ""
+        return f"{line_break}[{self._masker.mask_text(advice)}]\n".encode() if advice else b""
 
     def _start(self, job: Job, mark: int, templates: Templates) -> ProcessTree:
         scratch = self._scratch
@@ -146,6 +154,7 @@ class Attempt:
             template.start(fork := Fork(marshal.dumps(order), [*schemes], self.log.writer, mark))
             return fork
         command = COMMANDS[job.type](job, scratch)
+        self._advice = command.advice
         with limits.on_cores(cores):
             env = _worker_env() | env | command.env
             return ProcessTree.spawn(command.arguments, env, self.log.writer, mark)

@@ -1,25 +1,54 @@
 """The two types of task that are plain commands, which the worker spawns by itself."""
 
 import os
+import re
+import shlex
 import shutil
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
+from domain.parameters.shell_parser import parse
+from domain.parameters.strict_shell import program_in, shebang, sourced_files, sparing_sigpipe
 from infra.worker.jobs import Job
 from infra.worker.scratch import Scratch
+
+_OWN_ERR_TRAP = re.compile(r"[ \t]ERR\b")
+_SWITCHED_OFF = re.compile(r"(?<!\S)\+(?:[a-z]*o \w+|[a-zE]+)")
+_STOP = re.compile(
+    r"^(?P<status>\d+) (?P<depth>\d+) (?P<line>\d+) (?P<source>.*?) : (?P<command>.*)", re.M
+)
+_UNSET = re.compile(rb": line (\d+): ([^\n]+): unbound variable$", re.M)
+_WAYS_OUT = (
+    "Add `|| true` to a command that may fail, or `set +euo pipefail` to go on after any failure."
+)
+
+Advice = Callable[[int, bytes], str]
+"""The log's last words after a failure, given the exit status and the end of the log."""
 
 
 class Command(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
+    advice: Advice | None = None
 
 
 def shell(job: Job, scratch: Scratch) -> Command:
-    """Plain bash, as in a terminal or a crontab: a script that wants `set -e` says so."""
-    interpreter = job.settings.get("interpreter") or _bash()
-    return Command([interpreter, scratch.write_script(job.code, ".sh")], {})
+    command = shebang(job.code)
+    if interpreter := job.settings.get("interpreter"):
+        command = [
+            interpreter,
+            *(_bash_flags(command) if program_in([interpreter]) == "bash" else ()),
+        ]
+    if command and program_in(command) != "bash":
+        return Command([*command, scratch.write_script(job.code, ".sh")], {})
+    stops = scratch.beside(".stops")
+    # It shares the first line, so that errors keep their line numbers.
+    code = _strictness(job.code, _bash_flags(command), stops) + _with_safe_pipes(job, scratch)
+    script = scratch.write_script(code, ".sh")
+    return Command([*(command or [_bash()]), script], {}, partial(_advice, job.code, script, stops))
 
 
 def python(job: Job, scratch: Scratch) -> Command:
@@ -36,3 +65,80 @@ COMMANDS: dict[str, Callable[[Job, Scratch], Command]] = {"shell": shell, "pytho
 @cache
 def _bash() -> str:
     return shutil.which("bash") or "bash"
+
+
+def _bash_flags(command: list[str]) -> list[str]:
+    at = next((n for n, word in enumerate(command) if program_in([word]) == "bash"), len(command))
+    return command[at + 1 :]
+
+
+def _strictness(code: str, flags: list[str], stops: str) -> str:
+    """Set here and not by flags, which would hold for the profile that `bash -l` reads too.
+
+    The trap writes to a file, since the script may have sent its standard error anywhere.
+    """
+    steps = ["set -euo pipefail", *(f"set {off}" for off in _SWITCHED_OFF.findall(" ".join(flags)))]
+    if not _OWN_ERR_TRAP.search(code):  # -E would make that one fire more often
+        stop = "$? $BASH_SUBSHELL $LINENO ${BASH_SOURCE-} : $BASH_COMMAND"
+        record = f'echo "{stop}" >> {shlex.quote(stops)}'
+        trap = f"{{ case $- in *e*) {record} || :;; esac; }} 2>/dev/null"
+        steps += ["set -E", f"trap {shlex.quote(trap)} ERR"]
+    return f"{{ {'; '.join(steps)}; }} 2>/dev/null; "
+
+
+def _with_safe_pipes(job: Job, scratch: Scratch) -> str:
+    """Its code. The resources that it sources are changed where they lie."""
+    if "|" not in job.code and not job.files:
+        return job.code
+    script, unread = parse(job.code), dict(job.files)
+    wanted = sourced_files(script)
+    while name := next((each for each in unread if each.rpartition("/")[2] in wanted), None):
+        library = parse(unread.pop(name).decode(errors="surrogateescape"))
+        Path(scratch.folder, name).write_text(sparing_sigpipe(library), "utf-8", "surrogateescape")
+        wanted |= sourced_files(library)
+    return sparing_sigpipe(script)
+
+
+def _advice(code: str, script: str, stops: str, status: int, log: bytes) -> str:
+    if unset := _UNSET.findall(log):
+        line, name = (part.decode(errors="replace").removeprefix("$") for part in unset[-1])
+        return (
+            f"Line {line} uses {name}, which is not set. Correct it, or declare the parameter. "
+            f"If it may be unset, write ${{{name}:-}}. {_WAYS_OUT}"
+        )
+    stop = _innermost(_read(stops), status)
+    if stop is None or (stop["source"] == script and _is_last_command(code, stop)):
+        return ""
+    place = stop["line"] if stop["source"] == script else f"{stop['line']} of {stop['source']}"
+    return (
+        f"The script stopped at line {place}, where a command failed with status {status}. "
+        + _WAYS_OUT
+    )
+
+
+def _innermost(stops: str, status: int) -> re.Match[str] | None:
+    """A failure in a subshell is recorded there, and again in each shell around it."""
+    found, outer_depth = None, -1
+    for stop in reversed([*_STOP.finditer(stops)]):
+        depth = int(stop["depth"])
+        if int(stop["status"]) != status or depth <= outer_depth or (depth and not found):
+            break
+        found, outer_depth = stop, depth
+    return found
+
+
+def _is_last_command(code: str, stop: re.Match[str]) -> bool:
+    """Then nothing was cut short, and any shell would have failed."""
+    *before, last = code.rstrip().split("\n")
+    is_at_end = last.replace(" ", "").endswith(stop["command"].replace(" ", ""))
+    return int(stop["line"]) > len(before) and is_at_end and "|" not in last
+
+
+def _read(path: str) -> str:
+    """Its last lines. The task could have left anything there, even a pipe."""
+    try:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - 4096, 0))
+            return file.read(4096).decode(errors="replace")
+    except OSError:
+        return ""

@@ -9,6 +9,7 @@ from infra.worker.masking import Masker
 _GATHER_SECONDS = 0.1
 _CHUNK_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024
+_TAIL_BYTES = 4096
 _LARGEST_PIPE_BYTES = 1024 * 1024
 
 
@@ -23,6 +24,7 @@ class Log:
         self._chunk = bytearray()
         self._first_byte_at = math.inf
         self._in_flight = False
+        self.tail = b""
 
     @property
     def full(self) -> bool:
@@ -70,6 +72,7 @@ class Log:
         if not text or room < 0:
             return
         self._size += len(text)
+        self.tail = (self.tail + text)[-_TAIL_BYTES:]
         self._chunk += text[:room]
         if len(text) > room:
             self._chunk += f"\n[The log was cut at its limit of {self._limit:,} bytes.]\n".encode()

@@ -29,13 +29,13 @@ async def test_a_result_tells_how_the_task_exited():
 
 
 @in_event_loop
-async def test_shell_is_plain_bash_and_parameters_stay_data():
+async def test_shell_is_bash_and_parameters_stay_data():
     async with LocalWorker([]) as worker:
         code = "x=1; echo ${x} ${d} ${d:0:4} $[x+1] '$[abc].id'"
         assert await log_of(worker, code, env={"d": "20240131"}) == "1 20240131 2024 2 $[abc].id\n"
         value = "it's; echo second"
         assert await log_of(worker, 'echo "${p}"', env={"p": value}) == f"{value}\n"
-        assert await log_of(worker, "false; yes | head -1; cat") == "y\n"
+        assert await log_of(worker, "yes | head -1; cat") == "y\n"
         assert await log_of(worker, "#" * 256 * 1024 + "\necho long") == "long\n"
 
 
