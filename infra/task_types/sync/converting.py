@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from domain.task_types.columns import TEXT, ColumnType, Kind
 from domain.task_types.sync import Origin
 from infra.task_types.sync import spelling
+from infra.task_types.sync.engines.store import NUMBERS, TIMES
 from infra.task_types.sync.limits import DOUBLE
 from infra.task_types.sync.rows import Array, Batch, Rows, refusal, typed, without
 
-_NUMBERS = ("integer", "decimal", "float")
-_MOMENTS = ("date", "timestamp", "timestamptz")
 _DAY = r"(?:[1-9]\d\d\d|0[1-9]\d\d)-\d\d-\d\d"
 # What every engine reads alike. Arrow alone would take 0x10 for 16, and wrap a long decimal round.
 _STANDARD: dict[Kind, str] = {
@@ -38,7 +37,8 @@ class Converter:
     zone: ZoneInfo | None
     comma_is_likely: bool
     oddities: str | None = None
-    """Those of the engine that is on both sides, if one is."""
+    """Those of the engine that is on both sides, if one is. The cursor may have none."""
+    cursor: str = ""
 
     def batches(self, rows: Rows, found: Sequence[ColumnType]) -> Iterator[Batch]:
         """`found` are the types that the origin gave them."""
@@ -54,10 +54,10 @@ class Converter:
         texts = self._without_missing(texts)
         if type == TEXT:
             return texts
-        may_be_odd = found.kind == type.kind and type.kind in ("decimal", *_MOMENTS)
+        may_be_odd = found.kind == type.kind and type.kind in ("decimal", *TIMES)
         if self._is_standard(texts, found, type):
             result = texts
-        elif self.oddities and may_be_odd:
+        elif self.oddities and may_be_odd and name.casefold() != self.cursor:
             is_odd = pc.match_substring_regex(texts, self.oddities)
             rest = self._respelled(name, found, type, pc.if_else(is_odd, None, texts), done)
             result = pc.if_else(is_odd, texts, rest)
@@ -79,14 +79,14 @@ class Converter:
             return False
         if found == TEXT and self._format_of(type):
             return False
-        may_group = found == TEXT and type.kind in _NUMBERS and self._point_may_group
+        may_group = found == TEXT and type.kind in NUMBERS and self._point_may_group
         if may_group and pc.any(pc.match_substring(texts, ".")).as_py():
             return False
         is_match = pc.match_substring_regex(texts, f"^(?:{_standard(type)})$")
         if not pc.all(is_match, min_count=0).as_py():
             return False
         try:
-            if type.kind in ("integer", *_MOMENTS):
+            if type.kind in ("integer", *TIMES):
                 typed(texts, type)
         except ValueError:
             return False
@@ -97,7 +97,7 @@ class Converter:
         return self.origin.decimal == "," or (self.comma_is_likely and not self.origin.decimal)
 
     def _format_of(self, type: ColumnType) -> str | None:
-        if type.kind not in _MOMENTS:
+        if type.kind not in TIMES:
             return None
         return self.origin.date_format if type.kind == "date" else self.origin.timestamp_format
 
@@ -121,10 +121,10 @@ class Converter:
         text = text.strip()
         if type.bits is not None:
             return _bits(text, found, type.bits)
-        if type.kind in _NUMBERS:
+        if type.kind in NUMBERS:
             return self._number(text, found, type)
-        if type.kind in _MOMENTS:
-            pattern = self._format_of(type) if found.kind not in _MOMENTS else None
+        if type.kind in TIMES:
+            pattern = self._format_of(type) if found.kind not in TIMES else None
             return spelling.moment(text, type, pattern, self.zone)
         if type.kind == "time":
             return spelling.clock(text)

@@ -16,11 +16,14 @@ class Limit(NamedTuple):
     suspects: str
     """A pattern. The texts that it finds are altered, unless `altered` picks among them."""
     altered: Callable[[Array], Iterator[str]] | None = None
+    then: "Limit | None" = None
 
     def require(self, column: str, texts: Array, done: int) -> None:
         suspects = texts.filter(pc.match_substring_regex(texts, self.suspects))
         for text in self.altered(suspects) if self.altered else suspects[:1].to_pylist():
             raise refusal(done + pc.index(texts, text).as_py() + 1, column, text, self.cause)
+        if self.then:
+            self.then.require(column, texts, done)
 
 
 def within(limits: Mapping[str, Limit | None], rows: Rows) -> Iterator[Batch]:

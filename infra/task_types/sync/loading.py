@@ -76,7 +76,11 @@ class Load:
         found = self._reader.read(self._name, bound)
         if not found.names:
             return found
-        rows = mapped(found, sync, self._reader.origin, existing)
+        oddities = (
+            self._store.oddities if isinstance(self._reader.store, self._store.__class__) else None
+        )
+        rows = mapped(found, sync, self._reader.origin, existing, oddities)
+        rows = self._store.checked(None if self.is_new else self.table, rows)
         if not sync.cursor:
             return rows
         cursor = among(rows.names, sync.cursor, "What is copied")

@@ -32,7 +32,9 @@ def mapped(
         for name, place in zip(names, places, strict=True)
     ]
     chosen = Rows(names, types, ([batch[place] for place in places] for batch in rows.batches))
-    converter = Converter(origin, _zone(sync.timezone), rows.comma_is_likely, oddities)
+    converter = Converter(
+        origin, _zone(sync.timezone), rows.comma_is_likely, oddities, (sync.cursor or "").casefold()
+    )
     return chosen._replace(batches=converter.batches(chosen, [rows.types[n] for n in places]))
 
 

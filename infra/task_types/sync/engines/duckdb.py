@@ -1,11 +1,33 @@
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from domain.sql.binding import bind
+from domain.task_types.columns import TEXT, ColumnType
 from infra.task_types.sync.engines.store import Columns, Spellings, Store
+from infra.task_types.sync.limits import SINGLE, Limit, places, second_digits
 from infra.task_types.sync.rows import Rows, from_arrow, typed
+
+_LOST_IN_ARROW = re.compile(r"\b(bit|interval|time with time zone|uhugeint|bignum)($|[\[,)])")
+_OWN_TYPES = {
+    **dict.fromkeys(["utinyint", "usmallint", "uinteger"], ColumnType("integer")),
+    **dict.fromkeys(["uhugeint", "bignum"], ColumnType("decimal")),
+    **dict.fromkeys(["timestamp_s", "timestamp_ms", "timestamp_ns"], ColumnType("timestamp")),
+    "ubigint": ColumnType("decimal", 20),
+    "hugeint": ColumnType("decimal", 38),
+    "timestamp with time zone": ColumnType("timestamptz"),
+    "time_ns": ColumnType("time"),
+    "bit": ColumnType("text", bits=0),
+}
+_LIMITS = {
+    **dict.fromkeys(["uhugeint", "bignum"], places(0)),
+    "float": SINGLE,
+    "time": second_digits(6),
+    "timestamp_s": second_digits(0),
+    "timestamp_ms": second_digits(3),
+}
 
 
 class DuckDb(Store):
@@ -17,6 +39,7 @@ class DuckDb(Store):
         "decimal": "text",
         "binary": "blob",
     }
+    widest_decimal = (38, 38)
 
     def has(self, table: str) -> bool:
         *_, schema, name = ["", *table.split(".")]
@@ -26,26 +49,37 @@ class DuckDb(Store):
         )
         return bool(self.execute(tables, {"name": name, "schema": schema}).all())
 
-    def columns(self, table: str) -> Columns:
-        return self.cursor_types(table, f"SELECT * FROM {self.table(table)}", {})
+    def natives(self, table: str) -> dict[str, str]:
+        described = self.execute(f"DESCRIBE {self.table(table)}")
+        return {each.column_name: each.column_type.lower() for each in described}
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
-        rows = from_arrow(self._arrow(f"SELECT * FROM ({query}\n) LIMIT 0", values).schema, ())
-        return dict(zip(rows.names, rows.types, strict=True))
+        return {name: self._type_of(native) for name, native in self._described(query, values)}
 
     def read(self, query: str, values: dict[str, str]) -> Rows:
         def batches() -> Iterator[Any]:
-            yield from self._arrow(query, values)
+            yield from self._arrow(exact, values)
 
-        schema = self._arrow(f"SELECT * FROM ({query}\n) LIMIT 0", values).schema
-        return from_arrow(schema, batches())
+        natives = dict(self._described(query, values))
+        listed = (
+            f"CAST({column} AS varchar) AS {column}" if _LOST_IN_ARROW.search(native) else column
+            for column, native in zip(map(self.name, natives), natives.values(), strict=True)
+        )
+        exact = f"SELECT {', '.join(listed)} FROM ({query}\n)"
+        rows = from_arrow(self._arrow(f"{exact} LIMIT 0", values).schema, batches())
+        return rows._replace(types=list(map(self._type_of, natives.values())))
 
     def write(self, table: str, rows: Rows) -> None:
-        places = [f"c{place}" for place in range(len(rows.names))]
+        names = [f"c{place}" for place in range(len(rows.names))]
+        types, stored = self._sent_as(table, rows), self.columns(table)
+        # Straight from text to a list or a struct, it would drop the backslash of each escape.
+        listed = ", ".join(
+            f"CAST({place} AS json)" if stored[name].kind == type.kind == "json" else place
+            for place, name, type in zip(names, rows.names, types, strict=True)
+        )
         for batch in rows.batches:
-            columns = list(map(typed, batch, rows.types))
-            self.raw.register("flowledger_batch", pa.table(columns, places))
-            self.execute(f"{self.insert(table, rows.names)} FROM flowledger_batch")
+            self.raw.register("flowledger_batch", pa.table(list(map(typed, batch, types)), names))
+            self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM flowledger_batch")
 
     def primary_key(self, table: str) -> list[str]:
         described = self.execute(f"DESCRIBE {self.table(table)}").all()
@@ -54,7 +88,22 @@ class DuckDb(Store):
     def change(self, statement: str) -> int:
         return int(self.execute(statement).scalar_one())
 
-    def _arrow(self, query: str, values: dict[str, str]) -> Any:
+    def _type_of(self, native: str) -> ColumnType:
+        if native.endswith("]") or native.startswith(("struct(", "map(", "union(")):
+            return TEXT if _LOST_IN_ARROW.search(native) else ColumnType("json")
+        return _OWN_TYPES.get(native) or super()._type_of(native)
+
+    def _limit(self, native: str, type: ColumnType) -> Limit | None:
+        return _LIMITS.get(native)
+
+    def _described(self, query: str, values: dict[str, str]) -> list[tuple[str, str]]:
+        self._run(f"SELECT * FROM ({query}\n) LIMIT 0", values)
+        return [(name, str(type).lower()) for name, type, *_ in self.raw.description]
+
+    def _run(self, query: str, values: dict[str, str]) -> None:
         sql, given = bind(query, self.database.syntax, values, "qmark")
         self.raw.execute(sql, list(given))
+
+    def _arrow(self, query: str, values: dict[str, str]) -> Any:
+        self._run(query, values)
         return self.raw.to_arrow_reader(4096)

@@ -1,14 +1,34 @@
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import groupby
 from typing import Any, ClassVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from domain.task_types.columns import TEXT, ColumnType
 from infra.databases.drivers import LOCK_SECONDS
+from infra.task_types.sync.engines import mysql_types
+from infra.task_types.sync.engines.mysql_types import (
+    ANY_SCALE,
+    BIT,
+    FLOAT,
+    IN_RESULTS,
+    TIME,
+    TIMESTAMP,
+)
 from infra.task_types.sync.engines.store import NUMBERS, TIMES, Columns, Reference, Spellings, Store
-from infra.task_types.sync.rows import Rows
+from infra.task_types.sync.limits import Limit
+from infra.task_types.sync.rows import Array, Rows, typed
 from infra.worker.running import Failed
 
+_EXACT_COLLATIONS = ("utf8mb4_nopad_bin", "utf8mb4_0900_bin", "utf8mb4_bin")  # MariaDB, 8, older
+_LIMITED = re.compile(r"\b(limit\s|offset\s+\d|fetch\s|for\s+(update|share)|lock\s+in\s)[^()]*$")
+# A zero date gets this far only from another MySQL.
+_UNWANTED_MODES = {"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_STRING_IS_NULL"}
+_NO_LIMIT = f"LIMIT {2**64 - 1}"
 _SCHEMA = "COALESCE(NULLIF(:schema, ''), DATABASE())"
 _REFERENCES = f"""
     SELECT k.table_schema, k.table_name, k.constraint_name, delete_rule, update_rule,
@@ -34,25 +54,65 @@ class MySql(Store):
         "timestamptz": "timestamp(6) NULL",
         "binary": "longblob",
     }
+    widest_decimal = (65, 30)
+    oddities = mysql_types.ZEROS
     ddl_commits = True
     locking_read = " LOCK IN SHARE MODE"
 
     def prepare(self, writes: bool) -> None:
-        strict = (
-            "CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO')"
-        )
-        self.execute(f"SET time_zone = '+00:00', sql_mode = {strict}")
+        self.execute("SET time_zone = '+00:00'")
+        if writes:
+            modes = set(self.execute("SELECT @@sql_mode").scalar_one().split(",")) - _UNWANTED_MODES
+            strict = ",".join([*modes, "STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"])
+            self.execute("SET sql_mode = :strict", {"strict": strict})
 
     def read(self, query: str, values: dict[str, str]) -> Rows:
-        from pymysql.constants import FIELD_TYPE  # type: ignore[import-untyped,unused-ignore]
+        self.raw.decoders |= {TIMESTAMP: _instant, TIME: str}
+        bare = self.database.syntax.bare(query).lower()
+        if not re.match(r"\s*(\(|(select|with|table)\b)", bare):  # such as SHOW
+            return super().read(query, values)
+        is_limited = _LIMITED.search(bare)
+        unlimited = f"SELECT * FROM ({query}\n) AS q" if is_limited else query
+        cursor: Any = self.execute(f"{unlimited}\nLIMIT 0", values).cursor
+        codes = [code for _, code, *_ in cursor.description]
+        # It would send six digits of a FLOAT, and a BIT as bytes or as digits.
+        casts = [
+            " + 0e0" if code == FLOAT and scale == ANY_SCALE else " + 0" * (code == BIT)
+            for _, code, *_, scale, _ in cursor.description
+        ]
+        if any(casts):
+            names = [self.name(name) for name, *_ in cursor.description]
+            listed = ", ".join(f"{n}{cast} AS {n}" for n, cast in zip(names, casts, strict=True))
+            # Without a limit, the order of a subquery is ignored.
+            needs_limit = re.search(r"\border\s+by\b", bare) and not is_limited
+            query = f"SELECT {listed} FROM ({query}\n{_NO_LIMIT if needs_limit else ''}) AS q"
+        rows = super().read(query, values)
+        types = [  # a column of nulls or of zero dates does not tell its type
+            IN_RESULTS.get(code, TEXT) if type == TEXT else type
+            for code, type in zip(codes, rows.types, strict=True)
+        ]
+        batches = (
+            [_as_single(x) if cast == " + 0e0" else x for x, cast in zip(batch, casts, strict=True)]
+            for batch in rows.batches
+        )
+        return Rows(rows.names, types, batches)
 
-        self.raw.decoders[FIELD_TYPE.TIMESTAMP] = _instant
-        self.raw.decoders[FIELD_TYPE.TIME] = str
-        return super().read(query, values)
+    def natives(self, table: str) -> dict[str, str]:
+        found = self.execute(f"SHOW COLUMNS FROM {self.table(table)}")
+        return {name: x.decode() if isinstance(x, bytes) else x for name, x, *_ in found}
 
     def declared(self, table: str) -> Columns:
-        # A BOOLEAN is a small integer, and may hold any.
-        return {name: type for name, type in self.columns(table).items() if type.kind != "boolean"}
+        return {name: type for name, type in self.columns(table).items() if type != TEXT}
+
+    def spelling(self, type: ColumnType) -> str:
+        spelled = super().spelling(type)
+        return f"{spelled} COLLATE {self._exact_collation}" if spelled == "longtext" else spelled
+
+    @cached_property
+    def _exact_collation(self) -> str:
+        """The default takes texts for the same that differ in case, accents or trailing spaces."""
+        found = self.execute("SHOW COLLATION WHERE Charset = 'utf8mb4'").scalars().all()
+        return next(filter(found.__contains__, _EXACT_COLLATIONS))
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
         found = self.columns(table).items() if table else ()
@@ -131,12 +191,18 @@ class MySql(Store):
         changes = ", ".join(f"{table}.{name} = {other}.{name}" for name in columns)
         return f"UPDATE {table} JOIN {other} ON {matching} SET {changes}"
 
-    def _type_of(self, type: Any) -> ColumnType:
-        if type.__class__.__name__ == "TIMESTAMP":
-            return ColumnType("timestamptz")
-        if type.__class__.__name__ == "TINYINT" and type.display_width == 1:
-            return ColumnType("boolean")
-        return super()._type_of(type)
+    def _type_of(self, native: str) -> ColumnType:
+        return mysql_types.type_of(native)
+
+    def _limit(self, native: str, type: ColumnType) -> Limit | None:
+        return mysql_types.limit_of(native)
+
+    def _values(self, texts: Array, type: ColumnType) -> list[Any]:
+        if type.kind != "timestamptz":
+            return super()._values(texts, TEXT if type.kind in TIMES else type)
+        is_zero = pc.starts_with(texts, "0000")
+        in_utc = typed(pc.if_else(is_zero, None, texts), type).cast(pa.timestamp("us"))
+        return list(pc.if_else(is_zero, texts, in_utc.cast(pa.string())).to_pylist())
 
 
 def _bytes(text: str) -> str:
@@ -145,3 +211,7 @@ def _bytes(text: str) -> str:
 
 def _instant(text: str) -> object:
     return text if text.startswith("0000") else datetime.fromisoformat(f"{text}+00:00")
+
+
+def _as_single(texts: Array) -> Array:
+    return texts.cast(pa.float32()).cast(pa.string())

@@ -1,3 +1,4 @@
+import re
 import select
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +6,8 @@ from datetime import timedelta
 from typing import Any, ClassVar
 
 from domain.sql.binding import bind
-from domain.task_types.columns import TEXT, ColumnType, column_type
+from domain.task_types.columns import ColumnType
+from infra.task_types.sync import limits
 from infra.task_types.sync.csv_files import csv_lines
 from infra.task_types.sync.engines.postgres_writers import Writers, await_end, writers
 from infra.task_types.sync.engines.store import (
@@ -17,6 +19,7 @@ from infra.task_types.sync.engines.store import (
     Spellings,
     Store,
 )
+from infra.task_types.sync.limits import Limit
 from infra.task_types.sync.rows import Rows, from_texts
 
 _WITH_PARTITIONS = (
@@ -47,19 +50,22 @@ class Postgres(Store):
         "float": "double precision",
         "binary": "bytea",
     }
+    widest_decimal = (1000, 1000)
+    oddities = r"(?i)^(-?infinity|nan)$|^\d{5,}-| BC$"
 
     def prepare(self, writes: bool) -> None:
         if not writes:  # several tables are read as of one moment
             self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self.execute("SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = UTF8")
+        self.execute("SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres")
+        self.execute("SET LOCAL client_encoding = UTF8")
         self.execute("SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 3")
 
     def has(self, table: str) -> bool:
         found = self.execute("SELECT to_regclass(:name)", {"name": self.table(table)})
         return found.scalar() is not None
 
-    def columns(self, table: str) -> Columns:
-        return self.cursor_types(table, f"SELECT * FROM {self.table(table)}", {})
+    def natives(self, table: str) -> dict[str, str]:
+        return dict(self._described(f"SELECT * FROM {self.table(table)}", {}))
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
         return dict(self._description(query, values))
@@ -170,6 +176,31 @@ class Postgres(Store):
             select.select([], [self.raw.pgconn.socket], [], 1)
 
     def _description(self, query: str, values: dict[str, str]) -> list[tuple[str, ColumnType]]:
+        return [(name, self._type_of(native)) for name, native in self._described(query, values)]
+
+    def _described(self, query: str, values: dict[str, str]) -> list[tuple[str, str]]:
         result = self.execute(f"SELECT * FROM ({query}\n) AS q LIMIT 0", values)
         found: Any = result.cursor.description
-        return [(each.name, column_type(each.type_display) or TEXT) for each in found]
+        return [(each.name, each.type_display) for each in found]
+
+    def _type_of(self, native: str) -> ColumnType:
+        if found := re.fullmatch(r"bit\((\d+)\)|(var)?bit(\(\d+\))?", native):
+            return ColumnType("text", bits=int(found[1] or 0))
+        return super()._type_of(native)
+
+    def _limit(self, native: str, type: ColumnType) -> Limit | None:
+        match native.partition("(")[0], limits.sizes_in(native):
+            case _ if native.endswith("]"):
+                return None
+            case "float4", _:
+                return limits.SINGLE
+            case "time" | "timetz" | "timestamp" | "timestamptz", sizes:
+                return limits.second_digits(sizes[0] if sizes else 6)
+            case "numeric", [_, scale] if not type.precision:
+                return limits.places(scale)
+            case "money", _:
+                scale = self.execute("SELECT scale(0::money::numeric)").scalar_one()
+                return limits.places(scale)._replace(cause="would be rounded as money.")
+            case "varchar", [most]:
+                return limits.length(most)
+        return None

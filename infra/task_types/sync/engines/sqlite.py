@@ -1,14 +1,21 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, ClassVar
 
-import pyarrow.compute as pc
-
-from domain.task_types.columns import TEXT, ColumnType
+from domain.task_types.columns import TEXT, ColumnType, Kind, column_type
 from infra.task_types.sync.engines.store import NUMBERS, TIMES, Columns, Spellings, Store
-from infra.task_types.sync.rows import Array, Batch, Rows, typed
-from infra.worker.running import Failed
+from infra.task_types.sync.limits import Limit, where
+from infra.task_types.sync.rows import Array, Rows
+
+_AFFINITIES: dict[Kind, str] = {
+    "integer": "int",
+    "text": "char|clob|text|blob|^$|^any$",
+    "float": "real|floa|doub",
+    "decimal": "",
+}
+_AS_TEXT = "Make that column text."
 
 
 class Sqlite(Store):
@@ -23,40 +30,26 @@ class Sqlite(Store):
         super().prepare(writes)
         self.raw.create_function("flowledger_time", 1, _sortable_time, deterministic=True)
 
-    def spelling(self, type: ColumnType) -> str:
-        return super().spelling(ColumnType(type.kind))
-
-    def columns(self, table: str) -> Columns:
-        found = super().columns(table).items()
-        return {name: TEXT if type.kind == "timestamp" else type for name, type in found}
+    def natives(self, table: str) -> dict[str, str]:
+        schema, _, name = table.rpartition(".")
+        found = self.execute(
+            "SELECT name, lower(type) FROM pragma_table_xinfo(:name, nullif(:schema, '')) "
+            "WHERE hidden <> 1",
+            {"name": name, "schema": schema},
+        )
+        return {row.name: row[1] for row in found}
 
     def declared(self, table: str) -> Columns:
-        # Its decimals are floats of any scale, whatever their column says.
-        found = self.columns(table).items()
-        return {name: ColumnType(type.kind) for name, type in found if type != TEXT}
+        # Its decimals are floats of any scale, whatever their column says. And a blob column may
+        # hold text, which is not to be taken for hexadecimal.
+        return {
+            name: ColumnType(type.kind)
+            for name, type in self.columns(table).items()
+            if type != TEXT and not (type.kind == "binary" and self._is_mixed(table, name))
+        }
 
-    def write(self, table: str, rows: Rows) -> None:
-        declared = self.columns(table)
-        floats = [n for n, name in enumerate(rows.names) if declared[name].kind == "decimal"]
-
-        def checked(batch: Batch) -> Batch:
-            for name, type, texts in zip(rows.names, rows.types, batch, strict=True):
-                if type.kind == "float" and pc.any(pc.is_nan(typed(texts, type))).as_py():
-                    raise Failed(
-                        f"SQLite has no NaN, and would make it null in {name}. Make that column "
-                        "text, or null in the origin."
-                    )
-            for place in floats:
-                for text in batch[place].drop_null().to_pylist():
-                    if len(text.replace(".", "").strip("-0")) > 15:
-                        raise Failed(
-                            f"SQLite would round a value in {rows.names[place]}, since it keeps "
-                            "15 digits of a decimal. Make that column text.",
-                            f"The value is {text}.",
-                        )
-            return batch
-
-        super().write(table, rows._replace(batches=map(checked, rows.batches)))
+    def _is_mixed(self, table: str, column: str) -> bool:
+        return self.has_rows(table, f"typeof({self.name(column)}) NOT IN ('blob', 'null')")
 
     def primary_key(self, table: str) -> list[str]:
         return self._reflected_key(table)
@@ -89,7 +82,39 @@ class Sqlite(Store):
             super().update(table, other, matching, columns).replace("UPDATE", "UPDATE OR ABORT", 1)
         )
 
+    def _type_of(self, native: str) -> ColumnType:
+        if found := column_type(native):
+            return TEXT if found.kind in ("timestamp", "timestamptz") else found
+        if re.search("time|date|uuid|guid|enum", native):
+            return TEXT
+        return ColumnType(_affinity(native))
+
+    def _limit(self, native: str, type: ColumnType) -> Limit | None:
+        if _affinity(native) == "text":
+            return None
+        if type.kind == "float":
+            return Limit(
+                "is not a number. SQLite has no NaN, and would make it null. " + _AS_TEXT, "(?i)nan"
+            )
+        if type.kind == "decimal":
+            cause = f"has too many digits for a float, so SQLite would round it. {_AS_TEXT}"
+            return Limit(cause, r"\d[eE]|(\d\.?){16}", where(_is_rounded))
+        if type.kind == "text":
+            cause = f"would become a number, in a column of the type {native}. {_AS_TEXT}"
+            number = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+            return Limit(cause, number, where(lambda text: str(_number(text)) != text))
+        return None
+
+    def _sent_as(self, table: str, rows: Rows) -> list[ColumnType]:
+        stored = self.columns(table)
+        return [
+            TEXT if type.kind == "decimal" and stored[name] == TEXT else type
+            for name, type in zip(rows.names, super()._sent_as(table, rows), strict=True)
+        ]
+
     def _values(self, texts: Array, type: ColumnType) -> list[Any]:
+        if type.kind == "decimal":  # left to read the text, SQLite may miss the nearest float
+            return [text and _number(text) for text in texts.to_pylist()]
         is_native = type.kind in ("integer", "float", "boolean", "binary")
         return super()._values(texts, type if is_native else TEXT)
 
@@ -102,3 +127,18 @@ def _sortable_time(text: Any) -> Any:
     except (TypeError, ValueError, OverflowError):
         return text
     return utc.isoformat(" ", "microseconds")
+
+
+def _affinity(native: str) -> Kind:
+    """What SQLite turns a value into, by the name of the type. `text` leaves text alone."""
+    return next(kind for kind, part in _AFFINITIES.items() if re.search(part, native))
+
+
+def _number(text: str) -> int | float | str:
+    if not (value := Decimal(text)).is_finite():
+        return text
+    return int(value) if value == value.to_integral_value() and abs(value) < 2**63 else float(value)
+
+
+def _is_rounded(text: str) -> bool:
+    return Decimal(str(_number(text))) != Decimal(text)

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple
@@ -9,10 +10,13 @@ from domain.task_types.columns import TEXT, ColumnType, Kind, column_type
 from infra.databases.connecting import Database
 from infra.databases.drivers import driver_connection
 from infra.databases.names import quoted, quoted_table
+from infra.task_types.sync.limits import Limit, within
 from infra.task_types.sync.rows import Array, Rows, spooled, typed
 
 Columns = dict[str, ColumnType]
 Spellings = Mapping[Kind, str]
+
+_SPELLED_BY_US = ("decimal", "float", "timestamptz")
 
 NUMBERS: tuple[Kind, ...] = ("integer", "decimal", "float")
 TIMES: tuple[Kind, ...] = ("date", "timestamp", "timestamptz")
@@ -40,6 +44,10 @@ class Store:
 
     spellings: ClassVar[Spellings] = {}
     """Of each kind in a new table, where that is not its own name."""
+    widest_decimal: ClassVar[tuple[int, int]] = (0, 0)
+    """Its precision and scale. A wider one is spelled as if it had none."""
+    oddities: ClassVar[str | None] = None
+    """A pattern for the dates and numbers that only this engine has."""
     ddl_commits = False
     locking_read: ClassVar[str] = ""
     """What makes a subquery see the latest rows, and keep them so until the commit."""
@@ -61,10 +69,29 @@ class Store:
         schema, _, name = table.rpartition(".")
         return inspect(self.database.connection).has_table(name, schema or None)
 
-    def columns(self, table: str) -> Columns:
+    def natives(self, table: str) -> dict[str, str]:
+        """The type of each column as the engine spells it, with its name in lower case."""
         schema, _, name = table.rpartition(".")
-        found = inspect(self.database.connection).get_columns(name, schema or None)
-        return {each["name"]: self._type_of(each["type"]) for each in found}
+        connection = self.database.connection
+        return {
+            each["name"]: ""
+            if isinstance(each["type"], NullType)
+            else each["type"].compile(connection.dialect).lower()
+            for each in inspect(connection).get_columns(name, schema or None)
+        }
+
+    def columns(self, table: str) -> Columns:
+        return {name: self._type_of(native) for name, native in self.natives(table).items()}
+
+    def checked(self, table: str | None, rows: Rows) -> Rows:
+        """They fail at a value that its column would alter. With no `table`, that is a new one."""
+        natives = self.natives(table) if table else {}
+        limits = {}
+        for name, type in zip(rows.names, rows.types, strict=True):
+            native = natives[name] if table else self.spelling(type).lower()
+            is_unchecked = type == TEXT and self._type_of(native) != TEXT
+            limits[name] = None if is_unchecked else self._limit(native, type)
+        return rows._replace(batches=within(limits, rows))
 
     def declared(self, table: str) -> Columns:
         """The types of a table's columns, where they say more than `read` could tell."""
@@ -139,7 +166,10 @@ class Store:
         return f"DELETE FROM {self.table(table)}"
 
     def spelling(self, type: ColumnType) -> str:
-        return str(type) if type.precision else self.spellings.get(type.kind, type.kind)
+        precision, scale = self.widest_decimal
+        if type.precision and type.precision <= precision and type.scale <= scale:
+            return str(type)
+        return self.spellings.get(type.kind, type.kind)
 
     def claim(self, table: str, alone: bool) -> None:
         """Before it is written. `alone` keeps other writers out until the commit."""
@@ -149,8 +179,9 @@ class Store:
         if self.database.connection.dialect.paramstyle != "qmark":
             insert, mark = insert.replace("%", "%%"), "%s"
         insert += f" VALUES ({', '.join([mark] * len(rows.names))})"
+        types = self._sent_as(table, rows)
         for batch in rows.batches:
-            if some := list(zip(*map(self._values, batch, rows.types), strict=True)):
+            if some := list(zip(*map(self._values, batch, types), strict=True)):
                 self.database.connection.exec_driver_sql(insert, some)
 
     def update(self, table: str, other: str, matching: str, columns: Iterable[str]) -> str:
@@ -168,6 +199,19 @@ class Store:
     def _values(self, texts: Array, type: ColumnType) -> list[Any]:
         return list(typed(texts, type).to_pylist())
 
-    def _type_of(self, type: Any) -> ColumnType:
-        dialect = self.database.connection.dialect
-        return TEXT if isinstance(type, NullType) else column_type(type.compile(dialect)) or TEXT
+    def _type_of(self, native: str) -> ColumnType:
+        return column_type(native) or TEXT
+
+    def _limit(self, native: str, type: ColumnType) -> Limit | None:
+        """What a column of this `native` type alters, of the values that `type` allows."""
+        return None
+
+    def _sent_as(self, table: str, rows: Rows) -> list[ColumnType]:
+        """A column of text gets our spelling: the engine's may drop digits or an offset."""
+        natives = self.natives(table)
+        return [
+            TEXT
+            if type.kind in _SPELLED_BY_US and re.search("char|text|clob", natives[name])
+            else type
+            for name, type in zip(rows.names, rows.types, strict=True)
+        ]
