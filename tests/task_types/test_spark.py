@@ -1,5 +1,6 @@
 """Each start of Spark takes seconds, so one run checks many things."""
 
+import re
 import shutil
 import subprocess
 import zipfile
@@ -106,14 +107,78 @@ def test_the_example_reaches_january_through_the_dependencies_that_lineage_sugge
 
 def test_spark_sql_has_the_settings_of_its_workflow_and_binds_outside_values(jars, project):
     code = """
-        select :x as x, ${n} * 2 as n, 'a;b' as text, current_timezone() as zone;
+        select :x as x, ${n} * 2 as n, 'a;b' as text, current_timezone() as zone,
+               timestamp '2027-01-02 03:04:05' as at, 0.000000123 as tiny,
+               true as yes, 'a\\nb' as lines;
         create temporary view v as select 1
     """
     task = {"type": "spark", "language": "sql", "master": "local", "code": code}
     settings = {"spark.sql.session.timeZone": "Asia/Tokyo"}
     settings["spark.sql.catalogImplementation"] = "in-memory"  # a metastore takes long to start
     found = outputs(project, task, {"x": AWKWARD, "n": "1.25"}, spark_sql=settings)
-    assert found == {"x": AWKWARD, "n": "2.50", "text": "a;b", "zone": "Asia/Tokyo"}
+    assert found == {
+        "x": AWKWARD,
+        "n": "2.50",
+        "text": "a;b",
+        "zone": "Asia/Tokyo",
+        "at": "2027-01-02 03:04:05",
+        "tiny": "0.000000123",
+        "yes": "true",
+        "lines": "a\nb",
+    }
+
+
+def test_tables_outlast_their_task_and_their_rows_stay_out_of_the_ledger(jars, project, tmp_path):
+    task = {"type": "spark", "language": "sql", "master": "local"}
+    task["params"] = {"HOME": str(tmp_path / "a home")}
+    code = """create table people as select * from values ('ann@x.org'), ('bob@x.org') t(mail);
+              select 1 as earlier; select * from people"""
+    made = run(project, task | {"code": code})
+    assert (made.state, made.outputs, "LIMIT 1" in made.log) == ("succeeded", {}, True), made.log
+    read = run(project, task | {"code": "select cast(min(mail) as int) from people"})
+    assert read.message.startswith("Statement 1 (line 1) failed") and "ann@" not in read.message
+    assert "ann@x.org" in read.log
+
+
+def test_tables_that_would_vanish_fail_the_task(project, tmp_path):
+    launcher = script(tmp_path / "spark-submit", "mkdir -p spark-warehouse/t")
+    task = {"type": "spark", "code": "pass", "launcher": launcher}
+    assert "It saved tables in its working folder" in failure(project, task)
+    outputs(project, task | {"conf": {"spark.sql.catalogImplementation": "in-memory"}})
+
+
+def test_resources_are_shipped_beside_what_the_settings_name(project, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text(
+        "# spark.files /no\nspark.files  /a.txt,\\\n  /b.txt\nspark.hadoop.hive.metastore.uris=x\n"
+    )
+    for name in ("own.jar", "own.txt"):
+        project.put(f"resources/{name}", b"x")
+    task = {"type": "spark", "language": "sql", "code": "select 1"}
+    task |= {"launcher": script(tmp_path / "spark-submit", 'echo "$@"')}
+    task |= {"resources": ["own.jar", "own.txt"], "conf": {"spark.jars": "/theirs.jar"}}
+    log = run(project, task | {"params": {"SPARK_CONF_DIR": str(tmp_path)}}).log
+    assert re.search(r"spark.jars=/theirs.jar,file:\S+/own.jar ", log)
+    assert re.search(r"spark.files=/a.txt,/b.txt,file:\S+/own.txt ", log)
+    assert "take turns" not in log
+
+
+def test_pyspark_gets_its_resources_and_the_users_own_jars(project, jar, tmp_path):
+    with zipfile.ZipFile(tmp_path / "theirs.jar", "w") as archive:
+        archive.writestr("theirs.txt", "")
+    project.put("resources/helper.py", b"N = 42")
+    code = """if True:
+        import helper, pyspark
+        context = pyspark.SparkContext()
+        loader = context._jvm.Thread.currentThread().getContextClassLoader()
+        assert loader.getResource("theirs.txt") and loader.getResource("Hello.class")
+        assert context.parallelize([1]).map(lambda _: helper.N).collect() == [42]
+    """
+    task = {"type": "spark", "master": "local", "code": code}
+    task |= {
+        "resources": ["jobs.jar", "helper.py"],
+        "conf": {"spark.jars": f"{tmp_path}/theirs.jar"},
+    }
+    assert outputs(project, task) == {}
 
 
 def test_a_jar_gets_its_arguments_and_queue_and_its_status_counts(project, jar):
