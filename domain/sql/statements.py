@@ -22,7 +22,10 @@ _COMPOUND = re.compile(
 _BLOCK = re.compile(r"\s*+(?:\w+\s*:\s*)?begin\b(?!\s*(?:;|$|transaction\b|work\b))", re.I)
 _DELIMITER = re.compile(r"\s*+delimiter[ \t]+(\S+)[ \t\r]*$", re.I | re.M)
 _EXECUTED_COMMENTS = ("/*!", "/*M!")  # MySQL's dumps are full of them
-_COMMAND = re.compile(r"(set|add|create|alter|drop|insert|update|delete|merge)\b")
+_COMMAND = re.compile(
+    r"(set|add|create|alter|drop|insert|update|delete|merge)\b"
+    r"|(from|with)\b.*\b(insert (into|overwrite)|merge into)\b"
+)
 _SHOWN_LENGTH = 100
 
 

@@ -14,6 +14,7 @@ from sqlalchemy.engine.cursor import FullyBufferedCursorFetchStrategy
 from sqlalchemy.exc import DBAPIError
 
 from domain.sql.binding import Argument, Value, pasted
+from infra.databases import fine_times
 from infra.databases.trino_literals import Objection, with_literals
 from infra.worker.running import Failed
 
@@ -201,6 +202,7 @@ class Trino(Pasting):
     extra = "trino"
 
     def prepare(self, engine: Engine) -> None:
+        fine_times.keep_in_trino()
         event.listen(engine, "connect", lambda raw, _: self._follow_transactions(raw))
         event.listen(engine, "rollback", self._roll_back)
 
@@ -245,6 +247,7 @@ class Hive(Pasting):
     _FINISHED = 2
 
     def prepare(self, engine: Engine) -> None:
+        fine_times.keep_in_hive()
         event.listen(engine, "do_execute", self._execute)
         event.listen(engine, "do_execute_no_params", lambda c, sql, _: self._execute(c, sql, None))
 

@@ -27,7 +27,7 @@ _READINGS = {
     _CLOCK: r"TIME '\g<0>'",
     r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}": r"UUID '\g<0>'",
 }
-_CAUSED_BY_NULL = ("SYNTAX_ERROR", "AMBIGUOUS_FUNCTION_CALL")
+_CAUSED_BY_NULL = ("SYNTAX_ERROR", "AMBIGUOUS_FUNCTION_CALL", "COLUMN_TYPE_UNKNOWN")
 
 
 class Objection(NamedTuple):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.clock import eventually
-from tests.task_types.running import kill
+from tests.task_types.running import kill, log_so_far
 from tests.task_types.test_sql import AWKWARD
 from tests.task_types.warehouse import Warehouse, execute
 
@@ -43,12 +43,15 @@ def test_values_stay_data_and_numbers_keep_their_signs_and_digits(engine):
 
 
 def test_a_view_keeps_its_value_and_later_statements_keep_the_outputs(engine):
-    setting = {"trino": "session query_max_run_time = '1h'", "spark": "a.b = 1"}[engine.engine]
+    own = {
+        "trino": "set session query_max_run_time = '1h'",
+        "spark": "set a.b = 1; from (select 7 as n) insert into sales select null, n",
+    }[engine.engine]
     script = f"""create table sales as select date '2027-01-02' as day, 5 as n;
                  create view today as select n from sales where day = :day;
                  select count(*) as result from today;
                  insert into sales values (date '2027-01-03', 6); create table other (n int);
-                 drop table other; set {setting}"""
+                 drop table other; {own}"""
     assert engine.outputs(script, {"day": "2027-01-02"}) == {"result": "1"}
     assert engine.rows("select n from today") == [(5,)]
 
@@ -82,8 +85,31 @@ def test_on_trino_text_takes_the_type_of_its_place(on_trino):
         "later": "2027-01-05",
         "near": "0",
     }
+    script = """create table made as select :day as a, year(:day) as b, :n as c, :n + :n as d;
+                select a || c as text, b + d as number from made"""
+    assert on_trino.outputs(script, outside) == {"text": "2027-01-02-3", "number": "2021"}
     failed = on_trino.run("select * from typed where day = :day", {"day": "2027-02-30"})
     assert failed.state == "failed"
+
+
+def test_outputs_keep_every_digit_of_a_time(on_trino):
+    script = """select timestamp '2027-01-01 23:59:59.9999999' as a, interval '14' month as b,
+                       timestamp '2027-01-01 01:02:03.123456789 Asia/Tokyo' as c,
+                       array[time '01:02:03.0000001', null] as d"""
+    assert on_trino.outputs(script) == {
+        "a": "2027-01-01T23:59:59.9999999",
+        "b": "1-2",
+        "c": "2027-01-01T01:02:03.123456789+09:00",
+        "d": '["01:02:03.0000001", null]',
+    }
+
+
+def test_quality_rules_check_it(engine):
+    script = "create table checked as select date '2027-01-02' as day, -1 as n"
+    rule = {"rule": "range", "table": "checked", "where": "day = :day"}
+    rules = [rule | {"columns": ["day"], "min": "2027-01-01"}, rule | {"columns": ["n"], "min": 0}]
+    result = engine.run(script, {"day": "2027-01-02"}, quality=rules)
+    assert "n is < 0 in 1 rows" in result.log and "could not" not in result.log
 
 
 def test_on_trino_a_scripts_own_transactions_hold(project, trino, on_trino):
@@ -109,6 +135,14 @@ def test_each_engines_own_syntax(engine):
     }[engine.engine]
     assert engine.outputs(script, {"x": "41"}) == {"n": "42"}
     assert engine.rows("select * from after_it") == []
+
+
+def test_on_spark_a_kill_cancels_the_query(on_spark):
+    started = on_spark.start("select max(hash(id)) from range(1000000000000)", timeout="2m")
+    eventually(lambda: "Statement 1" in log_so_far(on_spark.api, started), 60)
+    kill(on_spark.api, started)
+    # The server has one core, so this would wait for it.
+    assert on_spark.outputs("select count(*) as n from range(3)", timeout="1m") == {"n": "3"}
 
 
 def test_on_trino_a_kill_cancels_the_query(on_trino):

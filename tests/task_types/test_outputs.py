@@ -10,13 +10,13 @@ from tests.task_types.warehouse import Warehouse, ran
 TWO = "select 'ann@example.org' as mail union all select 'bob@example.org'"
 
 
-def test_only_a_result_of_exactly_one_row_gives_outputs(warehouse):
-    several = warehouse.run(f"select 1 as earlier; {TWO}")
+def test_only_a_result_of_exactly_one_row_gives_outputs(postgres):
+    several = postgres.run(f"select 1 as earlier; {TWO}")
     assert (several.state, several.outputs) == ("succeeded", {})
     assert "several rows" in several.log and "LIMIT 1" in several.log
-    none = warehouse.run(f"select 1 as earlier; select * from ({TWO}) t where mail = ''")
+    none = postgres.run(f"select 1 as earlier; select * from ({TWO}) t where mail = ''")
     assert none.outputs == {} and "no rows" in none.log
-    assert warehouse.outputs(f"{TWO} order by 1 limit 1") == {"mail": "ann@example.org"}
+    assert postgres.outputs(f"{TWO} order by 1 limit 1") == {"mail": "ann@example.org"}
 
 
 @pytest.fixture
