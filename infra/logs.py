@@ -6,9 +6,11 @@ from hashlib import sha256
 
 from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
+from projections.paging import up_to_bytes
 from projections.tables import Connection
 
-CHUNKS_A_READ = 16
+CHUNKS_A_READ = 64
+BYTES_A_READ = 128 * 1024
 LOGS_A_DELETION = 200
 RETRY_PAUSE = 1.0
 MOST_RETRIES = 300
@@ -87,6 +89,7 @@ def read_log(connection: Connection, instance: str, attempt: int, offset: int) -
         ORDER BY start LIMIT %(limit)s
     """
     values = {"instance": instance, "attempt": attempt, "offset": offset, "limit": CHUNKS_A_READ}
+    query = up_to_bytes(query, "octet_length(content)", "start", BYTES_A_READ)
     pieces = []
     for row in connection.execute(query, values, binary=True):
         if row["start"] > offset:

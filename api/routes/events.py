@@ -70,11 +70,11 @@ async def event_feed(
     def look(query: Query, is_last: bool) -> Page[Any] | None:
         start = max(after, cursor or 0)
         where = first_matching(_selection(query, project, type, actor), limit + 1, start)
-        rows = envelopes(query.connection, where, start, limit + 1)
+        rows = envelopes(query.connection, where, start, limit + 1)[:limit]
         if not rows and not is_last:
             return None
-        items = [orjson.Fragment(row["state"]) for row in rows[:limit]]
-        more = str(rows[limit - 1]["position"]) if len(rows) > limit else None
+        items = [orjson.Fragment(row["state"]) for row in rows]
+        more = str(rows[-1]["position"]) if rows and rows[-1]["is_followed"] else None
         return Page.model_construct(items=items, next=more)
 
     return await poll(call, ANY_EVENT, wait, look)

@@ -1,7 +1,7 @@
 """The whole ledger: exporting it, checking it, and rebuilding from it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Annotated
@@ -13,6 +13,7 @@ from api.http.answers import to_json
 from api.http.calls import Call, Query
 from api.http.reports import JSON_LINES, download
 from api.http.routing import Routes
+from api.http.sending import Download
 from api.http.vouching import notary_of
 from domain.access.actors import require_installation_role
 from domain.kernel.errors import Invalid, Problem
@@ -27,6 +28,7 @@ routes = Routes("Ledger", "/ledger")
 
 EVENTS_A_READ = 1000
 LEAVES_A_READ = 20_000
+VERIFICATION_MEMORY = 64 * 1024 * 1024  # which also bounds a user's threads and connections
 
 After = Annotated[int, fastapi.Query(ge=0, le=2**62)]
 Size = Annotated[
@@ -41,14 +43,23 @@ class Rebuilt(Model):
 @routes.query("/events", JSON_LINES)
 async def ledger_events(call: Call, after: After = 0, size: Size = None) -> Response:
     """Each event's exact bytes, one a line."""
-    return download(_read(call, exact_lines, await _chunks(call, after, size)))
+    chunks = await _chunks(call, after, size)
+
+    async def lines() -> AsyncIterator[bytes]:
+        for start, last in chunks:
+            while start < last:
+                some, start = await call.reads.run(partial(exact_lines, after=start, last=last))
+                yield some
+
+    return download(lines())
 
 
 @routes.query("/leaves", "application/octet-stream")
 async def ledger_leaves(call: Call, after: After = 0, size: Size = None) -> Response:
     """The 32 bytes of each event's leaf hash, as recorded with it."""
     chunks = await _chunks(call, after, size, LEAVES_A_READ)
-    return download(_read(call, leaf_hashes, chunks), "application/octet-stream")
+    hashes = (await call.reads.run(partial(leaf_hashes, after=a, last=b)) for a, b in chunks)
+    return download(hashes, "application/octet-stream")
 
 
 @routes.query("/contents", JSON_LINES)
@@ -82,7 +93,7 @@ async def verification(call: Call, read_models: bool = True) -> Response:
             thread.submit(reports.close)
             thread.shutdown(wait=False)
 
-    return download(lines())
+    return Download(lines(), JSON_LINES, VERIFICATION_MEMORY)
 
 
 @routes.query("/rebuild", Rebuilt, method="POST")
@@ -109,10 +120,3 @@ async def _chunks(
     last = await call.query(end)
     starts = range(after, last, step)
     return ((start, min(last, start + step)) for start in starts)
-
-
-async def _read(
-    call: Call, read: Callable[..., bytes], chunks: Iterator[tuple[int, int]]
-) -> AsyncIterator[bytes]:
-    for start, last in chunks:
-        yield await call.reads.run(partial(read, after=start, last=last))

@@ -96,7 +96,7 @@ class AlertWatch(Service):
 
     def _look(self, connection: Connection, cursor: int, head: int) -> _Look:
         with self.services.reads.reader(connection, NOBODY) as reader:
-            facts = _facts(connection, cursor, head)
+            facts, reached = _facts(connection, cursor, head)
             acts: list[Act] = [partial(raise_once, sighting=s) for s in sightings(reader, facts)]
             timed = [rule for rule in watches(reader, Rule) if rule.by]
             acts += filter(None, (_judge(connection, reader, rule) for rule in timed))
@@ -104,15 +104,15 @@ class AlertWatch(Service):
             stuck = reader.load_all(Instance, (row["id"] for row in rows))
             return _Look(
                 acts,
-                facts[-1].position if len(facts) == SLICE else head,
+                reached,
                 [(period_end(reader, instance), instance.id) for instance in stuck],
                 rows[-1]["position"] if rows else self._stuck_to,
                 min((rule.deadline_after(rule.judged_to) for rule in timed), default=_NEVER),
             )
 
 
-def _facts(connection: Connection, after: int, head: int) -> list[Fact]:
-    """Successes are read only in the projects that have a rule about them."""
+def _facts(connection: Connection, after: int, head: int) -> tuple[list[Fact], int]:
+    """With the position that they reach. Successes are read only where a rule is about them."""
     where = Where().add("position <= %s", head)
     where.add(
         "type = ANY(%s) OR (type = %s AND project = ANY(%s))",
@@ -120,7 +120,9 @@ def _facts(connection: Connection, after: int, head: int) -> list[Fact]:
         InstanceSucceeded.event_type,
         alerts.projects_alerting_on_success(connection),
     )
-    return [envelope.decode(row["state"]) for row in envelopes(connection, where, after, SLICE)]
+    rows = envelopes(connection, where, after, SLICE + 1)[:SLICE]
+    reached = rows[-1]["position"] if rows and rows[-1]["is_followed"] else head
+    return [envelope.decode(row["state"]) for row in rows], reached
 
 
 def _judge(connection: Connection, reader: Reader, rule: Rule) -> Act | None:

@@ -43,9 +43,11 @@ def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progres
         for name, key in keys.items():
             archive.writestr(name, f"{key.hex()}\n")
         with archive.open(EVENTS, "w", force_zip64=True) as member:
-            for after in range(0, size, CHUNK):
-                member.write(exact_lines(connection, after, last := min(size, after + CHUNK)))
-                progress(last, size)
+            done = 0
+            while done < size:
+                lines, done = exact_lines(connection, done, min(size, done + CHUNK))
+                member.write(lines)
+                progress(done, size)
         for table in manifest.tables:
             statement = sql.SQL("COPY {} TO STDOUT").format(sql.Identifier(table))
             with (

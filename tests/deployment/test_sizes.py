@@ -7,12 +7,14 @@ import pytest
 
 from api.http import allowance
 from api.routes.instance_logs import LOG_MEMORY
+from infra.logs import BYTES_A_READ, read_log
 from projections import paging
 from tests.support.client import shell
 from tests.support.clock import eventually
 
 SMALL_PAGE = 4000
 LISTS = [
+    "/events",
     "tasks",
     "instances",
     "history",
@@ -37,6 +39,7 @@ def project(shared_server):
 def test_a_page_ends_at_its_bytes_and_the_next_goes_on_from_there(project, monkeypatch, path):
     path, _, since = path.partition("?from=")
     query = {"limit": 1000} | ({"from": since} if since else {})
+    query |= {"project": project.project} if path == "/events" else {}
     whole = project.items(path, **query)
     monkeypatch.setattr(paging, "PAGE_BYTES", SMALL_PAGE)
 
@@ -58,6 +61,15 @@ def test_an_item_larger_than_a_page_comes_alone(api, monkeypatch):
     assert last["next"] is None
 
 
+def test_a_page_of_large_events_is_a_few_megabytes(api):
+    api.apply("w", {f"t{n}": shell(f"# {n}" + "x" * 250_000) for n in range(20)}, submit=False)
+
+    answer = api.send("GET", "/events", project=api.project, limit=1000)
+
+    assert paging.PAGE_BYTES <= len(answer.content) < paging.PAGE_BYTES + 512 * 1024
+    assert answer.json()["next"]
+
+
 def test_downloads_are_whole_however_small_a_page_is(admin, monkeypatch):
     admin.apply("w", {name: shell() for name in "abc"})
     downloads = [("/ledger/events", {}), ("history", {"format": "csv"})]
@@ -65,6 +77,20 @@ def test_downloads_are_whole_however_small_a_page_is(admin, monkeypatch):
     monkeypatch.setattr(paging, "PAGE_BYTES", 1)
 
     assert [admin.send("GET", path, **query).content for path, query in downloads] == whole
+
+
+def test_a_log_is_read_in_small_stretches(world):
+    chunks = [bytes([n]) * 100_000 for n in range(10)]
+    for n, chunk in enumerate(chunks):
+        world.sql("INSERT INTO log_chunks VALUES ('i', 1, %s, %s) RETURNING 1", n * 100_000, chunk)
+
+    log = b""
+    with world.ledger.datastore.get_connection() as connection:
+        while stretch := read_log(connection, "i", 1, 7 + len(log)):
+            assert len(stretch) < BYTES_A_READ + 100_000
+            log += stretch
+
+    assert log == b"".join(chunks)[7:]
 
 
 def left_unread(client, path):
