@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from domain.access.actors import Actor
 from domain.kernel.aggregates import A, Aggregate, Change, N
+from domain.kernel.errors import Problem
 from domain.kernel.events import Event
 from domain.kernel.indexes import Index, Key, V
 
@@ -67,6 +68,15 @@ class Reader(Protocol):
         """
 
 
+class Check(Protocol):
+    """A search for problems that parses what a user wrote, and so may not run in the writer.
+
+    It is a hashable value that holds all that its answer depends on, apart from blobs.
+    """
+
+    def problems(self, reader: Reader) -> Iterable[Problem]: ...
+
+
 class Work(Reader, Protocol):
     """One command's changes. They commit together or not at all."""
 
@@ -97,6 +107,15 @@ class Work(Reader, Protocol):
 
     def attach(self, key: str, content: bytes | None) -> None:
         """Keep, or with None remove, bytes that belong in the commit but not in an event."""
+
+    def checked(self, found: Iterable[Problem | Check]) -> list[Problem]:
+        """With each check replaced by its problems.
+
+        If any has yet to run, the command is undone, and is decided again once they all have.
+        """
+
+    def foresee(self, checks: Iterable[Check]) -> None:
+        """Have these run now, so that less is undone. A wrong guess costs only time."""
 
     def tentatively(self, keep: bool = True) -> AbstractContextManager[None]:
         """A part of the command that an exception, or `keep=False`, undoes."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -14,11 +15,12 @@ from api.http.answers import answer_of, json_response
 from commands.work import Reader, Work
 from domain.access.actors import Actor, Permission, require, unknown_project
 from domain.access.tokens import require_usable
-from domain.kernel.errors import Invalid, NotAuthenticated, Problem
+from domain.kernel.errors import Invalid, NotAuthenticated, Problem, Unavailable
 from domain.kernel.names import normalized
 from infra.ledger.batch import Command, Done, Recovery
 from infra.ledger.reading import Reads, Share
 from infra.ledger.receipts import Idempotency
+from infra.ledger.unit_of_work import Unchecked
 from infra.services import Services
 from projections.access import Viewer, viewer
 from projections.tables import Connection
@@ -27,6 +29,7 @@ from projections.views import View
 T = TypeVar("T")
 
 MAX_KEY_LENGTH = 255
+MOST_DECISIONS = 8
 
 _FLAG = TypeAdapter(bool)
 
@@ -87,7 +90,7 @@ class Call:
             return answer_of(work, handle, self._view, dry_run, self._with_plan)
 
         idempotency = None if dry_run else await self._idempotency(body)
-        return await self.services.bus.submit(
+        return await self._decided(
             Command(
                 self.actor,
                 answer,
@@ -123,6 +126,18 @@ class Call:
         if self.is_brief:
             return await reads.briefly(authorized, self.actor.name)
         return await self.reads.run(authorized)
+
+    async def _decided(self, command: Command[T]) -> Done[T]:
+        """Its checks run between its turns in the writer. A new turn may find newer code."""
+        reads = self.services.reads
+        share = reads.share_of((self.actor.name, "checks"), costly=True)
+        for _ in range(MOST_DECISIONS):
+            try:
+                return await self.services.bus.submit(command)
+            except Unchecked as unchecked:
+                run = partial(command.after_running, unchecked.checks, reads.ledger, reads.now())
+            command = await share.in_thread(run)
+        raise Unavailable("Its tasks kept changing while their code was checked. Try again soon.")
 
     async def _idempotency(self, body: bytes | None) -> Idempotency | None:
         request = self.request

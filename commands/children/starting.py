@@ -78,7 +78,7 @@ def _steps(reader: Reader, started: Assignment) -> list[str]:
         except ValueError as error:
             raise Invalid(f"The keys in {for_each.param} cannot be read. {error}") from None
     elif for_each.resource is not None:
-        keys = keys_in_resource(reader, started.version, for_each.resource)
+        keys = keys_in_resource(reader, started.version.resources, for_each.resource)
     else:
         keys = list(dict.fromkeys(for_each.keys or ()))
     return [key_step(key) for key in keys]

@@ -20,7 +20,7 @@ from commands.tasks.lookup import (
     workflow_of,
 )
 from commands.tasks.production_graph import ProductionGraph
-from commands.work import Reader, Work
+from commands.work import Check, Reader, Work
 from domain.access.actors import Permission
 from domain.instances.events import InstanceCreated, Kind
 from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
@@ -81,7 +81,7 @@ def debug(
         raise Conflict(f"{target[1]} has no task.")
     drafts = {task.id: candidate(work, project, task, from_draft=True) for task in tasks}
     problems = [p for task in tasks for p in _debug_problems(work, project, task, drafts[task.id])]
-    refuse_any([*problems, *ProductionGraph(work, drafts).loop_problems()])
+    refuse_any([*work.checked(problems), *ProductionGraph(work, drafts).loop_problems()])
     if code is not None:
         [(id, draft)] = drafts.items()
         drafts[id] = draft.replace(definition=draft.definition.replace(code=code), script=None)
@@ -200,15 +200,14 @@ def _require_development(
 
 def _debug_problems(
     reader: Reader, project: Project, task: Task, draft: Submission
-) -> list[Problem]:
+) -> list[Problem | Check]:
     definition = draft.definition
     _require_development(reader, project, task.name, definition)
     missing = list(missing_settings(reader, project, draft))
     own = [Problem(message, (field,), task.name) for field, message in missing]
     if isinstance(settings := definition.settings, Unusable):
         own += [reason._replace(task=task.name) for reason in settings.reasons]
-    own += family_problems(reader, project, task.name, draft)
-    return [*own, *link_problems(reader, task, draft)]
+    return [*own, *family_problems(project, task.name, draft), *link_problems(reader, task, draft)]
 
 
 def _moment(

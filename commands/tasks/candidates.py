@@ -1,14 +1,16 @@
 """What submitting a draft would make of it, and what is wrong with that task on its own."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from commands.children.checking import family_problems, placed
 from commands.resources.files import blob, find_file
 from commands.task_types.checking import engines_of, function_files, missing_for_type, type_problems
 from commands.tasks.lookup import links_of, workflow_of
 from commands.triggers.checking import listening_problems, missing_triggers
-from commands.work import Reader
-from domain.children.versions import as_it_runs, parts, pinned_for
+from commands.work import Check, Reader
+from domain.children.versions import Place, as_it_runs, parts, pinned_for
 from domain.kernel.errors import Problem
 from domain.kernel.model import did_you_mean
 from domain.kernel.versions import version_after
@@ -17,7 +19,7 @@ from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
-from domain.task_types.base import Context
+from domain.task_types.base import Context, Engines
 from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.edges import split_input
 from domain.tasks.task import Task
@@ -41,18 +43,9 @@ def candidate(
     schedule = definition.schedule or settings.schedule
     if schedule and not schedule.timezone:
         schedule = schedule.replace(timezone=project.timezone)
-    inherited = Inherited(
-        workflow_id=task.workflow_id,
-        schedule=schedule,
-        params=settings.params,
-        spark_sql=settings.spark_sql,
-        queue=definition.queue or settings.queue,
-        workflow_self_dependency=settings.self_dependency,
-        listens=settings.listens,
-    )
-    files = _files(reader, project.name, definition)
-    script = definition.script and find_file(reader, Script, project.name, definition.script)
-    authors = [*task.authors, *_other_authors(task, workflow, files, script or None)]
+    inherited = _inherited(definition, settings, workflow_id=task.workflow_id, schedule=schedule)
+    files, script = _files(reader, project.name, definition), _script(reader, project, definition)
+    authors = [*task.authors, *_other_authors(task, workflow, files, script)]
     return Submission(
         version=version_after(task.submitted.version if task.submitted else None, "v"),
         saved_as=task.draft.version,
@@ -63,6 +56,21 @@ def candidate(
         resources={name: _pinned(file) for name, file in files.items()},
         script=_pinned(script) if script else None,
     )
+
+
+def _inherited(definition: TaskDefinition, settings: WorkflowSettings, **more: Any) -> Inherited:
+    return Inherited(
+        params=settings.params,
+        spark_sql=settings.spark_sql,
+        queue=definition.queue or settings.queue,
+        workflow_self_dependency=settings.self_dependency,
+        listens=settings.listens,
+        **more,
+    )
+
+
+def _script(reader: Reader, project: Project, definition: TaskDefinition) -> Script | None:
+    return find_file(reader, Script, project.name, definition.script) if definition.script else None
 
 
 def _files(reader: Reader, project: str, definition: TaskDefinition) -> dict[str, VersionedFile]:
@@ -143,19 +151,72 @@ def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[P
             yield Problem(message, ("inputs", name), task.name)
 
 
+@dataclass(frozen=True)
+class _CodeCheck:
+    """What the type of a task, or of one subtask, finds wrong with its code and settings."""
+
+    task: str
+    place: Place
+    part: Submission
+    declared: dict[str, str]
+    engines: Engines
+    saved_params: frozenset[str]
+    """The workflow's, whether or not they were submitted."""
+
+    def __hash__(self) -> int:
+        return hash((self.task, self.place))
+
+    def problems(self, reader: Reader) -> Iterator[Problem]:
+        running, outside = as_it_runs(self.part), self.part.definition.from_outside
+        context = running.context(code_of(reader, running), self.engines, self.declared)
+        unsubmitted = self.saved_params.difference(context.names)
+        for problem in type_problems(running, context, unsubmitted, outside):
+            yield placed(problem, self.task, self.place)
+
+
+def _code_checks(
+    reader: Reader, project: Project, task: str, version: Submission, saved: WorkflowSettings
+) -> Iterator[Check]:
+    """They leave out ids, since a command that makes tasks gives them new ones at each decision."""
+    inherited = version.inherited.replace(workflow_id=None, schedule=None)
+    bare = version.replace(version="", saved_as="", authors=(), links={}, inherited=inherited)
+    for place, part in parts(bare):
+        declared = declared_params(project, as_it_runs(part))
+        engines = engines_of(reader, project.name, part.definition)
+        yield _CodeCheck(task, place, part, declared, engines, frozenset(saved.params))
+
+
+def checks_of_unsaved(
+    reader: Reader,
+    project: Project,
+    task: str,
+    definition: TaskDefinition,
+    settings: WorkflowSettings,
+) -> Iterator[Check]:
+    """Those that its submit will ask for, once it and these settings are saved."""
+    files, script = _files(reader, project.name, definition), _script(reader, project, definition)
+    version = Submission(
+        version="",
+        saved_as="",
+        authors=(),
+        definition=definition,
+        inherited=_inherited(definition, settings),
+        resources={name: _pinned(file) for name, file in files.items()},
+        script=_pinned(script) if script else None,
+    )
+    return _code_checks(reader, project, task, version, settings)
+
+
 def own_problems(
     reader: Reader, project: Project, task: Task, version: Submission
-) -> Iterator[Problem]:
+) -> Iterator[Problem | Check]:
     workflow = workflow_of(reader, task)
+    saved = workflow.settings if workflow else WorkflowSettings()
+    yield from _code_checks(reader, project, task.name, version, saved)
     for place, part in parts(version):
-        running = as_it_runs(part)
-        context = context_of(reader, project, running)
-        unsubmitted = workflow.settings.params.keys() - context.names if workflow else set()
-        for problem in type_problems(running, context, unsubmitted, part.definition.from_outside):
-            yield placed(problem, task.name, place)
         for field, message in missing_settings(reader, project, part):
             yield Problem(message, (*place, field), task.name)
-    yield from family_problems(reader, project, task.name, version)
+    yield from family_problems(project, task.name, version)
     for field, message in (
         *_schedule_problems(reader, project, workflow, version),
         *listening_problems(reader, project.name, workflow, version),

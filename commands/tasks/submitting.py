@@ -54,7 +54,9 @@ def submit_all(
         versions = waiting | versions
     refuse_any(
         [
-            *(p for task, new in changed for p in own_problems(work, project, task, new)),
+            *work.checked(
+                p for task, new in changed for p in own_problems(work, project, task, new)
+            ),
             *(p for task, new in changed for p in link_problems(work, task, new)),
             *ProductionGraph(work, versions, project.mode == "standard").problems(),
         ]

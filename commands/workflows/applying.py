@@ -1,13 +1,15 @@
 """Making a workflow match a file."""
 
+from collections.abc import Iterator
+
 from commands.access.authorization import authorize
 from commands.releases.production import supersede
 from commands.tasks import editing as task_editing
-from commands.tasks.candidates import candidate, link_problems
+from commands.tasks.candidates import candidate, checks_of_unsaved, link_problems
 from commands.tasks.lookup import find_workflow, for_each, listed
 from commands.tasks.production_graph import ProductionGraph
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Reader, Work
+from commands.work import Check, Reader, Work
 from commands.workflows import editing, submitting
 from domain.access.actors import Permission
 from domain.kernel.errors import refuse_any
@@ -35,6 +37,8 @@ def apply(
     workflow = _apply_settings(work, project, file, force)
     existing = {task.address.name: task for task in work.load_all(Task, workflow.task_ids)}
     unlisted = [task for name, task in existing.items() if name not in file.tasks]
+    if submit:
+        work.foresee(_checks_of_edits(work, project, workflow, file, existing))
     tasks = _apply_tasks(work, project, workflow, file, existing, force)
     supersede(work, project.name, ((EXISTS, task.id) for task in tasks))
     if prune and unlisted:
@@ -76,6 +80,20 @@ def _apply_settings(work: Work, project: Project, file: WorkflowFile, force: boo
         return editing.update(work, workflow, file)
     has_schedule = any([file.schedule, *(task.schedule for task in file.tasks.values())])
     return editing.create(work, project, file.workflow, file, has_schedule)
+
+
+def _checks_of_edits(
+    reader: Reader,
+    project: Project,
+    workflow: Workflow,
+    file: WorkflowFile,
+    existing: dict[str, Task],
+) -> Iterator[Check]:
+    for name, entry in file.tasks.items():
+        definition = entry.definition
+        if name not in existing or existing[name].draft.definition != definition:
+            task = f"{workflow.name}.{name}"
+            yield from checks_of_unsaved(reader, project, task, definition, workflow.settings)
 
 
 def _apply_tasks(

@@ -75,7 +75,7 @@ class TaskType(Written):
         return {}
 
     def problems(self, context: Context) -> Iterable[Problem]:
-        """What submit refuses. It holds the ledger's lock, so nothing slow happens here."""
+        """What submit refuses. It runs off the lock, and may parse."""
         return ()
 
     def tables(self, context: Context) -> Tables:

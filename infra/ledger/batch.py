@@ -1,15 +1,18 @@
 """Deciding many commands for one commit, and turning the result into rows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import psycopg
 
 from commands.access.authentication import confirm
-from commands.work import MOST_STEPS, OverBudget, Work
+from commands.work import MOST_STEPS, Check, OverBudget, Work
 from domain.access.actors import Actor
-from domain.kernel.errors import TooLarge
+from domain.kernel.errors import Problem, TooLarge
+from infra.ledger.application import Ledger
+from infra.ledger.committed import Committed
 from infra.ledger.receipts import Idempotency, Receipts
 from infra.ledger.unit_of_work import UnitOfWork
 from projections.index_entries import store_entries
@@ -37,9 +40,17 @@ class Command(Generic[T]):
     dry_run: bool = False
     idempotency: Idempotency | None = None  # only for a handler that returns bytes
     brief: bool = True
-    """It parses no code, and walks nothing long without asking `Work`, which gives way."""
+    """It walks nothing long without asking `Work`, which gives way."""
     is_slice: bool = False
     """It is part of a big job. It commits alone, after the commands that were waiting."""
+    findings: Mapping[Check, list[Problem]] = field(default_factory=dict)
+
+    def after_running(self, checks: Iterable[Check], ledger: Ledger, now: datetime) -> Self:
+        """What to submit in answer to `Unchecked`. This is the slow part."""
+        reader = UnitOfWork(Committed(ledger), head=0, now=now)  # blobs need no snapshot
+        found = {check: list(check.problems(reader)) for check in checks}
+        return replace(self, findings={**self.findings, **found})
+
     recovery: Recovery | None = None
     """It commits alone, and in an outage too. One for the clock gets the database's time as is."""
 
@@ -78,6 +89,7 @@ def decide_all(
 
 def _decide(work: UnitOfWork, command: Command[Any], receipts: Receipts) -> Done[Any]:
     work.begin_command(confirm(work, command.actor), command.reason)
+    work.findings = command.findings
     if command.idempotency and (first := receipts.first_answer(command.idempotency)):
         return Done(first.answer, first.position, repeated=True)
     with work.budget(MOST_STEPS), work.tentatively(keep=not command.dry_run):

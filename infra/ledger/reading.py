@@ -109,6 +109,10 @@ class Share:
         """It may be run twice, if its connection is dead or a rebuild overtakes it."""
         return await self.pool.run(self.owner, self._run, query)
 
+    async def in_thread(self, read: Callable[[], T]) -> T:
+        """For one that asks the ledger, which finds the connection by itself."""
+        return await self.run(lambda _: read())
+
     async def with_reader(self, actor: Actor, query: Callable[[Reader], T]) -> T:
         def in_snapshot(connection: Connection) -> T:
             with self.reads.reader(connection, actor) as reader:

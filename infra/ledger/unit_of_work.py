@@ -8,7 +8,7 @@ import math
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
@@ -17,9 +17,10 @@ from typing import Any
 from eventsourcing.persistence import StoredEvent
 
 from commands.access.authorization import may_read
-from commands.work import POLICIES, STEPS_AN_EVENT, OverBudget, Work
+from commands.work import POLICIES, STEPS_AN_EVENT, Check, OverBudget, Work
 from domain.access.actors import NOBODY, SYSTEM, Actor
 from domain.kernel.aggregates import A, Aggregate, Change, N
+from domain.kernel.errors import Problem
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
@@ -34,6 +35,13 @@ PACES_A_BREATH = 6
 _ABSENT = object()
 
 
+class Unchecked(Exception):
+    """The command cannot be decided until these have run."""
+
+    def __init__(self, checks: list[Check]) -> None:
+        self.checks = checks
+
+
 class UnitOfWork:
     """Implements `commands.work.Work`."""
 
@@ -42,6 +50,7 @@ class UnitOfWork:
         self.actor = NOBODY
         self.command_id = ""
         self.notes: list[str] = []
+        self.findings: Mapping[Check, list[Problem]] = {}  # of the command in hand
         self.head = head
         self.changes: list[Change[Any]] = []
         self.stored_events: list[StoredEvent] = []
@@ -200,6 +209,23 @@ class UnitOfWork:
             for cause in (type(change.fact.event), type(change.after)):
                 for react in POLICIES.get(cause, ()):
                     react(self, change)
+
+    def checked(self, found: Iterable[Problem | Check]) -> list[Problem]:
+        problems, unchecked = list[Problem](), list[Check]()
+        for each in found:
+            if isinstance(each, Problem):
+                problems.append(each)
+            elif (known := self.findings.get(each)) is not None:
+                problems += known
+            else:
+                unchecked.append(each)
+        if unchecked:
+            raise Unchecked(unchecked)
+        return problems
+
+    def foresee(self, checks: Iterable[Check]) -> None:
+        if not self.findings:
+            self.checked(checks)
 
     @contextmanager
     def tentatively(self, keep: bool = True) -> Iterator[None]:

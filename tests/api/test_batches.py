@@ -89,8 +89,8 @@ def test_a_refusal_carries_along_a_chain_in_one_pass(api, monkeypatch):
     selection = [task["address"] for task in api.items("tasks")]
 
     assert batch(api, "submit", selection, atomic=False)["counts"] == {"changed": 1, "refused": 10}
-    assert len(passes) == 2
+    assert len(passes) == 3  # the first is undone, for the checks of code to run
 
     api.apply("w", {"t0": shell(), **chain, "outside": shell(after=["t9"])})
     assert batch(api, "delete", selection, atomic=False)["counts"] == {"changed": 1, "refused": 10}
-    assert len(passes) == 4
+    assert len(passes) == 3 + 2

@@ -8,6 +8,8 @@ import pytest
 
 from api.routes import formatting, lineage
 from api.routes import projects as project_routes
+from commands.children import checking
+from commands.tasks import candidates
 from domain.parameters import code
 from infra.thread_pools import FairPool
 from tests.support.client import shell
@@ -109,3 +111,59 @@ def test_commands_go_on_while_an_attempts_code_is_filled_in(api, monkeypatch):
         assert api.put("folders/meanwhile")["changed"]
 
     assert api.finished(run)["state"] == "succeeded"
+
+
+SUBMITS = {
+    "task": ("tasks/w.a/submit", None),
+    "workflow": ("workflows/w/submit", None),
+    "batch": ("batches", {"operation": "submit", "tasks": ["w.a"]}),
+    "apply": ("apply", {"workflow": "w", "tasks": {"a": shell("echo other")}}),
+}
+
+
+@pytest.mark.parametrize(("path", "body"), SUBMITS.values(), ids=SUBMITS)
+def test_commands_go_on_while_a_submit_is_checked(api, monkeypatch, path, body):
+    api.apply("w", {"a": shell()}, submit=False)
+    query = {"submit": True} if path == "apply" else {}
+
+    with ThreadPoolExecutor(1) as client, Stall(monkeypatch, candidates, "type_problems") as stall:
+        answer = client.submit(
+            api.post, path, body, headers={"Idempotency-Key": api.project}, **query
+        )
+        eventually(lambda: stall.callers)
+        assert api.put("folders/meanwhile")["changed"]
+
+    assert answer.result()["changed"]
+    assert api.get("tasks/w.a")["production_version"] == "v1"
+    assert len(stall.callers) == 1
+
+
+def test_commands_go_on_while_a_debug_runs_keys_are_checked(api, monkeypatch):
+    api.put("resources/keys.txt", b"a\tb\n")
+    task = shell(for_each={"resource": "keys.txt"}, resources=["keys.txt"])
+    api.apply("w", {"a": task}, submit=False)
+
+    with ThreadPoolExecutor(1) as client, Stall(monkeypatch, checking, "keys_in_file") as stall:
+        answer = client.submit(api.post, "tasks/w.a/debug", expect=422)
+        eventually(lambda: stall.callers)
+        assert api.put("folders/meanwhile")["changed"]
+
+    assert "holds a tab" in answer.result()["detail"]
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["code", "script"])
+def test_code_that_is_saved_during_a_check_is_checked_too(api, monkeypatch, stored):
+    def save(text):
+        api.put("scripts/s.sh", {"type": "shell", "code": text})
+        api.save("w.a", {"type": "shell", "script": "s.sh"} if stored else shell(text))
+
+    api.apply("w", {"a": shell()}, submit=False)
+    save("echo ${yyyyMMdd}")
+
+    with ThreadPoolExecutor(1) as client, Stall(monkeypatch, candidates, "type_problems") as stall:
+        answer = client.submit(api.post, "tasks/w.a/submit", expect=422)
+        eventually(lambda: stall.callers)
+        save("echo ${yyyy-mm-dd}")
+
+    assert "yyyy-mm-dd" in answer.result()["detail"]
+    assert api.get("tasks/w.a")["production_version"] is None

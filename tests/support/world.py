@@ -8,6 +8,7 @@ from domain.access.actors import SCHEDULER, WORKER, Actor
 from domain.instances.decisions import Report
 from domain.workflows.definition import WorkflowFile
 from infra.ledger.batch import Command
+from infra.ledger.unit_of_work import Unchecked
 from infra.ledger.writer import TURNS_TO_BE_ALONE, Writer
 
 ADMIN = Actor("admin", ("admin",))
@@ -42,6 +43,9 @@ class World:
     def do(self, handler, *arguments, actor=ADMIN, reason=None, **options):
         command = Command(actor, lambda work: handler(work, *arguments, **options), reason)
         [outcome] = self.writer.commit([command]).outcomes
+        while isinstance(outcome, Unchecked):
+            command = command.after_running(outcome.checks, self.ledger, self.clock())
+            [outcome] = self.writer.commit([command]).outcomes
         if isinstance(outcome, Exception):
             raise outcome
         return outcome.value
