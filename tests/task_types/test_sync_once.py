@@ -1,5 +1,8 @@
 """Every row arrives once, and no table but the target changes."""
 
+from random import Random
+
+import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import NullPool, create_engine
 
@@ -7,7 +10,7 @@ from infra.databases.connecting import parsed
 from tests.support.clock import eventually
 from tests.task_types.running import failure, kill, log_so_far, outputs, run, start, submit
 from tests.task_types.syncing import csv, file, query, sync, table
-from tests.task_types.warehouse import ran
+from tests.task_types.warehouse import Warehouse, execute, ran
 
 INCREMENTAL = {"mode": "incremental", "cursor": "t"}
 TYPES = {"id": "integer", "t": "timestamp"}
@@ -143,6 +146,31 @@ def test_ties_late_rows_and_rows_behind_a_wrong_date_arrive_once(
     assert ids(warehouse) == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("key", [[], ["id"]])
+def test_rows_in_any_order_within_the_lookback_arrive_once(project, warehouse_on, key):
+    random, crm, shop = Random(17), warehouse_on("sqlite"), warehouse_on("postgresql")
+    crm.rows("create table t (id integer, t integer)")
+    task = sync(table(crm), table(shop), key=key, lookback=2, **INCREMENTAL)
+    for step in range(5):
+        for n in range(4):
+            id = 4 * step + n if key else random.randrange(2)  # with no key, rows repeat
+            crm.rows(f"insert into t values ({id}, {step + random.randrange(3)})")
+        assert outputs(project, task) == {"rows": "4"}
+    assert sorted(shop.rows("select * from t")) == sorted(crm.rows("select * from t"))
+
+
+def test_increments_come_from_another_catalogue_of_trino(project, warehouse_on):
+    trino, shop = warehouse_on("trino"), warehouse_on("sqlite")
+    name = f"memory.{trino.url.rpartition('/')[2]}.t"
+    trino.rows("create table t as select 5000 id, 5000 t")
+    elsewhere = Warehouse(project, "trino", trino.url.rsplit("/", 2)[0] + "/hive")
+    task = sync(table(elsewhere, name), table(shop), **INCREMENTAL)
+    outputs(project, task)
+    trino.rows("insert into t values (5001, 5000), (5002, 5002)")
+    assert outputs(project, task) == {"rows": "2"}
+    assert ids(shop) == [5000, 5001, 5002]
+
+
 def test_a_query_for_an_earlier_day_is_loaded(project, warehouse_on):
     crm = warehouse_on("postgresql")
     crm.rows("create table a as select n id, date '2013-01-01' + n t from generate_series(0, 9) n")
@@ -195,6 +223,30 @@ def test_a_cursor_that_its_column_would_cut_is_not_added_again(
     )
     states = {run(project, task).state for _ in range(2)}
     assert (states, ids(shop)) in [({"succeeded"}, [1]), ({"failed"}, [])]
+
+
+def test_mysql_keeps_its_own_time_zone_and_instants_stay_exact(project, new_url, tmp_path):
+    zone = "Test/Falling"  # at +08:00, and at +07:00 from 2013-01-01 18:00 in UTC
+    url = new_url("mysql")
+    for row in (
+        "time_zone values (9, 'N')",
+        f"time_zone_name values ('{zone}', 9)",
+        "time_zone_transition_type values (9, 0, 28800, 1, 'A'), (9, 1, 25200, 0, 'B')",
+        "time_zone_transition values (9, 0, 0), (9, 1357063200, 1)",
+    ):
+        execute(url, f"insert into mysql.{row}")
+    shop = Warehouse(project, "mysql", f"{url}&init_command=SET+time_zone='{zone}'")
+    shop.rows("create table t (id int, t timestamp(1) null, loaded datetime default now())")
+    twice = ["2013-01-01T17:30:00.500000+00:00", "2013-01-01T18:30:00.500000+00:00"]
+    origin = csv(tmp_path, "id,t\n1,{}\n2,{}\n3,2013-01-02 20:00Z\n4,\n".format(*twice))
+    for settings in ({"mode": "overwrite"}, {"key": "id"}):
+        outputs(project, sync(origin, table(shop), **settings))
+    assert shop.rows("select count(*) from t where loaded > now() - interval 1 hour") == [(4,)]
+
+    sql = "select t from t where date(t) = '2013-01-02' or t is null order by id desc"
+    outputs(project, sync(query(shop, sql), file(tmp_path / "out.parquet")))
+    none, *found = pq.read_table(tmp_path / "out.parquet")["t"].to_pylist()
+    assert (none, [each.isoformat() for each in found]) == (None, twice[::-1])
 
 
 @pytest.mark.parametrize(("engine", "action"), [("postgresql", "cascade"), ("mysql", "set null")])

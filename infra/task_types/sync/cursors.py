@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -40,12 +40,14 @@ class Mark(NamedTuple):
             except OverflowError:
                 return None
         try:
-            number = Decimal(self.text) - Decimal(lookback or _NUMBER_LOOKBACK)
+            number = Context(prec=80).subtract(
+                Decimal(self.text), Decimal(lookback or _NUMBER_LOOKBACK)
+            )
         except InvalidOperation:
             raise Failed("The cursor is a number, so `lookback` must be one too.") from None
         if self.type.kind == "integer":
             return self._replace(text=str(max(int(number), _LEAST_INTEGER)))
-        return self._replace(text=f"{number:f}")
+        return self._replace(text=f"{number:f}") if number.is_finite() else None
 
     def condition(self, column: str, type: ColumnType | None) -> str | None:
         """One that lets the origin skip most old rows. `since` has the last word."""
@@ -99,7 +101,10 @@ def since(rows: Rows, cursor: str, bound: Mark | None) -> Iterator[Batch]:
         if batch[place].null_count:
             raise Failed(f"A row has no {cursor}, so no later sync could tell whether it is new.")
         if bound:
-            is_recent = pc.greater_equal(comparable(batch[place], bound.type), bound.scalar)
+            try:
+                is_recent = pc.invert(pc.less(comparable(batch[place], bound.type), bound.scalar))
+            except ValueError as error:  # such as infinity, or a zero date
+                raise Failed(f"A row's {cursor} has no place in an order.", str(error)) from None
             batch = [column.filter(is_recent) for column in batch]
         yield batch
 

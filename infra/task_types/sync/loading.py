@@ -54,8 +54,10 @@ class Load:
         if not (is_increment or sync.key or self._references):
             store.write(self.table, rows)
             return self._count
-        stage = Stage(store, self.table, rows)
         key = [among(rows.names, name, "What is copied") for name in sync.key]
+        stage = Stage(
+            store, self.table, rows, self._references[0].referred if self._references else key
+        )
         if sync.cursor:
             self._count = self._increment(
                 stage, key, among(rows.names, sync.cursor, "What is copied")

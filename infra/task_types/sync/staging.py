@@ -29,14 +29,12 @@ class Overlap(NamedTuple):
 
 
 class Stage:
-    def __init__(self, store: Store, table: str, rows: Rows) -> None:
+    def __init__(self, store: Store, table: str, rows: Rows, key: Sequence[str]) -> None:
         self.store, self.table, self.target = store, table, store.table(table)
         self.names, self.types = rows.names, dict(zip(rows.names, rows.types, strict=True))
         self._stored = store.columns(table)
         listed = self.listed(self.names)
-        store.execute(
-            f"CREATE TEMPORARY TABLE {STAGE} AS SELECT {listed} FROM {self.target} LIMIT 0"
-        )
+        store.create_temporary(STAGE, f"SELECT {listed} FROM {self.target} LIMIT 0", table, key)
         self.refill(rows)
 
     def refill(self, rows: Rows) -> None:
@@ -86,10 +84,8 @@ class Stage:
         if others := self._updatable([name for name in self.names if name not in key], matching):
             names = map(self.store.name, others)
             count = self.store.change(self.store.update(self.target, STAGE, matching, names))
-        return count + self._insert(
-            f"{STAGE} LEFT JOIN {self.target} ON {self.matching(key)} "
-            f"WHERE {self.listed(key[:1], self.target)} IS NULL"
-        )
+        new = self.store.unmatched(STAGE, self.target, self.matching(key), self.listed(key[:1]))
+        return count + self._insert(new)
 
     def add_missing(self, identity: Sequence[str], cursor: str) -> int:
         """A row that is staged three times, and that the target has once, is added twice."""
@@ -147,7 +143,7 @@ class Stage:
                 f"AS a WHERE flowledger_age = 1 OR {is_absent}"
             )
             self.drop()
-            self.store.execute(f"CREATE TEMPORARY TABLE {STAGE} AS SELECT * FROM {_HELD}")
+            self.store.create_temporary(STAGE, f"SELECT * FROM {_HELD}", self.table, key)
             self._drop(_HELD)
             found = self.first(unusable)
         if found:

@@ -1,15 +1,17 @@
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from domain.task_types.columns import TEXT, ColumnType
 from infra.databases.drivers import LOCK_SECONDS
+from infra.databases.values import text_of
 from infra.task_types.sync.engines import mysql_types
 from infra.task_types.sync.engines.mysql_types import (
     ANY_SCALE,
@@ -29,6 +31,8 @@ _LIMITED = re.compile(r"\b(limit\s|offset\s+\d|fetch\s|for\s+(update|share)|lock
 # A zero date gets this far only from another MySQL.
 _UNWANTED_MODES = {"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_STRING_IS_NULL"}
 _NO_LIMIT = f"LIMIT {2**64 - 1}"
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_LONG = re.compile(r"\w*(text|blob)|\w*(char|binary)\(\d{3}")
 _SCHEMA = "COALESCE(NULLIF(:schema, ''), DATABASE())"
 _REFERENCES = f"""
     SELECT k.table_schema, k.table_name, k.constraint_name, delete_rule, update_rule,
@@ -42,7 +46,10 @@ _REFERENCES = f"""
 
 
 class MySql(Store):
-    """Its TIMESTAMP is an instant, which this session reads and writes in UTC."""
+    """Its TIMESTAMP is an instant, which it shows in the session's time zone.
+
+    That zone stays the server's, since queries, views, defaults and triggers all depend on it.
+    """
 
     spellings: ClassVar[Spellings] = {
         "text": "longtext",
@@ -60,14 +67,13 @@ class MySql(Store):
     locking_read = " LOCK IN SHARE MODE"
 
     def prepare(self, writes: bool) -> None:
-        self.execute("SET time_zone = '+00:00'")
         if writes:
             modes = set(self.execute("SELECT @@sql_mode").scalar_one().split(",")) - _UNWANTED_MODES
             strict = ",".join([*modes, "STRICT_ALL_TABLES", "NO_AUTO_VALUE_ON_ZERO"])
             self.execute("SET sql_mode = :strict", {"strict": strict})
 
     def read(self, query: str, values: dict[str, str]) -> Rows:
-        self.raw.decoders |= {TIMESTAMP: _instant, TIME: str}
+        self.raw.decoders[TIME] = str
         bare = self.database.syntax.bare(query).lower()
         if not re.match(r"\s*(\(|(select|with|table)\b)", bare):  # such as SHOW
             return super().read(query, values)
@@ -75,27 +81,53 @@ class MySql(Store):
         unlimited = f"SELECT * FROM ({query}\n) AS q" if is_limited else query
         cursor: Any = self.execute(f"{unlimited}\nLIMIT 0", values).cursor
         codes = [code for _, code, *_ in cursor.description]
-        # It would send six digits of a FLOAT, and a BIT as bytes or as digits.
         casts = [
-            " + 0e0" if code == FLOAT and scale == ANY_SCALE else " + 0" * (code == BIT)
+            None if code == FLOAT and scale != ANY_SCALE else _CASTS.get(code)
             for _, code, *_, scale, _ in cursor.description
         ]
         if any(casts):
             names = [self.name(name) for name, *_ in cursor.description]
-            listed = ", ".join(f"{n}{cast} AS {n}" for n, cast in zip(names, casts, strict=True))
+            listed = ", ".join(
+                f"{cast.sql.format(n)} AS {n}" if cast else n
+                for n, cast in zip(names, casts, strict=True)
+            )
             # Without a limit, the order of a subquery is ignored.
             needs_limit = re.search(r"\border\s+by\b", bare) and not is_limited
             query = f"SELECT {listed} FROM ({query}\n{_NO_LIMIT if needs_limit else ''}) AS q"
         rows = super().read(query, values)
         types = [  # a column of nulls or of zero dates does not tell its type
-            IN_RESULTS.get(code, TEXT) if type == TEXT else type
+            IN_RESULTS.get(code, TEXT) if type == TEXT or code == TIMESTAMP else type
             for code, type in zip(codes, rows.types, strict=True)
         ]
         batches = (
-            [_as_single(x) if cast == " + 0e0" else x for x, cast in zip(batch, casts, strict=True)]
+            [cast.undo(x) if cast else x for x, cast in zip(batch, casts, strict=True)]
             for batch in rows.batches
         )
         return Rows(rows.names, types, batches)
+
+    def write(self, table: str, rows: Rows) -> None:
+        """Instants are staged in UTC, which the table's defaults and triggers must not see."""
+        if all(type.kind != "timestamptz" for type in rows.types):
+            super().write(table, rows)
+            return
+        listed, zoned = ", ".join(map(self.name, rows.names)), "flowledger_zoned"
+        self.create_temporary(zoned, f"SELECT {listed} FROM {self.table(table)} LIMIT 0", table, ())
+        self.execute("SET @flowledger_zone = @@time_zone, time_zone = '+00:00'")
+        super().write(zoned, rows)
+        self.execute("SET time_zone = @flowledger_zone")
+        self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM {zoned}")
+        self.execute(f"DROP TEMPORARY TABLE {zoned}")
+
+    def create_temporary(self, name: str, query: str, table: str, key: Sequence[str]) -> None:
+        """With no index MariaDB compares every pair of rows, and adding one later would commit."""
+        natives = self.natives(table)
+        parts = [self.name(each) + "(100)" * bool(_LONG.match(natives[each])) for each in key[:6]]
+        index = f"(INDEX ({', '.join(parts)}))" if parts else ""
+        self.execute(f"CREATE TEMPORARY TABLE {name} {index} AS {query}")
+
+    def unmatched(self, staged: str, table: str, matching: str, key: str) -> str:
+        self.execute(f"DELETE {staged} FROM {staged} JOIN {table} ON {matching}")
+        return staged
 
     def natives(self, table: str) -> dict[str, str]:
         found = self.execute(f"SHOW COLUMNS FROM {self.table(table)}")
@@ -166,7 +198,7 @@ class MySql(Store):
 
     def equals(self, column: str, stored: ColumnType, value: str, type: ColumnType) -> str:
         if stored.kind == "timestamptz":
-            since = datetime.fromisoformat(value) - datetime.fromtimestamp(0, UTC)
+            since = datetime.fromisoformat(value) - _EPOCH
             return f"UNIX_TIMESTAMP({column}) * 1000000 = {since // since.resolution}"
         equal = super().equals(column, stored, value, type)
         if type != TEXT:
@@ -209,9 +241,27 @@ def _bytes(text: str) -> str:
     return f"CAST(CONVERT({text} USING utf8mb4) AS binary)"
 
 
-def _instant(text: str) -> object:
-    return text if text.startswith("0000") else datetime.fromisoformat(f"{text}+00:00")
+def _as_instants(texts: Array) -> Array:
+    def instant(seconds: str) -> str:
+        since = timedelta(microseconds=int(Decimal(seconds) * 10**6))
+        return text_of(_EPOCH + since) if since else "0000-00-00 00:00:00"
+
+    return pa.array([each and instant(each) for each in texts.to_pylist()], pa.string())
 
 
 def _as_single(texts: Array) -> Array:
     return texts.cast(pa.float32()).cast(pa.string())
+
+
+class _Cast(NamedTuple):
+    sql: str
+    undo: Callable[[Array], Array] = lambda texts: texts
+
+
+# It would send six digits of a FLOAT, a BIT as bytes or as digits, and a TIMESTAMP as a local
+# time, which is ambiguous when the clocks go back.
+_CASTS = {
+    FLOAT: _Cast("{} + 0e0", _as_single),
+    BIT: _Cast("{} + 0"),
+    TIMESTAMP: _Cast("COALESCE(UNIX_TIMESTAMP({0}), IF({0} <=> NULL, NULL, 0))", _as_instants),
+}

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple
 
@@ -154,6 +154,14 @@ class Store:
     def fingerprint(self, columns: Columns) -> str:
         """SQL for a text that differs if any value does, whatever the collation."""
         return f"CAST(ROW({', '.join(columns)}) AS text)"
+
+    def create_temporary(self, name: str, query: str, table: str, key: Sequence[str]) -> None:
+        """It will be joined to `table` by `key`."""
+        self.execute(f"CREATE TEMPORARY TABLE {name} AS {query}")
+
+    def unmatched(self, staged: str, table: str, matching: str, key: str) -> str:
+        """What follows FROM, for the staged rows that `table` lacks. The others may be dropped."""
+        return f"{staged} LEFT JOIN {table} ON {matching} WHERE {table}.{key} IS NULL"
 
     def analyze(self, table: str) -> None:
         """For the planner, once a temporary table is filled."""
