@@ -20,7 +20,9 @@ from pydantic import BaseModel
 from api.http.answers import answer_model, json_response
 from api.http.calls import Call
 from api.http.guard import GuardedRoute, LimitedRoute
+from api.http.preconditions import Exists, MustBeNew, asks_to_create
 from api.http.problems import MEDIA_TYPE, ProblemDetails
+from domain.kernel.names import normalized
 from projections.paging import Paging
 from projections.views import View
 
@@ -49,6 +51,11 @@ _OF_COMMANDS = [
     ),
     _parameter("idempotency_key", Annotated[str | None, fastapi.Header(max_length=255)], None),
 ]
+_IF_NONE_MATCH = _parameter(
+    "if_none_match",
+    Annotated[str | None, fastapi.Header(description="* to create it, or else get 412.")],
+    None,
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,7 @@ class Route:
     public: bool = False
     brief: bool = False
     costly: bool = False
+    exists: Exists | None = None
 
     def build(self, documented: bool = False) -> APIRoute:
         """Answers' models are only for the documents: building them all takes a second."""
@@ -82,6 +90,10 @@ class Route:
             call = Call(request, self.view, self.with_plan)
             call.is_brief, call.is_costly = self.brief, self.costly
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
+            if self.exists and asks_to_create(request.headers.get("if-none-match")):
+                *_, field = request.path_params
+                project, name = normalized(arguments.get("project", "")), arguments[field]
+                call.must_be_new = MustBeNew(self.exists, project, field, normalized(name))
             result = await self._run(call, arguments)
             if isinstance(result, Response):
                 return result
@@ -93,7 +105,7 @@ class Route:
         if documented and "{project}" in self.path and "project" not in names:
             parameters.append(_parameter("project", str))
         if documented and self.is_command:
-            parameters += _OF_COMMANDS
+            parameters += [*_OF_COMMANDS, *([_IF_NONE_MATCH] if self.exists else [])]
         endpoint.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return endpoint
 
@@ -141,12 +153,14 @@ class Routes:
         answer: type[BaseModel] | None = None,
         with_plan: bool = False,
         brief: bool = False,
+        exists: Exists | None = None,
     ) -> Callable[[F], F]:
         """`answer` is its answer's model where that is more than `view`.
 
         A `brief` one, as `Command` defines it, is spared the trip to a thread.
+        Every PUT gives `exists`, for `If-None-Match`.
         """
-        options = {"view": view, "with_plan": with_plan, "brief": brief}
+        options = {"exists": exists, "view": view, "with_plan": with_plan, "brief": brief}
         return self._add(method, path, answer or view, is_command=True, **options)
 
     def query(

@@ -8,7 +8,7 @@ from api.http.calls import Call, Query
 from api.http.inputs import Reason
 from api.http.routing import Routes
 from commands.access import users
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.access.actors import InstallationRole, ProjectRole, require_installation_role
 from domain.access.tokens import Token, digest_of
 from domain.access.users import User, user_id
@@ -72,7 +72,12 @@ def get_user(query: Query, name: str) -> Any:
     raise NotFound(f"There is no user {name!r}.")
 
 
-@routes.command("PUT", "/users/{name}/roles", UserView)
+def _has_roles(reader: Reader, _: str, name: str) -> bool:
+    user = reader.get(User, user_id(name))
+    return bool(user and user.roles)
+
+
+@routes.command("PUT", "/users/{name}/roles", UserView, exists=_has_roles)
 def set_roles(work: Work, name: str, body: Roles) -> User:
     return users.set_roles(work, name, body.roles)
 

@@ -12,9 +12,17 @@ from api.http.routing import PROJECT, Routes
 from commands.alerts import channels
 from commands.alerts.delivering import Address, address_of
 from commands.installation.pausing import installation_of
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.access.actors import require_installation_role
-from domain.alerts.channels import EVERY_PROJECT, Channel, ChannelSettings, Medium
+from domain.alerts.channels import (
+    EVERY_PROJECT,
+    Channel,
+    ChannelSettings,
+    Contact,
+    Medium,
+    channel_id,
+    contact_id,
+)
 from domain.alerts.messages import Message
 from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
@@ -60,7 +68,12 @@ class Trial(Model):
     problem: str | None = None
 
 
-@routes.command("PUT", "/alert-channels/{name}", ChannelView)
+def _is_channel(reader: Reader, _: str, name: str) -> bool:
+    channel = reader.get(Channel, channel_id(name))
+    return bool(channel and not channel.deleted)
+
+
+@routes.command("PUT", "/alert-channels/{name}", ChannelView, exists=_is_channel)
 async def set_alert_channel(call: Call, name: Name, body: ChannelRequest) -> Response:
     """For installation admins."""
     await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
@@ -126,7 +139,12 @@ async def test_alert_channel(call: Call, name: str) -> Trial:
     return Trial(delivered=True)
 
 
-@routes.command("PUT", "/users/{name}/contact", ContactView)
+def _has_contact(reader: Reader, _: str, name: str) -> bool:
+    contact = reader.get(Contact, contact_id(name))
+    return bool(contact and contact.has)
+
+
+@routes.command("PUT", "/users/{name}/contact", ContactView, exists=_has_contact)
 async def set_contact(call: Call, name: str, body: ContactRequest) -> Response:
     """For installation admins."""
     given: dict[Medium, str | None] = {"email": body.email, "phone": body.phone}

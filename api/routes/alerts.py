@@ -5,6 +5,7 @@ from typing import Any
 from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.alerts import watches
 from commands.work import Work
@@ -41,7 +42,7 @@ def get_alert(query: Query, id: str) -> Any:
     return current(query, ALERTS, id)
 
 
-@routes.command("PUT", "/alert-rules/{name}", RuleView)
+@routes.command("PUT", "/alert-rules/{name}", RuleView, exists=named(Rule))
 def set_alert_rule(work: Work, project: str, name: Name, body: RuleRequest) -> Rule:
     return watches.set_rule(work, project, name, body)
 

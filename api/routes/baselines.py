@@ -4,6 +4,7 @@ from typing import Any
 from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.alerts.watches import open_watch
 from commands.baselines import promising
@@ -22,7 +23,7 @@ class BaselineRequest(BaselineDefinition, Reason):
     pass
 
 
-@routes.command("PUT", "/{name}", BaselineView)
+@routes.command("PUT", "/{name}", BaselineView, exists=named(Baseline))
 def set_baseline(work: Work, project: str, name: Name, body: BaselineRequest) -> Baseline:
     return promising.set_baseline(work, project, name, body)
 

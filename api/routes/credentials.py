@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.projects import credentials
 from commands.work import Work
@@ -58,7 +59,7 @@ class SourceUrl(Stored):
     url: Annotated[Hidden, AfterValidator(_checked_url)]
 
 
-@routes.command("PUT", "/secrets/{name}", SecretView)
+@routes.command("PUT", "/secrets/{name}", SecretView, exists=named(Secret))
 async def set_secret(call: Call, project: str, name: ParamName, body: SecretValue) -> Response:
     """A task that lists it in `secrets` finds it in its environment, and it is masked in logs."""
     sealed = call.services.vault.seal(normalized(project), name, body.value)
@@ -84,7 +85,7 @@ def delete_secret(work: Work, project: str, name: str, body: Reason = Reason()) 
     return credentials.delete_secret(work, project, name)
 
 
-@routes.command("PUT", "/sources/{name}", SourceView)
+@routes.command("PUT", "/sources/{name}", SourceView, exists=named(Source))
 async def set_source(call: Call, project: str, name: ParamName, body: SourceUrl) -> Response:
     """A task that lists it in `sources` finds its URL in its environment."""
     sealed, url = call.services.vault.seal(normalized(project), name, body.url), urlsplit(body.url)

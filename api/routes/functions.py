@@ -5,6 +5,7 @@ from typing import Any
 from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.functions.defining import define
 from commands.resources import files
@@ -21,7 +22,7 @@ class DefineFunction(FunctionDefinition, Reason):
     description: Prose | None = None
 
 
-@routes.command("PUT", "/{name}", FunctionView)
+@routes.command("PUT", "/{name}", FunctionView, exists=named(Function))
 def define_function(work: Work, project: str, name: FunctionName, body: DefineFunction) -> Function:
     return define(work, project, name, body.narrowed_to(FunctionDefinition), body.description)
 

@@ -8,7 +8,7 @@ from api.http.inputs import AsOf, Reason, Unfreeze
 from api.http.routing import PROJECT, Routes
 from commands.instances import freezing
 from commands.projects import settings
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.access.actors import ProjectRole
 from domain.kernel.errors import NotFound
 from domain.kernel.names import FolderPath, Name, Prose, normalized
@@ -88,7 +88,12 @@ def list_members(query: Query, paging: Paging, as_of: AsOf = None) -> Page[Any]:
     return paging.of_list([MemberView(user=user, roles=roles) for user, roles in members])
 
 
-@routes.command("PUT", f"{PROJECT}/members/{{user}}", None, MemberView)
+def _is_member(reader: Reader, project: str, user: str) -> bool:
+    found = reader.get(Project, project_id(project))
+    return bool(found and user in found.members)
+
+
+@routes.command("PUT", f"{PROJECT}/members/{{user}}", None, MemberView, exists=_is_member)
 def set_member(work: Work, project: str, user: str, body: Membership) -> dict[str, Any]:
     members = settings.set_member(work, project, user, body.roles).members
     return {"user": user, "roles": members.get(normalized(user), ())}
@@ -108,7 +113,9 @@ def folder_tree(
     return tree(query.connection, query.project, made, folder, q, paging)
 
 
-@routes.command("PUT", f"{PROJECT}/folders/{{folder:path}}", ProjectView)
+@routes.command(
+    "PUT", f"{PROJECT}/folders/{{folder:path}}", ProjectView, exists=settings.has_folder
+)
 def create_folder(work: Work, project: str, folder: FolderPath, body: Reason = Reason()) -> Project:
     """Only an empty folder needs this: one that holds something exists by that."""
     return settings.create_folder(work, project, folder)
@@ -119,7 +126,14 @@ def delete_folder(work: Work, project: str, folder: FolderPath, body: Reason = R
     return settings.delete_folder(work, project, folder)
 
 
-@routes.command("PUT", f"{PROJECT}/resource-groups/{{name}}", ProjectView)
+def _is_resource_group(reader: Reader, project: str, name: str) -> bool:
+    found = reader.get(Project, project_id(project))
+    return bool(found and name in found.resource_groups)
+
+
+@routes.command(
+    "PUT", f"{PROJECT}/resource-groups/{{name}}", ProjectView, exists=_is_resource_group
+)
 def set_resource_group(work: Work, project: str, name: Name, body: Slots) -> Project:
     return settings.set_resource_group(work, project, name, body.slots)
 

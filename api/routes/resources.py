@@ -8,6 +8,7 @@ from pydantic import Field
 from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.inputs import Order, Reason, RunRequest, by_position
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.resources import files
 from commands.runs import starting
@@ -43,7 +44,7 @@ class ScriptCode(Reason):
     description: Prose | None = None
 
 
-@routes.command("PUT", "/resources/{name}", ResourceView)
+@routes.command("PUT", "/resources/{name}", ResourceView, exists=named(Resource))
 async def save_resource(
     call: Call,
     project: str,
@@ -61,7 +62,7 @@ async def save_resource(
     )
 
 
-@routes.command("PUT", "/scripts/{name}", ScriptView)
+@routes.command("PUT", "/scripts/{name}", ScriptView, exists=named(Script))
 def save_script(work: Work, project: str, name: FileName, body: ScriptCode) -> Script:
     content, fields = body.code.encode(), body.model_dump(exclude={"code", "reason"})
     return files.save(

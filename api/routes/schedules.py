@@ -8,6 +8,7 @@ from pydantic import Field
 from api.http.calls import Query
 from api.http.finding import current, instant, project_zone
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.projects import calendars
 from commands.work import Work
@@ -51,7 +52,7 @@ class ResolvedParams(Model):
     built_ins: dict[str, str]
 
 
-@routes.command("PUT", "/calendars/{name}", CalendarView)
+@routes.command("PUT", "/calendars/{name}", CalendarView, exists=named(NamedCalendar))
 def set_calendar(work: Work, project: str, name: Name, body: CalendarDates) -> NamedCalendar | None:
     return calendars.set_calendar(work, project, name, body.narrowed_to(Calendar))
 

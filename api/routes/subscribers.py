@@ -105,7 +105,11 @@ async def kafka_health(call: Call) -> KafkaHealth:
     return await call.query(measure)
 
 
-@routes.command("PUT", f"{PROJECT}/topics", TopicsView)
+def _has_own_topics(reader: Reader, project: str, _: str) -> bool:
+    return topics.topics_of(reader, project).own
+
+
+@routes.command("PUT", f"{PROJECT}/topics", TopicsView, exists=_has_own_topics)
 def set_topics(work: Work, project: str, body: TopicsBody) -> Topics:
     """For installation admins. Then no other topic speaks for the project or carries its events."""
     return topics.set_topics(work, project, body.triggers, body.events)

@@ -80,7 +80,7 @@ def get_task(query: Query, task: str, view: Side = "draft", as_of: AsOf = None) 
     return TaskView.of(state) if view == "draft" else TaskView.in_production(state)
 
 
-@routes.command("PUT", "/{task}", TaskView, brief=True)
+@routes.command("PUT", "/{task}", TaskView, brief=True, exists=editing.existing)
 def save_task(work: Work, project: str, task: str, body: Save, base: IfMatch = None) -> Task:
     """Create it, or save a new version. A draft may be incomplete."""
     return editing.put(work, project, task, body, base)

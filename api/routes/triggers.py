@@ -7,6 +7,7 @@ from pydantic import Field
 from api.http.calls import Query
 from api.http.finding import current, instant, project_zone
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.triggers import defining, sending
 from commands.work import Work
@@ -54,7 +55,7 @@ class SentView(OccurrenceView):
     """The instances that waited for nothing else."""
 
 
-@routes.command("PUT", TRIGGER, TriggerView)
+@routes.command("PUT", TRIGGER, TriggerView, exists=named(Trigger))
 def set_trigger(work: Work, project: str, name: Name, body: TriggerBody) -> Trigger:
     return defining.define(work, project, TriggerSet(trigger=name, **vars(body)))
 

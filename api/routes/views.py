@@ -7,6 +7,7 @@ from pydantic import Field
 from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import Reason
+from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.search import saved_views
 from commands.work import Work
@@ -35,7 +36,7 @@ def get_view(query: Query, name: str) -> Any:
     return current(query, SAVED_VIEWS, name)
 
 
-@routes.command("PUT", "/{name}", SavedSearch)
+@routes.command("PUT", "/{name}", SavedSearch, exists=named(SavedView))
 def set_view(work: Work, project: str, name: Name, body: SetView) -> SavedView:
     """A line that cannot be read is refused."""
     parse(body.list, body.q)

@@ -11,8 +11,8 @@ from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
 from api.http.routing import PROJECT, Routes
 from commands.batches.operations import UnchangedSince
 from commands.instances import freezing
-from commands.tasks.lookup import workflow_named
-from commands.work import Work
+from commands.tasks.lookup import find_workflow, workflow_named
+from commands.work import Reader, Work
 from commands.workflows import applying, editing, submitting
 from domain.kernel.names import Name, Prose, checked_name, is_id
 from domain.parameters.values import Params
@@ -128,7 +128,7 @@ def export_workflow(query: Query, workflow: str) -> dict[str, Any]:
         return export(query.connection, workflow_named(reader, query.project, workflow))
 
 
-@routes.command("PUT", ONE, WorkflowView)
+@routes.command("PUT", ONE, WorkflowView, exists=find_workflow)
 def save_workflow(
     work: Work,
     project: str,
@@ -161,7 +161,12 @@ def submit_workflow(
     )
 
 
-@routes.command("PUT", f"{ONE}/schedule", WorkflowView, Rescheduled)
+def _has_schedule(reader: Reader, project: str, name: str) -> bool:
+    workflow = find_workflow(reader, project, name)
+    return bool(workflow and workflow.settings.schedule)
+
+
+@routes.command("PUT", f"{ONE}/schedule", WorkflowView, Rescheduled, exists=_has_schedule)
 def set_unified_schedule(
     work: Work, project: str, workflow: str, body: UnifiedSchedule
 ) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from commands.access.authorization import authorize
 from commands.access.users import user_named
 from commands.releases.production import alters_production
 from commands.tasks.lookup import listed, require_unused
-from commands.work import Work
+from commands.work import Reader, Work
 from domain.access.actors import Permission, ProjectRole, require_installation_role
 from domain.kernel.errors import Conflict, Invalid
 from domain.projects import project as projects
@@ -55,14 +55,24 @@ def create_folder(work: Work, name: str, folder: str) -> Project:
 
 def delete_folder(work: Work, name: str, folder: str) -> Project:
     project = authorize(work, name, Permission.EDIT)
-    contents: list[Task | Workflow | VersionedFile] = [
-        *work.load_all(VersionedFile, work.scan(FILES_IN, project.name)),
-        *work.load_all(Workflow, work.scan(WORKFLOWS_IN, project.name)),
-        *work.load_all(Task, work.scan(TASKS_IN, project.name)),
-    ]
-    if inside := [item.name for item in contents if projects.within(item.folder, folder)]:
+    if inside := _names_within(work, project.name, folder):
         raise Conflict(f"{folder} still holds {listed(inside)}. Move them first.")
     return work.record(project, projects.delete_folder(project, folder))
+
+
+def has_folder(reader: Reader, name: str, folder: str) -> bool:
+    project = reader.get(Project, project_id(name))
+    is_made = project and any(projects.within(made, folder) for made in project.folders)
+    return bool(is_made or _names_within(reader, name, folder))
+
+
+def _names_within(reader: Reader, project: str, folder: str) -> list[str]:
+    contents: list[Task | Workflow | VersionedFile] = [
+        *reader.load_all(VersionedFile, reader.scan(FILES_IN, project)),
+        *reader.load_all(Workflow, reader.scan(WORKFLOWS_IN, project)),
+        *reader.load_all(Task, reader.scan(TASKS_IN, project)),
+    ]
+    return [item.name for item in contents if projects.within(item.folder, folder)]
 
 
 def set_resource_group(work: Work, name: str, group: str, slots: int | None) -> Project:

@@ -2,7 +2,66 @@
 
 import pytest
 
+from tests.api.test_authorization import operations, request_for
 from tests.support.client import shell
+
+NEW = {"If-None-Match": "*"}
+
+# What the required fields of a route's schema leave open.
+BODIES = {
+    "PUT /alert-channels/*": {"projects": ["*"]},
+    "PUT /users/*/contact": {"email": "x@example.com"},
+    "PUT /users/*/roles": {"roles": ["auditor"]},
+    "PUT P/members/*": {"roles": ["developer"]},
+    "PUT P/topics": {"triggers": "in", "events": "out"},
+    "PUT P/functions/*": {"resource": "f.sql"},
+    "PUT P/workflows/*": {"type": "periodic"},
+}
+
+
+def test_every_put_can_be_told_to_create_and_never_replace(admin):
+    admin.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    admin.put("resources/f.sql", b"CREATE FUNCTION x() RETURNS int RETURN 1")
+    outsider = admin.new_project().new_user("admin")
+    subjects = dict.fromkeys(("users", "members"), admin.new_user().name)
+    subjects |= {"projects": admin.project, "instances": "", "server": ""}
+    document = admin.http.get("/openapi.json").json()
+    puts = {route: found for route, found in operations(document) if route.startswith("PUT")}
+    assert len(puts) >= 20
+
+    def put(route, client=admin, headers=NEW):
+        request = request_for(route, *puts[route], document, subjects) | {"params": None}
+        request["json"] = (request["json"] or {}) | BODIES.get(route, {})
+        if "alert-channels" in route:
+            request["json"]["url"] = f"json://{admin.http.base_url.netloc.decode()}/"
+        headers = headers | {"Authorization": f"Bearer {client.token}"}
+        return admin.http.request(**request, headers=headers)
+
+    for route in sorted(puts):
+        hidden = put(route, outsider).text
+        created = put(route)
+        assert created.status_code == 200, (route, created.text)
+        again = put(route)
+        assert (again.status_code, "exists already" in again.text) == (412, True), route
+        assert put(route, outsider).text == hidden, route
+        assert put(route, headers={"If-Match": "*"}).status_code == 200, route
+
+
+def test_a_refused_creation_changes_nothing_and_a_deleted_name_is_free(api):
+    api.put("triggers/t", {"cycle": "day"})
+    api.put("triggers/t", {"cycle": "hour"}, headers=NEW, expect=412)
+    api.put("triggers/t", {"cycle": "hour"}, headers={"If-None-Match": '"x"'}, expect=422)
+    assert api.get("triggers/t")["cycle"] == "day"
+    api.delete("triggers/t")
+    once = NEW | {"Idempotency-Key": f"{api.project}-t"}
+    first, repeat = (api.put("triggers/t", {"cycle": "hour"}, headers=once) for _ in range(2))
+    assert first == repeat
+
+
+def test_a_folder_exists_by_what_it_holds(api):
+    api.put("workflows/w", {"folder": "finance/daily"})
+    api.put("folders/finance", headers=NEW, expect=412)
+    api.put("folders/fin", headers=NEW)
 
 
 def based_on(answer):

@@ -1,0 +1,40 @@
+"""`If-None-Match: *`, with which a PUT creates and never replaces."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from commands.work import Reader, Work
+from domain.kernel.aggregates import Named
+from domain.kernel.errors import BaseVersionRequired, Conflict, Invalid, Locked, Problem, Stale
+
+Exists = Callable[[Reader, str, str], object]
+"""Given a project and the last parameter of a PUT's path, whether something is there already.
+
+It is asked before the caller's rights are checked, so it refuses nothing itself.
+"""
+
+
+def named(kind: type[Named]) -> Exists:
+    return lambda reader, project, name: reader.named(kind, project, name)
+
+
+def asks_to_create(if_none_match: str | None) -> bool:
+    if if_none_match not in (None, "*"):
+        raise Invalid("On a PUT, If-None-Match takes only *, which refuses to replace anything.")
+    return if_none_match == "*"
+
+
+class MustBeNew(NamedTuple):
+    exists: Exists
+    project: str
+    field: str
+    name: str
+
+    def run(self, handle: Callable[[Work], object], work: Work) -> object:
+        if not self.exists(work, self.project, self.name):
+            return handle(work)
+        # Only a caller whom the handler lets in may learn of it. The refusal undoes its work.
+        with suppress(BaseVersionRequired, Conflict, Locked):
+            handle(work)
+        raise Stale(Problem(f"{self.name} exists already, and was left as it is.", (self.field,)))
