@@ -8,6 +8,7 @@ holds a substitution reaches only a script that `shell_safety` knows to be safe 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 
 from domain.kernel.errors import Problem, refuse_any
@@ -37,14 +38,17 @@ _ASSIGNMENT = re.compile(
 _OPERAND = re.compile(r"(?<!\w)(?<!\{#)[A-Za-z_]\w*+")
 _SUBSTITUTION = re.compile(r"""`|[<>]\(|\$["'\\]*+[({\[]|\$'\\|\$\\\n""")
 
+# A submit, or a start, asks several questions about one script.
+_parsed = lru_cache(maxsize=2)(parse)
+
 
 def placeholders(code: str) -> Sequence[Placeholder]:
-    return parse(code).placeholders
+    return _parsed(code).placeholders
 
 
 def unguarded(code: str) -> Sequence[Placeholder]:
     """Where bash expands a name, it stops by itself at one that is not set."""
-    script = parse(code)
+    script = _parsed(code)
     if program_in(shebang(code)) not in ("", "bash"):
         return script.placeholders
     return [found for found in script.placeholders if not found.is_expanded]
@@ -52,7 +56,7 @@ def unguarded(code: str) -> Sequence[Placeholder]:
 
 def never_expanded(code: str) -> set[str]:
     """The placeholders in quotes that no inner shell takes off."""
-    script = parse(code)
+    script = _parsed(code)
     return {p.text for p in script.placeholders if not p.is_expanded} - Programs(script).holding
 
 
@@ -63,11 +67,11 @@ def assigned_names(code: str) -> set[str]:
 
 def run_as_code(code: str) -> set[str]:
     """The names that no value from outside may fill."""
-    return Programs(parse(code)).beginning
+    return Programs(_parsed(code)).beginning
 
 
 def refer_to(code: str, outside: Mapping[str, str]) -> str:
-    script = parse(code)
+    script = _parsed(code)
     used = [found for found in script.placeholders if found.text in outside]
     refuse_any(
         Problem(f"The parameter {name!r} {cause}", ("params", name))
