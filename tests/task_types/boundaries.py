@@ -267,6 +267,8 @@ class File:
             if self.engine == "jsonl":
                 return [tuple(json.loads(line, parse_float=Decimal).values()) for line in lines]
             # The csv module cannot tell no value from an empty text, so the first gets a mark.
-            marked = re.sub(r'("[^"]*")|(?<=,)(?=[,\n])', lambda x: x[1] or "∅", lines.read())
+            marked = re.sub(
+                r'("[^"]*")|(?<=[,\n])(?=,)|(?<=,)(?=\n)', lambda x: x[1] or "∅", lines.read()
+            )
             _, *rows = csv.reader(io.StringIO(marked, newline=""))
             return [tuple(None if x == "∅" else x for x in row) for row in rows]

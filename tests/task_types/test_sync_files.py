@@ -89,6 +89,7 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
         ("", {}, "empty"),
         ('amount, a\n1, "b"\n', {}, "between a delimiter and a quote"),
         ('{"amount": 1}\n[2]\n', {"name": "in.jsonl"}, "Line 2 is not an object"),
+        ('{"amount": 1, "amount": 2}\n', {"name": "in.jsonl"}, "Line 1 has a key twice"),
         ("amount\n1\n", {"name": "in.parquet"}, "cannot be read"),
     ],
 )

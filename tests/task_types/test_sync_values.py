@@ -241,3 +241,35 @@ def test_text_is_not_taken_for_hexadecimal_unless_it_is_said_to_be(new_end, copy
     origin = made(new_end("sqlite"), "a blob, b text", "'cafe', 'cafe'")
     copy(origin, target := new_end("postgresql"), types={"b": "binary"})
     assert rows_of(target) == [("cafe", b"\xca\xfe")]
+
+
+@pytest.mark.parametrize("rows", [[], [(None,), ("",), (None,)], [(None, None), ("", " ")]])
+def test_a_row_with_no_values_comes_back_from_our_own_csv(new_end, copy, rows):
+    origin, between, target = map(new_end, ("parquet", "csv", "parquet"))
+    columns = [pa.array(each, pa.string()) for each in [*zip(*rows, strict=True)] or [[]]]
+    pq.write_table(pa.table(columns, ["a", "b"][: len(columns)]), origin.path)
+    copy(origin, between)
+    copy(between, target)
+    assert target.read({}) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "unit"),
+    [("9999-12-31 23:59:59.999999", "us"), ("2027-01-02 03:04:05.123456789", "ns")],
+)
+def test_the_old_times_of_parquet_neither_overflow_nor_lose_digits(new_end, copy, text, unit):
+    origin, target = new_end("parquet"), new_end("csv")
+    times = pa.table(
+        {"at": pa.array([text, None] * 3000).cast(pa.timestamp(unit)), "n": [1] * 6000}
+    )
+    pq.write_table(times, origin.path, use_deprecated_int96_timestamps=True, row_group_size=2500)
+    copy(origin, target, types={"at": "text"})
+    assert target.read({}) == [(text, "1"), (None, "1")] * 3000
+
+
+def test_a_table_of_trino_is_read_again_by_its_full_name(new_end, copy):
+    origin, target = made(new_end("trino"), "id bigint", "1"), new_end("sqlite")
+    name = ".".join([*origin.url.split("/")[-2:], origin.name])
+    for _ in range(2):
+        copy(origin, target, {"table": name}, mode="incremental", cursor="id")
+    assert rows_of(target) == [(1,)]

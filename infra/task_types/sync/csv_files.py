@@ -63,7 +63,10 @@ def read_csv(text: IO[str], origin: Origin) -> Rows:
         is_doubtful = delimiter == "\t" and origin.quoted is None and not first.startswith('"')
         pieces = well_quoted(pieces, delimiter, next(numbers), len(header) if is_doubtful else None)
     names = [name.strip() for name in header if name.strip()]
-    batches = _batches(_Body(pieces), header, delimiter, origin)
+    is_exact = (
+        first == csv_lines([pa.array([name]) for name in header], delimiter).to_pybytes().decode()
+    )
+    batches = _batches(_Body(pieces), header, delimiter, origin, is_exact)
     batches = chain([*islice(batches, 1)], batches)  # so that a title is the first complaint
     return Rows(names, [TEXT] * len(names), batches, delimiter)
 
@@ -122,7 +125,10 @@ class _Body:
         return block
 
 
-def _batches(body: _Body, header: list[str], delimiter: str, origin: Origin) -> Iterator[Batch]:
+def _batches(
+    body: _Body, header: list[str], delimiter: str, origin: Origin, is_exact: bool
+) -> Iterator[Batch]:
+    """`is_exact` is for a file such as we write, where a row with no values is a row of nulls."""
     odd_rows = []
 
     def judge(row: Any) -> str:
@@ -132,14 +138,21 @@ def _batches(body: _Body, header: list[str], delimiter: str, origin: Origin) -> 
         return "error"
 
     places = list(map(str, range(len(header))))
+    keeps_empty_lines = is_exact and len(header) == 1
     try:
         for batch in pa.csv.open_csv(
             body,
-            pa.csv.ReadOptions(column_names=places, block_size=LONGEST_ROW, use_threads=False),
+            pa.csv.ReadOptions(
+                column_names=places,
+                skip_rows=int(keeps_empty_lines),
+                block_size=LONGEST_ROW,
+                use_threads=False,
+            ),
             pa.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char=origin.quoted is not False and '"',
                 newlines_in_values=True,
+                ignore_empty_lines=not keeps_empty_lines,
                 invalid_row_handler=judge,
             ),
             pa.csv.ConvertOptions(
@@ -150,8 +163,8 @@ def _batches(body: _Body, header: list[str], delimiter: str, origin: Origin) -> 
                 check_utf8=False,
             ),
         ):
-            columns = _without_empty_rows(batch).columns
-            if all(name.startswith(" ") for name in header[1:]):
+            columns = (batch if is_exact else _without_empty_rows(batch)).columns
+            if not is_exact and all(name.startswith(" ") for name in header[1:]):
                 columns[1:] = map(_unpadded, columns[1:])
             yield _named(columns, [name.strip() for name in header])
     except pa.ArrowInvalid as error:

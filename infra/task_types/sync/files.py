@@ -12,10 +12,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from domain.task_types.columns import ColumnType
@@ -32,8 +33,7 @@ def read_file(origin: Origin, stack: ExitStack) -> Rows:
     path = Path(origin.file or "")
     with _explained(origin):
         if origin.file_format == "parquet":
-            file = pa.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
-            rows = from_arrow(file.schema_arrow, file.iter_batches(4096, use_threads=False))
+            rows = _read_parquet(path)
         else:
             encoding = _encoding_of(path, origin.encoding)
             text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
@@ -111,9 +111,38 @@ def _unpacked(path: Path) -> IO[bytes]:
         return archive.open(names[0])
 
 
+def _read_parquet(path: Path) -> Rows:
+    """Spark's and Hive's INT96 times overflow as nanoseconds, and lose digits as microseconds."""
+    micro, nano = (
+        pa.parquet.ParquetFile(
+            path, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit=unit
+        )
+        for unit in ("us", "ns")
+    )
+    schemas = zip(micro.schema_arrow, nano.schema_arrow, strict=True)
+    times = [one.name for one, other in schemas if one != other and pa.types.is_timestamp(one.type)]
+
+    def batches() -> Iterator[Any]:
+        finer = nano.iter_batches(4096, columns=times, use_threads=False)
+        for batch in micro.iter_batches(4096, use_threads=False):
+            for name, fine in zip(times, next(finer).columns if times else (), strict=True):
+                # Both overflow alike, so only lost digits make them differ.
+                coarse = pc.multiply(batch[name].cast(pa.int64()), 1000)
+                if not coarse.equals(fine.cast(pa.int64())):
+                    batch = _with_nanoseconds(batch, name, fine)
+            yield batch
+
+    return from_arrow(micro.schema_arrow, batches())
+
+
+def _with_nanoseconds(batch: Any, name: str, fine: Array) -> Any:
+    batch[name].cast(fine.type)  # raises if one of them overflows
+    return batch.set_column(batch.schema.get_field_index(name), name, fine)
+
+
 def _read_jsonl(text: IO[str]) -> Rows:
     names: list[str] = []
-    decode = json.JSONDecoder(parse_float=Decimal).decode
+    decode = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object).decode
 
     def rows() -> Iterator[list[object]]:
         for number, line in enumerate(iter(lambda: text.readline(16 * LONGEST_ROW), ""), 1):
@@ -121,6 +150,10 @@ def _read_jsonl(text: IO[str]) -> Rows:
                 continue
             try:
                 record = decode(line)
+            except KeyError:
+                raise Failed(
+                    f"Line {number:,} has a key twice, so one value would be lost."
+                ) from None
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 raise Failed(f"Line {number:,} is not JSON of up to 16 MiB: {cause}.") from None
@@ -131,6 +164,12 @@ def _read_jsonl(text: IO[str]) -> Rows:
             yield [*row, *record.values()]
 
     return spooled(names, rows())
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise KeyError
+    return found
 
 
 def _write_jsonl(file: IO[bytes], rows: Rows) -> None:

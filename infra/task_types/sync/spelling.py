@@ -31,7 +31,10 @@ def number(text: str, type: ColumnType, mark: str | None, point_may_group: bool)
     if _NOT_FINITE.fullmatch(plain) and type.kind != "integer" and not type.precision:
         return str(Decimal(plain))
     if not _NUMBER.fullmatch(plain):
-        raise ValueError(f"is no {type}. {OR_MISSING}")
+        hint = (
+            "Write it with no unit, and its sign first." if re.search(r"\d", text) else OR_MISSING
+        )
+        raise ValueError(f"is no {type}. {hint}")
     value = Decimal(plain)
     if type.kind == "integer":
         if value != value.to_integral_value() or not -(2**63) <= value < 2**63:

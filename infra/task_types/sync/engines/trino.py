@@ -19,6 +19,9 @@ _FINE = re.compile(r"time(stamp)?\(([7-9]|1\d)\)")
 class Trino(Store):
     """Values are taken as the server wrote them, since its client rounds times to microseconds."""
 
+    def natives(self, table: str) -> dict[str, str]:
+        return {name: type for name, type, *_ in self.execute(f"DESCRIBE {self.table(table)}")}
+
     def read(self, query: str, values: dict[str, str]) -> Rows:
         self.raw.legacy_primitive_types = True
         result = self.execute(query, values)
