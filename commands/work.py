@@ -1,8 +1,10 @@
 """All that a handler may ask of the ledger."""
 
+from bisect import insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from domain.access.actors import Actor
@@ -140,11 +142,13 @@ def policy(*causes: type[Event | Aggregate]) -> Callable[[P], P]:
     """React in the same commit to these events, or to every event of these aggregates.
 
     `change.after` is the state just after the event. Later events may have moved it on.
+    An event's own policies run before its aggregate's, each in the order of their names. One that
+    must come after another says so with `Work.afterwards`.
     """
 
     def register(react: P) -> P:
         for cause in causes:
-            POLICIES.setdefault(cause, []).append(react)
+            insort(POLICIES.setdefault(cause, []), react, key=attrgetter("__name__"))
         return react
 
     return register

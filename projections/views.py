@@ -10,6 +10,7 @@ from pydantic import AliasPath, BeforeValidator, Field
 from domain.kernel.aggregates import A, Aggregate
 from domain.kernel.model import Model
 from domain.kernel.remembering import remembered
+from domain.kernel.stored import load
 from projections.paging import Page, Paging, Where, select_page
 from projections.tables import ID, Connection, Projection, Row
 
@@ -25,7 +26,7 @@ class View(Model):
 @cache
 def _viewer(view: type[View]) -> Callable[[Aggregate], View]:
     """A command's answer and its row in a list show the same state."""
-    return remembered(partial(view.model_validate, from_attributes=True))
+    return remembered(partial(load, view, from_attributes=True))
 
 
 def at(*path: str, **options: Any) -> Any:

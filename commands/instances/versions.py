@@ -4,12 +4,15 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import lru_cache, partial
 
+import orjson
+
 from commands.access.authorization import project_of
 from commands.resources.files import blob
 from commands.work import Reader
 from domain.children.versions import version_at
 from domain.instances.instance import Instance
 from domain.kernel.remembering import remembered
+from domain.kernel.stored import load
 from domain.projects.calendars import NamedCalendar
 from domain.runs.run import Run
 from domain.schedules.definition import Schedule
@@ -18,7 +21,10 @@ from domain.schedules.timetable import Timetable, timetable, unscheduled
 from domain.tasks.task import Era, Task
 from domain.tasks.versions import Submission
 
-_parse_draft = lru_cache(maxsize=16)(Submission.model_validate_json)
+
+@lru_cache(maxsize=16)
+def _parse_draft(content: bytes) -> Submission:
+    return load(Submission, orjson.loads(content))
 
 
 def version_of(reader: Reader, instance: Instance) -> Submission:

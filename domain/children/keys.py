@@ -63,11 +63,15 @@ class ForEach(Written):
         written = self.as_written()
         return written["keys"] if written.keys() == {"keys"} else written
 
+    @staticmethod
+    def upcast(stored: Any) -> Any:
+        return {"keys": stored} if isinstance(stored, list | tuple) else stored
+
 
 def _long_form(value: Any) -> Any:
     if isinstance(value, str):
         raise ValueError("Write a list of keys, {resource: NAME}, or {param: NAME}.")
-    return {"keys": value} if isinstance(value, list | tuple) else value
+    return ForEach.upcast(value)
 
 
 WrittenForEach = Annotated[

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry
 from domain.kernel.model import Model
+from domain.kernel.stored import load
 
 AGGREGATE_KINDS: dict[str, type["Aggregate"]] = {}
 
@@ -33,8 +34,8 @@ class Aggregate(Model):
     @classmethod
     def made_by(cls, fact: Fact, **values: Any) -> Self:
         """For `begin`: a state with the event's fields, and these besides."""
-        return cls.model_validate(
-            {"id": fact.subject, "project": fact.project, **vars(fact.event), **values}
+        return load(
+            cls, {"id": fact.subject, "project": fact.project, **vars(fact.event), **values}
         )
 
     @abstractmethod

@@ -15,7 +15,8 @@ class Event(Model):
     """Declared as `class TaskFrozen(TaskEvent, name="task.frozen")`.
 
     The name is public and stored, so it never changes. Its first part is the aggregate's kind.
-    A shape changes only by gaining optional fields.
+    A shape changes only by gaining optional fields. If older events meant something other than a
+    new field's default, `upcast` says what.
     """
 
     event_type: ClassVar[str]

@@ -16,6 +16,9 @@ V = TypeVar("V", default=str)
 Key = str | tuple[str, ...]
 
 
+INDEXES: dict[str, "Index[Any]"] = {}
+
+
 class Entry(NamedTuple):
     index_name: str
     key: str
@@ -24,11 +27,18 @@ class Entry(NamedTuple):
 
 
 class Index(Generic[V]):
-    """Values are strings, or named tuples of JSON values that `row` builds."""
+    """Values are strings, or named tuples of JSON values that `row` builds.
 
-    def __init__(self, name: str, row: Callable[..., V] | None = None) -> None:
+    A new index, or a change to its row or `version`, builds the entries anew at the next start.
+    Raise `version` when the same events should give other entries.
+    """
+
+    def __init__(self, name: str, row: Callable[..., V] | None = None, version: int = 1) -> None:
         self.name = name
         self.row = row
+        self.version = f"{version} {getattr(row, '_fields', ())}"
+        if INDEXES.setdefault(name, self) is not self:
+            raise TypeError(f"Two indexes are named {name}.")
 
     def entry(self, key: Key, value: V, order: str = "") -> Entry:
         """`order` sorts a bucket, and tells its entries apart."""

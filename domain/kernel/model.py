@@ -34,6 +34,11 @@ class Model(BaseModel):
             if vars(cls).get(name) == {}:
                 setattr(cls, name, Field(default_factory=dict))
 
+    @staticmethod
+    def upcast(stored: Any) -> Any:
+        """Today's fields, from any shape that has ever been stored. See `domain.kernel.stored`."""
+        return stored
+
     def replace(self, **changes: Any) -> Self:
         """`model_copy`, at a third of its cost: every event's fold is one of these."""
         copy, extra = object.__new__(type(self)), self.__pydantic_extra__
@@ -77,7 +82,7 @@ class Written(Model):
     def narrowed_to(self, base: type["W"]) -> "W":
         """Only the keys that a base class has."""
         given = self.model_fields_set & base.model_fields.keys()
-        return base.model_validate({name: getattr(self, name) for name in given})
+        return base.model_construct(**{name: getattr(self, name) for name in given})
 
     @model_validator(mode="wrap")
     @classmethod

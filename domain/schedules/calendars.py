@@ -6,7 +6,7 @@ from datetime import date
 from functools import lru_cache
 from typing import Annotated, Self
 
-from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from domain.kernel.model import Written
 from domain.schedules.clocks import FIRST_DAY, LAST_DAY, day_number
@@ -34,7 +34,7 @@ def _read_dates(value: object) -> str:
 
 Dates = Annotated[
     str,
-    PlainValidator(_read_dates),
+    BeforeValidator(_read_dates),
     WithJsonSchema({"type": "string", "examples": ["2027-01-01", "2027-10-01..2027-10-07"]}),
 ]
 

@@ -42,14 +42,14 @@ class Edge(Written):
     def shortest(self) -> Any:
         return self.task if self.model_fields_set == {"task"} else self.as_written()
 
-
-def _long_form(value: Any) -> Any:
-    return {"task": value} if isinstance(value, str | int) else value
+    @staticmethod
+    def upcast(stored: Any) -> Any:
+        return {"task": stored} if isinstance(stored, str | int) else stored
 
 
 WrittenEdge = Annotated[
     Edge,
-    BeforeValidator(_long_form, json_schema_input_type=str | Edge),
+    BeforeValidator(Edge.upcast, json_schema_input_type=str | Edge),
     PlainSerializer(Edge.shortest),
 ]
 

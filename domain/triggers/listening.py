@@ -24,13 +24,13 @@ class Listen(Written):
     def shortest(self) -> Any:
         return self.trigger if self.model_fields_set == {"trigger"} else self.as_written()
 
-
-def _long_form(value: Any) -> Any:
-    return {"trigger": value} if isinstance(value, str | int) else value
+    @staticmethod
+    def upcast(stored: Any) -> Any:
+        return {"trigger": stored} if isinstance(stored, str | int) else stored
 
 
 WrittenListen = Annotated[
     Listen,
-    BeforeValidator(_long_form, json_schema_input_type=str | Listen),
+    BeforeValidator(Listen.upcast, json_schema_input_type=str | Listen),
     PlainSerializer(Listen.shortest),
 ]

@@ -107,8 +107,8 @@ class Workflow(InProject, stream="workflow"):
     def begin(cls, fact: Fact) -> Self:
         event = fact.event_as(WorkflowCreated)
         creator = {"owners": [fact.actor], "authors": [fact.actor], "saved_by": fact.actor}
-        named = {"id": fact.subject, "project": fact.project, "name": event.workflow}
-        return cls.model_validate({**named, **creator, **vars(event), "saved_at": fact.position})
+        values = creator | vars(event)
+        return cls.made_by(fact, name=event.workflow, saved_at=fact.position, **values)
 
     def evolve(self, fact: Fact) -> Self:
         authors = tuple(dict.fromkeys([*self.authors, fact.actor]))

@@ -24,6 +24,7 @@ from domain.instances.instance import Instance
 from domain.kernel.errors import NotFound
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
+from domain.kernel.stored import load
 from domain.runs.run import Run
 from domain.tasks.events import TaskReleased, TaskSubmitted
 from domain.tasks.task import Task
@@ -144,7 +145,7 @@ def provenance(
         "resources": version.resources,
         "interventions": [{**_fields(fact), "type": fact.event.event_type} for fact in by_people],
     }
-    return Provenance.model_validate(known | people | ran)
+    return load(Provenance, known | people | ran)
 
 
 def _attempt(

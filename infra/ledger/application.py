@@ -20,6 +20,7 @@ from psycopg.types.json import set_json_loads
 
 from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.events import Fact
+from domain.kernel.stored import load
 from infra.ledger import envelope
 from infra.ledger.connecting import KEEPALIVE_SETTINGS, connection_options, require_own_sessions
 from infra.ledger.fibers import FiberConnection
@@ -198,7 +199,7 @@ class SnapshotMapper(Mapper[str]):
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         kind = AGGREGATE_KINDS[stored_event.topic]
-        state = kind.model_validate(self.transcoder.decode(stored_event.state))
+        state = load(kind, self.transcoder.decode(stored_event.state))
         return Snapshot(state, stored_event.originator_version)
 
 

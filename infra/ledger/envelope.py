@@ -8,6 +8,7 @@ import orjson
 
 from domain.kernel.errors import Invalid, Problem, TooLarge, refuse_any
 from domain.kernel.events import EVENT_TYPES, Fact
+from domain.kernel.stored import load
 
 MAX_EVENT_BYTES = 512 * 1024
 
@@ -59,7 +60,7 @@ def decode(envelope: bytes) -> Fact:
         token_id=attributes.get("tokenid"),
         correlation_id=attributes["correlationid"],
         reason=data.get("reason"),
-        event=EVENT_TYPES[attributes["type"]].model_validate(data),
+        event=load(EVENT_TYPES[attributes["type"]], data),
     )
 
 

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from domain.kernel.aggregates import AGGREGATE_KINDS
 from domain.kernel.events import Fact
+from domain.kernel.indexes import INDEXES
 from infra.ledger.application import Ledger
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, WRITER_LOCK, take_lock
 from infra.ledger.streams import Stream, advance, stream_cache
@@ -28,7 +29,8 @@ def views_version() -> str:
         f"{table.create_sql()} {table.indexes} v{table.version}" for table in PROJECTIONS
     )
     states = sorted(f"{name} {list(kind.model_fields)}" for name, kind in AGGREGATE_KINDS.items())
-    return sha256("\n".join(tables + states).encode()).hexdigest()[:16]
+    indexes = sorted(f"{name} v{index.version}" for name, index in INDEXES.items())
+    return sha256("\n".join(tables + states + indexes).encode()).hexdigest()[:16]
 
 
 def rebuild(ledger: Ledger, progress: Progress | None = None, only_if_stale: bool = False) -> int:

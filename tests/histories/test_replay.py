@@ -19,15 +19,6 @@ def ledger(databases):
         yield ledger
 
 
-def holds(new, old):
-    """A shape may gain fields, and never lose or change one."""
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(holds(new.get(key), old[key]) for key in old)
-    if isinstance(old, list):
-        return isinstance(new, list) and len(new) == len(old) and all(map(holds, new, old))
-    return new == old
-
-
 def test_every_event_type_is_in_a_recording(ledger):
     missing = set(EVENT_TYPES).difference(*map(library.types_in, RECORDINGS.values()))
     assert not missing, "Run the tests that produce these with `-p tests.histories.record`."
@@ -39,4 +30,11 @@ def test_a_recording_replays_and_its_events_mean_what_they_meant(ledger, name):
     for stored in RECORDINGS[name]:
         then = orjson.loads(stored)
         now = orjson.loads(envelope.encode(envelope.decode(stored), then["source"]))
-        assert holds(now, then), then["position"]
+        assert not list(library.differences(now, then)), then["position"]
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_recording_folds_to_the_states_that_it_did(ledger, name):
+    now, then = library.states(RECORDINGS[name]), library.recorded_states(name)
+
+    assert not list(library.differences(now, then))

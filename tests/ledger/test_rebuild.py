@@ -1,11 +1,13 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psycopg
 import pytest
 
 from domain.access.actors import SYSTEM
 from domain.instances.cursors import DUE
+from domain.kernel.indexes import INDEXES
 from infra.ledger import rebuild
 from infra.ledger.reading import Reads
 from tests.support.client import shell
@@ -73,6 +75,21 @@ def test_projections_of_another_version_are_rebuilt_at_the_start(start_server, d
         connection.execute("UPDATE flowledger.installation SET views_version = 'older'")
 
     assert start_server().admin.get("tasks/w.a")["production_version"] == "v1"
+
+
+def test_a_new_index_is_built_at_the_start(start_server, database_url):
+    with mock.patch.dict(INDEXES):  # as a release that lacked it
+        del INDEXES[DUE.name]
+        server = start_server()
+        server.admin.apply("w", {"a": shell()}, schedule={"cycle": "year", "months": 1, "days": 1})
+        server.stop()
+    with psycopg.connect(database_url, autocommit=True) as connection:
+        entries = "flowledger_views.index_entries WHERE name = %s"
+        assert connection.execute(f"DELETE FROM {entries}", [DUE.name]).rowcount == 1
+
+        start_server()
+
+        assert connection.execute(f"SELECT FROM {entries}", [DUE.name]).rowcount == 1
 
 
 @pytest.mark.parametrize("pick", [list, next], ids=["answers", "raises"])
