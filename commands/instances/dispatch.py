@@ -61,10 +61,11 @@ def claim(
             work, id, Report(attempt, "lost", "Its server or worker stopped while it was running.")
         )
         work.settle()
+    to_kill = alive - held - ended
     # One whose start was lost in a failover must end before its number is given out again.
-    is_clear = all(_has_started(work, attempt) for attempt in alive - held - ended)
+    is_clear = all(_has_started(work, attempt) for attempt in to_kill)
     claimed = _claim(work, worker, slots, slots if is_clear else 0, queue_keys(work))
-    claimed.to_kill.extend(alive - held)
+    claimed.to_kill.extend(to_kill)
     return claimed
 
 

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from commands.installation import recovering
+from commands.instances.dispatch import claim
 from infra.background import checkpoints
 from tests.support.cli import Cli
 from tests.support.client import shell
@@ -172,3 +173,14 @@ def test_an_attempt_whose_start_was_lost_leaves_nothing_in_the_next_ones_log(
     assert "lost its last commits" in api.instance("w.known", "failed")["message"]
     assert api.instance("w.unknown", "succeeded") and api.log("w.unknown") == "done\n"
     Cli(api)("audit", "verify", "--no-read-models")
+
+
+def test_a_lost_attempts_number_is_given_out_once_its_process_has_ended(world):
+    world.apply("w", {"a": shell()}, schedule={"cycle": "minute"})
+    world.go_to("2027-01-04T00:01Z")
+    lost = {(world.instances()[0]["id"], 1)}
+
+    assert world.do(claim, "test", 4, lost) == ([], [*lost], False)
+
+    claimed = world.do(claim, "test", 4, lost, ended=lost)
+    assert (len(claimed.assignments), claimed.to_kill) == (1, [])
