@@ -142,8 +142,10 @@ class _Survey:
         else:
             return True
         operands = list(words)
+        # After `command`, or in quotes, the same name reads its words in another way.
+        is_first = code.startswith(name, clause.start)
         if DECLARES.fullmatch(name):
-            return self._is_safe_declaration(code, operands, at)
+            return is_first and self._is_safe_declaration(code, operands, at)
         if name in ("for", "select"):
             variable = operands[0].literal(code) or "" if operands else ""
             values = [self._is_safe_value(code, variable, word) for word in operands[1:]]
@@ -152,14 +154,13 @@ class _Survey:
             return self._is_safe_text(_shell_text(code, clause, name, operands), at, depth)
         if _TAKES_A_PROGRAM.fullmatch(name):
             return _has_a_fixed_program(code, clause, operands)
-        if name == "let":  # only then has the parser read its words as arithmetic
-            return code.startswith("let ", clause.start)
-        return self._are_safe_operands(script, name, operands)
+        if is_first and (name == "let" or name in script.functions):
+            return True
+        return self._are_safe_operands(code, name, operands)
 
-    def _are_safe_operands(self, script: Script, name: str, operands: list[Word]) -> bool:
+    def _are_safe_operands(self, code: str, name: str, operands: list[Word]) -> bool:
         if _TAKES_DATA.fullmatch(name):
             return True
-        code = script.code
         texts = [word.literal(code) for word in operands]
         if name == "printf":
             if texts[:1] == ["-v"]:
@@ -181,7 +182,7 @@ class _Survey:
             return is_plain and all(map(self._takes_text, names))
         if name == "wait":
             return all(code[each.start : each.end].strip('"') in ("$!", "-n") for each in operands)
-        return name in script.functions or (name == "sed" and None not in texts)
+        return name == "sed" and None not in texts
 
     def _is_safe_declaration(self, code: str, operands: list[Word], at: int) -> bool:
         makes_arrays = False

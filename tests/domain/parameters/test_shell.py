@@ -145,6 +145,7 @@ EVALUATING = [
     'mapfile -C "$v" -c 1 <<< a',
     'builtin let x="$(printenv v)"',
     'command "let" "$v"',
+    'let() { command let "$1"; }; let "$v"',
     'c=let; $c "$v"',
     "eval 'echo $((v))'",
     "trap 'let v' EXIT",
