@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import orjson
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
@@ -18,6 +19,7 @@ from domain.kernel.errors import Invalid, TooLarge
 from infra.ledger.envelope import refuse_nul
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
+BODY_BYTES_ON_THE_LOOP = 16 * 1024
 MAX_URL_BYTES = 16 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
@@ -47,11 +49,26 @@ class LimitedRoute(APIRoute):
                     answer = await handle(request)
                     return answer if actor is NOBODY else metered(answer, allowance)
                 await _read_into(body, request, allowance)
+                if takes_json and len(body) > BODY_BYTES_ON_THE_LOOP and actor is not NOBODY:
+                    threads = state.services.request_threads
+                    return await handle(await threads.run(actor.name, self._checked, request, body))
                 return await handle(_Loaded.of(request, bytes(body), takes_json))
             finally:
                 allowance.release(len(body))
 
         return guarded
+
+    def _checked(self, request: Request, body: bytearray) -> "_Loaded":
+        """Validation parses dates and schedules, and FastAPI would do it on the writer's thread.
+
+        It passes a model through as it is.
+        """
+        assert self.body_field
+        loaded = _Loaded.of(request, bytes(body), takes_json=True)
+        loaded.document, errors = self.body_field.validate(loaded.document, loc=("body",))
+        if errors:
+            raise RequestValidationError(errors)
+        return loaded
 
 
 class GuardedRoute(LimitedRoute):

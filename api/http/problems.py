@@ -58,7 +58,7 @@ def handle_problems(app: FastAPI) -> None:
 
 async def _respond(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        error = Invalid(*map(_placed, error.errors()))
+        error = Invalid(*map(_placed, error.errors()[:MOST_PROBLEMS]))
     if isinstance(error, Refusal):
         return _response(STATUSES[type(error)], error.problems, error.details)
     if isinstance(error, HTTPException):

@@ -24,6 +24,7 @@ from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence
 
 MOST_UPSTREAMS_IN_AN_EVENT = 250
+STEPS_A_PLACEHOLDER = 20
 
 
 class Assignment(NamedTuple):
@@ -67,6 +68,7 @@ def start(
             instance_id=instance.id,
             attempt=attempt,
         )
+        work.spend(STEPS_A_PLACEHOLDER * sum(value.count("${") for value in declared.values()))
         params = resolve(declared, outside, given, moment)
         sealed = _sealed_values(work, instance, version)
         started = work.record(instance, [event.replace(params=params)])

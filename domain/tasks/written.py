@@ -31,7 +31,9 @@ class WrittenTask(TaskDefinition):
         if self.tasks:
             given["tasks"] = {name: subtask.definition for name, subtask in self.tasks.items()}
         added = type(self).model_fields.keys() - TaskDefinition.model_fields.keys()
-        return TaskDefinition.model_validate({k: given[k] for k in given if k not in added})
+        kept = {key: given[key] for key in given if key not in added}
+        # It was checked on its way in, and checking parses: the writer must not do that again.
+        return TaskDefinition.model_construct(set(kept), **kept)
 
     @field_validator("type")
     @classmethod

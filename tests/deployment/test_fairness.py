@@ -10,7 +10,7 @@ from api.routes import formatting, lineage
 from api.routes import projects as project_routes
 from commands.children import checking
 from commands.tasks import candidates
-from domain.parameters import code
+from domain.parameters import code, values
 from infra.thread_pools import FairPool
 from tests.support.client import shell
 from tests.support.clock import eventually
@@ -167,3 +167,21 @@ def test_code_that_is_saved_during_a_check_is_checked_too(api, monkeypatch, stor
 
     assert "yyyy-mm-dd" in answer.result()["detail"]
     assert api.get("tasks/w.a")["production_version"] is None
+
+
+def test_a_large_body_is_validated_once_and_while_commands_go_on(api, monkeypatch):
+    tasks = {"a": shell("#" * 20_000, params={"day": "${yyyyMMdd-12345d}"})}
+
+    with ThreadPoolExecutor(1) as client, Stall(monkeypatch, values, "looks_like_date") as stall:
+        answer = client.submit(api.apply, "w", tasks, submit=False)
+        eventually(lambda: stall.callers)
+        assert api.put("folders/meanwhile")["changed"]
+
+    assert answer.result()["changed"]
+    assert len(stall.callers) == 1
+
+
+def test_a_large_body_is_refused_in_the_same_words_as_a_small_one(api):
+    small, large = ({"a": shell("#" * size, retrys=1)} for size in (1, 20_000))
+
+    assert api.apply("w", large, expect=422) == api.apply("w", small, expect=422)
