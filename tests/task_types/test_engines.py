@@ -106,10 +106,10 @@ def test_outputs_keep_every_digit_of_a_time(on_trino):
 
 def test_quality_rules_check_it(engine):
     script = "create table checked as select date '2027-01-02' as day, -1 as n"
-    rule = {"rule": "range", "table": "checked", "where": "day = :day"}
+    rule = {"rule": "range", "table": "checked", "where": "day = :day", "blocking": True}
     rules = [rule | {"columns": ["day"], "min": "2027-01-01"}, rule | {"columns": ["n"], "min": 0}]
     result = engine.run(script, {"day": "2027-01-02"}, quality=rules)
-    assert "n is < 0 in 1 rows" in result.log and "could not" not in result.log
+    assert "n is < 0 in 1 rows" in result.message and "could not" not in result.log
 
 
 def test_on_trino_a_scripts_own_transactions_hold(project, trino, on_trino):

@@ -5,6 +5,7 @@ import pytest
 
 from infra.databases.values import text_of
 from tests.support.clock import eventually
+from tests.task_types.running import failure
 from tests.task_types.warehouse import Warehouse, ran
 
 AWKWARD = "it's \\'; drop table t; -- 100% :x ${x} %s ? \"\nn=1 销售"
@@ -49,7 +50,7 @@ def test_an_error_names_its_statement_and_undoes_the_script(warehouse):
 
 
 @pytest.mark.parametrize("results", ["select 1 as a;", "select 1 as a; select 2 as b;"])
-def test_a_procedure_that_fails_after_its_results_fails_the_script(warehouse_on, results):
+def test_a_procedure_that_fails_after_its_results_fails_the_task(warehouse_on, results, tmp_path):
     mysql = warehouse_on("mysql")
     mysql.rows("create table t (n integer)")
     mysql.rows(f"""create procedure p(fails int) begin insert into t values (1); {results}
@@ -58,6 +59,11 @@ def test_a_procedure_that_fails_after_its_results_fails_the_script(warehouse_on,
     result = mysql.run("call p(1); select 4 as d")
     assert result.message.startswith("Statement 1 (line 1) failed") and "Out of stock" in result.log
     assert mysql.rows("select * from t") == []
+    sync = {
+        "from": {"source": mysql.name, "query": "call p(1)"},
+        "to": {"file": f"{tmp_path}/a.csv"},
+    }
+    assert "error 1644" in failure(mysql.api, {"type": "sync", "mode": "overwrite", **sync})
     assert mysql.outputs("call p(0)") == {"c": "3"}
 
 
