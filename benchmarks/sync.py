@@ -65,6 +65,7 @@ def figures() -> Iterator[Figure]:
         yield Figure("All flights into PostgreSQL, sync", sync, "s", round(2 * psql, 2))
 
         file.write_bytes(header + b"\n" + rows * 10)
+        database.execute("TRUNCATE flights")  # or a second append that day is refused
         yield Figure("Ten times the rows, peak memory", _peak_mb(server, workflow), "MB", 300)
 
 

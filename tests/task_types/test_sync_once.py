@@ -106,6 +106,15 @@ def test_a_partition_replaces_its_slice_alone(project, warehouse, tmp_path):
     assert ids(warehouse) == [1, 3]
 
 
+def test_a_partition_is_found_however_its_values_are_spelled(project, warehouse, tmp_path):
+    types = {"id": "int", "paid": "boolean", "t": "timestamptz", "fee": "decimal(9,2)"}
+    for id, paid, t in [(1, True, "2013-01-01 05:00Z"), (2, "1", "2013-01-01T06:00+01:00")]:
+        origin = csv(tmp_path, f"id,paid,t,fee\n{id},yes,2013-01-01T10:00+05:00,1.50\n")
+        part = {"paid": paid, "t": t, "fee": "1.5"}
+        outputs(project, sync(origin, table(warehouse), types=types, partition=part))
+    assert ids(warehouse) == [2]
+
+
 def test_files_of_any_day_are_loaded_once_with_no_key(project, warehouse, tmp_path):
     def load(*rows):
         origin = csv(tmp_path, "\n".join(["id,t,note", *rows]))

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from domain.task_types.columns import ColumnType
 from domain.task_types.sync import Origin, Sync
+from infra.databases.values import text_of
 from infra.task_types.sync.cursors import comparable
 from infra.task_types.sync.engines.store import Columns, Reference, Store
 from infra.task_types.sync.mapping import among, mapped
-from infra.task_types.sync.rows import Batch, Rows
+from infra.task_types.sync.rows import Array, Batch, Rows, typed
 from infra.task_types.sync.staging import STAGE, Stage
 from infra.worker.running import Failed
 
@@ -38,10 +39,10 @@ class Slice(NamedTuple):
             [batch] = mapped(row, plain, Origin(file="partition"), None).batches if names else [[]]
         except Failed as error:
             raise Failed(f"`partition` does not fit its column. {error}", error.detail) from None
-        values = {n: (texts[0].as_py(), types[n]) for n, texts in zip(names, batch, strict=True)}
-        if empty := [name for name, (value, _) in values.items() if not value]:
-            raise Failed(f"`partition` has no value for {empty[0]}.")
-        return cls(values)
+        pairs = zip(names, batch, strict=True)
+        return cls(
+            {name: (_spelled(name, texts, types[name]), types[name]) for name, texts in pairs}
+        )
 
     def checked(self, rows: Rows) -> Iterator[Batch]:
         done = 0
@@ -115,6 +116,15 @@ def replace(stage: Stage, part: Slice, references: list[Reference]) -> None:
             )
     store.execute(f"{store.delete(table)} WHERE {is_gone}")
     stage.merge(key)
+
+
+def _spelled(name: str, texts: Array, type: ColumnType) -> str:
+    """In the one way that every engine reads."""
+    if type.kind in ("float", "json", "binary"):
+        raise Failed(f"{name} is {type}, whose values do not compare well enough for a partition.")
+    if (value := typed(texts, type)[0].as_py()) in (None, ""):
+        raise Failed(f"`partition` has no value for {name}.")
+    return text_of(value)
 
 
 def _reaches(store: Store, table: str, reference: Reference, condition: str) -> bool:

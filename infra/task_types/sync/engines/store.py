@@ -144,7 +144,7 @@ class Store:
 
     def equals(self, column: str, stored: ColumnType, value: str, type: ColumnType) -> str:
         """`value` has been checked against `type`."""
-        is_bare = stored != TEXT and type.kind in (*NUMBERS, "boolean") and value[-1] not in "Ny"
+        is_bare = stored != TEXT and type.kind in (*NUMBERS, "boolean")
         literal = value if is_bare else self.literal(value)
         return f"{self.ordered(column, stored, type)} = {self.ordered(literal, stored, type)}"
 
