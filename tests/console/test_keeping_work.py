@@ -93,6 +93,33 @@ def test_an_editor_in_which_nothing_is_typed_follows_others(api, visit):
     assert code_of(api) == "echo mine"
 
 
+def test_new_never_replaces_what_has_the_name(api, visit):
+    api.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    api.put("resources/f.sql", b"CREATE FUNCTION x() RETURNS int RETURN 1")
+    api.put("functions/x", {"resource": "f.sql", "description": "First"})
+    api.put("alert-rules/x", {"when": "timed_out"})
+    api.put("baselines/x", {"tasks": ["w.a"], "by": "09:00"})
+    api.put("triggers/x", {"cycle": "hour"})
+    api.put("views/x", {"list": "tasks", "q": "frozen"})
+    dialogs = [
+        ("/alerts", "New rule", {"Name": "x"}),
+        ("/baselines", "New baseline", {"Name": "x", "Tasks": "w.a", "Done by": "10:00"}),
+        ("/triggers", "New trigger", {"Name": "x"}),
+        ("/functions", "New function", {"Name": "x", "Resource": "f.sql"}),
+        ("/instances?q=failed", "Save view", {"Name": "x"}),
+        ("/files", "New workflow", {"Name": "w"}),
+        ("/workflows/w/canvas", "Add task", {"Name": "a"}),
+    ]
+    page = visit(api, refusals=[412] * len(dialogs))
+    changes = "function.*,alert_rule.*,baseline.set,trigger.*,view.*,workflow.*,task.saved"
+    before = api.events(type=changes)
+    for path, action, fields in dialogs:
+        page.goto(f"/p/{api.project}{path}")
+        expect(confirm(page, action, **fields).locator(".error")).to_contain_text("exists already")
+    assert len(before) >= 7
+    assert api.events(type=changes) == before
+
+
 def test_numbers_arrive_as_they_are_typed(api, visit):
     api.put("triggers/t", {"cycle": "day"})
     page = visit(api, "/triggers/t")
