@@ -19,7 +19,6 @@ from infra.task_types.sync.rows import Array, Batch, Rows, refusal, typed, witho
 _DAY = r"(?:[1-9]\d\d\d|0[1-9]\d\d)-\d\d-\d\d"
 # What every engine reads alike. Arrow alone would take 0x10 for 16, and wrap a long decimal round.
 _STANDARD: dict[Kind, str] = {
-    "integer": r"-?\d+",
     "decimal": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,6})?",
     "float": r"-?((0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,6})?|inf|Infinity)|nan|NaN",
     "boolean": r"(?i:true|false|0|1)",
@@ -82,8 +81,7 @@ class Converter:
         may_group = found == TEXT and type.kind in NUMBERS and self._point_may_group
         if may_group and pc.any(pc.match_substring(texts, ".")).as_py():
             return False
-        is_match = pc.match_substring_regex(texts, f"^(?:{_standard(type)})$")
-        if not pc.all(is_match, min_count=0).as_py():
+        if not _all_match(texts, type):
             return False
         try:
             if type.kind in ("integer", *TIMES):
@@ -144,6 +142,14 @@ class Converter:
             text = "1" if spelling.truth(text) else "0"
         mark = self.origin.decimal if found == TEXT else "."
         return spelling.number(text, type, mark, self.comma_is_likely)
+
+
+def _all_match(texts: Array, type: ColumnType) -> bool:
+    if type.kind == "integer":  # Arrow's cast checks the rest, many times quicker than a pattern
+        content = bytes(texts.buffers()[2] or b"")
+        return b"x" not in content and b"X" not in content
+    is_match = pc.match_substring_regex(texts, f"^(?:{_standard(type)})$")
+    return bool(pc.all(is_match, min_count=0).as_py())
 
 
 def _standard(type: ColumnType) -> str:

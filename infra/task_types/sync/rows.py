@@ -142,7 +142,7 @@ def _in_batches(rows: Iterable[Sequence[str | None]]) -> Iterator[list[Sequence[
 def _text(value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         return _json_of(value)
     return "\\x" * isinstance(value, bytes) + text_of(value)
 
