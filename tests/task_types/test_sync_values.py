@@ -273,3 +273,13 @@ def test_a_table_of_trino_is_read_again_by_its_full_name(new_end, copy):
     for _ in range(2):
         copy(origin, target, {"table": name}, mode="incremental", cursor="id")
     assert rows_of(target) == [(1,)]
+
+
+def test_the_ends_of_a_range_arrive_or_are_named(new_end, copy):
+    origin, target = new_end("csv"), made(new_end("sqlite"), "a numeric")
+    origin.fill({"a": "text"}, [[-(2**63)]])
+    copy(origin, target)
+    assert rows_of(target) == [(-(2**63),)]
+    origin.fill({"a": "text"}, [[1.5], ["inf"]])
+    with pytest.raises(Failed, match="Row 2, column a: the value is NaN or infinite"):
+        copy(origin, new_end("mysql"), types={"a": "float"})

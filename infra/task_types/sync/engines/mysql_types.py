@@ -23,6 +23,8 @@ IN_RESULTS = {
 }
 ANY_SCALE = 31
 
+_FINITE = Limit("is NaN or infinite, which MySQL lacks. List it as `missing` in `from`.", "[nN]")
+
 
 def type_of(native: str) -> ColumnType:
     if native in ("tinyint(1)", "tinyint(1) unsigned", "bit(1)"):
@@ -40,11 +42,9 @@ def limit_of(native: str) -> Limit | None:
     match re.split(r"\W", native)[0], limits.sizes_in(native):
         case "enum" | "set" as kind, _:
             return _listed(native, several=kind == "set")
-        case "float" | "double" as kind, [_, scale]:
-            rounded = limits.places(scale)
-            return rounded._replace(then=limits.SINGLE) if kind == "float" else rounded
-        case "float", _:
-            return limits.SINGLE
+        case "float" | "double" as kind, sizes:
+            finite = _FINITE._replace(then=limits.SINGLE if kind == "float" else None)
+            return limits.places(sizes[1])._replace(then=finite) if sizes[1:] else finite
         case "time" | "datetime" | "timestamp", sizes:
             return limits.second_digits(sizes[0] if sizes else 0)
         case "year", _:

@@ -137,7 +137,11 @@ def _affinity(native: str) -> Kind:
 def _number(text: str) -> int | float | str:
     if not (value := Decimal(text)).is_finite():
         return text
-    return int(value) if value == value.to_integral_value() and abs(value) < 2**63 else float(value)
+    return (
+        int(value)
+        if value == value.to_integral_value() and -(2**63) <= value < 2**63
+        else float(value)
+    )
 
 
 def _is_rounded(text: str) -> bool:
