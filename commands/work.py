@@ -1,6 +1,5 @@
 """All that a handler may ask of the ledger."""
 
-from bisect import insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
@@ -148,7 +147,8 @@ def policy(*causes: type[Event | Aggregate]) -> Callable[[P], P]:
 
     def register(react: P) -> P:
         for cause in causes:
-            insort(POLICIES.setdefault(cause, []), react, key=attrgetter("__name__"))
+            POLICIES.setdefault(cause, []).append(react)
+            POLICIES[cause].sort(key=attrgetter("__name__"))
         return react
 
     return register

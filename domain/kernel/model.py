@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -82,7 +82,8 @@ class Written(Model):
     def narrowed_to(self, base: type["W"]) -> "W":
         """Only the keys that a base class has."""
         given = self.model_fields_set & base.model_fields.keys()
-        return base.model_construct(**{name: getattr(self, name) for name in given})
+        values = {name: getattr(self, name) for name in given}
+        return cast(W, base.model_construct(given, **values))
 
     @model_validator(mode="wrap")
     @classmethod
