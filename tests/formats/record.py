@@ -101,14 +101,11 @@ def filled(api, path):
 
 
 def answers(api):
+    seen = set()  # a query that has no use for `as_of` answers the same with it
     for request in requests(api):
         response = api.send("GET", request)
-        if response.is_success and "?" not in request:
-            yield request, answer_in(response)
-        elif (
-            response.is_success
-            and response.content != api.send("GET", request.split("?")[0]).content
-        ):
+        if response.is_success and (key := (request.partition("?")[0], response.text)) not in seen:
+            seen.add(key)
             yield request, answer_in(response)
 
 
