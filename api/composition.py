@@ -16,20 +16,20 @@ from domain.access.tokens import digest_of
 from domain.audit.checkpoints import SEED_BYTES
 from domain.projects.project import DEFAULT_PROJECT
 from infra.background.service import Service, running
-from infra.data_folder import DataFolder
-from infra.execution.passes import Passes
-from infra.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
+from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import Signals
 from infra.ledger.timekeeping import Clock
 from infra.ledger.writer import Writer
-from infra.services import Services
-from infra.settings import Settings
-from infra.vault import KEY_BYTES, Vault
+from infra.server.execution.passes import Passes
+from infra.server.services import Services
+from infra.server.settings import Settings
+from infra.server.vault import KEY_BYTES, Vault
+from infra.system.data_folder import DataFolder
 from infra.worker.local import LocalWorker
 
 

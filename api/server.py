@@ -3,56 +3,15 @@
 import gc
 import socket
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from infra import linux
-from infra.data_folder import DataFolder, FolderInUse
-from infra.postgres.embedded import embedded_postgres, running_postgres
-from infra.settings import Settings
+from api.site import Ready, site_for
+from infra.server.settings import Settings
+from infra.system import linux
 
 if TYPE_CHECKING:
     from infra.ledger.timekeeping import Clock
-
-
-class Site(NamedTuple):
-    folder: DataFolder
-    seat: str
-    database_url: Future[str]
-
-
-class Ready(NamedTuple):
-    url: str
-    folder: DataFolder
-    stop: Callable[[], None]
-    wake: Callable[[], None]
-    """Have the background services look at the clock again. Both may be called from any thread."""
-
-
-@contextmanager
-def site_for(settings: Settings) -> Iterator[Site]:
-    """The data folder, and a database that is on its way."""
-    folder = DataFolder(settings.data_dir)
-    with ExitStack() as stack, ThreadPoolExecutor(1) as starter:
-        seat = stack.enter_context(folder.seat(alone=settings.database_url is None))
-
-        def database() -> str:
-            return settings.database_url or stack.enter_context(embedded_postgres(folder.postgres))
-
-        yield Site(folder, seat, starter.submit(database))
-
-
-@contextmanager
-def database_of(settings: Settings) -> Iterator[str]:
-    """The installation's database, whether or not a server is running on it."""
-    with ExitStack() as stack:
-        try:
-            url = stack.enter_context(site_for(settings)).database_url.result()
-        except FolderInUse:
-            url = stack.enter_context(running_postgres(DataFolder(settings.data_dir).postgres))
-        yield url
 
 
 def serve(

@@ -1,1 +1,7 @@
-"""Everything that touches the outside: PostgreSQL, processes, clocks and keys."""
+"""Everything that touches the outside. It holds three programs, which import-linter keeps apart.
+
+The server:      background, reactors, server, audit, ledger, postgres
+The worker:      worker
+Inside a task:   task_types, databases
+All three:       system
+"""

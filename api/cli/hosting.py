@@ -12,9 +12,9 @@ from pydantic_settings import SettingsError
 from api.cli.failures import Failure
 from api.cli.session import given
 from domain.kernel.errors import Refusal
-from infra.data_folder import UnusableFolder
 from infra.postgres.errors import EmbeddedPostgresError
-from infra.settings import Settings
+from infra.server.settings import Settings
+from infra.system.data_folder import UnusableFolder
 
 
 def settings_from(**options: Any) -> Settings:

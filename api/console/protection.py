@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from domain.kernel.errors import Forbidden
-from infra.settings import Settings
+from infra.server.settings import Settings
 
 HEADERS = {
     "Content-Security-Policy": (

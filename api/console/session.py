@@ -7,8 +7,8 @@ from api.http.calls import Call
 from domain.access.actors import Actor
 from domain.access.tokens import require_usable
 from domain.kernel.errors import NotAuthenticated
-from infra import sessions
 from infra.ledger.tree import tree_size
+from infra.server import sessions
 from projections.access import Viewer, viewer
 from projections.tables import Connection
 

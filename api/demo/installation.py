@@ -13,8 +13,9 @@ from api.cli.failures import Unreachable
 from api.cli.session import Session
 from api.cli.verbs.console import sign_in_link
 from api.demo.tour import tour
-from api.server import Ready, serve
-from infra.monitoring.logging import start_logging
+from api.server import serve
+from api.site import Ready
+from infra.server.monitoring.logging import start_logging
 
 
 def run_demo(stay: bool) -> None:

@@ -22,7 +22,7 @@ from infra.ledger.batch import Command, Done, Recovery
 from infra.ledger.reading import Reads, Share
 from infra.ledger.receipts import Idempotency
 from infra.ledger.unit_of_work import Unchecked
-from infra.services import Services
+from infra.server.services import Services
 from projections.access import Viewer, viewer
 from projections.tables import Connection
 from projections.views import View

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from api.http.calls import Call, Query
 from domain.kernel.errors import Refusal
 from domain.subscribers.selection import Selection
-from infra.subscribers.broadcast import HEARTBEAT, Broadcast, frames
+from infra.reactors.subscribers.broadcast import HEARTBEAT, Broadcast, frames
 from projections.feed import published
 
 

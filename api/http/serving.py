@@ -13,9 +13,9 @@ import uvicorn
 from api.composition import running_services
 from api.http.application import create_app
 from api.http.heads import BoundedHeads
-from api.server import Ready, Site
+from api.site import Ready, Site
 from infra.ledger.timekeeping import Clock
-from infra.settings import Settings
+from infra.server.settings import Settings
 
 GRACE_SECONDS = 10
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}

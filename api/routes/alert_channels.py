@@ -28,7 +28,7 @@ from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
 from domain.kernel.names import Name, normalized
 from domain.tasks.definition import OneOrMore
-from infra.alerts import courier
+from infra.reactors.alerts import courier
 from projections.alerts import ALERT_CHANNELS, CONTACTS, ChannelView, ContactView, UsableChannelView
 from projections.paging import Page, Paging, Where
 

@@ -18,7 +18,7 @@ from domain.kernel.errors import Conflict, Invalid, Unavailable
 from domain.kernel.model import Model, on_mismatch
 from domain.kernel.names import Name
 from domain.task_types.probe import Probe
-from infra.logs import read_log
+from infra.server.logs import read_log
 from projections.instances import INSTANCES
 from projections.tables import Row
 

@@ -6,7 +6,7 @@ from api.composition import modules_of
 from api.console import visit
 from api.http.calls import Call, Query
 from api.http.routing import Routes
-from infra import sessions
+from infra.server import sessions
 
 list(modules_of("api.console.pages"))  # each adds its pages on import
 

@@ -18,7 +18,7 @@ from commands.work import Work
 from domain.kernel.names import normalized
 from domain.parameters.values import ParamName
 from domain.projects.credentials import Secret, Source
-from infra.execution.jobs import password_in
+from infra.server.execution.jobs import password_in
 from infra.worker.masking import LONG_SECRET_BYTES, is_long
 from projections.paging import Page, Paging, Where
 from projections.projects import SECRETS, SOURCES, SecretView, SourceView

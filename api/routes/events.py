@@ -22,7 +22,7 @@ from domain.kernel.model import Model, did_you_mean
 from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
 from infra.ledger.signals import ANY_EVENT
-from infra.subscribers.broadcast import Broadcast
+from infra.reactors.subscribers.broadcast import Broadcast
 from projections.operations import envelopes
 from projections.paging import Page, Paging
 from projections.selections import first_matching

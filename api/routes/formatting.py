@@ -9,7 +9,7 @@ from domain.kernel.model import Model, Written
 from domain.parameters.values import ParamName
 from domain.sql.syntax import syntax_of
 from domain.tasks.definition import Code
-from infra.formatting import programs, sql
+from infra.server.formatting import programs, sql
 from projections.projects import SOURCES
 
 routes = Routes("Data tools", PROJECT)

@@ -13,7 +13,7 @@ from api.http.sending import Download
 from commands.installation.retention import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
-from infra.logs import is_pruned, read_log
+from infra.server.logs import is_pruned, read_log
 from projections.instances import INSTANCES
 
 routes = Routes("Instances", f"{PROJECT}/instances")

@@ -2,13 +2,13 @@
 
 from fastapi import Response
 
-import infra.monitoring.measures  # noqa: F401
+import infra.server.monitoring.measures  # noqa: F401
 from api.http.answers import json_response
 from api.http.calls import Call, Query
 from api.http.routing import Routes
 from domain.access.actors import require_installation_role
-from infra.monitoring.health import Readiness, readiness
-from infra.monitoring.metrics import MEDIA_TYPE, exposition
+from infra.server.monitoring.health import Readiness, readiness
+from infra.server.monitoring.metrics import MEDIA_TYPE, exposition
 
 routes = Routes("Server", at_root=True)
 

@@ -18,9 +18,9 @@ from domain.kernel.model import Model
 from domain.kernel.names import Name
 from domain.subscribers.topics import OwnTopic, Topics
 from domain.subscribers.webhook import SECRET_PREFIX, Webhook
-from infra.kafka.status import INTAKE, RELAY, has_kafka, relay_lag, status_of, trouble_of
-from infra.leases import cursors
-from infra.subscribers.endpoint import Target
+from infra.reactors.kafka.status import INTAKE, RELAY, has_kafka, relay_lag, status_of, trouble_of
+from infra.reactors.subscribers.endpoint import Target
+from infra.server.leases import cursors
 from projections.paging import Page, Paging
 from projections.views import View, at
 

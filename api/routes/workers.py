@@ -6,10 +6,10 @@ from api.http.calls import Call, Query
 from api.http.routing import Routes
 from domain.access.actors import require_installation_role
 from domain.kernel.model import Model
-from infra.execution.remote import RemoteWork
-from infra.execution.renewals import attempts_by_worker
-from infra.remote import protocol as p
-from infra.remote.broker import list_workers
+from infra.server.execution.remote import RemoteWork
+from infra.server.execution.renewals import attempts_by_worker
+from infra.worker.remote import protocol as p
+from infra.worker.remote.broker import list_workers
 from projections.paging import Page, Paging
 
 routes = Routes("Server")

@@ -8,12 +8,12 @@ from domain.audit.proofs import Span, consistency_spans, is_consistent
 from domain.audit.walk import cut_short, rewritten
 from domain.installation.installation import INSTALLATION, Installation
 from domain.kernel.errors import Unavailable
-from infra.data_folder import DataFolder
-from infra.keys import SIGNING_KEY
 from infra.ledger.application import Ledger
+from infra.ledger.keys import SIGNING_KEY
 from infra.ledger.marks import KeptMarks
 from infra.ledger.tree import span_roots, tree_size
 from infra.ledger.watchdog import installation_in
+from infra.system.data_folder import DataFolder
 from projections.tables import Connection
 
 SIGNING_LOCK = int.from_bytes(b"flowsign")

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from domain.alerts.alert import ALERTED
 from domain.kernel.errors import Unavailable
-from infra.alerts.line import Line
 from infra.background.service import Service
-from infra.leases import DURATION, RENEW_EVERY, Lease
-from infra.monitoring.health import health_check
-from infra.services import Services
+from infra.reactors.alerts.line import Line
+from infra.server.leases import DURATION, RENEW_EVERY, Lease
+from infra.server.monitoring.health import health_check
+from infra.server.services import Services
 from projections.alerts import backlogs, has_failing_delivery
 
 GRACE_SECONDS = 5

@@ -19,10 +19,10 @@ from domain.instances.instance import SETBACKS, Instance
 from domain.kernel.events import Fact
 from domain.tasks.events import TaskOrphaned
 from infra.background.service import Service
-from infra.leases import RENEW_EVERY, Lease
 from infra.ledger import envelope
 from infra.ledger.batch import Command
-from infra.services import Services
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
 from projections import alerts
 from projections.operations import envelopes
 from projections.paging import Where

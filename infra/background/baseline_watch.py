@@ -12,9 +12,9 @@ from domain.access.actors import NOBODY, SYSTEM
 from domain.baselines.baseline import BASELINES, Baseline
 from domain.instances.instance import SETBACKS
 from infra.background.service import Service
-from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.batch import Command
-from infra.services import Services
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
 from projections.baselines import usual_durations
 from projections.tables import Connection
 

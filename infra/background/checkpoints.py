@@ -7,7 +7,7 @@ from domain.audit.findings import Unverified
 from infra.audit.notary import Notary
 from infra.background.service import Service
 from infra.ledger.signals import ANY_EVENT
-from infra.services import Services
+from infra.server.services import Services
 
 log = logging.getLogger(__name__)
 

@@ -18,14 +18,14 @@ from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING
 from domain.kernel.errors import Forbidden, Unavailable
 from infra.background.service import PAUSE_AFTER_FAILURE, Service
-from infra.execution.jobs import job_for, job_id
-from infra.execution.renewals import renew
-from infra.execution.results import record, report_of, result_of_error
-from infra.execution.terms import Terms
 from infra.ledger.batch import Command, Done, T
-from infra.logs import LogWriter
-from infra.services import Services
+from infra.server.execution.jobs import job_for, job_id
+from infra.server.execution.renewals import renew
+from infra.server.execution.results import record, report_of, result_of_error
+from infra.server.logs import LogWriter
+from infra.server.services import Services
 from infra.worker.jobs import Job
+from infra.worker.remote.terms import Terms
 from projections.access import count_users
 
 log = logging.getLogger(__name__)

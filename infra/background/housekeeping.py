@@ -1,8 +1,8 @@
 """Removing what has expired. Events never do."""
 
 from infra.background.service import Service
-from infra.execution.renewals import purge_ended
 from infra.ledger.receipts import purge_expired
+from infra.server.execution.renewals import purge_ended
 
 INTERVAL = 3600.0
 

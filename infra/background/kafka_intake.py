@@ -19,12 +19,12 @@ from domain.kernel.errors import Unavailable
 from domain.triggers.bookmarks import Bookmark, Extent, Gap, find_gap, replaced
 from domain.triggers.messages import Flaw
 from infra.background.service import Service
-from infra.kafka.consumer import Consumer
-from infra.kafka.status import INTAKE, has_kafka, status_of
-from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.batch import Command
-from infra.services import Services
-from infra.subscribers.threads import ClientThread
+from infra.reactors.kafka.consumer import Consumer
+from infra.reactors.kafka.status import INTAKE, has_kafka, status_of
+from infra.reactors.subscribers.threads import ClientThread
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
 from projections.triggers import projects_with_triggers
 
 log = logging.getLogger(__name__)

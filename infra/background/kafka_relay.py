@@ -9,13 +9,13 @@ from domain.subscribers.topics import CHECKPOINTS_TOPIC, EVENTS_TOPIC, OWN_TOPIC
 from infra.audit.notary import checkpoints_after
 from infra.background.checkpoints import CHECKPOINT_SIGNED
 from infra.background.service import Service
-from infra.kafka.lanes import Lane
-from infra.kafka.producer import MOST_BYTES_A_PAGE, Record
-from infra.kafka.project_relay import ProjectRelay
-from infra.kafka.status import RELAY, has_kafka, project_cursors
-from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.signals import ANY_EVENT
-from infra.services import Services
+from infra.reactors.kafka.lanes import Lane
+from infra.reactors.kafka.producer import MOST_BYTES_A_PAGE, Record
+from infra.reactors.kafka.project_relay import ProjectRelay
+from infra.reactors.kafka.status import RELAY, has_kafka, project_cursors
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
 from projections.feed import published
 from projections.tables import Connection
 

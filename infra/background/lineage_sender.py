@@ -11,11 +11,11 @@ import orjson
 from domain.access.actors import SYSTEM
 from domain.subscribers.selection import Published, Selection
 from infra.background.service import Service
-from infra.leases import RENEW_EVERY, Lease
 from infra.ledger.signals import ANY_EVENT
-from infra.lineage.collector import Collector
-from infra.lineage.events import EVENT_TYPES, run_event
-from infra.services import Services
+from infra.reactors.lineage.collector import Collector
+from infra.reactors.lineage.events import EVENT_TYPES, run_event
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
 from projections.feed import published
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from commands.installation.retention import logs_pruned_before, prune_logs
 from domain.access.actors import SYSTEM
 from infra.background.service import Service
 from infra.ledger.batch import Command
-from infra.logs import delete_logs, logs_ended_before
+from infra.server.logs import delete_logs, logs_ended_before
 
 INTERVAL = 3600.0
 

@@ -10,9 +10,9 @@ from domain.access.actors import SCHEDULER
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import QUEUE
 from infra.background.service import Service
-from infra.leases import RENEW_EVERY, Lease
-from infra.remote.broker import Publisher
-from infra.services import Services
+from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.services import Services
+from infra.worker.remote.broker import Publisher
 
 MOST_TICKETS_A_GROUP = 32
 RESTOCK_SECONDS = 1.0

@@ -7,10 +7,10 @@ from commands.instances.dispatch import AttemptId, report
 from domain.access.actors import SCHEDULER
 from domain.instances.decisions import Report
 from infra.background.service import Service
-from infra.execution.renewals import beats_of_running
-from infra.execution.terms import Terms
 from infra.ledger.batch import Command
-from infra.services import Services
+from infra.server.execution.renewals import beats_of_running
+from infra.server.services import Services
+from infra.worker.remote.terms import Terms
 
 
 class Reaper(Service):

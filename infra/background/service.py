@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 
 from domain.kernel.errors import Unavailable
-from infra.services import Services
+from infra.server.services import Services
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from commands.subscribers.webhooks import all_webhooks
 from domain.access.actors import SYSTEM
 from domain.subscribers.webhook import WEBHOOKS
 from infra.background.service import Service
-from infra.services import Services
-from infra.subscribers.delivery import Delivery
+from infra.reactors.subscribers.delivery import Delivery
+from infra.server.services import Services
 
 
 class Webhooks(Service):

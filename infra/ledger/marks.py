@@ -7,7 +7,7 @@ from domain.audit.checkpoints import Checkpoint
 from domain.audit.findings import Unverified
 from domain.installation.outages import EventSummary
 from domain.kernel.model import Model
-from infra.data_folder import DataFolder
+from infra.system.data_folder import DataFolder
 
 
 class Mark(Model):

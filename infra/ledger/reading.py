@@ -17,7 +17,7 @@ from infra.ledger.committed import Committed
 from infra.ledger.schema import VIEWS_SCHEMA
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.watchdog import Watchdog
-from infra.thread_pools import FairPool
+from infra.system.thread_pools import FairPool
 from projections.tables import Connection
 
 T = TypeVar("T")

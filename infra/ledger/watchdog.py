@@ -13,13 +13,13 @@ from domain.audit.proofs import Span
 from domain.installation.installation import INSTALLATION, UNTOUCHED, Installation
 from domain.installation.outages import ClockFault, EventSummary, Loss, Outage
 from domain.kernel.aggregates import Change
-from infra.data_folder import DataFolder
 from infra.ledger.application import Ledger
 from infra.ledger.marks import KeptMarks, Mark
 from infra.ledger.streams import Stream
 from infra.ledger.timekeeping import Clock, Timekeeper
 from infra.ledger.tree import span_roots, tree_size
 from infra.ledger.turns import Turn
+from infra.system.data_folder import DataFolder
 from projections.tables import Connection
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,6 @@ from domain.installation.installation import INSTALLATION
 from domain.installation.outages import Outage
 from domain.kernel.errors import Invalid, Unavailable
 from domain.kernel.events import Fact
-from infra.data_folder import DataFolder
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
@@ -27,6 +26,7 @@ from infra.ledger.tree import subtree_hashes
 from infra.ledger.turns import Turn
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.watchdog import Watchdog
+from infra.system.data_folder import DataFolder
 from projections.tables import Check, Connection
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ import pwd
 import signal
 import sys
 
-from infra import linux
-from infra.processes import become_user
+from infra.system import linux
+from infra.system.processes import become_user
 
 UNPRIVILEGED_USER = "nobody"
 

@@ -18,7 +18,7 @@ from typing import Literal
 
 from infra.postgres import launcher
 from infra.postgres.errors import EmbeddedPostgresError
-from infra.processes import module_command
+from infra.system.processes import module_command
 
 MAJOR_VERSION = "18"
 

@@ -5,8 +5,8 @@ import time
 import warnings
 from typing import Any
 
-from infra.catalogue.functions import functions
-from infra.catalogue.tables import catalogue, describe
+from infra.databases.catalogue.functions import functions
+from infra.databases.catalogue.tables import catalogue, describe
 from infra.databases.connecting import Database, cause_of, connect, parsed, warm_up
 from infra.databases.drivers import file_of
 from infra.worker.running import Failed, RunningTask

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from infra.processes import PROGRAM_ROOT
+from infra.system.processes import PROGRAM_ROOT
 from infra.worker.channel import Channel
 from infra.worker.process_tree import ProcessTree
 

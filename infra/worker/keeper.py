@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from infra import linux
+from infra.system import linux
 from infra.worker import process_tree, sandbox, scratch
 from infra.worker.channel import Channel
 from infra.worker.placeholders import Placeholders

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-from infra.linux import RLIMIT_LOCKS
+from infra.system.linux import RLIMIT_LOCKS
 
 _UNLIMITED = resource.RLIM_INFINITY
 _CAN_MARK = sys.platform == "linux" and resource.getrlimit(RLIMIT_LOCKS)[1] == _UNLIMITED

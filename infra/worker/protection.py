@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from infra.processes import PROGRAM_ROOT
+from infra.system.processes import PROGRAM_ROOT
 from infra.worker.placeholders import Placeholders
 from infra.worker.settings import Mounts
 

@@ -6,9 +6,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from infra import linux
-from infra.linux import MS_BIND, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, MS_REC, MS_REMOUNT
-from infra.processes import become_user
+from infra.system import linux
+from infra.system.linux import (
+    MS_BIND,
+    MS_NODEV,
+    MS_NOEXEC,
+    MS_NOSUID,
+    MS_RDONLY,
+    MS_REC,
+    MS_REMOUNT,
+)
+from infra.system.processes import become_user
 from infra.worker.settings import Mounts, WorkerSettings
 
 

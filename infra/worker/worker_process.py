@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from infra.processes import module_command
+from infra.system.processes import module_command
 from infra.worker import scratch
 from infra.worker.channel import Channel, Message
 from infra.worker.jobs import Job, Result

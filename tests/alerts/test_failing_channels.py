@@ -16,7 +16,7 @@ from apprise.plugins.twilio import NotifyTwilio
 from commands.alerts.delivering import Address
 from domain.alerts.alert import Alert
 from domain.alerts.messages import message_for
-from infra.alerts import courier
+from infra.reactors.alerts import courier
 from tests.support.alerts import alerts
 from tests.support.cli import Cli
 from tests.support.client import shell

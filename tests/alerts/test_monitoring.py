@@ -48,8 +48,8 @@ def test_a_server_is_not_ready_once_its_database_is_not_its_own(admin, database_
 
 LOGGING = r"""
 import logging
-from infra.monitoring.logging import start_logging
-from infra.settings import Settings
+from infra.server.monitoring.logging import start_logging
+from infra.server.settings import Settings
 
 start_logging(Settings())
 log = logging.getLogger("infra.example")

@@ -3,7 +3,7 @@ import zipfile
 import psycopg
 import pytest
 
-from infra.data_folder import UnusableFolder
+from infra.system.data_folder import UnusableFolder
 from tests.support.cli import Cli, invoke
 from tests.support.client import shell
 from tests.support.clock import eventually

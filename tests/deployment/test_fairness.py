@@ -11,7 +11,7 @@ from api.routes import projects as project_routes
 from commands.children import checking
 from commands.tasks import candidates
 from domain.parameters import code, values
-from infra.thread_pools import FairPool
+from infra.system.thread_pools import FairPool
 from tests.support.client import shell
 from tests.support.clock import eventually
 from tests.support.gates import Gate

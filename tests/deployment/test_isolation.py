@@ -3,8 +3,8 @@
 import psycopg
 
 from domain.subscribers.topics import EVENTS_TOPIC
-from infra import leases
 from infra.background import alert_sender, kafka_intake
+from infra.server import leases
 from tests.deployment.test_backups import back_up, restore
 from tests.support.client import shell
 from tests.support.clock import eventually

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from infra.settings import Settings
+from infra.server.settings import Settings
 
 
 def test_the_deployment_page_lists_every_setting():

@@ -7,7 +7,7 @@ import pytest
 
 from api.http import allowance
 from api.routes.instance_logs import LOG_MEMORY
-from infra.logs import BYTES_A_READ, read_log
+from infra.server.logs import BYTES_A_READ, read_log
 from projections import paging
 from tests.support.client import shell
 from tests.support.clock import eventually

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from infra import linux
+from infra.system import linux
 
 THIS_MACHINE = "this machine"
 USER = "ordinary user"

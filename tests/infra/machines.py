@@ -9,7 +9,7 @@ from functools import cache
 import psutil
 import pytest
 
-from infra.processes import PROGRAM_ROOT
+from infra.system.processes import PROGRAM_ROOT
 from tests.infra import imitate
 
 

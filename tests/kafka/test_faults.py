@@ -6,8 +6,8 @@ import psutil
 import pytest
 from cloudevents.core.bindings.kafka import KafkaMessage, from_kafka_event
 
-from infra.kafka.consumer import Consumer
-from infra.settings import Settings
+from infra.reactors.kafka.consumer import Consumer
+from infra.server.settings import Settings
 from tests.support.clock import eventually
 
 # Two that the client retries, and two that break a producer.

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from infra.kafka.consumer import Consumer
-from infra.kafka.producer import Producer, Record
-from infra.settings import Settings
+from infra.reactors.kafka.consumer import Consumer
+from infra.reactors.kafka.producer import Producer, Record
+from infra.server.settings import Settings
 from tests.support.gateway import Gateway
 from tests.support.kafka import MockCluster
 

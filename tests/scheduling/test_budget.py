@@ -13,8 +13,8 @@ from domain.instances.decisions import Report
 from domain.kernel.errors import Invalid, TooLarge
 from domain.triggers.trigger import TriggerSet
 from domain.workflows.definition import WorkflowFile
-from infra.execution.results import record
 from infra.ledger import batch
+from infra.server.execution.results import record
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, backfill, daily, instance_at, ran, states
 

@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from infra.subscribers import broadcast
+from infra.reactors.subscribers import broadcast
 from tests.support.client import shell
 
 

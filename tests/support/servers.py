@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from api.server import serve
-from infra.settings import Settings
+from infra.server.settings import Settings
 from tests.support.client import connect
 from tests.support.clock import eventually
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from domain.sql.syntax import syntax_of
-from infra.formatting.sql import formatted
+from infra.server.formatting.sql import formatted
 from tests.support.cli import Cli
 
 

@@ -13,16 +13,16 @@ from domain.instances.decisions import Report
 from domain.kernel.errors import Unavailable
 from infra.background.executor import Executor
 from infra.background.service import running
-from infra.execution.jobs import _secrets, job_for
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
-from infra.remote import agent
-from infra.remote import protocol as p
-from infra.remote.link import Link, NoAnswer
-from infra.services import Services
-from infra.settings import Settings
+from infra.server.execution.jobs import _secrets, job_for
+from infra.server.services import Services
+from infra.server.settings import Settings
 from infra.worker.jobs import Job, Result
+from infra.worker.remote import agent
+from infra.worker.remote import protocol as p
+from infra.worker.remote.link import Link, NoAnswer
 from tests.support.client import shell
 from tests.support.clock import eventually
 
@@ -110,7 +110,7 @@ def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monk
         return SUCCESS
 
     monkeypatch.setattr(agent, "time", clock)
-    monkeypatch.setattr("infra.remote.link.RETRY_PAUSE", 0)
+    monkeypatch.setattr("infra.worker.remote.link.RETRY_PAUSE", 0)
     client = httpx.AsyncClient(transport=httpx.MockTransport(serve))
     monkeypatch.setattr(httpx, "AsyncClient", lambda **_: client)
     link, me = Link(["http://127.0.0.1"]), p.Claimant(name="w", slots=1)
@@ -150,8 +150,8 @@ def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeyp
         await link.close()
 
     monkeypatch.setattr(Link, "ask", ask_and_lose)
-    monkeypatch.setattr("infra.execution.remote.job_for", job_or_outage)
-    monkeypatch.setattr("infra.remote.link.RETRY_PAUSE", 0)
+    monkeypatch.setattr("infra.server.execution.remote.job_for", job_or_outage)
+    monkeypatch.setattr("infra.worker.remote.link.RETRY_PAUSE", 0)
     asyncio.run(work())
 
     assert [(job.env["who"], job.env["attempt"]) for job in jobs] == [("a; b", "1")] * 2

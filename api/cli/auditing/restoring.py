@@ -7,7 +7,7 @@ from api.cli import hosting, terminal
 from api.cli.auditing.offline import Export
 from api.cli.connection import Document
 from api.composition import open_ledger
-from api.server import site_for
+from api.site import site_for
 from domain.installation.installation import Restored
 from infra.audit.restoring import bring_up, restoring
 

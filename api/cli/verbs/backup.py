@@ -21,9 +21,9 @@ def backup(
     Whoever has the file can read every secret.
     """
     from api.cli import hosting
-    from api.server import database_of
-    from infra.backups.taking import take_backup
-    from infra.data_folder import DataFolder
+    from api.site import database_of
+    from infra.audit.backups.taking import take_backup
+    from infra.system.data_folder import DataFolder
 
     if file.exists():
         raise Failure(f"{file} exists already. Name a new file.")

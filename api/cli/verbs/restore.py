@@ -20,9 +20,9 @@ def restore(
     """
     from api.cli import hosting
     from api.composition import open_ledger
-    from api.server import site_for
+    from api.site import site_for
+    from infra.audit.backups.restoring import Backup
     from infra.audit.restoring import bring_up
-    from infra.backups.restoring import Backup
 
     if file.is_dir():
         raise Failure(f"{file} is a folder. For an export, use `flowledger audit restore`.")

@@ -24,7 +24,7 @@ def serve(
     """
     from api import server
     from api.cli import hosting
-    from infra.monitoring.logging import start_logging
+    from infra.server.monitoring.logging import start_logging
 
     settings = hosting.settings_from(
         data_dir=data_dir, port=port, host=host, accept_new_keys=accept_new_keys or None

@@ -24,8 +24,8 @@ def worker(
     """
     from api.cli import hosting
     from domain.kernel.errors import Refusal
-    from infra.monitoring.logging import start_logging
-    from infra.remote.process import work
+    from infra.server.monitoring.logging import start_logging
+    from infra.worker.remote.process import work
 
     settings = hosting.settings_from(slots=slots)
     here = [*filter(None, [local_server()])] if not url else running_in(data_folder())

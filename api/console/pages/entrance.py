@@ -13,7 +13,7 @@ from api.console.visit import Visit, redirect, routes, to_sign_in
 from api.http.calls import Call
 from domain.kernel.errors import Forbidden, NotAuthenticated
 from domain.projects.project import DEFAULT_PROJECT
-from infra import sessions
+from infra.server import sessions
 
 # Not users or tokens: a cookie must not be able to make a credential that outlives it.
 _REACHABLE = ("projects", "events", "ledger", "scheduling")

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import psutil
 
-from infra.linux import adopt_orphans
+from infra.system.linux import adopt_orphans
 
 
 def end_descendants() -> None:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from infra.processes import PROGRAM_ROOT
+from infra.system.processes import PROGRAM_ROOT
 from infra.worker.local import LocalWorker
 from tests.infra.imitate import ROOT_WITHOUT_NAMESPACES, USER, USER_WITHOUT_NAMESPACES
 from tests.infra.machines import program, require

@@ -1,0 +1,84 @@
+"""Writing a backup from one snapshot of the database. It takes no lock that a server waits for."""
+
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from psycopg import sql
+
+from domain.audit.checkpoints import Checkpoint, Signer
+from domain.audit.findings import Unverified
+from domain.audit.proofs import Span
+from domain.kernel.errors import Conflict
+from infra.audit.backups.archive import EVENTS, MANIFEST, Manifest, file_of
+from infra.audit.notary import last_checkpoint, origin_of, require_extension
+from infra.ledger.connecting import connection_options, require_own_sessions
+from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
+from infra.ledger.rebuild import CHUNK, Progress
+from infra.ledger.schema import LEDGER_SCHEMA
+from infra.ledger.tree import span_roots, tree_size
+from infra.system.data_folder import DataFolder
+from projections.operations import exact_lines
+from projections.tables import Connection
+
+# Any table that a migration adds is backed up, unless it is named here.
+_NOT_COPIED = ["events", "installation", "key_hashes", "renewals"]
+
+
+def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) -> int:
+    """Returns the number of events. The schema is left as it is, whichever version made it."""
+    keys = {name: folder.existing_key(name) for name in (SECRETS_KEY, SIGNING_KEY)}
+    require_own_sessions(url)
+    with (
+        Connection.connect(**connection_options(url)) as connection,
+        ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        connection.execute(f"SET search_path = {LEDGER_SCHEMA}")
+        if not _columns(connection):
+            raise Conflict("This database holds no installation.")
+        require_shared_keys(connection, folder, keys)
+        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        size = tree_size(connection)
+        manifest = _manifest(connection, size, keys[SIGNING_KEY])
+        archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
+        for name, key in keys.items():
+            archive.writestr(name, f"{key.hex()}\n")
+        with archive.open(EVENTS, "w", force_zip64=True) as member:
+            done = 0
+            while done < size:
+                lines, done = exact_lines(connection, done, min(size, done + CHUNK))
+                member.write(lines)
+                progress(done, size)
+        for table in manifest.tables:
+            statement = sql.SQL("COPY {} TO STDOUT").format(sql.Identifier(table))
+            with (
+                archive.open(file_of(table), "w", force_zip64=True) as member,
+                connection.cursor().copy(statement) as rows,
+            ):
+                member.writelines(rows)
+    return size
+
+
+def _manifest(connection: Connection, size: int, seed: bytes) -> Manifest:
+    [installation] = connection.execute("SELECT id, schema_version FROM installation")
+    [root] = span_roots(connection, [Span(0, size)])
+    if last := last_checkpoint(connection):
+        try:
+            require_extension(connection, Checkpoint.claimed_by(last.note), size, root)
+        except Unverified as fault:
+            raise Conflict(f"A backup vouches for its events, so none was taken. {fault}") from None
+    signer = Signer(origin_of(installation["id"]), seed)
+    return Manifest(
+        schema_version=installation["schema_version"],
+        checkpoint=signer.sign(size, root),
+        key=str(signer.key),
+        tables=_columns(connection),
+    )
+
+
+def _columns(connection: Connection) -> dict[str, list[str]]:
+    query = """
+        SELECT table_name::text, array_agg(column_name::text ORDER BY ordinal_position) AS names
+        FROM information_schema.columns WHERE table_schema = %s AND table_name <> ALL(%s) GROUP BY 1
+    """
+    rows = connection.execute(query, [LEDGER_SCHEMA, _NOT_COPIED])
+    return {row["table_name"]: row["names"] for row in rows}

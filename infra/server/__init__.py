@@ -1,0 +1,1 @@
+"""What the parts of one server share: its settings, keys, logs, leases and health."""

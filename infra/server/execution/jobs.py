@@ -1,0 +1,102 @@
+"""From an assignment to the job that a worker runs: its code rendered, its secrets opened."""
+
+from dataclasses import replace
+from functools import partial
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from commands.instances.assignments import Assignment
+from commands.instances.dispatch import AttemptId
+from commands.resources.files import blob
+from commands.tasks.candidates import code_of
+from commands.work import Reader
+from domain.access.actors import WORKER
+from domain.kernel.errors import Invalid
+from domain.parameters.code import Filling
+from domain.sql.syntax import engine_of
+from domain.task_types.programs import Program
+from domain.task_types.registry import Unusable
+from domain.task_types.sync import Sync
+from infra.server.execution.earlier_loads import earlier_load
+from infra.server.services import Services
+from infra.server.vault import Vault
+from infra.worker.jobs import Job
+
+
+def job_id(attempt: AttemptId) -> str:
+    return "{}-{}".format(*attempt)
+
+
+async def job_for(services: Services, assignment: Assignment) -> Job:
+    """It runs after the claim has committed, and parses nothing on the writer's thread."""
+    version, definition = assignment.version, assignment.version.definition
+
+    def pinned(reader: Reader) -> tuple[str, dict[str, bytes]]:
+        files = {name: blob(reader, pin.digest) for name, pin in version.resources.items()}
+        return code_of(reader, version), files
+
+    code, files = definition.code or "", dict[str, bytes]()
+    if version.script or version.resources:
+        code, files = await services.reads.with_reader(WORKER, pinned)
+    build = partial(_job, services.vault, assignment, code, files)
+    has_values = "${" in code or assignment.outside or definition.quality
+    if isinstance(definition.settings, Program) and not has_values:
+        return build()  # with nothing to fill in, nothing is parsed
+    job = await services.job_threads.run(assignment.instance.project, build)
+    if isinstance(sync := definition.settings, Sync) and sync.only_appends:
+        source = sync.origin and sync.origin.source
+        engine = engine_of(job.secrets[source]) if source else ""
+        find = partial(earlier_load, services.reads, assignment, sync, engine)
+        return replace(job, earlier_load=await services.reads.run(find))
+    return job
+
+
+def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes]) -> Job:
+    instance, version = assignment.instance, assignment.version
+    definition, settings = version.definition, version.definition.settings
+    if isinstance(settings, Unusable):
+        raise Invalid(*settings.reasons)
+    sources = definition.all_sources
+    secrets = _secrets(vault, assignment, sources)
+    engines = {name: engine_of(secrets[name]) for name in sources}
+    language, context = (
+        settings.language(engines),
+        version.context(code, engines, assignment.declared),
+    )
+    filling = Filling(assignment.params, assignment.outside, assignment.moment)
+    return Job(
+        id=job_id((instance.id, instance.attempts)),
+        project=instance.project,
+        type=settings.name,
+        code=filling.code(code, language) if language else "",
+        env=assignment.params,
+        secrets=secrets,
+        files=files,
+        settings=settings.for_worker(context, filling),
+        runner=settings.runner,
+        sources=list(sources),
+        checks=[
+            rule.for_worker(context, filling, definition.quality_source)
+            for rule in definition.quality
+        ],
+        debug=instance.kind == "debug",
+        timeout=definition.timeout.total_seconds() if definition.timeout else None,
+        cpu=definition.cpu,
+        memory=definition.memory and int(definition.memory),
+    )
+
+
+def _secrets(vault: Vault, assignment: Assignment, sources: tuple[str, ...]) -> dict[str, str]:
+    project = assignment.instance.project
+    values = {name: vault.open(project, name, sealed) for name, sealed in assignment.sealed.items()}
+    for name in sources:
+        # Drivers print a password by itself too, and only what is listed here is masked.
+        if password := password_in(values[name]):
+            key = f"{name}_password"
+            while values.setdefault(key, password) != password:  # a secret has that name
+                key += "_"
+    return values
+
+
+def password_in(source_url: str) -> str | None:
+    url = urlsplit(source_url)
+    return unquote(url.password or "") or dict(parse_qsl(url.query)).get("password")

@@ -1,0 +1,31 @@
+from dataclasses import dataclass, field
+
+from infra.ledger.bus import Bus
+from infra.ledger.reading import Reads
+from infra.ledger.signals import Signals
+from infra.server.execution.passes import Passes
+from infra.server.settings import Settings
+from infra.server.vault import Vault
+from infra.system.data_folder import DataFolder
+from infra.system.thread_pools import FairPool
+from infra.worker.local import LocalWorker
+
+
+@dataclass(frozen=True)
+class Services:
+    """All that a route or a background service may reach."""
+
+    settings: Settings
+    folder: DataFolder
+    seat: str
+    """This server's name among those of the installation."""
+    bus: Bus
+    reads: Reads
+    signals: Signals
+    vault: Vault
+    passes: Passes
+    worker: LocalWorker
+    request_threads: FairPool = field(default_factory=lambda: FairPool("request", 16, each=2))
+    """By user, for what a request does without the database."""
+    job_threads: FairPool = field(default_factory=lambda: FairPool("job", 8, each=2))
+    """By project, for filling in the code of an attempt."""

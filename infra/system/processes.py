@@ -1,0 +1,25 @@
+"""Starting our own modules as separate programs, and giving up root in them."""
+
+import os
+import sys
+from pathlib import Path
+
+PROGRAM_ROOT = Path(__file__).resolve().parents[2]
+
+
+def module_command(module: str) -> list[str]:
+    """A command that calls `module.main()`, which takes its arguments from `sys.argv`.
+
+    It reads no site folder, PYTHON* variable or working directory, so it starts quickly and
+    can import only the standard library and our own packages.
+    """
+    script = (
+        f"import sys; sys.path.append({str(PROGRAM_ROOT)!a}); from {module} import main; main()"
+    )
+    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", script]
+
+
+def become_user(uid: int, gid: int) -> None:
+    os.setgroups([])
+    os.setgid(gid)
+    os.setuid(uid)
