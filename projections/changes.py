@@ -12,6 +12,7 @@ from domain.releases.release import Release, ReleaseApproved
 from domain.tasks.events import TaskOwnerChanged, TaskReleased, TaskTakenOffline
 from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import WorkflowDeleted, WorkflowOwnersChanged, WorkflowReleased
+from projections.events import envelope_at
 from projections.operations import workflow_id_of
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
@@ -105,7 +106,7 @@ def changes(connection: Connection, where: Where, order: str, paging: Paging) ->
     keyset = Keyset(CHANGES, order)
     query = f"""
         SELECT *, (
-            SELECT state FROM versions v JOIN events ON notification_id = v.position
+            SELECT {envelope_at("v.position")} FROM versions v
             WHERE v.subject = c.subject AND v.version = c.version AND c.type LIKE '%%.released'
         ) AS submit
         FROM changes c LEFT JOIN approvals USING (batch) WHERE {keyset.resume(where, paging.cursor)}

@@ -3,6 +3,7 @@
 from psycopg.rows import args_row
 
 from domain.subscribers.selection import Published, Selection
+from projections.events import envelope_at
 from projections.selections import first_matching
 from projections.tables import Connection
 
@@ -26,7 +27,7 @@ def published(
             FROM (
                 SELECT position, subject, type, project, actor FROM operations
                 WHERE {where} ORDER BY position LIMIT {PAGE_EVENTS}
-            ) found, LATERAL (SELECT state FROM events WHERE notification_id = position LIMIT 1) e
+            ) found, LATERAL (SELECT {envelope_at("position")} AS state OFFSET 0) once
             WINDOW so_far AS (ORDER BY position ROWS UNBOUNDED PRECEDING)
         ) page WHERE n = 1 OR bytes <= %s ORDER BY position
     """

@@ -17,6 +17,7 @@ from domain.subscribers.selection import Selection
 from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow, WorkflowVersionDescribed
+from projections.events import envelope_at
 from projections.paging import Keyset, Page, Paging, Where, select_page, up_to_bytes
 from projections.selections import LAST_POSITION, first_matching, matching, stripe_of
 from projections.tables import ID, Connection, Projection, Row
@@ -163,10 +164,10 @@ def envelopes(connection: Connection, where: Where, after: int, limit: int) -> l
     They end at a page's bytes too, and then the last one `is_followed`.
     """
     query = f"""
-        SELECT position, state FROM (
+        SELECT position, {envelope_at("position")} AS state FROM (
             SELECT position FROM operations WHERE {where} AND position > %s
             ORDER BY position LIMIT %s
-        ) found JOIN events ON notification_id = position ORDER BY position
+        ) found ORDER BY position
     """
     query = up_to_bytes(query, "octet_length(state)", "position")
     return connection.execute(query, [*where.values, after, limit], binary=True).fetchall()
@@ -181,18 +182,6 @@ def subjects_touched(connection: Connection, where: Where, paging: Paging) -> Pa
         SELECT DISTINCT subject FROM touched ORDER BY subject LIMIT {paging.limit + 1:d}
     """
     return keyset.page(connection.execute(query, where.values).fetchall(), paging.limit)
-
-
-def exact_lines(connection: Connection, after: int, last: int) -> tuple[bytes, int]:
-    """Up to a page's bytes of them, and the position that those reach."""
-    events = """SELECT notification_id AS position, state FROM events
-                WHERE notification_id > %s AND notification_id <= %s"""
-    query = rf"""
-        SELECT string_agg(state || '\x0a', '' ORDER BY position) AS lines, max(position)
-        FROM ({up_to_bytes(events, "octet_length(state)", "position")}) page
-    """
-    [row] = connection.execute(query, [after, last], binary=True)
-    return bytes(row["lines"] or b""), row["max"] or last
 
 
 def position_at(connection: Connection, moment: datetime) -> int:

@@ -10,6 +10,7 @@ from domain.instances.events import AttemptEnded, InstanceStarted
 from domain.instances.instance import Instance, State
 from domain.kernel.aggregates import Change
 from domain.kernel.model import Model
+from projections.events import envelope_at
 from projections.operations import OPERATIONS
 from projections.paging import Page, Paging, Where, select_page
 from projections.tables import ID, Connection, Projection, Row
@@ -93,8 +94,8 @@ def attempts(connection: Connection, instance: str) -> list[Row]:
 
 
 def timeline(connection: Connection, instance: str, paging: Paging) -> Row:
-    columns = """time, type, actor, reason, after ->> 'state' AS state,
-                 (SELECT state FROM events WHERE notification_id = position) AS data"""
+    data = envelope_at("position")
+    columns = f"time, type, actor, reason, after ->> 'state' AS state, {data} AS data"
     page = select_page(connection, OPERATIONS, columns, Where(subject=instance), "position", paging)
     for step in page.items:
         step["data"] = orjson.loads(step["data"])["data"]

@@ -7,9 +7,9 @@ from api.http.calls import Call
 from domain.access.actors import Actor
 from domain.access.tokens import require_usable
 from domain.kernel.errors import NotAuthenticated
-from infra.ledger.tree import tree_size
 from infra.server import sessions
 from projections.access import Viewer, viewer
+from projections.events import last_position
 from projections.tables import Connection
 
 
@@ -36,7 +36,7 @@ async def session_of(call: Call) -> Session:
 
     def find(connection: Connection) -> tuple[Viewer | None, int]:
         token_id = sessions.token_behind(connection, cookie, reads.now())
-        return viewer(connection, token_id) if token_id else None, tree_size(connection)
+        return viewer(connection, token_id) if token_id else None, last_position(connection)
 
     found, position = await call.reads.run(find)
     if found is None:

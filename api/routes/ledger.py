@@ -21,8 +21,7 @@ from domain.kernel.model import Model
 from infra.audit.contents import contents_between, records
 from infra.audit.inspection import inspect
 from infra.ledger.rebuild import rebuild
-from infra.ledger.tree import leaf_hashes, tree_size
-from projections.operations import exact_lines
+from projections.events import exact_lines, last_position, leaf_hashes
 
 routes = Routes("Ledger", "/ledger")
 
@@ -113,7 +112,7 @@ async def _chunks(
 ) -> Iterator[tuple[int, int]]:
     def end(query: Query) -> int:
         _require_auditor(query)
-        if (head := tree_size(query.connection)) < (size or 0):
+        if (head := last_position(query.connection)) < (size or 0):
             raise Invalid(Problem(f"The ledger has only {head} events.", ("size",)))
         return head if size is None else size
 

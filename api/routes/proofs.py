@@ -18,7 +18,8 @@ from domain.audit.proofs import Span, consistency_spans, inclusion_spans
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
 from infra.audit.notary import checkpoints_after
-from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.tree import span_roots
+from projections.events import last_position
 from projections.paging import Page
 
 routes = Routes("Ledger", "/ledger")
@@ -107,7 +108,7 @@ async def _proof(
     fields: tuple[str, str],
 ) -> Proof:
     def prove(query: Query) -> Proof:
-        head = tree_size(query.connection)
+        head = last_position(query.connection)
         wanted = head if size is None else size
         if wanted > head:
             raise Invalid(Problem(f"The ledger has only {head} events.", fields[1:]))

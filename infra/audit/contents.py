@@ -10,6 +10,7 @@ from domain.audit.contents import Content, contents_of
 from domain.audit.pruning import Absences
 from domain.resources.resource import blob_key
 from infra.ledger.reading import Share
+from projections.events import envelopes_containing
 from projections.tables import Connection, Row
 
 BYTES_A_READ = 4 << 20
@@ -27,14 +28,8 @@ _PIECES = """
 
 
 def contents_between(connection: Connection, after: int, last: int) -> list[Content]:
-    query = """
-        SELECT state FROM events WHERE notification_id > %s AND notification_id <= %s
-        AND (position('digest":"' IN state) > 0 OR position('"log_hash":"' IN state) > 0)
-        ORDER BY notification_id
-    """
-    return referred_to(
-        row["state"] for row in connection.execute(query, [after, last], binary=True)
-    )
+    references = [b'digest":"', b'"log_hash":"']
+    return referred_to(envelopes_containing(connection, references, after, last))
 
 
 def referred_to(envelopes: Iterable[bytes]) -> list[Content]:

@@ -15,7 +15,7 @@ from infra.audit.notary import Notary, checkpoints_after
 from infra.ledger.application import Ledger
 from infra.ledger.rebuild import CHUNK, REBUILD_LOCK, SHADOW_SCHEMA, Replay
 from infra.ledger.schema import VIEWS_SCHEMA
-from infra.ledger.tree import tree_size
+from projections.events import last_position, rows_between, rows_not_after
 from projections.tables import PROJECTIONS, Connection, Row, Table
 
 Report = dict[str, Any]
@@ -45,9 +45,9 @@ def _inspect(
     # Checkpoints are read before the events that they cover, so those must all be there.
     kept, walk, absences = notary.kept(), Walk(), Absences()
     [newest] = connection.execute("SELECT coalesce(max(size), 0) AS size FROM checkpoints")
-    size, signed = tree_size(connection), _checkpoints(connection, newest["size"], kept)
+    size, signed = last_position(connection), _checkpoints(connection, newest["size"], kept)
     due = next(signed, None)
-    while rows := _events(connection, walk.tree.size, size):
+    while rows := rows_between(connection, walk.tree.size, size, CHUNK):
         for row in rows:
             _check_event(walk, row)
             absences.see(row["state"])
@@ -85,12 +85,6 @@ def _checkpoints(
         yield kept
 
 
-def _events(connection: Connection, after: int, last: int) -> list[Row]:
-    query = """SELECT * FROM events WHERE notification_id > %s AND notification_id <= %s
-               ORDER BY notification_id LIMIT %s"""
-    return connection.execute(query, [after, last, CHUNK], binary=True).fetchall()
-
-
 def _check_event(walk: Walk, row: Row) -> None:
     position = walk.tree.size + 1
     if row["notification_id"] != position:
@@ -110,9 +104,7 @@ def _check_event(walk: Walk, row: Row) -> None:
 
 
 def _require_no_strays(connection: Connection, size: int) -> None:
-    query = "SELECT count(*) FROM events WHERE (notification_id > %s) IS NOT TRUE"
-    [row] = connection.execute(query, [size])
-    if strays := row["count"] - size:
+    if strays := rows_not_after(connection, size) - size:
         raise Unverified(
             f"{strays} rows were inserted among the events with no position of their own."
         )

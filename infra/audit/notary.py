@@ -11,9 +11,10 @@ from domain.kernel.errors import Unavailable
 from infra.ledger.application import Ledger
 from infra.ledger.keys import SIGNING_KEY
 from infra.ledger.marks import KeptMarks
-from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.tree import span_roots
 from infra.ledger.watchdog import installation_in
 from infra.system.data_folder import DataFolder
+from projections.events import last_position
 from projections.tables import Connection
 
 SIGNING_LOCK = int.from_bytes(b"flowsign")
@@ -74,7 +75,7 @@ class Notary:
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [SIGNING_LOCK])
             losses, kept = self._installation().losses, self.kept()
-            last, size = last_checkpoint(connection), tree_size(connection)
+            last, size = last_checkpoint(connection), last_position(connection)
             [root] = span_roots(connection, [Span(0, size)])
             for earlier in {kept, Checkpoint.claimed_by(last.note) if last else None}:
                 if earlier:

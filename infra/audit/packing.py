@@ -16,6 +16,7 @@ from infra.audit.contents import records
 from infra.audit.provenance import provenance
 from infra.ledger.reading import Share
 from infra.ledger.tree import span_roots
+from projections.events import last_of_type
 from projections.operations import envelopes
 from projections.paging import Where
 from projections.tables import Connection, Row
@@ -50,10 +51,8 @@ async def packed_lines(reads: Share, packer: Packer, where: Where) -> AsyncItera
 
 def _last_pruning(connection: Connection, size: int) -> list[Row]:
     """It accounts for the logs that a pack lacks, and says nothing of any project."""
-    query = """SELECT max(notification_id) FROM events
-               WHERE originator_id = %s AND topic = %s AND notification_id <= %s"""
-    [row] = connection.execute(query, [INSTALLATION, PRUNED, size])
-    return _proven(connection, Where(position=row["max"]), size, 0) if row["max"] else []
+    position = last_of_type(connection, INSTALLATION, PRUNED, size)
+    return _proven(connection, Where(position=position), size, 0) if position else []
 
 
 def _proven(connection: Connection, where: Where, size: int, after: int) -> list[Row]:

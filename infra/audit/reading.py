@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from domain.kernel.events import Event, Fact
 from infra.ledger import envelope
+from projections.events import newest_envelopes
 from projections.operations import envelopes
 from projections.paging import Where
 from projections.tables import Connection
@@ -27,9 +28,7 @@ def newest_first(
     connection: Connection, subject: str, kinds: Sequence[type[Event]], version: int
 ) -> Iterator[Fact]:
     """A stream's events of those kinds, from that stream version back."""
-    query = """SELECT state FROM events WHERE originator_id = %s AND originator_version <= %s
-               AND topic = ANY(%s) ORDER BY originator_version DESC LIMIT %s"""
     types = [kind.event_type for kind in kinds]
-    while rows := connection.execute(query, [subject, version, types, VERSIONS_A_READ]).fetchall():
-        yield from (facts := [envelope.decode(row["state"]) for row in rows])
+    while found := newest_envelopes(connection, subject, types, version, VERSIONS_A_READ):
+        yield from (facts := list(map(envelope.decode, found)))
         version = facts[-1].stream_version - 1

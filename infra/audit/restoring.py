@@ -20,8 +20,8 @@ from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
 from infra.ledger.rebuild import Progress, rebuild
 from infra.ledger.schema import take_lock
-from infra.ledger.tree import tree_size
 from infra.ledger.writer import Writer
+from projections.events import last_position
 from projections.tables import Connection
 
 BYTES_A_WRITE = 8 << 20
@@ -106,7 +106,7 @@ def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
     """
     with ledger.datastore.connect() as connection, connection.transaction():
         take_lock(connection)
-        if size := tree_size(connection):
+        if size := last_position(connection):
             raise Conflict(
                 f"This installation has {size} events already. Restore into a new data folder or "
                 "an empty database, before its first start."

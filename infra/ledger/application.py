@@ -26,21 +26,8 @@ from infra.ledger.connecting import KEEPALIVE_SETTINGS, connection_options, requ
 from infra.ledger.fibers import FiberConnection
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
 from infra.ledger.streams import Stream, fold
-from projections.tables import Connection, Rows, Table
-
-EVENTS = Table(
-    "events",
-    {
-        "originator_id": "text",
-        "originator_version": "bigint",
-        "topic": "text",
-        "state": "bytea",
-        "notification_id": "bigint",
-        "hashes": "bytea",
-    },
-    key=["notification_id"],
-    rows="append",
-)
+from projections.events import EVENTS, stream_rows, version_at
+from projections.tables import Connection, Rows
 
 LATEST = 2**62  # a version that no stream reaches
 POOL_SIZE = 16  # one for each thread of `Reads`
@@ -143,27 +130,8 @@ class Recorder(PostgresApplicationRecorder):
     def select_streams(self, versions: Mapping[str, int]) -> Iterator[tuple[bool, StoredEvent]]:
         """For many streams, each up to a version: the last snapshot (marked True), then events."""
         with self.datastore.get_connection() as connection:
-            wanted = orjson.dumps(versions).decode()
-            for row in connection.execute(_SELECT_STREAMS, [wanted], binary=True):
+            for row in stream_rows(connection, versions):
                 yield row.pop("is_snapshot"), StoredEvent(**row)
-
-
-_SELECT_STREAMS = """
-    SELECT item.* FROM json_each_text(%s::json) AS wanted(id, version)
-    LEFT JOIN LATERAL (
-        SELECT * FROM snapshots
-        WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
-        ORDER BY originator_version DESC LIMIT 1
-    ) snapshot ON true,
-    LATERAL (
-        SELECT true AS is_snapshot, snapshot.* WHERE snapshot.state IS NOT NULL
-        UNION ALL
-        SELECT false, originator_id, originator_version, topic, state FROM events
-        WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
-          AND originator_version > coalesce(snapshot.originator_version, 0)
-        ORDER BY originator_version
-    ) item
-"""
 
 
 class OrjsonTranscoder(Transcoder):
@@ -260,12 +228,9 @@ class Ledger(Application[str]):
 
     def streams_as_of(self, ids: Sequence[str], position: int) -> dict[str, Stream | None]:
         """As they were once the event at that position had been recorded."""
-        query = """
-            SELECT json_object_agg(id, coalesce((
-                SELECT originator_version FROM events WHERE notification_id =
-                    (SELECT max(position) FROM operations WHERE subject = id AND position <= %s)
-            ), 0)) AS versions FROM json_array_elements_text(%s::json) AS wanted(id)
-        """
+        last = "(SELECT max(position) FROM operations WHERE subject = id AND position <= %s)"
+        query = f"""SELECT json_object_agg(id, coalesce({version_at(last)}, 0)) AS versions
+                    FROM json_array_elements_text(%s::json) AS wanted(id)"""
         with self.datastore.get_connection() as connection:
             [row] = connection.execute(query, [position, orjson.dumps(ids).decode()])
             return self.streams_at(row["versions"] or {})

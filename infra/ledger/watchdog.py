@@ -17,9 +17,10 @@ from infra.ledger.application import Ledger
 from infra.ledger.marks import KeptMarks, Mark
 from infra.ledger.streams import Stream
 from infra.ledger.timekeeping import Clock, Timekeeper
-from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.tree import span_roots
 from infra.ledger.turns import Turn
 from infra.system.data_folder import DataFolder
+from projections.events import last_position
 from projections.tables import Connection
 
 log = logging.getLogger(__name__)
@@ -49,10 +50,10 @@ class Watchdog:
 
     def loss(self, connection: Connection) -> Loss | None:
         marks = self._marks()  # first, so that a sound database is at them or beyond
-        return self._loss(connection, marks, tree_size(connection))
+        return self._loss(connection, marks, last_position(connection))
 
     def clock_fault(self, connection: Connection) -> ClockFault | None:
-        head_time = self._time_at(head := tree_size(connection))
+        head_time = self._time_at(head := last_position(connection))
         [row] = connection.execute("SELECT clock_timestamp() AS now")
         return self.time.fault(row["now"].astimezone(UTC), head, head_time)
 

@@ -27,6 +27,7 @@ from infra.ledger.turns import Turn
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.watchdog import Watchdog
 from infra.system.data_folder import DataFolder
+from projections.events import subjects_between
 from projections.tables import Check, Connection
 
 log = logging.getLogger(__name__)
@@ -198,9 +199,7 @@ class Writer:
     def _catch_up(self, connection: Connection, head: int) -> None:
         """Another server has appended."""
         if 0 < head - self._frontier.size <= MOST_STREAMS_TO_FORGET:
-            query = "SELECT originator_id FROM events WHERE notification_id > %s"
-            rows = connection.execute(query, [self._frontier.size])
-            self._committed.forget(row["originator_id"] for row in rows)
+            self._committed.forget(subjects_between(connection, self._frontier.size, head))
         else:
             self._forget_everything()
         self._frontier = Frontier(head, subtree_hashes(connection, subtrees(0, head)))

@@ -15,9 +15,9 @@ from infra.ledger.connecting import connection_options, require_own_sessions
 from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.rebuild import CHUNK, Progress
 from infra.ledger.schema import LEDGER_SCHEMA
-from infra.ledger.tree import span_roots, tree_size
+from infra.ledger.tree import span_roots
 from infra.system.data_folder import DataFolder
-from projections.operations import exact_lines
+from projections.events import exact_lines, last_position
 from projections.tables import Connection
 
 # Any table that a migration adds is backed up, unless it is named here.
@@ -37,7 +37,7 @@ def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progres
             raise Conflict("This database holds no installation.")
         require_shared_keys(connection, folder, keys)
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        size = tree_size(connection)
+        size = last_position(connection)
         manifest = _manifest(connection, size, keys[SIGNING_KEY])
         archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
         for name, key in keys.items():
