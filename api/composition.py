@@ -10,7 +10,7 @@ from importlib import import_module
 from inspect import isabstract
 from types import ModuleType
 
-from commands.access.founding import found
+from commands.installation.administering import found
 from domain.access.actors import SYSTEM
 from domain.access.tokens import digest_of
 from domain.audit.checkpoints import SEED_BYTES

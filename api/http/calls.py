@@ -13,11 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from api.http.answers import answer_of, json_response
 from api.http.preconditions import MustBeNew
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Actor, Permission, require, unknown_project
 from domain.access.tokens import require_usable
 from domain.kernel.errors import Invalid, NotAuthenticated, Problem, Unavailable
 from domain.kernel.names import normalized
+from domain.reader import Reader
 from infra.ledger.batch import Command, Done, Recovery
 from infra.ledger.reading import Reads, Share
 from infra.ledger.receipts import Idempotency

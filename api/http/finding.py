@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from typing import NamedTuple, TypeVar
 
 from api.http.calls import Query
-from commands.work import Reader
 from domain.installation.installation import INSTALLATION
 from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate
 from domain.kernel.errors import Invalid, NotFound, Problem
 from domain.kernel.names import is_id, normalized
 from domain.projects.project import project_id
+from domain.reader import Reader
 from domain.schedules.spelling import local_instant, read_date_or_time
 from infra.audit.past import past_reader
 from projections.names import NAMED_KINDS, ever_named

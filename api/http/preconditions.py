@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.kernel.aggregates import Named
 from domain.kernel.errors import BaseVersionRequired, Conflict, Invalid, Locked, Problem, Stale
+from domain.reader import Reader
 
 Exists = Callable[[Reader, str, str], object]
 """Given a project and the last parameter of a PUT's path, whether something is there already.

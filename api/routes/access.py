@@ -8,7 +8,7 @@ from api.http.calls import Call, Query
 from api.http.inputs import Reason
 from api.http.routing import Routes
 from commands.access import users
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import InstallationRole, ProjectRole, require_installation_role
 from domain.access.tokens import Token, digest_of
 from domain.access.users import User, user_id
@@ -16,6 +16,7 @@ from domain.kernel.durations import Duration
 from domain.kernel.errors import NotFound
 from domain.kernel.model import Model
 from domain.kernel.names import Prose, UserName, normalized
+from domain.reader import Reader
 from projections.access import TOKENS, USERS, TokenView, UserView
 from projections.paging import Page, Paging, Where
 

@@ -11,8 +11,7 @@ from api.http.inputs import Reason
 from api.http.routing import PROJECT, Routes
 from commands.alerts import channels
 from commands.alerts.delivering import Address, address_of
-from commands.installation.pausing import installation_of
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import require_installation_role
 from domain.alerts.channels import (
     EVERY_PROJECT,
@@ -24,9 +23,11 @@ from domain.alerts.channels import (
     contact_id,
 )
 from domain.alerts.messages import Message
+from domain.installation.installation import installation_of
 from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
 from domain.kernel.names import Name, normalized
+from domain.reader import Reader
 from domain.tasks.definition import OneOrMore
 from infra.reactors.alerts import courier
 from projections.alerts import ALERT_CHANNELS, CONTACTS, ChannelView, ContactView, UsableChannelView

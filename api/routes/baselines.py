@@ -8,13 +8,13 @@ from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
 from commands.alerts.watches import open_watch
 from commands.baselines import promising
-from commands.baselines.forecasting import Forecast, forecast
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.baselines.baseline import Baseline, BaselineDefinition, BaselineState
 from domain.kernel.names import Name
 from projections.baselines import BASELINES, BaselineView, usual_durations
 from projections.paging import Page, Paging, Where
+from projections.queries.forecasts import Forecast, forecast
 
 routes = Routes("Baselines", f"{PROJECT}/baselines")
 

@@ -9,22 +9,22 @@ from api.http.calls import Query
 from api.http.finding import instant, reader_at
 from api.http.inputs import AsOf
 from api.http.routing import PROJECT, Routes
-from commands.access.authorization import project_of
-from commands.instances.versions import timetable_of
-from commands.task_types.checking import engines_of
-from commands.tasks.candidates import code_of
-from commands.tasks.dependencies import Side, Upstream, member_ids, upstream_at, version_on
-from commands.tasks.graphs import Graph, Grouping, graph_around
-from commands.tasks.lookup import task_named, workflow_named
-from commands.tasks.neighbours import Neighbours, folded_outlines
-from commands.work import Reader
+from domain.access.authorization import project_of
 from domain.kernel.model import Model
 from domain.parameters.code import variables
 from domain.parameters.dates import date_expression
 from domain.parameters.values import BUILT_INS
+from domain.reader import Reader
+from domain.scheduling.versions import timetable_of
+from domain.submission.candidates import code_of
+from domain.submission.task_types import engines_of
+from domain.tasks.lookup import task_named, workflow_named
 from domain.tasks.task import LIVE_IN, Task
 from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
+from projections.queries.adjacency import Neighbours, folded_outlines
+from projections.queries.dependencies import Side, Upstream, member_ids, upstream_at, version_on
+from projections.queries.graphs import Graph, Grouping, graph_around
 
 routes = Routes("Dependencies", PROJECT)
 

@@ -10,7 +10,7 @@ from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.routing import PROJECT, Routes
 from api.http.sending import Download
-from commands.installation.retention import logs_pruned_before
+from domain.installation.installation import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
 from infra.server.logs import is_pruned, read_log

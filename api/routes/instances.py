@@ -12,7 +12,6 @@ from api.http.inputs import AsOf, Reason
 from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import operating
-from commands.instances.explaining import Explanation, explain
 from commands.instances.operating import MAX_SELECTION, VersionChoice
 from commands.work import Work
 from domain.instances.instance import Instance
@@ -20,6 +19,7 @@ from domain.kernel.model import Model, Written
 from projections.instance_search import instances
 from projections.instances import INSTANCES, InstanceView
 from projections.paging import Paging
+from projections.queries.explaining import Explanation, explain
 from projections.timelines import Timeline, timeline
 
 routes = Routes("Instances", f"{PROJECT}/instances")

@@ -5,8 +5,15 @@ from typing import Any
 from api.http.calls import Query
 from api.http.finding import current
 from api.http.routing import PROJECT, Routes
-from commands.lineage.suggesting import Suggestion, suggestions
-from commands.lineage.tracing import (
+from domain.lineage.sql import table_name
+from domain.reader import Reader
+from domain.tasks.lookup import task_named, workflow_named
+from domain.tasks.task import Task
+from projections.outlines import stored_outlines
+from projections.paging import Page, Paging
+from projections.projects import SOURCES
+from projections.queries.dependencies import Side, member_ids, version_on
+from projections.queries.lineage import (
     Lineage,
     TableView,
     lineage_of,
@@ -14,14 +21,7 @@ from commands.lineage.tracing import (
     may_use_tables,
     users_of,
 )
-from commands.tasks.dependencies import Side, member_ids, version_on
-from commands.tasks.lookup import task_named, workflow_named
-from commands.work import Reader
-from domain.lineage.sql import table_name
-from domain.tasks.task import Task
-from projections.outlines import stored_outlines
-from projections.paging import Page, Paging
-from projections.projects import SOURCES
+from projections.queries.suggestions import Suggestion, suggestions
 from projections.task_facets import ids_by_name
 
 routes = Routes("Data tools", PROJECT)

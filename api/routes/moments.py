@@ -12,16 +12,16 @@ from api.http.finding import about, position_of
 from api.http.inputs import AsOf
 from api.http.reports import Format, Subject, report
 from api.http.routing import PROJECT, Routes
-from commands.audit.comparing import code_of_subtasks, compare, with_code
-from commands.work import Reader
 from domain.audit.production import BESIDE_PRODUCTION, in_production, live_version
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.events import EVENT_TYPES
 from domain.kernel.model import Model
+from domain.reader import Reader
 from domain.tasks.diffs import PropertyChange, Snapshot
 from domain.tasks.task import Task
 from projections.names import BY_NAME, last_holders
 from projections.paging import Keyset, Page, Paging, fitting
+from projections.queries.diffs import code_of_subtasks, compare, with_code
 from projections.tables import Row
 from projections.touched import BY_SUBJECT, touched
 

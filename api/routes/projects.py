@@ -8,12 +8,13 @@ from api.http.inputs import AsOf, Reason, Unfreeze
 from api.http.routing import PROJECT, Routes
 from commands.instances import freezing
 from commands.projects import settings
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import ProjectRole
 from domain.kernel.errors import NotFound
 from domain.kernel.names import FolderPath, Name, Prose, normalized
 from domain.parameters.values import Params
 from domain.projects.project import Generation, Mode, Project, project_id
+from domain.reader import Reader
 from domain.schedules.definition import TimeZone
 from projections.access import MemberView
 from projections.folders import TreeItem, tree

@@ -9,12 +9,12 @@ from api.http.calls import Query
 from api.http.inputs import AsOf
 from api.http.routing import PROJECT, Routes
 from commands.instances.operating import instance_named
-from commands.tasks.comparing import version_named
 from domain.kernel.errors import NotFound
 from domain.tasks.task import Task
 from infra.audit.authorship import Line, lines_of
 from infra.audit.provenance import Provenance, provenance
 from projections.paging import Page, Paging
+from projections.queries.diffs import version_named
 from projections.tasks import TASKS
 
 routes = Routes("History", PROJECT)

@@ -8,7 +8,6 @@ from api.http.finding import current
 from api.http.inputs import Reason
 from api.http.routing import PROJECT, Routes
 from commands.releases import approving
-from commands.tasks.comparing import NOTHING, compare_task, compare_workflow
 from commands.work import Work
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.model import Model
@@ -19,6 +18,7 @@ from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 from projections.outlines import stored_outlines
 from projections.paging import Page, Paging, Where
+from projections.queries.diffs import NOTHING, compare_task, compare_workflow
 from projections.releases import RELEASES, ReleaseView
 
 routes = Routes("Releases", f"{PROJECT}/releases")

@@ -12,18 +12,18 @@ from api.http.finding import about, period
 from api.http.inputs import Order, by_position
 from api.http.reports import Format, Since, Subject, Until, report
 from api.http.routing import PROJECT, Routes
-from commands.audit.comparing import compare
-from commands.work import Reader
 from domain.access.actors import require_installation_role
 from domain.audit.holdings import OF_USERS, Holding, holdings
 from domain.kernel.errors import Forbidden
 from domain.kernel.model import Model
 from domain.kernel.names import normalized
 from domain.projects.project import MemberChanged
+from domain.reader import Reader
 from domain.tasks.diffs import PropertyChange
 from infra.audit.reading import facts_where, of_kinds
 from projections.changes import FLAGGED, changes
 from projections.paging import Page, Paging, Where, fitting
+from projections.queries.diffs import compare
 from projections.tables import Row
 
 routes = Routes("History")

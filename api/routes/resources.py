@@ -15,6 +15,7 @@ from commands.runs import starting
 from commands.work import Work
 from domain.kernel.names import FolderPath, Prose
 from domain.parameters.values import ParamName
+from domain.resources.lookup import blob, file_named
 from domain.resources.resource import (
     FileName,
     Resource,
@@ -93,7 +94,7 @@ def _add_shared_routes(
     def download(query: Query, name: Pin) -> Response:
         """`name` is that of the latest version, or `name@v2`."""
         with query.reader() as reader:
-            content = files.blob(reader, files.file_named(reader, kind, query.project, name).digest)
+            content = blob(reader, file_named(reader, kind, query.project, name).digest)
         return Response(content, media_type=BYTES, headers={"X-Content-Type-Options": "nosniff"})
 
     @routes.query(f"{base}/{{name}}/versions", Page[VersionView])

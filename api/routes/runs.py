@@ -13,13 +13,14 @@ from api.http.inputs import Reason, RunRequest, Wait
 from api.http.routing import PROJECT, Routes
 from api.http.waiting import poll
 from commands.runs import backfills, starting
-from commands.runs.backfill_plans import BackfillRequest, Plan, Previewed, plan_backfill, preview
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.instances.events import Kind
 from domain.runs.run import Run, RunState
+from domain.scheduling.backfills import Plan
 from domain.tasks.definition import Code
 from projections.paging import Page, Paging, Where
+from projections.queries.backfill_plans import BackfillRequest, Previewed, plan_backfill, preview
 from projections.runs import RUNS, RunProgress, RunView, progress, runs
 from projections.tables import Row
 from projections.workflows import WORKFLOWS

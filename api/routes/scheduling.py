@@ -4,8 +4,8 @@ from api.http.calls import Query
 from api.http.inputs import Reason
 from api.http.routing import Routes
 from commands.installation.administering import set_paused
-from commands.installation.pausing import installation_of
 from commands.work import Work
+from domain.installation.installation import installation_of
 from domain.kernel.model import Model
 
 routes = Routes("Server", "/scheduling")

@@ -12,10 +12,11 @@ from api.http.calls import Call, Query
 from api.http.inputs import Reason
 from api.http.routing import PROJECT, Routes
 from commands.subscribers import topics, webhooks
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import require_installation_role
 from domain.kernel.model import Model
 from domain.kernel.names import Name
+from domain.reader import Reader
 from domain.subscribers.topics import OwnTopic, Topics
 from domain.subscribers.webhook import SECRET_PREFIX, Webhook
 from infra.reactors.kafka.status import INTAKE, RELAY, has_kafka, relay_lag, status_of, trouble_of

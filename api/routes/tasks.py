@@ -12,12 +12,12 @@ from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import freezing
 from commands.tasks import copying, editing, moving, submitting, withdrawing
-from commands.tasks.lookup import task_named
 from commands.work import Work
 from domain.kernel.model import Model
 from domain.kernel.names import FolderPath, UserName
 from domain.parameters.values import Params
 from domain.tasks.addresses import Reference
+from domain.tasks.lookup import task_named
 from domain.tasks.task import Task
 from domain.tasks.written import TaskInFile  # noqa: F401 (Save inherits a reference to it)
 from domain.workflows.definition import TaskEntry

@@ -9,7 +9,7 @@ from api.http.calls import Query
 from api.http.finding import current
 from api.http.inputs import Described, Order, by_position
 from api.http.routing import PROJECT, Routes
-from commands.tasks import comparing, editing
+from commands.tasks import editing
 from commands.work import Work
 from commands.workflows import submitting
 from domain.kernel.model import AsWritten, Model
@@ -19,6 +19,7 @@ from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
+from projections.queries import diffs as comparing
 from projections.tasks import TASKS, TaskView
 from projections.versions import Kind, VersionView, versions
 from projections.workflows import WORKFLOWS, WorkflowView

@@ -11,12 +11,13 @@ from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
 from api.http.routing import PROJECT, Routes
 from commands.batches.operations import UnchangedSince
 from commands.instances import freezing
-from commands.tasks.lookup import find_workflow, workflow_named
-from commands.work import Reader, Work
+from commands.work import Work
 from commands.workflows import applying, editing, submitting
 from domain.kernel.names import Name, Prose, checked_name, is_id
 from domain.parameters.values import Params
+from domain.reader import Reader
 from domain.schedules.definition import Schedule
+from domain.tasks.lookup import find_workflow, workflow_named
 from domain.workflows.definition import MAX_TASKS, Owners, WorkflowDefinition, WorkflowFile
 from domain.workflows.workflow import Workflow
 from projections.paging import Page, Paging, Where, containing

@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
 from domain.access import tokens, users
 from domain.access.actors import InstallationRole, require_installation_role
 from domain.access.tokens import TOKENS_OF, Token, TokenIssued
@@ -8,6 +8,7 @@ from domain.access.users import ADMINS, User, UserCreated, UserDisabled, UserRol
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict, Invalid, NotFound, Problem
 from domain.kernel.names import normalized
+from domain.reader import Reader
 
 
 def user_named(reader: Reader, name: str) -> User:

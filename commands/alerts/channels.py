@@ -1,9 +1,9 @@
 """Only installation admins say where alerts go. URLs and contacts arrive here already encrypted."""
 
-from commands.access.authorization import authorize
 from commands.access.users import user_named
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
 from domain.access.actors import Permission, require_installation_role
+from domain.access.authorization import authorize
 from domain.alerts.channels import (
     CHANNELS,
     EVERY_PROJECT,
@@ -20,6 +20,7 @@ from domain.alerts.channels import (
 from domain.kernel.aggregates import A, Change
 from domain.kernel.errors import NotFound
 from domain.kernel.names import normalized
+from domain.reader import Reader
 
 
 def channels_of(reader: Reader, project: str) -> list[Channel]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from commands.alerts.raising import can_hear
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.alerts.alert import Alert, end_delivery, fail_delivery
 from domain.alerts.channels import Channel, Contact, channel_id, contact_id
+from domain.alerts.notices import can_hear
+from domain.reader import Reader
 
 
 class Address(NamedTuple):

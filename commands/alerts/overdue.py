@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from commands.alerts.noticing import about, how_to_see, local_tick
-from commands.alerts.raising import audience, last_alert, raise_alert
-from commands.instances.needs import Needs
-from commands.instances.versions import timetable_of, version_of
-from commands.tasks.lookup import listed
-from commands.work import Reader, Work
+from commands.alerts.raising import raise_alert
+from commands.work import Work
 from domain.alerts.alert import STUCK, AlertRepeated, Notice, blocking_cause, cause_of
+from domain.alerts.notices import about, audience, how_to_see, last_alert, local_tick
 from domain.alerts.rules import Rule, RuleChecked
 from domain.instances.instance import Instance
+from domain.reader import Reader
+from domain.scheduling.needs import Needs
+from domain.scheduling.versions import timetable_of, version_of
+from domain.tasks.lookup import listed
 from domain.tasks.task import Task
 from domain.triggers.trigger import Trigger
 

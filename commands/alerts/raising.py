@@ -1,59 +1,13 @@
 """Recording alerts. They are worked out off the writer's lock, so each step here is idempotent."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
-from commands.access.authorization import project_of
 from commands.alerts.channels import channels_of
-from commands.work import Reader, Work
-from domain.access.actors import Permission
-from domain.access.users import User, user_id
-from domain.alerts.alert import ALERTED, Alert, AlertRaised, AlertRepeated, Delivery, Notice
+from commands.work import Work
+from domain.alerts.alert import Alert, AlertRaised, AlertRepeated, Delivery, Notice
 from domain.alerts.channels import Contact, contact_id
-from domain.alerts.watches import Watch
-from domain.tasks.task import Task
-from domain.workflows.workflow import Workflow
-
-
-class Sighting(NamedTuple):
-    project: str
-    notice: Notice
-    positions: Sequence[int] = ()
-    """Of the events that it stands for."""
-    outdated: str | None = None
-    """An alert of the same cause that is too old to add to."""
-
-
-def can_hear(reader: Reader, project: str, name: str) -> bool:
-    user = reader.get(User, user_id(name))
-    if user is None or user.disabled:
-        return False
-    roles = project_of(reader, project).members.get(name, ())
-    return Permission.READ.granted_by((*user.roles, *roles))
-
-
-def audience(
-    reader: Reader, tasks: Iterable[Task], watches: Iterable[Watch] = (), owners: bool = False
-) -> dict[str, Any]:
-    """A notice's `users` and `channels`. A watch that names nobody means the owners."""
-    users: list[str] = []
-    channels: list[str] = []
-    for watch in watches:
-        users += watch.users
-        channels += watch.channels
-        owners = owners or not watch.users
-    for task in tasks:
-        workflow = reader.get(Workflow, task.live_workflow_id or task.workflow_id or task.id)
-        if owners:
-            users += (task.owner, *(workflow.owners if workflow else ()))
-        if workflow:
-            channels += (workflow.live or workflow).settings.alert_channels
-    return {"users": tuple(dict.fromkeys(users)), "channels": tuple(dict.fromkeys(channels))}
-
-
-def last_alert(reader: Reader, cause: str) -> Alert | None:
-    id = reader.find(ALERTED, cause)
-    return reader.load(Alert, id) if id else None
+from domain.alerts.notices import Sighting, can_hear, last_alert
+from domain.reader import Reader
 
 
 def raise_once(work: Work, sighting: Sighting) -> None:

@@ -1,24 +1,21 @@
 """Setting and deleting rules, and all that baselines do in the same way."""
 
 from collections.abc import Iterator
-from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
-from commands.access.authorization import authorize
 from commands.alerts.channels import channels_of
-from commands.alerts.raising import can_hear
-from commands.tasks.lookup import tasks_named, workflow_named
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
+from domain.alerts.notices import W, can_hear
 from domain.alerts.rules import Rule, RuleDefinition, RuleDeleted, RuleSet
-from domain.alerts.watches import Watch, WatchDefinition, WatchSet
-from domain.instances.cursors import DUE
+from domain.alerts.watches import WatchDefinition, WatchSet
 from domain.kernel.errors import NotFound, Problem, refuse_any
 from domain.kernel.model import did_you_mean
 from domain.kernel.names import normalized
 from domain.projects.project import Project
-
-W = TypeVar("W", bound=Watch)
+from domain.reader import Reader
+from domain.tasks.lookup import tasks_named, workflow_named
 
 
 def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinition) -> Rule:
@@ -48,16 +45,6 @@ def open_watch(
     if watch is None or watch.deleted:
         raise NotFound(f"There is no {kind.noun} {name!r} in {project.name}.")
     return watch
-
-
-def watches(reader: Reader, kind: type[W], project: str = "") -> list[W]:
-    return reader.load_all(kind, reader.scan(kind.index, project))
-
-
-def deadline_to_judge(reader: Reader, watch: Watch) -> datetime | None:
-    """Not before the clock has caught up with it, or instances yet to be made would go unseen."""
-    deadline, unmade = watch.unjudged_deadline(reader.now), reader.find(DUE)
-    return None if deadline and unmade and unmade.next.due < deadline else deadline
 
 
 def checked_settings(reader: Reader, project: Project, given: WatchDefinition) -> dict[str, Any]:

@@ -1,8 +1,16 @@
-from commands.access.authorization import authorize
+from commands.alerts.raising import raise_once
 from commands.alerts.watches import checked_settings, open_watch, store
 from commands.work import Work
 from domain.access.actors import Permission
-from domain.baselines.baseline import Baseline, BaselineDefinition, BaselineDeleted, BaselineSet
+from domain.access.authorization import authorize
+from domain.alerts.notices import Sighting
+from domain.baselines.baseline import (
+    Baseline,
+    BaselineDefinition,
+    BaselineDeleted,
+    BaselineSet,
+    Finding,
+)
 from domain.kernel.errors import Problem, refuse_any
 from domain.tasks.task import Task
 
@@ -22,3 +30,11 @@ def set_baseline(work: Work, project_name: str, name: str, given: BaselineDefini
 def delete_baseline(work: Work, project: str, name: str) -> Baseline:
     baseline = open_watch(work, Baseline, project, name, Permission.RUN)
     return work.record(baseline, [BaselineDeleted(name=baseline.name)])
+
+
+def record_finding(work: Work, finding: Finding) -> None:
+    baseline = finding.baseline
+    if work.load(Baseline, baseline.id) == baseline:  # or else the next look will tell
+        work.record(baseline, finding.events)
+        if finding.notice:
+            raise_once(work, Sighting(baseline.project, finding.notice))

@@ -7,19 +7,20 @@ from pydantic import Field
 
 from commands.instances import freezing
 from commands.tasks import editing
-from commands.tasks.lookup import for_each, resolve
 from commands.tasks.submitting import submit_all
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
 from domain.batches.batch import MAX_ITEMS
 from domain.kernel.model import Written
 from domain.kernel.names import Name, Prose, UserName
 from domain.parameters.values import ParamName, Params
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.schedules.definition import Schedule
 from domain.tasks.definition import Edges, Priority, Tags, TaskDefinition
 from domain.tasks.edges import Edge
+from domain.tasks.lookup import for_each, resolve
 from domain.tasks.task import MENTIONS, Task
 
 UnchangedSince = Annotated[

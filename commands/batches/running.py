@@ -2,16 +2,18 @@ from collections import Counter
 
 from pydantic import TypeAdapter
 
-from commands.access.authorization import authorize
 from commands.batches.operations import Operation
-from commands.resources.files import blob, store_blob
-from commands.tasks.lookup import prefetch_tasks, task_named
-from commands.work import Reader, Work
+from commands.resources.files import store_blob
+from commands.work import Work
+from domain.access.authorization import authorize
 from domain.batches.batch import Batch, BatchRecorded, Item
 from domain.kernel.errors import NotFound, Problem, Refusal, refuse_any
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.releases.release import Release
+from domain.resources.lookup import blob
 from domain.tasks.decisions import require_unchanged
+from domain.tasks.lookup import prefetch_tasks, task_named
 from domain.tasks.task import Task
 
 _ITEMS = TypeAdapter(list[Item], config={"defer_build": True})

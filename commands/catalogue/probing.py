@@ -4,14 +4,14 @@ sandbox and with a timeout, and the history shows who asked.
 
 from datetime import timedelta
 
-from commands.access.authorization import authorize
 from commands.runs.starting import run_drafts
-from commands.tasks.candidates import missing_settings
 from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.instances.instance import Instance
 from domain.kernel.errors import NotFound, Problem, refuse_any
 from domain.projects.credentials import Source
+from domain.submission.candidates import missing_settings
 from domain.task_types.probe import Probe
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.versions import Inherited, Submission

@@ -1,17 +1,26 @@
-from commands.installation.pausing import is_paused
+from datetime import datetime
+
+from commands.access import users
 from commands.instances.dispatch import report
+from commands.projects import settings
 from commands.work import Work
 from domain.access.actors import require_installation_role
+from domain.access.tokens import Token
+from domain.access.users import ADMINS
 from domain.installation.installation import (
     INSTALLATION,
     Installation,
     KeyChanged,
+    LogsPruned,
     SchedulingPaused,
     SchedulingResumed,
+    is_paused,
+    logs_pruned_before,
 )
 from domain.instances.decisions import Report
 from domain.instances.instance import RUNNING, Instance
 from domain.kernel.events import Event
+from domain.projects.project import DEFAULT_PROJECT, Project, project_id
 from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run
 
@@ -49,3 +58,18 @@ def record_on_installation(work: Work, event: Event) -> None:
         work.record(installation, [event])
     else:
         work.create(Installation, INSTALLATION, event)
+
+
+def found(work: Work, saved_token_id: str | None, digest: str) -> Token | None:
+    """Make what is missing. An admin token is issued unless the saved one is this ledger's."""
+    admin = work.find(ADMINS) or users.create(work, "admin", ("admin",)).name
+    if work.get(Project, project_id(DEFAULT_PROJECT)) is None:
+        settings.create(work, DEFAULT_PROJECT)
+    if saved_token_id and work.get(Token, saved_token_id):
+        return None
+    return users.issue_token(work, admin, digest, "Written to the server's data folder")
+
+
+def prune_logs(work: Work, before: datetime) -> None:
+    if (announced := logs_pruned_before(work)) is None or announced < before:
+        record_on_installation(work, LogsPruned(before=before))

@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from commands.installation.administering import give_up_running_attempts, record_on_installation
-from commands.installation.pausing import installation_of
 from commands.instances.setting_back import set_back
 from commands.work import Work
 from domain.access.actors import require_installation_role
-from domain.installation.installation import ClockConfirmed, LossAccepted, PositionSkipped
+from domain.installation.installation import (
+    ClockConfirmed,
+    LossAccepted,
+    PositionSkipped,
+    installation_of,
+)
 from domain.installation.outages import ClockFault, Loss, agree
 from domain.kernel.errors import Conflict
 

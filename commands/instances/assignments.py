@@ -4,24 +4,25 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from commands.access.authorization import project_of
-from commands.children.family import handed_down
-from commands.instances.needs import Need, Needs
-from commands.instances.versions import timetable_of, version_above
 from commands.resources.files import store_blob
-from commands.tasks.candidates import declared_params
-from commands.triggers.awaiting import take_occurrences
-from commands.work import Reader, Work
+from commands.work import Work
+from domain.access.authorization import project_of
+from domain.children.lookup import handed_down
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import ON_TICKS, Instance
 from domain.kernel.errors import Invalid, Refusal
 from domain.parameters.values import Moment, built_ins, resolve
 from domain.projects.credentials import Secret, Source
+from domain.reader import Reader
 from domain.resources.resource import content_digest
 from domain.runs.run import Run
+from domain.scheduling.needs import Need, Needs
+from domain.scheduling.triggers import awaited
+from domain.scheduling.versions import timetable_of, version_above
+from domain.submission.candidates import declared_params, takes
 from domain.tasks.edges import split_input
 from domain.tasks.versions import Submission
-from domain.triggers.occurrence import Occurrence
+from domain.triggers.occurrence import Occurrence, consume
 
 MOST_UPSTREAMS_IN_AN_EVENT = 250
 STEPS_A_PLACEHOLDER = 20
@@ -122,11 +123,6 @@ def _require_whole_payloads(reader: Reader, occurrences: Sequence[str], unset: s
                 emitter.require_not_withheld(name)
 
 
-def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
-    """A value from outside sets only what the task has declared, or the date that it stands for."""
-    return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
-
-
 def _giver(
     reader: Reader, instance: Instance, version: Submission, id: str | None
 ) -> Instance | None:
@@ -153,3 +149,29 @@ def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> d
                 raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
             sealed[name] = value
     return sealed
+
+
+class Behind(NamedTuple):
+    occurrences: tuple[str, ...]
+    values: dict[str, str]
+
+
+def take_occurrences(work: Work, instance: Instance, version: Submission) -> Behind:
+    """For an attempt that starts. Each trigger's latest period gives the values."""
+    if instance.kind == "triggered":
+        cause = work.load(Occurrence, str(work.load(Run, instance.run).occurrence))
+        return Behind((cause.id,), cause.values)
+    if not version.definition.listens:
+        return Behind((), {})
+    offers = [(each.trigger.id, each.offer) for each in awaited(work, instance, version)]
+    latest: dict[str, str] = {}
+    for trigger, offer in offers:
+        if offer:
+            latest.setdefault(trigger, offer.occurrence)
+    found = list(dict.fromkeys(offer for _, offer in offers if offer))
+    for occurrence in work.load_all(Occurrence, (o.occurrence for o in found if o.is_for_one)):
+        work.record(occurrence, consume(occurrence, instance.task, instance.task_id))
+    values: dict[str, str] = {}
+    for occurrence in work.load_all(Occurrence, latest.values()):
+        values |= occurrence.values
+    return Behind(tuple(offer.occurrence for offer in found), values)

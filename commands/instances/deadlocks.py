@@ -6,14 +6,15 @@ Only there does an unstarted instance give up its version for the one in product
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from commands.instances.needs import Needs, supposed_instance, upstream_tasks
-from commands.instances.versions import version_of
 from commands.instances.waking import place_again, take_production_version
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
 from domain.instances.instance import UNSTARTED, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
+from domain.reader import Reader
 from domain.runs.run import Run, RunCreated
+from domain.scheduling.needs import Needs, supposed_instance, upstream_tasks
+from domain.scheduling.versions import version_of
 from domain.tasks.events import TaskReleased
 from domain.tasks.loops import Reach, knots
 from domain.tasks.task import Task

@@ -7,23 +7,25 @@ from heapq import merge
 from itertools import islice
 from typing import NamedTuple
 
-from commands.children.starting import start_children
-from commands.installation.pausing import is_paused
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
+from commands.instances.children import start_children
 from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fault, reason_for
 from commands.instances.making import fail_for_a_fault
-from commands.instances.needs import Needs, wait_on
-from commands.instances.turns import Turns
-from commands.instances.versions import version_of
-from commands.work import Reader, Work
+from commands.instances.placing import wait_on
+from commands.work import Work
+from domain.installation.installation import is_paused
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING, Instance
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
+from domain.reader import Reader
 from domain.runs.run import Run
+from domain.scheduling.concurrency import Turns
+from domain.scheduling.needs import Needs
+from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from commands.work import MOST_STEPS, OverBudget, Work
+from commands.work import MOST_STEPS, Work
+from domain.reader import OverBudget
 
 log = logging.getLogger(__name__)
 

@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from commands.access.authorization import authorize
-from commands.instances.making import hold_on
-from commands.instances.needs import wait_of
-from commands.tasks.lookup import listed, open_task, open_workflow
-from commands.work import Reader, Work, policy
+from commands.instances.placing import wait_of
+from commands.work import Work, policy
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.instances import decisions
 from domain.instances.events import InstanceFailed
 from domain.instances.instance import UNSTARTED, Instance
 from domain.kernel.aggregates import Change
 from domain.projects import project as projects
 from domain.projects.project import Project, ProjectFrozen
+from domain.reader import Reader
 from domain.tasks import decisions as tasks
 from domain.tasks.events import TaskFrozen
+from domain.tasks.lookup import hold_on, open_task, open_workflow
 from domain.tasks.task import LIVE_IN, TASKS_IN, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowFrozen
@@ -50,12 +50,6 @@ def freeze_project(work: Work, name: str) -> Project:
 def unfreeze_project(work: Work, name: str, overdue: bool = False) -> Project:
     project = authorize(work, name, Permission.OPERATE)
     return _thaw(work, work.record(project, projects.unfreeze(project, overdue)), overdue)
-
-
-def frozen_notes(reader: Reader, tasks: Iterable[Task]) -> list[str]:
-    """For whoever has just asked these tasks to run, and would wait in vain."""
-    names = listed(task.name for task in tasks if hold_on(reader, task))
-    return [f"These are frozen, and run only once unfrozen: {names}."] if names else []
 
 
 @policy(TaskFrozen, WorkflowFrozen, ProjectFrozen)

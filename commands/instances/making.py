@@ -4,9 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from commands.instances.faults import log_as_one_tasks_fault, reason_for
-from commands.instances.needs import wait_of
-from commands.tasks.lookup import hold_above
-from commands.work import Reader, Work, policy
+from commands.instances.placing import wait_of
+from commands.work import Work, policy
 from domain.instances.events import (
     InstanceBlocked,
     InstanceCreated,
@@ -14,19 +13,14 @@ from domain.instances.events import (
     InstanceRerun,
     InstanceUnfrozen,
 )
-from domain.instances.holds import Hold
 from domain.instances.instance import ENDED, Instance
 from domain.kernel.aggregates import Change
 from domain.runs.run import Run
 from domain.schedules.windows import TOO_WIDE
+from domain.tasks.lookup import hold_on
 from domain.tasks.task import Task
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
-
-
-def hold_on(reader: Reader, task: Task) -> Hold | None:
-    """The freeze that keeps a task from running: its own, its workflow's or its project's."""
-    return task.hold or hold_above(reader, task)
 
 
 def make_instance(work: Work, run: Run, task: Task, at: datetime, **details: Any) -> Instance:

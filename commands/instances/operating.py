@@ -4,22 +4,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal
 
-from commands.access.authorization import authorize, may, may_read
-from commands.children.family import require_a_place
 from commands.instances.deadlocks import untangle_reruns
-from commands.instances.downstream import downstream_of
-from commands.instances.freezing import frozen_notes
-from commands.instances.making import hold_on
-from commands.instances.needs import wait_of
-from commands.instances.versions import version_of
-from commands.tasks.lookup import listed, step_to_production
-from commands.work import Reader, Work
+from commands.instances.placing import wait_of
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, may, may_read
+from domain.children.lookup import require_a_place
 from domain.instances import decisions
 from domain.instances.events import InstanceRerun
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict, NotFound, Problem, refuse_any
 from domain.kernel.events import Event
+from domain.reader import Reader
+from domain.scheduling.downstream import downstream_of
+from domain.scheduling.versions import version_of
+from domain.tasks.lookup import frozen_notes, hold_on, listed, step_to_production
 from domain.tasks.task import Task
 
 MAX_SELECTION = 10_000

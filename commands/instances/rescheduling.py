@@ -2,10 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from commands.access.authorization import project_of
-from commands.instances.versions import history_of, timetable_of
 from commands.instances.waking import review_waits_around, take_production_version, unstarted
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
+from domain.access.authorization import project_of
 from domain.instances import decisions
 from domain.instances.cursors import (
     CURSORS,
@@ -20,7 +19,9 @@ from domain.instances.instance import SLOTS, UNSTARTED, Instance, tick_slot
 from domain.kernel.aggregates import Change
 from domain.projects.calendars import CalendarSet, NamedCalendar
 from domain.projects.project import Project, ProjectConfigured
+from domain.reader import Reader
 from domain.schedules.history import ScheduleHistory
+from domain.scheduling.versions import history_of, timetable_of
 from domain.tasks.events import TaskRescheduled
 from domain.tasks.task import TASKS_IN, USES, Task
 from domain.tasks.versions import Submission

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from commands.access.authorization import project_of
-from commands.instances.making import hold_on
-from commands.instances.needs import wait_of
+from commands.instances.placing import wait_of
 from commands.instances.rescheduling import regenerate
-from commands.instances.versions import history_of, version_of
 from commands.instances.waking import review_waits_around
-from commands.tasks.lookup import listed
 from commands.work import MOST_STEPS, Work
+from domain.access.authorization import project_of
 from domain.alerts.rules import Rule, RuleSetBack
 from domain.baselines.baseline import Baseline, BaselineSetBack
 from domain.instances import decisions
@@ -19,7 +16,9 @@ from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict
 from domain.kernel.indexes import instant_key
 from domain.projects.calendars import CalendarSet, NamedCalendar
+from domain.scheduling.versions import history_of, version_of
 from domain.tasks.events import TaskRescheduled, TaskSetBack
+from domain.tasks.lookup import hold_on, listed
 from domain.tasks.task import Task
 
 

@@ -3,8 +3,6 @@
 from datetime import datetime
 from itertools import islice, takewhile
 
-from commands.access.authorization import project_of
-from commands.installation.pausing import is_paused
 from commands.instances.faults import (
     STEPS_A_TURN,
     as_one,
@@ -13,20 +11,23 @@ from commands.instances.faults import (
     raise_if_the_databases,
     reason_for,
 )
-from commands.instances.making import UNPLACEABLE, fail_for_a_fault, hold_on, make_instance
-from commands.instances.needs import wait_of
+from commands.instances.making import UNPLACEABLE, fail_for_a_fault, make_instance
+from commands.instances.placing import wait_of
 from commands.instances.rescheduling import stop_ticking
-from commands.instances.versions import history_of
 from commands.instances.waking import place_again
 from commands.instances.warming import warm_instances, warm_ticks
 from commands.work import Work
+from domain.access.authorization import project_of
+from domain.installation.installation import is_paused
 from domain.instances.catching_up import missed_ticks
 from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
 from domain.instances.events import InstanceRerun
 from domain.instances.instance import ALARMS, SLOTS, Instance, tick_slot
 from domain.kernel.indexes import instant_key
 from domain.runs.run import SCHEDULED_RUNS, Run, RunCreated
+from domain.scheduling.versions import history_of
 from domain.tasks.events import TaskRescheduled, TicksSkipped
+from domain.tasks.lookup import hold_on
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 

@@ -4,11 +4,8 @@ from collections.abc import Iterable
 
 from commands.instances.faults import log_as_one_tasks_fault, reason_for
 from commands.instances.making import UNPLACEABLE, fail_for_a_fault
-from commands.instances.needs import wait_of
-from commands.instances.other_projects import take_waiters
-from commands.instances.versions import history_of, version_of
-from commands.triggers.awaiting import past_its_limit
-from commands.work import Reader, Work, policy
+from commands.instances.placing import take_waiters, wait_of
+from commands.work import Work, policy
 from domain.children.decisions import time_out
 from domain.instances import decisions
 from domain.instances.catching_up import missed_ticks
@@ -17,6 +14,11 @@ from domain.instances.instance import EXPECTANT, ON_TICKS, UNSTARTED, WAITERS, I
 from domain.instances.waits import OTHER_PROJECTS
 from domain.kernel.aggregates import Change
 from domain.kernel.events import Event
+from domain.projects.project import Project, ResourceGroupChanged
+from domain.reader import Reader
+from domain.scheduling.concurrency import SAME_TIME, are_twins, group_slots_key, turns_held_by
+from domain.scheduling.triggers import past_its_limit
+from domain.scheduling.versions import history_of, version_of
 from domain.tasks.events import MovesCursor, TaskReleased, TaskTakenOffline
 from domain.tasks.task import DEPENDANTS, Task
 from domain.workflows.workflow import Workflow, WorkflowReleased
@@ -154,3 +156,30 @@ def skip_its_unstarted_instances(work: Work, change: Change[Task]) -> None:
     for instance in unstarted(work, change.after):
         if instance.kind != "debug":
             work.record(instance, decisions.skip(instance, "Its task was taken offline."))
+
+
+@policy(Instance)
+def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
+    """One waiter is woken for each turn. If it does not take the turn, it passes it on too."""
+    before, after = change.before, change.after
+    stopped = before and before.state == "running" and after.state != "running"
+    stood_down = before and before.is_queued and not after.is_queued and after.state != "running"
+    if not (stopped or stood_down):
+        return
+    waiting_on = after.waits_for.on if after.state == "waiting" and after.waits_for else None
+    for key in sorted(turns_held_by(work, after) - {waiting_on}):
+        for id in work.scan(WAITERS, key):
+            place_again(work, id)
+            if work.load(Instance, id).is_queued:  # or else an upstream was rerun meanwhile
+                break
+    if stopped:
+        for waiter in work.load_all(Instance, work.scan(WAITERS, SAME_TIME)):
+            if are_twins(waiter, after):
+                place_again(work, waiter.id)
+
+
+@policy(ResourceGroupChanged)
+def offer_the_new_slots(work: Work, change: Change[Project]) -> None:
+    event = change.fact.event_as(ResourceGroupChanged)
+    for id in list(work.scan(WAITERS, group_slots_key(event.project, event.group))):
+        place_again(work, id)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from datetime import datetime
 
 from commands.instances.faults import STEPS_A_TURN
-from commands.instances.needs import ticks_in_window
-from commands.instances.versions import history_of
-from commands.work import OverBudget, Reader
 from domain.instances.cursors import CURSORS, GAPS, Cursor, tick_before
 from domain.instances.instance import EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
+from domain.reader import OverBudget, Reader
 from domain.runs.run import SCHEDULED_RUNS, Run
 from domain.schedules.windows import Range
+from domain.scheduling.needs import ticks_in_window
+from domain.scheduling.versions import history_of
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
 

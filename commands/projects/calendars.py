@@ -1,14 +1,14 @@
 from typing import Any
 
-from commands.access.authorization import authorize
-from commands.releases.production import alters_production
-from commands.tasks.lookup import require_unused
+from commands.production import alters_production
 from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.kernel.errors import NotFound
 from domain.projects.calendars import CalendarDeleted, CalendarSet, NamedCalendar
 from domain.projects.project import Project
 from domain.schedules.calendars import Calendar
+from domain.tasks.lookup import require_unused
 
 
 def set_calendar(work: Work, project_name: str, name: str, dates: Calendar) -> NamedCalendar | None:

@@ -2,11 +2,10 @@
 
 from typing import Any, TypeVar
 
-from commands.access.authorization import authorize
-from commands.releases.production import alters_production
-from commands.tasks.lookup import require_unused
-from commands.work import Reader, Work, policy
+from commands.production import alters_production
+from commands.work import Work, policy
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import NotFound
 from domain.projects.credentials import (
@@ -19,7 +18,9 @@ from domain.projects.credentials import (
     SourceSet,
 )
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.releases.release import Release, ReleaseRejected
+from domain.tasks.lookup import require_unused
 from domain.tasks.task import USES, Task
 
 C = TypeVar("C", bound=Credential)

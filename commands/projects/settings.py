@@ -1,16 +1,17 @@
 from typing import Any
 
-from commands.access.authorization import authorize
 from commands.access.users import user_named
-from commands.releases.production import alters_production
-from commands.tasks.lookup import listed, require_unused
-from commands.work import Reader, Work
+from commands.production import alters_production
+from commands.work import Work
 from domain.access.actors import Permission, ProjectRole, require_installation_role
+from domain.access.authorization import authorize
 from domain.kernel.errors import Conflict, Invalid
 from domain.projects import project as projects
 from domain.projects.project import Mode, Project, ProjectCreated, project_id
+from domain.reader import Reader
 from domain.releases.release import CONFIGURE
 from domain.resources.resource import FILES_IN, VersionedFile
+from domain.tasks.lookup import listed, require_unused
 from domain.tasks.task import TASKS_IN, Task
 from domain.workflows.workflow import WORKFLOWS_IN, Workflow
 

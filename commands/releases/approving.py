@@ -2,21 +2,22 @@
 
 from collections.abc import Sequence
 
-from commands.access.authorization import authorize, may
-from commands.releases.production import enact, open_release
-from commands.tasks.candidates import missing_settings
-from commands.tasks.lookup import listed, tasks_named, workflow_named
-from commands.tasks.production_graph import ProductionGraph
+from commands.production import enact, open_release
 from commands.tasks.submitting import go_live
-from commands.work import Reader, Work
+from commands.work import Work
 from commands.workflows.editing import CHANGE_OWNERS
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, may
 from domain.access.tokens import Token
 from domain.kernel.errors import Conflict, Forbidden, Invalid, NotFound, Problem, refuse_any
 from domain.kernel.versions import number_of
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.releases import release as releases
 from domain.releases.release import Bundled, Release
+from domain.submission.candidates import missing_settings
+from domain.submission.production_graph import ProductionGraph
+from domain.tasks.lookup import listed, tasks_named, workflow_named
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.workflows.workflow import Workflow, WorkflowReleased

@@ -1,42 +1,17 @@
-from typing import Any, TypeVar
+from typing import Any
 
-from commands.access.authorization import authorize
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
-from domain.kernel.errors import NotFound
-from domain.kernel.names import normalized
+from domain.access.authorization import authorize
 from domain.kernel.versions import version_after
-from domain.resources.resource import Script, VersionedFile, blob_key, content_digest
-from domain.tasks.definition import split_pin
-
-F = TypeVar("F", bound=VersionedFile)
-
-
-def find_file(reader: Reader, kind: type[F], project: str, pin: str) -> F | None:
-    """`pin` is `name` for the latest version, or `name@v2`, which outlives deletion."""
-    name, version = split_pin(normalized(pin))
-    file = reader.get(kind, kind.id_of(project, name))
-    if file and version:
-        return reader.at_version(file, version)
-    return file if file and not file.deleted else None
-
-
-def file_named(reader: Reader, kind: type[F], project: str, pin: str) -> F:
-    if file := find_file(reader, kind, project, pin):
-        return file
-    raise NotFound(f"There is no {kind.stream_kind} {pin!r} in {project}.")
+from domain.resources.lookup import F, file_named
+from domain.resources.resource import Script, blob_key, content_digest
 
 
 def store_blob(work: Work, content: bytes, digest: str | None = None) -> str:
     digest = digest or content_digest(content)
     work.attach(blob_key(digest), content)
     return digest
-
-
-def blob(reader: Reader, digest: str) -> bytes:
-    if (content := reader.attachment(blob_key(digest))) is None:
-        raise LookupError(f"The blob {digest} is missing from the database.")
-    return content
 
 
 def save(

@@ -4,17 +4,18 @@ import json
 from datetime import datetime
 from itertools import islice
 
-from commands.access.authorization import authorize
-from commands.children.starting import tend_children
+from commands.instances.children import tend_children
 from commands.instances.making import make_instance
-from commands.runs.backfill_plans import Plan
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.instances import decisions
 from domain.instances.instance import SLOTS, UNFINISHED, WAITERS, Instance, tick_slot
 from domain.kernel.errors import Conflict, NotFound
+from domain.reader import Reader
 from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run, RunCancelled, RunExtended
+from domain.scheduling.backfills import Plan
 from domain.tasks.task import Task
 
 SLICE = 100

@@ -4,14 +4,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from commands.access.authorization import authorize
-from commands.children.checking import family_problems
-from commands.instances.assignments import takes
-from commands.instances.freezing import frozen_notes
 from commands.instances.making import create_placed, make_instance
-from commands.resources.files import file_named, store_blob
-from commands.tasks.candidates import candidate, declared_params, link_problems, missing_settings
-from commands.tasks.lookup import (
+from commands.resources.files import store_blob
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.access.authorization import authorize
+from domain.instances.events import InstanceCreated, Kind
+from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import Project
+from domain.reader import Check, Reader
+from domain.resources.lookup import file_named
+from domain.resources.resource import Script
+from domain.runs.run import Run, RunCreated
+from domain.schedules.spelling import local_instant
+from domain.submission.candidates import (
+    candidate,
+    link_problems,
+    missing_settings,
+    require_declared,
+)
+from domain.submission.children import family_problems
+from domain.submission.production_graph import ProductionGraph
+from domain.task_types.registry import Unusable
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.lookup import (
+    frozen_notes,
     listed,
     production_tasks,
     step_to_production,
@@ -19,19 +37,6 @@ from commands.tasks.lookup import (
     workflow_named,
     workflow_of,
 )
-from commands.tasks.production_graph import ProductionGraph
-from commands.work import Check, Reader, Work
-from domain.access.actors import Permission
-from domain.instances.events import InstanceCreated, Kind
-from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
-from domain.kernel.model import did_you_mean
-from domain.projects.credentials import Secret, Source
-from domain.projects.project import Project
-from domain.resources.resource import Script
-from domain.runs.run import Run, RunCreated
-from domain.schedules.spelling import local_instant
-from domain.task_types.registry import Unusable
-from domain.tasks.definition import TaskDefinition
 from domain.tasks.task import Task
 from domain.tasks.versions import Inherited, PinnedFile, Submission
 from domain.workflows.workflow import Workflow
@@ -108,22 +113,6 @@ def run_script(
     _require_development(work, project, script.name, draft.definition)
     refuse_any(Problem(text, (field,)) for field, text in missing_settings(work, project, draft))
     return run_drafts(work, project, None, {script.id: script.name}, {script.id: draft}, at, params)
-
-
-def require_declared(
-    project: Project, versions: Sequence[Submission], params: Mapping[str, str]
-) -> None:
-    if not params:
-        return
-    declared = [(version, declared_params(project, version)) for version in versions]
-    known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
-    refuse_any(
-        Problem(
-            f"No task of this run has this parameter.{did_you_mean(name, known)}", ("params", name)
-        )
-        for name in params
-        if not any(takes(version, own, name) for version, own in declared)
-    )
 
 
 def _production(

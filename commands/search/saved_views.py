@@ -1,9 +1,10 @@
 """Every member sees a project's views. A view's owner, or an admin, changes it."""
 
-from commands.access.authorization import authorize, may
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, may
 from domain.kernel.errors import Forbidden, NotFound
+from domain.reader import Reader
 from domain.search.saved_view import SavedView, ViewDeleted, ViewSet
 from domain.search.terms import Subject
 

@@ -1,7 +1,8 @@
-from commands.access.authorization import authorize
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission, require_installation_role
+from domain.access.authorization import authorize
 from domain.kernel.errors import Conflict, Invalid, Problem
+from domain.reader import Reader
 from domain.subscribers.topics import OWN_TOPICS, Topics, TopicsReset, TopicsSet, topics_id
 
 

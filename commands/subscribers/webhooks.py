@@ -1,8 +1,9 @@
-from commands.access.authorization import authorize
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission, require_installation_role
+from domain.access.authorization import authorize
 from domain.kernel.errors import Conflict, Invalid, NotFound, Problem
 from domain.kernel.names import normalized
+from domain.reader import Reader
 from domain.subscribers.selection import types_matching
 from domain.subscribers.webhook import WEBHOOKS, Webhook, WebhookCreated, WebhookDeleted
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from commands.access.authorization import project_of
 from commands.tasks import editing
-from commands.tasks.lookup import address_of, find_task, links_of, open_task, workflow_of
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import project_of
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.names import checked_name
+from domain.reader import Reader
+from domain.tasks.lookup import address_of, find_task, links_of, open_task, workflow_of
 from domain.tasks.task import MENTIONS, Task
 from domain.workflows.workflow import Workflow
 

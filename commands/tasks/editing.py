@@ -1,29 +1,30 @@
 from collections.abc import Sequence
 
-from commands.access.authorization import authorize, project_of, require_member, user_may
-from commands.releases.production import alters_production
-from commands.tasks.comparing import state_at
-from commands.tasks.lookup import (
-    find_task,
-    find_workflow,
-    for_each,
-    links_of,
-    listed,
-    open_task,
-    workflow_named,
-)
-from commands.work import Reader, Work, policy
+from commands.production import alters_production
+from commands.work import Work, policy
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, project_of, require_member, user_may
 from domain.access.users import User, UserDisabled, UserRolesChanged
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Invalid, Problem, Stale
 from domain.kernel.names import checked_name
 from domain.kernel.versions import DESCRIPTIONS
 from domain.projects.project import MemberChanged, Project
+from domain.reader import Reader
 from domain.tasks import decisions
 from domain.tasks.addresses import Address
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.events import TaskCreated, VersionDescribed
+from domain.tasks.lookup import (
+    find_task,
+    find_workflow,
+    for_each,
+    links_of,
+    listed,
+    open_task,
+    state_at,
+    workflow_named,
+)
 from domain.tasks.task import LOCKED_BY, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.definition import TaskEntry

@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 
 from commands.tasks.editing import checked_address, require_editable
-from commands.tasks.lookup import (
+from commands.work import Work, policy
+from domain.access.actors import Permission
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import Conflict
+from domain.reader import Reader
+from domain.tasks import decisions
+from domain.tasks.addresses import WHOLE_WORKFLOW
+from domain.tasks.events import TaskCreated, TaskLinked, TaskMoved, TaskRelinked
+from domain.tasks.lookup import (
     address_of,
     find_task,
     links_of,
@@ -12,13 +20,6 @@ from commands.tasks.lookup import (
     workflow_named,
     workflow_of,
 )
-from commands.work import Reader, Work, policy
-from domain.access.actors import Permission
-from domain.kernel.aggregates import Change
-from domain.kernel.errors import Conflict
-from domain.tasks import decisions
-from domain.tasks.addresses import WHOLE_WORKFLOW
-from domain.tasks.events import TaskCreated, TaskLinked, TaskMoved, TaskRelinked
 from domain.tasks.task import MENTIONS, UNLINKED, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowCreated, WorkflowRenamed

@@ -1,23 +1,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from commands.access.authorization import project_of
-from commands.instances.advice import first_run_notes
 from commands.instances.rescheduling import move_to_new_schedule, regenerate
-from commands.releases.production import supersede
-from commands.tasks.candidates import candidate, link_problems, own_problems
+from commands.production import supersede
 from commands.tasks.editing import require_editable
-from commands.tasks.lookup import open_task
-from commands.tasks.production_graph import ProductionGraph
 from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import project_of
 from domain.instances.cursors import CURSORS
 from domain.instances.instance import EXPECTANT, UNSTARTED
 from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
 from domain.releases.release import STAYS_LIVE
+from domain.scheduling.advice import first_run_notes
+from domain.submission.candidates import candidate, link_problems, own_problems
+from domain.submission.production_graph import ProductionGraph
 from domain.tasks import decisions
 from domain.tasks.events import TaskReleased
+from domain.tasks.lookup import open_task
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 

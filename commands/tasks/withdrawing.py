@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from commands.access.authorization import project_of
 from commands.instances.rescheduling import stop_ticking
-from commands.releases.production import alters_production
+from commands.production import alters_production
 from commands.tasks.editing import require_editable
-from commands.tasks.lookup import listed, open_task, production_tasks, visible_name
 from commands.tasks.moving import leave_workflows
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
 from domain.access.actors import Permission
+from domain.access.authorization import project_of
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict, Problem, refuse_any
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.releases.release import WITHDRAW
 from domain.tasks.events import (
     TaskDeleted,
@@ -23,6 +23,7 @@ from domain.tasks.events import (
     TaskReleased,
     TaskTakenOffline,
 )
+from domain.tasks.lookup import listed, open_task, production_tasks, visible_name
 from domain.tasks.task import DEPENDANTS, LIVE_IN, Task
 from domain.workflows.workflow import Workflow, WorkflowDeleted, WorkflowReleased
 

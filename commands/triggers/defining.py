@@ -1,11 +1,12 @@
 from typing import Any
 
-from commands.access.authorization import authorize, project_of
-from commands.releases.production import alters_production
-from commands.tasks.lookup import require_unused
-from commands.work import Reader, Work
+from commands.production import alters_production
+from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, project_of
 from domain.kernel.errors import NotFound
+from domain.reader import Reader
+from domain.tasks.lookup import require_unused
 from domain.tasks.task import USES
 from domain.triggers.listening import AWAITED, EMITTED, STARTING
 from domain.triggers.trigger import Trigger, TriggerDeleted, TriggerSet

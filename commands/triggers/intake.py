@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from commands.alerts.raising import Sighting, raise_once
+from commands.alerts.raising import raise_once
 from commands.subscribers.topics import topics_of
 from commands.triggers.sending import send
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import Permission
 from domain.alerts.alert import Notice, cause_of
+from domain.alerts.notices import Sighting
 from domain.kernel.errors import Conflict, Invalid, NotFound, Refusal, TooLarge
 from domain.projects.project import Project, project_id
+from domain.reader import Reader
 from domain.subscribers.topics import OWN_TOPICS, TRIGGERS_TOPIC
 from domain.triggers.bookmarks import Bookmark, Gap
 from domain.triggers.messages import Fault, Flaw, SetAside, TriggerMessage, set_aside

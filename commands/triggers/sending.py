@@ -3,20 +3,21 @@
 from datetime import datetime
 from typing import Any
 
-from commands.access.authorization import authorize, project_of
 from commands.instances.making import make_instance
-from commands.instances.versions import timetable_of, version_of
 from commands.instances.waking import place_again
-from commands.tasks.lookup import production_tasks
 from commands.triggers.defining import trigger_named
-from commands.work import Reader, Work, policy
+from commands.work import Work, policy
 from domain.access.actors import Permission
+from domain.access.authorization import authorize, project_of
 from domain.instances.events import InstanceSucceeded
 from domain.instances.instance import EXPECTANT, WAITERS, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Invalid, Problem
+from domain.reader import Reader
 from domain.runs.run import Run, RunCreated
 from domain.schedules.spelling import local_instant
+from domain.scheduling.versions import timetable_of, version_of
+from domain.tasks.lookup import production_tasks
 from domain.tasks.task import USES, Task
 from domain.triggers.listening import STARTING
 from domain.triggers.messages import Sending

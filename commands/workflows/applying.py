@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from commands.access.authorization import authorize
-from commands.releases.production import supersede
+from commands.production import supersede
 from commands.tasks import editing as task_editing
-from commands.tasks.candidates import candidate, checks_of_unsaved, link_problems
-from commands.tasks.lookup import find_workflow, for_each, listed
-from commands.tasks.production_graph import ProductionGraph
 from commands.tasks.withdrawing import withdraw_all
-from commands.work import Check, Reader, Work
+from commands.work import Work
 from commands.workflows import editing, submitting
 from domain.access.actors import Permission
+from domain.access.authorization import authorize
 from domain.kernel.errors import refuse_any
 from domain.projects.project import Project
+from domain.reader import Check, Reader
 from domain.releases.release import EXISTS
+from domain.submission.candidates import candidate, checks_of_unsaved, link_problems
+from domain.submission.production_graph import ProductionGraph
 from domain.tasks import decisions
+from domain.tasks.lookup import find_workflow, for_each, listed
 from domain.tasks.task import TASK_NAMED, Task
 from domain.tasks.versions import Submission
 from domain.workflows import workflow as workflows

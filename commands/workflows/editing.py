@@ -1,11 +1,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from commands.access.authorization import authorize, project_of, require_member
-from commands.releases.production import alters_production
+from commands.production import alters_production
 from commands.tasks import editing as task_editing
 from commands.tasks.copying import fill_copies
-from commands.tasks.lookup import (
+from commands.tasks.moving import move_all
+from commands.tasks.withdrawing import withdraw_all
+from commands.work import Work, policy
+from domain.access.actors import Permission
+from domain.access.authorization import authorize, project_of, require_member
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import BaseVersionRequired, Conflict, NotFound, Stale
+from domain.kernel.names import is_id
+from domain.projects.project import Project
+from domain.reader import Reader
+from domain.schedules.definition import Schedule
+from domain.tasks.decisions import ANY_VERSION
+from domain.tasks.lookup import (
     find_workflow,
     for_each,
     listed,
@@ -13,16 +24,6 @@ from commands.tasks.lookup import (
     production_tasks,
     tasks_named,
 )
-from commands.tasks.moving import move_all
-from commands.tasks.withdrawing import withdraw_all
-from commands.work import Reader, Work, policy
-from domain.access.actors import Permission
-from domain.kernel.aggregates import Change
-from domain.kernel.errors import BaseVersionRequired, Conflict, NotFound, Stale
-from domain.kernel.names import is_id
-from domain.projects.project import Project
-from domain.schedules.definition import Schedule
-from domain.tasks.decisions import ANY_VERSION
 from domain.tasks.task import LIVE_IN, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.definition import MAX_TASKS, WorkflowDefinition, WorkflowType

@@ -1,13 +1,12 @@
 from collections.abc import Sequence
 
-from commands.access.authorization import project_of
-from commands.tasks.comparing import state_at
-from commands.tasks.lookup import open_workflow, tasks_named
 from commands.tasks.submitting import submit_all
 from commands.work import Work
 from domain.access.actors import Permission
+from domain.access.authorization import project_of
 from domain.kernel.versions import DESCRIPTIONS
 from domain.tasks.decisions import require_unchanged
+from domain.tasks.lookup import open_workflow, state_at, tasks_named
 from domain.tasks.task import Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowReleased, WorkflowVersionDescribed

@@ -1,8 +1,9 @@
 from datetime import datetime, timedelta
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from domain.alerts.alert import Notice
 from domain.alerts.watches import (
     DeadlinePassed,
     TimeOfDay,
@@ -95,3 +96,9 @@ def assess(
     if (baseline.state, shown) == (state, deadline):
         return []
     return [BaselineAssessed(name=baseline.name, state=state, deadline=deadline)]
+
+
+class Finding(NamedTuple):
+    baseline: Baseline
+    events: list[Event]
+    notice: Notice | None

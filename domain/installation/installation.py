@@ -4,6 +4,7 @@ from typing import Any, Self
 from domain.installation.outages import Loss
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.events import Event, Fact
+from domain.reader import Reader
 
 INSTALLATION = "installation"  # the id of its one stream
 
@@ -94,3 +95,17 @@ class Installation(Aggregate, stream="installation"):
 
 
 UNTOUCHED = Installation(id=INSTALLATION)  # before its stream has an event
+
+
+def installation_of(reader: Reader) -> Installation:
+    return reader.get(Installation, INSTALLATION) or UNTOUCHED
+
+
+def is_paused(reader: Reader) -> bool:
+    """While it is, no tick may be made and no attempt claimed."""
+    return installation_of(reader).paused
+
+
+def logs_pruned_before(reader: Reader) -> datetime | None:
+    installation = reader.get(Installation, INSTALLATION)
+    return installation.logs_pruned_before if installation else None

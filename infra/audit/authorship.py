@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Self
 
-from commands.resources.files import blob, find_file
-from commands.work import Reader
 from domain.audit.blame import blame
 from domain.children.family import subtask_in
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
 from domain.kernel.versions import VERSIONS, MakesVersion
+from domain.reader import Reader
+from domain.resources.lookup import blob, find_file
 from domain.resources.resource import Script, ScriptSaved
 from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.events import DraftReplaced, TaskRolledBack, TaskSaved

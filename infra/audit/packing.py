@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
-from commands.instances.versions import version_of
-from commands.work import Reader
 from domain.audit.evidence import Packer, packed_with
 from domain.audit.proofs import inclusion_spans
 from domain.audit.pruning import PRUNED
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import Instance
+from domain.reader import Reader
 from domain.resources.resource import Resource, Script
+from domain.scheduling.versions import version_of
 from domain.tasks.definition import split_pin
 from infra.audit.contents import records
 from infra.audit.provenance import provenance

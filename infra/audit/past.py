@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from commands.work import Reader
 from domain.access.actors import Actor
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.indexes import Index
 from domain.kernel.versions import VERSIONS
 from domain.projects.project import Project
+from domain.reader import Reader
 from domain.tasks.task import DEPENDANTS, LIVE_IN, MENTIONS, TASK_NAMED, Task
 from domain.workflows.workflow import WORKFLOW_NAMED, Workflow
 from infra.ledger.application import Ledger

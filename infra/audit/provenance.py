@@ -4,13 +4,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from commands.access.authorization import may_read
-from commands.audit.comparing import code_of_subtasks
-from commands.instances.versions import version_of
-from commands.resources.files import blob
-from commands.tasks.candidates import code_of
-from commands.tasks.lookup import visible_name
-from commands.work import Reader
+from domain.access.authorization import may_read
 from domain.children.family import subtask_step
 from domain.children.versions import parts
 from domain.instances.events import (
@@ -25,8 +19,13 @@ from domain.kernel.errors import NotFound
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
 from domain.kernel.stored import load
+from domain.reader import Reader
+from domain.resources.lookup import blob
 from domain.runs.run import Run
+from domain.scheduling.versions import version_of
+from domain.submission.candidates import code_of
 from domain.tasks.events import TaskReleased, TaskSubmitted
+from domain.tasks.lookup import visible_name
 from domain.tasks.task import Task
 from domain.tasks.versions import PinnedFile
 from domain.triggers.occurrence import Occurrence
@@ -36,6 +35,7 @@ from projections.fetching import each_by_id
 from projections.instances import INSTANCES
 from projections.outlines import stored_outlines
 from projections.paging import Where
+from projections.queries.diffs import code_of_subtasks
 from projections.tables import Connection
 from projections.triggers import OccurrenceView
 

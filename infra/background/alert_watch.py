@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
-from commands.alerts.noticing import sightings
 from commands.alerts.overdue import close_deadline, lateness, period_end, report_blocked
 from commands.alerts.raising import raise_once
-from commands.alerts.watches import deadline_to_judge, watches
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import NOBODY, SYSTEM
+from domain.alerts.notices import deadline_to_judge, watches
 from domain.alerts.rules import Rule
 from domain.instances.events import InstanceFailed, InstanceSucceeded, QualityBreached
 from domain.instances.instance import SETBACKS, Instance
 from domain.kernel.events import Fact
+from domain.reader import Reader
 from domain.tasks.events import TaskOrphaned
 from infra.background.service import Service
 from infra.ledger import envelope
@@ -26,6 +26,7 @@ from infra.server.services import Services
 from projections import alerts
 from projections.operations import envelopes
 from projections.paging import Where
+from projections.queries.sightings import sightings
 from projections.tables import Connection
 
 INTERVAL = 1.0

@@ -6,16 +6,17 @@ import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from commands.alerts.watches import watches
-from commands.baselines.assessing import Finding, examine, record_finding
+from commands.baselines.promising import record_finding
 from domain.access.actors import NOBODY, SYSTEM
-from domain.baselines.baseline import BASELINES, Baseline
+from domain.alerts.notices import watches
+from domain.baselines.baseline import BASELINES, Baseline, Finding
 from domain.instances.instance import SETBACKS
 from infra.background.service import Service
 from infra.ledger.batch import Command
 from infra.server.leases import RENEW_EVERY, Lease
 from infra.server.services import Services
 from projections.baselines import usual_durations
+from projections.queries.forecasts import examine
 from projections.tables import Connection
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,9 @@
 from datetime import timedelta
 from functools import partial
 
-from commands.installation.retention import logs_pruned_before, prune_logs
+from commands.installation.administering import prune_logs
 from domain.access.actors import SYSTEM
+from domain.installation.installation import logs_pruned_before
 from infra.background.service import Service
 from infra.ledger.batch import Command
 from infra.server.logs import delete_logs, logs_ended_before

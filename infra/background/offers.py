@@ -3,12 +3,11 @@
 import asyncio
 from itertools import islice
 
-from commands.installation.pausing import is_paused
 from commands.instances.dispatch import queue_keys
-from commands.work import Reader
 from domain.access.actors import SCHEDULER
-from domain.installation.installation import INSTALLATION
+from domain.installation.installation import INSTALLATION, is_paused
 from domain.instances.instance import QUEUE
+from domain.reader import Reader
 from infra.background.service import Service
 from infra.server.leases import RENEW_EVERY, Lease
 from infra.server.services import Services

@@ -6,12 +6,13 @@ from itertools import islice, takewhile
 
 from commands.instances.ticks import SLICE, advance_clock
 from commands.instances.warming import warm_ticks
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import SCHEDULER
 from domain.installation.installation import INSTALLATION
 from domain.instances.cursors import DUE, Cursor
 from domain.instances.instance import ALARMS
 from domain.kernel.indexes import instant_key
+from domain.reader import Reader
 from infra.background.service import Service
 from infra.ledger.batch import Command
 

@@ -7,10 +7,11 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 import psycopg
 
-from commands.access.authentication import confirm
-from commands.work import MOST_STEPS, Check, OverBudget, Work
+from commands.work import MOST_STEPS, Work
 from domain.access.actors import Actor
+from domain.access.authorization import confirm
 from domain.kernel.errors import Problem, TooLarge
+from domain.reader import Check, OverBudget
 from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
 from infra.ledger.receipts import Idempotency, Receipts

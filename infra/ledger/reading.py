@@ -8,9 +8,9 @@ from typing import TypeVar
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from commands.work import Reader
 from domain.access.actors import Actor
 from domain.kernel.errors import Invalid, Unavailable
+from domain.reader import Reader
 from infra.ledger import fibers
 from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed

@@ -16,15 +16,16 @@ from typing import Any
 
 from eventsourcing.persistence import StoredEvent
 
-from commands.access.authorization import may_read
-from commands.work import POLICIES, STEPS_AN_EVENT, Check, OverBudget, Work
+from commands.work import POLICIES, STEPS_AN_EVENT, Work
 from domain.access.actors import NOBODY, SYSTEM, Actor
+from domain.access.authorization import may_read
 from domain.kernel.aggregates import A, Aggregate, Change, N
 from domain.kernel.errors import Problem
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
 from domain.kernel.versions import VERSIONS
+from domain.reader import Check, OverBudget
 from infra.ledger import fibers
 from infra.ledger.committed import Bucket, Committed
 from infra.ledger.streams import Stream, advance

@@ -10,8 +10,8 @@ Cursors are not projections: a rebuild leaves them alone, and so sends nothing a
 import time
 from contextlib import suppress
 
-from commands.installation.pausing import installation_of
 from domain.access.actors import SYSTEM
+from domain.installation.installation import installation_of
 from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
 from projections.tables import Connection

@@ -4,12 +4,12 @@ from functools import partial
 from hypothesis import given
 from hypothesis import strategies as st
 
-from commands.baselines.forecasting import forecast
 from commands.baselines.promising import delete_baseline, set_baseline
 from commands.instances.operating import mark_succeeded
 from domain.baselines.baseline import BaselineDefinition
 from domain.baselines.critical_path import Job, critical_path
 from projections.baselines import usual_durations
+from projections.queries.forecasts import forecast
 from tests.support.alerts import alerts
 from tests.support.cli import Cli
 from tests.support.client import shell

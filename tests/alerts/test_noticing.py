@@ -1,12 +1,12 @@
 """Alerts about instances that are out of the ordinary: they never start, or have no task."""
 
-from commands.alerts.noticing import sightings
 from commands.alerts.overdue import period_end, report_blocked
 from commands.alerts.raising import raise_once
 from commands.instances import operating
 from commands.triggers.defining import define
 from domain.instances.events import InstanceFailed
 from domain.triggers.trigger import TriggerSet
+from projections.queries.sightings import sightings
 from tests.support.alerts import alerts
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, daily, instance_at

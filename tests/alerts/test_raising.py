@@ -2,9 +2,9 @@
 
 import json
 
-from commands.alerts.noticing import sightings
 from commands.alerts.raising import raise_once
 from domain.instances.events import InstanceFailed
+from projections.queries.sightings import sightings
 from tests.support.alerts import alerts, with_email
 from tests.support.client import shell
 from tests.support.clock import eventually

@@ -1,10 +1,10 @@
 import pytest
 
 from commands.instances import operating
-from commands.instances.explaining import explain
 from commands.runs import starting
 from domain.instances.instance import Instance
 from domain.runs.run import Run
+from projections.queries.explaining import explain
 
 
 class Family:

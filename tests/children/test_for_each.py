@@ -2,11 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from commands.children.family import SLICE
 from commands.instances.freezing import freeze_task, unfreeze_task
 from commands.projects.settings import set_resource_group
 from commands.runs import backfills
 from domain.children.keys import MAX_KEYS, keys_in_file, keys_in_value
+from domain.children.lookup import SLICE
 from domain.instances.instance import RUNNING
 from domain.kernel.errors import Conflict
 from tests.support.client import shell

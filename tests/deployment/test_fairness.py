@@ -8,9 +8,9 @@ import pytest
 
 from api.routes import formatting, lineage
 from api.routes import projects as project_routes
-from commands.children import checking
-from commands.tasks import candidates
 from domain.parameters import code, values
+from domain.submission import candidates
+from domain.submission import children as checking
 from infra.system.thread_pools import FairPool
 from tests.support.client import shell
 from tests.support.clock import eventually

@@ -8,9 +8,9 @@ from functools import partial
 import psycopg
 import pytest
 
-from commands.tasks import candidates
 from commands.workflows.applying import apply
 from domain.kernel.errors import Invalid
+from domain.submission import candidates
 from domain.workflows.definition import WorkflowFile
 from domain.workflows.workflow import Workflow
 from infra.ledger import fibers, unit_of_work, writer

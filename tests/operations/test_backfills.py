@@ -1,7 +1,7 @@
 import pytest
 
 from commands.runs import backfills
-from commands.runs.backfill_plans import BackfillRequest, plan_backfill
+from projections.queries.backfill_plans import BackfillRequest, plan_backfill
 from tests.support.client import shell
 
 DAILY = {"cycle": "day", "at": "02:00", "timezone": "Asia/Shanghai"}

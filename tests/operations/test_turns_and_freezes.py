@@ -1,10 +1,10 @@
 """What starts when, with the test as the clock and the worker."""
 
 from commands.instances import freezing, operating
-from commands.instances.explaining import explain
 from commands.projects.settings import set_resource_group
 from commands.runs import starting
 from commands.tasks.withdrawing import withdraw
+from projections.queries.explaining import explain
 from tests.support.client import shell
 
 DAILY = {"cycle": "day", "at": "02:00"}

@@ -2,15 +2,15 @@
 
 import pytest
 
-from commands.instances import faults, freezing, needs, operating
+from commands.instances import faults, freezing, operating, placing
 from commands.projects.settings import create
-from commands.tasks import production_graph
 from commands.triggers.defining import define
 from commands.work import MOST_STEPS
 from commands.workflows.applying import apply
 from domain.access.actors import WORKER
 from domain.instances.decisions import Report
 from domain.kernel.errors import Invalid, TooLarge
+from domain.submission import production_graph
 from domain.triggers.trigger import TriggerSet
 from domain.workflows.definition import WorkflowFile
 from infra.ledger import batch
@@ -75,7 +75,7 @@ def test_an_instance_that_costs_too_much_to_place_fails_alone(world, monkeypatch
     day = {"unit": "day", "from": -1, "to": -1}
     world.apply("up", {"a": shell()}, schedule=EACH_MINUTE)
     world.apply("down", after([{"task": "up.a", "window": day}]), schedule=daily("00:01"))
-    monkeypatch.setattr(needs, "STEPS_TO_PLACE_ONE", 1000)
+    monkeypatch.setattr(placing, "STEPS_TO_PLACE_ONE", 1000)
 
     world.go_to("2027-01-04T00:02:00Z")
 
@@ -89,7 +89,7 @@ def test_a_command_that_has_done_much_leaves_placing_to_the_clock(world, monkeyp
     world.go_to("2027-01-04T01:00:00Z")
     [first] = world.start()
     with monkeypatch.context() as patched:
-        patched.setattr(needs, "STEPS_BEFORE_PUTTING_OFF", 200)
+        patched.setattr(placing, "STEPS_BEFORE_PUTTING_OFF", 200)
         world.finish(first)
     assert {view["waiting_for"] for view in world.instances()} == {None, "slot", "turn"}
 

@@ -4,10 +4,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from commands.instances import needs, operating
+from commands.instances import operating
 from commands.projects.settings import create
 from domain.instances.waits import Wait
 from domain.kernel.errors import Conflict
+from domain.scheduling import needs
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, backfill, calendar, daily, instance_at, ran, states
 

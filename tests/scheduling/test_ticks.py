@@ -2,10 +2,11 @@
 
 import pytest
 
-from commands.instances import needs, ticks
+from commands.instances import ticks
 from commands.instances.freezing import freeze_task, unfreeze_task
 from commands.tasks.withdrawing import withdraw
 from domain.kernel.errors import Unavailable
+from domain.scheduling import needs
 from tests.support.client import shell
 from tests.support.scheduling import (
     HOURLY,

@@ -3,9 +3,9 @@
 from commands.projects.calendars import set_calendar
 from commands.projects.settings import configure
 from commands.runs import backfills
-from commands.runs.backfill_plans import BackfillRequest, plan_backfill
 from domain.instances.instance import Instance
 from domain.schedules.calendars import Calendar
+from projections.queries.backfill_plans import BackfillRequest, plan_backfill
 
 HOURLY = {"cycle": "hour"}
 

@@ -1,5 +1,5 @@
 from api.composition import open_ledger
-from commands.access.founding import found
+from commands.installation.administering import found
 from commands.instances.dispatch import claim, report
 from commands.instances.ticks import advance_clock
 from commands.runs.backfills import do_chores

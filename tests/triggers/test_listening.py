@@ -4,12 +4,12 @@ from itertools import count
 
 import pytest
 
-from commands.instances.explaining import explain
 from commands.triggers import defining, sending
 from domain.instances.instance import Instance
 from domain.triggers.messages import Sending
 from domain.triggers.trigger import TriggerSet
 from infra.ledger.rebuild import rebuild
+from projections.queries.explaining import explain
 from tests.support.client import shell
 from tests.support.projections import projected_rows
 

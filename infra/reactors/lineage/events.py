@@ -5,13 +5,13 @@ from typing import Any
 
 import orjson
 
-from commands.instances.versions import version_of
-from commands.lineage.tracing import tables_of
-from commands.work import Reader
 from domain.instances.instance import Instance
 from domain.lineage.datasets import dataset
 from domain.projects.credentials import Source
+from domain.reader import Reader
+from domain.scheduling.versions import version_of
 from domain.task_types.base import Table
+from projections.queries.lineage import tables_of
 
 EVENT_TYPES = {
     "flowledger.instance.started": "START",

@@ -9,16 +9,16 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from commands.children.family import children_at
 from commands.instances.assignments import Assignment
-from commands.instances.versions import version_of
-from commands.work import Reader
 from domain.access.actors import WORKER
+from domain.children.lookup import children_at
 from domain.instances.events import AttemptEnded, InstanceFailed, InstanceKilled, InstanceStarted
 from domain.instances.instance import Instance
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
 from domain.parameters.code import Filling
+from domain.reader import Reader
+from domain.scheduling.versions import version_of
 from domain.task_types.sync import Sync
 from infra.ledger.reading import Reads
 from projections.instances import scheduled_between

@@ -6,13 +6,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId
-from commands.resources.files import blob
-from commands.tasks.candidates import code_of
-from commands.work import Reader
 from domain.access.actors import WORKER
 from domain.kernel.errors import Invalid
 from domain.parameters.code import Filling
+from domain.reader import Reader
+from domain.resources.lookup import blob
 from domain.sql.syntax import engine_of
+from domain.submission.candidates import code_of
 from domain.task_types.programs import Program
 from domain.task_types.registry import Unusable
 from domain.task_types.sync import Sync

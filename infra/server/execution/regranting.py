@@ -2,12 +2,12 @@
 
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
-from commands.instances.versions import version_of
 from commands.work import Work
 from domain.instances.events import AttemptEnded, InstanceStarted
 from domain.instances.instance import Instance
 from domain.kernel.errors import Refusal
 from domain.kernel.events import Fact
+from domain.scheduling.versions import version_of
 from infra.ledger.application import Ledger
 from infra.server.execution.passes import Permit
 from projections.tables import Connection

@@ -5,11 +5,12 @@ from functools import partial
 
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import claim_one
-from commands.work import Reader, Work
+from commands.work import Work
 from domain.access.actors import WORKER
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict, Unavailable
+from domain.reader import Reader
 from infra.ledger.batch import Command, Done, T
 from infra.ledger.receipts import Idempotency
 from infra.server.execution.jobs import job_for

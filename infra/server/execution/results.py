@@ -4,9 +4,10 @@ import logging
 
 from commands.instances.dispatch import report
 from commands.instances.faults import as_one, reason_for
-from commands.work import OverBudget, Work
+from commands.work import Work
 from domain.instances.decisions import Ending, Report
 from domain.kernel.errors import Refusal
+from domain.reader import OverBudget
 from infra.worker.jobs import Result
 
 log = logging.getLogger(__name__)

@@ -1,1 +1,0 @@
-"""Questions about history that need the rules as well as the data."""

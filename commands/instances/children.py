@@ -1,0 +1,145 @@
+"""A parent's attempt: planning its children, then making or stopping them a slice at a time."""
+
+import json
+from collections.abc import Sequence
+from itertools import islice
+
+from commands.instances.assignments import Assignment
+from commands.instances.faults import as_one, log_as_one_tasks_fault, reason_for
+from commands.instances.making import fail_for_a_fault
+from commands.instances.placing import wait_of
+from commands.instances.waking import place_again
+from commands.resources.files import store_blob
+from commands.work import Work
+from domain.children import decisions as parents
+from domain.children.events import ChildrenMade, ChildrenStopped
+from domain.children.family import (
+    BUSY_PARENTS,
+    Brood,
+    child_slot,
+    key_step,
+    start_key,
+    subtask_step,
+    turn_key,
+)
+from domain.children.keys import keys_in_value
+from domain.children.lookup import SLICE, children_at, loaded, steps_of
+from domain.children.versions import version_at
+from domain.instances import decisions
+from domain.instances.events import InstanceRerun
+from domain.instances.holds import Hold
+from domain.instances.instance import UNFINISHED, WAITERS, Instance
+from domain.instances.waits import Wait
+from domain.kernel.errors import Invalid, Refusal
+from domain.reader import Reader
+from domain.resources.resource import content_digest
+from domain.scheduling.needs import Need
+from domain.scheduling.versions import version_of
+from domain.submission.children import keys_in_resource
+from domain.tasks.lookup import hold_on
+from domain.tasks.task import Task
+
+UNTENDED = "Its children could not be made or stopped. The server's log says why."
+
+
+def start_children(work: Work, started: Assignment, needs: Sequence[Need]) -> Refusal | None:
+    """A refusal says why it cannot have any."""
+    parent, outside = started.instance, {name: started.params[name] for name in started.outside}
+    try:
+        steps = _steps(work, started)
+        digest = store_blob(work, json.dumps(steps).encode())
+        own, basis = started.version.definition, _basis(work, parent, needs)
+        parent = work.record(parent, parents.plan(parent, own, digest, len(steps), outside, basis))
+    except Refusal as refusal:
+        return refusal
+    for id in work.scan(WAITERS, start_key(parent.id)):
+        work.afterwards(place_again, id)
+    _do_slice(work, parent)
+    return None
+
+
+def tend_children(work: Work) -> bool:
+    """One slice of one parent. Says whether there was any."""
+    if id := work.find(BUSY_PARENTS):
+        parent = work.load(Instance, id)
+        try:
+            with as_one(work):
+                _do_slice(work, parent)
+        except Exception as error:  # it is first in line, and would hold up every other parent
+            log_as_one_tasks_fault(error, f"The children of {id} of {parent.task} are stuck.")
+            fail_for_a_fault(work, parent, reason_for(error, UNTENDED))
+    return id is not None
+
+
+def _steps(reader: Reader, started: Assignment) -> list[str]:
+    own = started.version.definition
+    if (for_each := own.for_each) is None:
+        return [subtask_step(name) for name in own.tasks]
+    if for_each.param:
+        try:
+            keys = keys_in_value(started.params.get(for_each.param, ""))
+        except ValueError as error:
+            raise Invalid(f"The keys in {for_each.param} cannot be read. {error}") from None
+    elif for_each.resource is not None:
+        keys = keys_in_resource(reader, started.version.resources, for_each.resource)
+    else:
+        keys = list(dict.fromkeys(for_each.keys or ()))
+    return [key_step(key) for key in keys]
+
+
+def _basis(reader: Reader, parent: Instance, needs: Sequence[Need]) -> str:
+    """One that is a child itself rests on what its parent rests on, whichever attempt that is."""
+    rests_on: dict[str, object] = {
+        n.standing.instance: n.standing.attempt for n in needs if n.standing
+    }
+    if parent.parent and (above := reader.load(Instance, parent.parent).brood):
+        rests_on[parent.parent] = above.basis
+    return content_digest(json.dumps(rests_on, sort_keys=True).encode())
+
+
+def _do_slice(work: Work, parent: Instance) -> None:
+    assert parent.brood
+    task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
+    if parent.is_stopping:
+        _stop_slice(work, parent)
+    elif task and not task.live:
+        work.record(parent, decisions.kill(parent))
+    else:
+        # An operator who let the parent past a freeze meant its children.
+        hold = hold_on(work, task) if task else None
+        is_new = hold and parent.started_at and hold.at > parent.started_at
+        _make_slice(work, parent, parent.brood, hold if is_new else None)
+
+
+def _make_slice(work: Work, parent: Instance, brood: Brood, hold: Hold | None) -> None:
+    steps = steps_of(work, brood)[brood.made : brood.made + SLICE]
+    existing, whole = children_at(work, parent.id, steps), version_of(work, parent)
+    work.prefetch(WAITERS, (child_slot(parent.id, step) for step in steps))
+    work.record(parent, [ChildrenMade(**parent.about, made=brood.made + len(steps))])
+    # Keys past the limit are never queued only to be turned away. Those before pass the turn on.
+    room, turn = brood.concurrency or SLICE, Wait(cause="turn", on=turn_key(parent.id))
+    for step in steps:
+        version, child = version_at(whole, [step]), existing.get(step)
+        if child and not parents.is_repeated(child, brood, version.definition):
+            continue
+        queueing = version.queueing | {"version": parent.version}
+        if child is None:
+            id, created = work.new_id(Instance), parents.child_of(parent, step, queueing)
+            unplaced = Instance.of(id, parent.project, created, work.now, 0)
+        else:
+            unplaced = child.replace(**queueing)
+        placing = {"waits_for": wait_of(work, unplaced) if room > 0 else turn, "hold": hold}
+        room -= 1
+        if child is None:
+            work.create(Instance, id, created.replace(**placing), parent.project)
+        else:
+            work.record(child, [InstanceRerun(**child.about, **queueing, **placing)])
+
+
+def _stop_slice(work: Work, parent: Instance) -> None:
+    unfinished = loaded(work, work.scan(UNFINISHED, parent.id))
+    living = list(islice((child for child in unfinished if not child.kill_requested), SLICE))
+    for child in living:
+        work.record(child, decisions.kill(child))
+    if len(living) < SLICE:
+        work.record(parent, [ChildrenStopped(**parent.about)])

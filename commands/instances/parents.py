@@ -1,0 +1,111 @@
+"""A parent follows its children: it ends when they have, and reopens when one is taken up again."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from commands.instances.placing import wait_of
+from commands.work import Work, policy
+from domain.children import decisions as parents
+from domain.children.events import ChildrenMade, ChildrenStopped
+from domain.children.family import Brood, subtask_step
+from domain.children.lookup import SLICE, children_at, loaded, steps_of, stopping_above
+from domain.instances import decisions
+from domain.instances.decisions import Report
+from domain.instances.events import InstanceRerun
+from domain.instances.instance import ENDED, SETBACKS, UNFINISHED, Instance
+from domain.kernel.aggregates import Change
+from domain.kernel.errors import Invalid
+from domain.reader import Reader
+from domain.scheduling.versions import version_of
+from domain.task_types.composite import Composite
+from domain.tasks.definition import TaskDefinition
+from domain.tasks.edges import split_input
+from domain.tasks.lookup import hold_on
+from domain.tasks.task import Task
+
+
+@policy(Instance)
+def follow_its_family(work: Work, change: Change[Instance]) -> None:
+    before, after = change.before, change.after
+    if before is None or not (after.parent or after.brood):
+        return
+    if after.parent and before.outcome != after.outcome:
+        if before.state in ENDED:  # it was rerun, or marked succeeded
+            _reopen(work, work.load(Instance, after.parent), after)
+        work.afterwards(_conclude, after.parent, last=True)
+    if after.brood and after.state in ENDED and before.state not in ENDED:
+        # It was reopened for them, and has ended before it could start.
+        for child in work.load_all(Instance, work.scan(UNFINISHED, after.id)):
+            work.record(child, decisions.kill(child))
+
+
+@policy(ChildrenMade, ChildrenStopped)
+def follow_its_slices(work: Work, change: Change[Instance]) -> None:
+    work.afterwards(_conclude, change.after.id, last=True)
+
+
+def _reopen(work: Work, parent: Instance, child: Instance) -> None:
+    """By a new attempt, which takes its turn and checks its upstreams like any other."""
+    task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
+    is_settled = parent.state == child.state == "succeeded" or (task and not task.live)
+    if parent.state in ENDED and not is_settled and not stopping_above(work, parent):
+        event = InstanceRerun(
+            **parent.about,
+            **version_of(work, parent).queueing | {"version": parent.version},
+            waits_for=wait_of(work, parent),
+            hold=task and hold_on(work, task),
+            resumes=True,
+        )
+        work.record(parent, [event])
+
+
+def _conclude(work: Work, id: str) -> None:
+    parent = work.load(Instance, id)
+    if not (brood := parent.running_brood) or brood.has_chores(parent.is_stopping):
+        return
+    first = work.find(UNFINISHED, id)
+    if first and work.load(Instance, first).outcome == "pending":
+        return
+    for child in work.load_all(Instance, work.scan(UNFINISHED, id)):
+        work.record(child, decisions.skip(child, "A subtask before it did not succeed."))
+    own = version_of(work, parent).definition
+    report = _report(work, parent, brood, own)
+    if own.for_each or not (parent.kind == "debug" or work.load(Task, parent.task_id).live):
+        own = own.replace(retries=0)  # each key has had its own
+    work.record(parent, decisions.end_attempt(parent, report, own, work.now))
+
+
+def _report(reader: Reader, parent: Instance, brood: Brood, own: TaskDefinition) -> Report:
+    if parent.kill_requested:
+        return Report(parent.attempts, "killed")
+    if brood.timed_out:
+        return Report(parent.attempts, "timed_out", "It timed out, and its children were killed.")
+    steps = steps_of(reader, brood)
+    planned = set(steps)  # an earlier attempt may have had other keys
+    setbacks = (c for c in loaded(reader, reader.scan(SETBACKS, parent.id)) if c.step in planned)
+    if first := list(islice(setbacks, parents.MOST_NAMED + 1)):
+        return parents.setback(parent, first)
+    try:
+        outputs = _outputs(reader, parent, steps, own)
+        parents.require_small(sum(len(value.encode()) for value in outputs.values()))
+    except Invalid as refusal:
+        return Report(parent.attempts, "error", str(refusal))
+    return Report(parent.attempts, "succeeded", outputs=outputs)
+
+
+def _outputs(
+    reader: Reader, parent: Instance, steps: list[str], own: TaskDefinition
+) -> dict[str, str]:
+    def children() -> Iterator[Instance]:
+        for at in range(0, len(steps), SLICE):
+            yield from children_at(reader, parent.id, steps[at : at + SLICE]).values()
+
+    if own.for_each:
+        names = own.for_each.collect
+        return {"keys": str(len(steps))} | (parents.collected(children(), names) if names else {})
+    sources = settings.outputs if isinstance(settings := own.settings, Composite) else {}
+    subtasks, outputs = children_at(reader, parent.id, steps if sources else ()), {}
+    for name, source in sources.items():
+        subtask, output = split_input(source)
+        outputs[name] = parents.output_of(subtasks[subtask_step(subtask)], output)
+    return outputs

@@ -1,0 +1,76 @@
+"""Who waits for which slot of another project.
+
+An event may not name that slot, so no index can hold it. It is noted in an attachment instead: a
+list of instance ids, which may begin with the key of an older, full list.
+"""
+
+from collections.abc import Iterator
+
+from commands.work import Work
+from domain.instances.instance import EXPECTANT, Instance
+from domain.instances.waits import Wait
+from domain.resources.resource import content_digest
+from domain.scheduling.needs import Need, Needs
+
+STEPS_TO_PLACE_ONE = 2_000_000  # twice what the widest windows take
+STEPS_BEFORE_PUTTING_OFF = 1_000_000
+
+IDS_A_LIST = 100
+
+_PREFIX = "waiters/"
+
+
+def note_waiter(work: Work, slot: str, instance_id: str) -> None:
+    key = _PREFIX + slot
+    lines = _lines(work, key)
+    if instance_id in lines:
+        return
+    if len(lines) >= IDS_A_LIST:
+        content = "\n".join(lines).encode()
+        older = f"{key}/{content_digest(content)}"
+        work.attach(older, content)
+        lines = [older]
+    work.attach(key, "\n".join([*lines, instance_id]).encode())
+
+
+def take_waiters(work: Work, slot: str, edge_to: str) -> Iterator[str]:
+    """Those who may wait for that slot by an edge to this task or workflow. Each is forgotten,
+    and noted afresh when it is placed again.
+    """
+    if work.attachment(_PREFIX + edge_to) is None:
+        # A ledger that was upgraded, or restored from an export, has waits with no note.
+        work.attach(_PREFIX + edge_to, b"noted")
+        yield from work.scan(EXPECTANT, edge_to)
+    keys = [_PREFIX + slot]
+    for key in keys:
+        if lines := _lines(work, key):
+            work.attach(key, None)
+            keys += (line for line in lines if line.startswith(_PREFIX))
+            yield from (line for line in lines if not line.startswith(_PREFIX))
+
+
+def _lines(work: Work, key: str) -> list[str]:
+    return (work.attachment(key) or b"").decode().splitlines()
+
+
+def wait_of(work: Work, instance: Instance) -> Wait | None:
+    """A command that has done much already leaves the answer to the clock, which works in turns."""
+    if instance.kind == "scheduled" and instance.scheduled_at > work.now:
+        return Wait(cause="time", until=instance.scheduled_at)
+    wait = instance.waits_for
+    if wait and wait.cause == "retry" and wait.until and wait.until > work.now:
+        return wait
+    if work.spent > STEPS_BEFORE_PUTTING_OFF:
+        return Wait(cause="turn", until=work.now)
+    with work.budget(STEPS_TO_PLACE_ONE):
+        need = Needs(work, instance).one_unmet()
+    return wait_on(work, instance, need) if need else None
+
+
+def wait_on(work: Work, instance: Instance, need: Need) -> Wait | None:
+    """What an event may say, since every member of the instance's project reads it."""
+    if not (need.wait and need.foreign_edge_to):
+        return need.wait
+    if need.wait.on:
+        note_waiter(work, need.wait.on, instance.id)
+    return need.wait.veiled(need.foreign_edge_to)

@@ -1,1 +1,0 @@
-"""Asking a task's type about one version of that task."""

@@ -1,0 +1,51 @@
+from domain.access.actors import Actor, Permission, require, unknown_project
+from domain.access.tokens import Token, require_usable
+from domain.access.users import User, user_id
+from domain.kernel.errors import Invalid, Problem
+from domain.kernel.names import normalized
+from domain.projects.project import Project, project_id
+from domain.reader import Reader
+
+
+def authorize(reader: Reader, project_name: str, permission: Permission) -> Project:
+    project = reader.get(Project, project_id(normalized(project_name)))
+    if project is None:
+        raise unknown_project(project_name)
+    require(reader.actor, permission, project.name, project.members.get(reader.actor.name, ()))
+    return project
+
+
+def may(reader: Reader, project_name: str, permission: Permission) -> bool:
+    members = project_of(reader, project_name).members
+    return permission.granted_by((*reader.actor.roles, *members.get(reader.actor.name, ())))
+
+
+def may_read(reader: Reader, project_name: str) -> bool:
+    return may(reader, project_name, Permission.READ)
+
+
+def project_of(reader: Reader, name: str) -> Project:
+    return reader.load(Project, project_id(name))
+
+
+def user_may(reader: Reader, name: str, project: Project, permission: Permission) -> bool:
+    user = reader.get(User, user_id(name))
+    if user is None or user.disabled:
+        return False
+    return permission.granted_by((*user.roles, *project.members.get(name, ())))
+
+
+def require_member(reader: Reader, project: Project, name: str, field: str) -> None:
+    """Only someone who can see a thing can own it."""
+    if not user_may(reader, name, project, Permission.READ):
+        message = f"{name} is not a member who can read {project.name}. Add them first."
+        raise Invalid(Problem(message, (field,)))
+
+
+def confirm(reader: Reader, actor: Actor) -> Actor:
+    """The actor as of this very moment: a token may be revoked while its command is queued."""
+    if actor.token_id is None:
+        return actor
+    token = reader.load(Token, actor.token_id)
+    require_usable(token.expires_at, token.revoked_at, reader.now)
+    return Actor(token.user, reader.load(User, user_id(token.user)).roles, token.id)

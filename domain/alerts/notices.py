@@ -1,0 +1,89 @@
+"""What a notice says, and who hears of it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from shlex import quote
+from typing import Any, NamedTuple, TypeVar
+
+from domain.access.actors import Permission
+from domain.access.authorization import project_of
+from domain.access.users import User, user_id
+from domain.alerts.alert import ALERTED, Alert, Notice
+from domain.alerts.watches import Watch
+from domain.instances.cursors import DUE
+from domain.instances.instance import Instance
+from domain.reader import Reader
+from domain.scheduling.versions import timetable_of
+from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
+
+W = TypeVar("W", bound=Watch)
+
+
+class Sighting(NamedTuple):
+    project: str
+    notice: Notice
+    positions: Sequence[int] = ()
+    """Of the events that it stands for."""
+    outdated: str | None = None
+    """An alert of the same cause that is too old to add to."""
+
+
+def can_hear(reader: Reader, project: str, name: str) -> bool:
+    user = reader.get(User, user_id(name))
+    if user is None or user.disabled:
+        return False
+    roles = project_of(reader, project).members.get(name, ())
+    return Permission.READ.granted_by((*user.roles, *roles))
+
+
+def audience(
+    reader: Reader, tasks: Iterable[Task], watches: Iterable[Watch] = (), owners: bool = False
+) -> dict[str, Any]:
+    """A notice's `users` and `channels`. A watch that names nobody means the owners."""
+    users: list[str] = []
+    channels: list[str] = []
+    for watch in watches:
+        users += watch.users
+        channels += watch.channels
+        owners = owners or not watch.users
+    for task in tasks:
+        workflow = reader.get(Workflow, task.live_workflow_id or task.workflow_id or task.id)
+        if owners:
+            users += (task.owner, *(workflow.owners if workflow else ()))
+        if workflow:
+            channels += (workflow.live or workflow).settings.alert_channels
+    return {"users": tuple(dict.fromkeys(users)), "channels": tuple(dict.fromkeys(channels))}
+
+
+def last_alert(reader: Reader, cause: str) -> Alert | None:
+    id = reader.find(ALERTED, cause)
+    return reader.load(Alert, id) if id else None
+
+
+def about(instance: Instance) -> dict[str, Any]:
+    return {
+        "task": instance.task,
+        "task_id": instance.task_id,
+        "instance": instance.id,
+        "run": instance.run,
+    }
+
+
+def local_tick(reader: Reader, task: Task, tick: datetime) -> str:
+    zone = timetable_of(reader, task.project, task.eras[-1].schedule if task.eras else None).zone
+    return f"{tick.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+
+
+def how_to_see(verb: str, instance: Instance) -> str:
+    return f"flowledger {verb} {instance.id} --project {quote(instance.project)}"
+
+
+def watches(reader: Reader, kind: type[W], project: str = "") -> list[W]:
+    return reader.load_all(kind, reader.scan(kind.index, project))
+
+
+def deadline_to_judge(reader: Reader, watch: Watch) -> datetime | None:
+    """Not before the clock has caught up with it, or instances yet to be made would go unseen."""
+    deadline, unmade = watch.unjudged_deadline(reader.now), reader.find(DUE)
+    return None if deadline and unmade and unmade.next.due < deadline else deadline

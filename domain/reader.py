@@ -1,0 +1,72 @@
+"""All that a rule may ask of the ledger. Rules are functions of one moment of it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Any, Protocol
+
+from domain.access.actors import Actor
+from domain.kernel.aggregates import A, N
+from domain.kernel.errors import Problem
+from domain.kernel.indexes import Index, Key, V
+
+
+class OverBudget(Exception):
+    """It is no `Refusal`, so that a handler which collects those does not go on past it."""
+
+
+class Reader(Protocol):
+    """One consistent moment of the ledger."""
+
+    now: datetime
+    actor: Actor
+
+    def get(self, kind: type[A], id: str) -> A | None: ...
+
+    def load(self, kind: type[A], id: str) -> A:
+        """An aggregate that is known to exist."""
+
+    def named(self, kind: type[N], project: str, name: str) -> N | None:
+        """The project's one of that name, unless it is deleted."""
+
+    def recall(self, kind: type[A], id: str, stream_version: int) -> A:
+        """An aggregate as it was after that many events."""
+
+    def at_version(self, state: A, version: str) -> A | None:
+        """An aggregate as it was just after it made that version, such as `s3` or `v2`."""
+
+    def scan(self, index: Index[V], key: Key = "") -> Iterator[V]:
+        """A bucket's values in order, fetched as they are needed."""
+
+    def find(self, index: Index[V], key: Key = "") -> V | None:
+        """A bucket's first value."""
+
+    def load_all(self, kind: type[A], ids: Iterable[str]) -> list[A]:
+        """Like `load`, in one round trip."""
+
+    def prefetch(self, index: Index[Any], keys: Iterable[Key]) -> None:
+        """Fetch in one round trip the buckets that are about to be read."""
+
+    def attachment(self, key: str) -> bytes | None: ...
+
+    @property
+    def spent(self) -> int:
+        """The steps taken since the present budget began, with those of its parts."""
+
+    def spend(self, steps: int) -> None:
+        """For work that asks nothing of the ledger. Like all the rest, it may raise OverBudget."""
+
+    def budget(self, steps: int) -> AbstractContextManager[None]:
+        """A part with a budget of its own, which the present one does not pay for.
+
+        Whoever has many such parts must watch `spent`.
+        """
+
+
+class Check(Protocol):
+    """A search for problems that parses what a user wrote, and so may not run in the writer.
+
+    It is a hashable value that holds all that its answer depends on, apart from blobs.
+    """
+
+    def problems(self, reader: Reader) -> Iterable[Problem]: ...

@@ -1,0 +1,32 @@
+"""Finding files by name, and their content by its hash."""
+
+from typing import TypeVar
+
+from domain.kernel.errors import NotFound
+from domain.kernel.names import normalized
+from domain.reader import Reader
+from domain.resources.resource import VersionedFile, blob_key
+from domain.tasks.definition import split_pin
+
+F = TypeVar("F", bound=VersionedFile)
+
+
+def find_file(reader: Reader, kind: type[F], project: str, pin: str) -> F | None:
+    """`pin` is `name` for the latest version, or `name@v2`, which outlives deletion."""
+    name, version = split_pin(normalized(pin))
+    file = reader.get(kind, kind.id_of(project, name))
+    if file and version:
+        return reader.at_version(file, version)
+    return file if file and not file.deleted else None
+
+
+def file_named(reader: Reader, kind: type[F], project: str, pin: str) -> F:
+    if file := find_file(reader, kind, project, pin):
+        return file
+    raise NotFound(f"There is no {kind.stream_kind} {pin!r} in {project}.")
+
+
+def blob(reader: Reader, digest: str) -> bytes:
+    if (content := reader.attachment(blob_key(digest))) is None:
+        raise LookupError(f"The blob {digest} is missing from the database.")
+    return content

@@ -1,0 +1,1 @@
+"""When an instance may start. The rules read one moment of the ledger, and record nothing."""

@@ -1,0 +1,79 @@
+"""Which instances rest on a given one."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+
+from domain.children.lookup import siblings_after
+from domain.instances.cursors import tick_after, tick_before
+from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
+from domain.reader import Reader
+from domain.schedules.history import ScheduleHistory
+from domain.scheduling.needs import ticks_in_window
+from domain.scheduling.versions import history_of, version_above, version_of
+from domain.tasks.edges import Edge
+from domain.tasks.lookup import dependants_of
+from domain.tasks.task import MENTIONS, Task
+
+MOST_TICKS_IN_VAIN = 5000
+
+
+def downstream_of(reader: Reader, instance: Instance) -> Iterator[Instance]:
+    if instance.parent:
+        yield from siblings_after(reader, instance, version_above(reader, instance))
+        yield from downstream_of(reader, reader.load(Instance, instance.parent))
+    elif task := reader.get(Task, instance.task_id):  # a script has none
+        find = _on_ticks if instance.kind in ON_TICKS else _in_its_run
+        yield from find(reader, instance, task)
+
+
+def _in_its_run(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
+    """By the edges of the versions that ran, which in a debug run are drafts."""
+    names = [*filter(None, (task.id, task.live_workflow_id))]
+    for other_id in dict.fromkeys(id for name in names for id in reader.scan(MENTIONS, name)):
+        if standing := reader.find(SLOTS, run_slot(instance.run, other_id)):
+            other = reader.load(Instance, standing.instance)
+            edges = version_of(reader, other).upstreams()
+            if any(id in names and edge.binds_within_a_run for edge, id in edges):
+                yield other
+
+
+def _on_ticks(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
+    for dependant in dependants_of(reader, task) if task.eras else ():
+        for edge, id in dependant.live.upstreams() if dependant.live and dependant.eras else ():
+            if id in (task.id, task.live_workflow_id):
+                for standings in _resting_on(reader, instance.scheduled_at, task, dependant, edge):
+                    own_run = [each for each in standings if each.run == instance.run]
+                    yield reader.load(Instance, (own_run or standings)[-1].instance)
+
+
+def _resting_on(
+    reader: Reader, tick: datetime, task: Task, dependant: Task, edge: Edge
+) -> Iterator[list[Standing]]:
+    """The instances at each of the dependant's ticks whose window holds `tick`."""
+    assert dependant.live
+    history, version = history_of(reader, dependant), dependant.live
+
+    def walk(
+        step: Callable[[ScheduleHistory, datetime], datetime | None], at: datetime
+    ) -> Iterator[list[Standing]]:
+        """Windows move with their tick, so a walk ends at the first that has passed ours.
+
+        An upstream's last tick can stay in the window for ever, so it also ends with the instances.
+        """
+        in_vain = 0
+        while in_vain < MOST_TICKS_IN_VAIN and (following := step(history, at)):
+            at, forward = following, following > at
+            window = ticks_in_window(reader, edge, dependant.project, version, at, task)
+            if tick in window:
+                slot = reader.scan(SLOTS, tick_slot(dependant.id, at))
+                if standings := [each for each in slot if each.outcome != "skipped"]:
+                    yield standings
+                    continue
+                if forward and at > max(reader.now, tick):
+                    return
+            elif window and (window[0] > tick if forward else window[-1] < tick):
+                return
+            in_vain += 1
+
+    yield from walk(tick_before, tick)
+    yield from walk(tick_after, tick - timedelta(microseconds=1))

@@ -1,0 +1,1 @@
+"""What submitting a draft would make of it, and all that can be wrong with that."""

@@ -1,0 +1,296 @@
+"""What submitting a draft would make of it, and what is wrong with that task on its own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from domain.children.versions import Place, as_it_runs, parts, pinned_for
+from domain.kernel.errors import Problem, refuse_any
+from domain.kernel.model import did_you_mean
+from domain.kernel.versions import version_after
+from domain.projects.calendars import NamedCalendar
+from domain.projects.credentials import Secret, Source
+from domain.projects.project import Project
+from domain.reader import Check, Reader
+from domain.resources.lookup import blob, find_file
+from domain.resources.resource import Resource, Script, VersionedFile
+from domain.schedules.timetable import timetable
+from domain.submission.children import family_problems, placed
+from domain.submission.task_types import engines_of, function_files, missing_for_type, type_problems
+from domain.submission.triggers import listening_problems, missing_triggers
+from domain.task_types.base import Context, Engines
+from domain.tasks.definition import TaskDefinition, split_pin
+from domain.tasks.edges import split_input
+from domain.tasks.lookup import links_of, workflow_of
+from domain.tasks.task import Task
+from domain.tasks.versions import Inherited, PinnedFile, Submission
+from domain.workflows.definition import WorkflowSettings
+from domain.workflows.workflow import Workflow
+
+MOST_SIBLINGS_TO_SUGGEST = 100
+MOST_EDGES_TO_SUGGEST_FOR = 20
+
+
+def candidate(
+    reader: Reader, project: Project, task: Task, from_draft: bool = False, relink: bool = True
+) -> Submission:
+    """It pins the workflow's submitted settings, or `from_draft` those that are only saved.
+
+    Looking its upstreams up afresh reads them all. Without `relink`, they are as they were saved.
+    """
+    definition, workflow = task.draft.definition, workflow_of(reader, task)
+    settings = _settings(workflow, from_draft)
+    schedule = definition.schedule or settings.schedule
+    if schedule and not schedule.timezone:
+        schedule = schedule.replace(timezone=project.timezone)
+    inherited = _inherited(definition, settings, workflow_id=task.workflow_id, schedule=schedule)
+    files, script = _files(reader, project.name, definition), _script(reader, project, definition)
+    authors = [*task.authors, *_other_authors(task, workflow, files, script)]
+    return Submission(
+        version=version_after(task.submitted.version if task.submitted else None, "v"),
+        saved_as=task.draft.version,
+        definition=definition,
+        links=links_of(reader, task.address, definition) if relink else task.draft.links,
+        authors=tuple(dict.fromkeys([*authors, reader.actor.name])),
+        inherited=inherited,
+        resources={name: _pinned(file) for name, file in files.items()},
+        script=_pinned(script) if script else None,
+    )
+
+
+def _inherited(definition: TaskDefinition, settings: WorkflowSettings, **more: Any) -> Inherited:
+    return Inherited(
+        params=settings.params,
+        spark_sql=settings.spark_sql,
+        queue=definition.queue or settings.queue,
+        workflow_self_dependency=settings.self_dependency,
+        listens=settings.listens,
+        **more,
+    )
+
+
+def _script(reader: Reader, project: Project, definition: TaskDefinition) -> Script | None:
+    return find_file(reader, Script, project.name, definition.script) if definition.script else None
+
+
+def _files(reader: Reader, project: str, definition: TaskDefinition) -> dict[str, VersionedFile]:
+    files: dict[str, VersionedFile] = {
+        split_pin(pin)[0]: file
+        for pin in definition.resources
+        if (file := find_file(reader, Resource, project, pin))
+    }
+    files |= function_files(reader, project, definition)
+    for name, subtask in definition.tasks.items():
+        files |= {pinned_for(name, n): file for n, file in _files(reader, project, subtask).items()}
+        if subtask.script and (script := find_file(reader, Script, project, subtask.script)):
+            files[pinned_for(name)] = script
+    return files
+
+
+def _settings(workflow: Workflow | None, from_draft: bool) -> WorkflowSettings:
+    if workflow is None:
+        return WorkflowSettings()
+    if from_draft:
+        return workflow.settings
+    return (
+        workflow.submitted.settings if workflow.submitted else workflow.settings.replace(params={})
+    )
+
+
+def _pinned(file: VersionedFile) -> PinnedFile:
+    return PinnedFile(version=file.version, digest=file.digest)
+
+
+def _other_authors(
+    task: Task, workflow: Workflow | None, files: dict[str, VersionedFile], script: Script | None
+) -> Iterator[str]:
+    """Settings and files that are not live yet ride along, and so do their authors."""
+    if workflow and workflow.submitted is None:
+        yield from workflow.authors
+    elif workflow and workflow.submitted and workflow.submitted != workflow.live:
+        yield from workflow.submitted.authors
+    live = task.live
+    for name, file in files.items():
+        pin = live.resources.get(name) if live else None
+        yield from file.authors_since(pin.version if pin else None)
+    if script:
+        is_same = live and split_pin(live.definition.script or "")[0] == script.name
+        yield from script.authors_since(
+            live.script.version if live and live.script and is_same else None
+        )
+
+
+def code_of(reader: Reader, version: Submission) -> str:
+    if version.script:
+        return blob(reader, version.script.digest).decode()
+    return version.definition.code or ""
+
+
+def declared_params(project: Project, version: Submission) -> dict[str, str]:
+    return {**project.params, **version.inherited.params, **version.definition.params}
+
+
+def context_of(reader: Reader, project: Project, version: Submission) -> Context:
+    engines = engines_of(reader, project.name, version.definition)
+    return version.context(code_of(reader, version), engines, declared_params(project, version))
+
+
+def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
+    definition = version.definition
+    unknown = [(n, e) for n, e in enumerate(definition.after) if e.target not in version.links]
+    siblings = _sibling_names(reader, task) if 0 < len(unknown) <= MOST_EDGES_TO_SUGGEST_FOR else []
+    for number, edge in unknown:
+        kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
+        hint = did_you_mean(edge.target, siblings)
+        yield Problem(f"There is no {kind} {name!r}.{hint}", ("after", number), task.name)
+    waited_for = {id for _, id in version.upstreams()} if definition.inputs else set()
+    for name, source in definition.inputs.items():
+        upstream = split_input(source)[0]
+        if version.links.get(upstream) not in waited_for:
+            message = f"It reads from {upstream!r}, so list that task in `after`."
+            yield Problem(message, ("inputs", name), task.name)
+
+
+@dataclass(frozen=True)
+class _CodeCheck:
+    """What the type of a task, or of one subtask, finds wrong with its code and settings."""
+
+    task: str
+    place: Place
+    part: Submission
+    declared: dict[str, str]
+    engines: Engines
+    saved_params: frozenset[str]
+    """The workflow's, whether or not they were submitted."""
+
+    def __hash__(self) -> int:
+        return hash((self.task, self.place))
+
+    def problems(self, reader: Reader) -> Iterator[Problem]:
+        running, outside = as_it_runs(self.part), self.part.definition.from_outside
+        context = running.context(code_of(reader, running), self.engines, self.declared)
+        unsubmitted = self.saved_params.difference(context.names)
+        for problem in type_problems(running, context, unsubmitted, outside):
+            yield placed(problem, self.task, self.place)
+
+
+def _code_checks(
+    reader: Reader, project: Project, task: str, version: Submission, saved: WorkflowSettings
+) -> Iterator[Check]:
+    """They leave out ids, since a command that makes tasks gives them new ones at each decision."""
+    inherited = version.inherited.replace(workflow_id=None, schedule=None)
+    bare = version.replace(version="", saved_as="", authors=(), links={}, inherited=inherited)
+    for place, part in parts(bare):
+        declared = declared_params(project, as_it_runs(part))
+        engines = engines_of(reader, project.name, part.definition)
+        yield _CodeCheck(task, place, part, declared, engines, frozenset(saved.params))
+
+
+def checks_of_unsaved(
+    reader: Reader,
+    project: Project,
+    task: str,
+    definition: TaskDefinition,
+    settings: WorkflowSettings,
+) -> Iterator[Check]:
+    """Those that its submit will ask for, once it and these settings are saved."""
+    files, script = _files(reader, project.name, definition), _script(reader, project, definition)
+    version = Submission(
+        version="",
+        saved_as="",
+        authors=(),
+        definition=definition,
+        inherited=_inherited(definition, settings),
+        resources={name: _pinned(file) for name, file in files.items()},
+        script=_pinned(script) if script else None,
+    )
+    return _code_checks(reader, project, task, version, settings)
+
+
+def own_problems(
+    reader: Reader, project: Project, task: Task, version: Submission
+) -> Iterator[Problem | Check]:
+    workflow = workflow_of(reader, task)
+    saved = workflow.settings if workflow else WorkflowSettings()
+    yield from _code_checks(reader, project, task.name, version, saved)
+    for place, part in parts(version):
+        for field, message in missing_settings(reader, project, part):
+            yield Problem(message, (*place, field), task.name)
+    yield from family_problems(project, task.name, version)
+    for field, message in (
+        *_schedule_problems(reader, project, workflow, version),
+        *listening_problems(reader, project.name, workflow, version),
+    ):
+        yield Problem(message, (field,), task.name)
+
+
+def _schedule_problems(
+    reader: Reader, project: Project, workflow: Workflow | None, version: Submission
+) -> Iterator[tuple[str, str]]:
+    schedule = version.inherited.schedule
+    if workflow and schedule and workflow.type != "periodic":
+        yield "schedule", f"{workflow.name} is {workflow.type}, so its tasks have no schedule."
+    elif workflow and not schedule and workflow.type == "periodic":
+        yield "schedule", f"{workflow.name} is periodic. Give it, or this task, a schedule."
+    elif schedule:
+        calendar = reader.named(NamedCalendar, project.name, schedule.calendar or "")
+        ticks = timetable(schedule, project.timezone, calendar.dates if calendar else None)
+        if not (ticks.next_after(reader.now) or ticks.last_at_or_before(reader.now)):
+            yield "schedule", "This schedule can never fire. Check its days, range and calendar."
+
+
+def missing_settings(
+    reader: Reader, project: Project, version: Submission
+) -> Iterator[tuple[str, str]]:
+    definition, schedule = version.definition, version.inherited.schedule
+    for kind, names in ((Secret, definition.secrets), (Source, definition.sources)):
+        for name in names:
+            if reader.named(kind, project.name, name) is None:
+                yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
+    yield from missing_for_type(reader, project.name, version)
+    for name in sorted({*definition.secrets} & {*definition.all_sources}):
+        yield "sources", f"{name} names a secret too, and both would set one variable."
+    if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):
+        yield "resources", "Two versions of one file cannot both be in the working folder."
+    yield from missing_triggers(reader, project.name, version)
+    for pin in definition.resources:
+        if split_pin(pin)[0] not in version.resources:
+            yield "resources", f"There is no resource {pin!r}."
+    if (group := definition.resource_group) and group not in project.resource_groups:
+        hint = did_you_mean(group, project.resource_groups)
+        yield "resource_group", f"There is no resource group {group!r}.{hint}"
+    if (
+        schedule
+        and schedule.calendar
+        and not reader.named(NamedCalendar, project.name, schedule.calendar)
+    ):
+        yield "schedule", f"There is no calendar {schedule.calendar!r}."
+
+
+def _sibling_names(reader: Reader, task: Task) -> list[str]:
+    workflow = workflow_of(reader, task)
+    if workflow is None or len(workflow.task_ids) > MOST_SIBLINGS_TO_SUGGEST:
+        return []
+    siblings = reader.load_all(Task, workflow.task_ids)
+    return [sibling.address.name for sibling in siblings if sibling.id != task.id]
+
+
+def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
+    """A value from outside sets only what the task has declared, or the date that it stands for."""
+    return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
+
+
+def require_declared(
+    project: Project, versions: Sequence[Submission], params: Mapping[str, str]
+) -> None:
+    if not params:
+        return
+    declared = [(version, declared_params(project, version)) for version in versions]
+    known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
+    refuse_any(
+        Problem(
+            f"No task of this run has this parameter.{did_you_mean(name, known)}", ("params", name)
+        )
+        for name in params
+        if not any(takes(version, own, name) for version, own in declared)
+    )

@@ -1,0 +1,1 @@
+"""Questions that need the rules as well as the data. They take a `Reader`, and no lock."""

@@ -1,0 +1,100 @@
+"""Following edges from task to task, as saved or as in production, by the tasks' outlines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from domain.access.authorization import may_read
+from domain.reader import Reader
+from domain.tasks.addresses import WHOLE_WORKFLOW
+from domain.tasks.lookup import resolve
+from domain.tasks.outlines import Outline, Outlines, Wiring, outline_of, started_by
+from domain.tasks.task import DEPENDANTS, MENTIONS, Task
+from domain.workflows.workflow import Workflow
+from projections.queries.dependencies import Side, member_ids
+
+Link = tuple[Outline, Outline, Any]  # the upstream, the downstream, and the window
+
+
+def folded_outlines(reader: Reader, ids: Sequence[str]) -> list[Outline]:
+    """For a past moment, of which none are stored."""
+    return [outline_of(task) for task in reader.load_all(Task, ids)]
+
+
+class Neighbours:
+    """Links lead only to tasks that the actor may see. Each step reads all its tasks at once."""
+
+    def __init__(self, reader: Reader, outlines: Outlines, side: Side) -> None:
+        self.reader, self.side = reader, side
+        self._read = outlines
+        self._known: dict[str, Outline] = {}
+        self._drafted: dict[str, list[tuple[str, Outline, Any]]] = {}
+        self._may_read = cache(partial(may_read, reader))
+        self._members = cache(partial(member_ids, reader, side=side))
+        self._workflow = cache(partial(reader.load, Workflow))
+
+    def outlines(self, ids: Iterable[str]) -> list[Outline]:
+        wanted = list(dict.fromkeys(ids))
+        if unread := [id for id in wanted if id not in self._known]:
+            self._known.update((each.id, each) for each in self._read(unread))
+        return [self._known[id] for id in wanted]
+
+    def wiring(self, task: Outline) -> Wiring:
+        """That of its draft, if it is not in production."""
+        if self.side == "production" and task.live:
+            return task.live
+        settings = self._workflow(task.workflow_id).settings if task.workflow_id else None
+        if settings and settings.listens:
+            return task.draft._replace(
+                triggers=[*started_by(settings.listens), *task.draft.triggers]
+            )
+        return task.draft
+
+    def links_up(self, tasks: Sequence[Outline]) -> Iterator[Link]:
+        edges = self._edges_into(tasks)
+        self.outlines(each for id in {id for id, _, _ in edges} for each in self._behind(id))
+        for id, task, window in edges:
+            for upstream in map(self._known.__getitem__, self._behind(id)):
+                if self._may_read(upstream.project):
+                    yield upstream, task, window
+
+    def links_down(self, tasks: Sequence[Outline]) -> Iterator[Link]:
+        named: dict[str, list[Outline]] = defaultdict(list)
+        for task in tasks:
+            workflow_id = task.live_workflow_id if self.side == "production" else task.workflow_id
+            for id in filter(None, (task.id, workflow_id)):
+                named[id].append(task)
+        index = DEPENDANTS if self.side == "production" else MENTIONS
+        self.reader.prefetch(index, named)
+        others = self.outlines(id for key in named for id in self.reader.scan(index, key))
+        for id, other, window in self._edges_into([o for o in others if self._may_read(o.project)]):
+            yield from ((task, other, window) for task in named.get(id, ()))
+
+    def _behind(self, id: str) -> Sequence[str]:
+        return self._members(id) if id.startswith(Workflow.stream_kind) else (id,)
+
+    def _edges_into(self, tasks: Sequence[Outline]) -> list[tuple[str, Outline, Any]]:
+        """Each begins with the id of a task, or of a whole workflow."""
+        if self.side == "production":
+            return [
+                (id, t, window) for t in tasks if t.live for _, id, window in t.live.after if id
+            ]
+        new = [task for task in tasks if task.id not in self._drafted]
+        named = ((target, id) for task in new for target, id, _ in task.draft.after)
+        self.outlines(id for target, id in named if id and not target.endswith(WHOLE_WORKFLOW))
+        self._drafted.update((task.id, list(self._drafted_into(task))) for task in new)
+        return [edge for task in tasks for edge in self._drafted[task.id]]
+
+    def _drafted_into(self, task: Outline) -> Iterator[tuple[str, Outline, Any]]:
+        """What a submit would link it to: a name may have changed hands since it was saved."""
+        workflow = task.address.workflow
+        for target, id, window in task.draft.after:
+            meant = f"{workflow}.{target}" if workflow and "." not in target else target
+            held = self._known.get(id or "")
+            if held and not held.deleted and (held.project, held.name) == (task.project, meant):
+                yield held.id, task, window
+            elif now := resolve(self.reader, task.address, target):
+                yield now.id, task, window
+        if task.workflow_id and self._workflow(task.workflow_id).settings.self_dependency:
+            yield task.workflow_id, task, "previous"

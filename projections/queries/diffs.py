@@ -1,0 +1,68 @@
+"""Finding versions by name, and comparing two of them."""
+
+from domain.audit.production import SCRIPT
+from domain.children.versions import parts
+from domain.reader import Reader
+from domain.resources.lookup import blob
+from domain.submission.candidates import code_of
+from domain.tasks.diffs import Difference, Snapshot, comparable, difference
+from domain.tasks.lookup import state_at
+from domain.tasks.outlines import Outlines
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission, Version
+from domain.workflows.workflow import Workflow, WorkflowVersion
+
+NOTHING = "nothing"  # what the first version is compared with
+
+
+def version_named(reader: Reader, task: Task, name: str) -> Version:
+    if name == "production" and task.live:
+        return task.live
+    then = task if name == "draft" else state_at(reader, task, name)
+    return then.submitted if name.startswith("v") and then.submitted else then.draft
+
+
+def compare_task(reader: Reader, task: Task, old: str, new: str) -> Difference:
+    absent = (NOTHING,) if task.live else (NOTHING, "production")
+    pair = [None if name in absent else version_named(reader, task, name) for name in (old, new)]
+    submissions = [version for version in pair if isinstance(version, Submission)]
+    pins = len(submissions) == len([*filter(None, pair)])
+    before, after = (comparable(version, pins) for version in pair)
+    for snapshot, version in zip((before, after), pair, strict=True):
+        if pins and isinstance(version, Submission) and version.script:
+            snapshot["code"] = code_of(reader, version)
+    return difference(before, after, f"{task.name} {old}", f"{task.name} {new}")
+
+
+def compare_workflow(
+    reader: Reader, outlines: Outlines, workflow: Workflow, old: str, new: str
+) -> Difference:
+    def version(name: str) -> Workflow | WorkflowVersion | None:
+        if name in ("draft", "production", NOTHING):
+            return {"draft": workflow, "production": workflow.live}.get(name)
+        return state_at(reader, workflow, name).submitted
+
+    def snapshot(of: Workflow | WorkflowVersion | None) -> Snapshot:
+        if of is None:
+            return {}
+        tasks = [] if same_tasks else outlines(of.task_ids)
+        return {**of.settings.as_written(), "tasks": sorted(task.address.name for task in tasks)}
+
+    before, after = version(old), version(new)
+    same_tasks = before and after and set(before.task_ids) == set(after.task_ids)
+    return difference(snapshot(before), snapshot(after), old, new)
+
+
+def compare(reader: Reader, old: Snapshot, new: Snapshot, *names: str) -> Difference:
+    """Two states of production. A pinned script counts as the task's code."""
+    return difference(with_code(reader, old), with_code(reader, new), *names)
+
+
+def with_code(reader: Reader, values: Snapshot) -> Snapshot:
+    return values | {"code": blob(reader, values[SCRIPT]).decode()} if SCRIPT in values else values
+
+
+def code_of_subtasks(reader: Reader, version: Submission) -> dict[str, str]:
+    """By paths such as `region/load`."""
+    codes = (("/".join(place[1::2]), code_of(reader, part)) for place, part in parts(version))
+    return {path: code for path, code in codes if path and code}

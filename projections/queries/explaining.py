@@ -1,0 +1,226 @@
+"""Why an instance is not running, down to the root cause and the command that would release it."""
+
+from datetime import datetime
+from shlex import quote
+from typing import NamedTuple
+
+from domain.access.authorization import may_read, project_of
+from domain.children.lookup import holding_up
+from domain.instances.holds import Hold
+from domain.instances.instance import Instance, State
+from domain.kernel.model import Model
+from domain.projects.project import Project
+from domain.reader import Reader
+from domain.scheduling.advice import backfill_command
+from domain.scheduling.concurrency import holders_of
+from domain.scheduling.needs import Need, Needs
+from domain.scheduling.triggers import awaited
+from domain.scheduling.versions import timetable_of, version_of
+from domain.tasks.lookup import listed, visible_name, workflow_of
+from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow
+
+MOST_LINKS_SHOWN = 12
+
+
+class Link(Model):
+    task: str
+    instance: str
+    scheduled_at: datetime
+    state: State
+
+
+class Explanation(Model):
+    state: State
+    summary: str
+    chain: list[Link]
+    """From the instance itself to the one at the root."""
+    cause: str
+    command: str | None
+    """What would release it, where waiting will not."""
+
+
+class Root(NamedTuple):
+    cause: str
+    command: str | None = None
+
+
+def explain(reader: Reader, instance: Instance) -> Explanation:
+    chain, found = [instance], _blocker(reader, instance)
+    seen = {instance.id}
+    while isinstance(found, Instance) and found.id not in seen:
+        chain.append(found)
+        seen.add(found.id)
+        found = _blocker(reader, found)
+    if isinstance(found, Instance):  # instances of different versions can have opposite edges
+        found = Root(f"waits for {found.task} again: a loop.", _succeed(found))
+    names = [_name(reader, each, instance.project) for each in chain]
+    if len(names) > MOST_LINKS_SHOWN:
+        names[5:-5] = [f"a chain of {len(names) - 10} more"]
+    waits = "".join(f" waits for {name}, which" for name in names[1:])
+    links = [
+        Link(task=each.task, instance=each.id, scheduled_at=each.scheduled_at, state=each.state)
+        for each in chain
+    ]
+    return Explanation(
+        state=instance.state,
+        summary=f"{names[0]}{waits} {found.cause}",
+        chain=links,
+        cause=f"{names[-1]} {found.cause}",
+        command=found.command,
+    )
+
+
+def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
+    wait = instance.waits_for
+    if instance.hold:
+        return _frozen(reader, instance, instance.hold)
+    if instance.running_brood and not instance.is_stopping:
+        return holding_up(reader, instance) or Root("is making its children.")
+    if instance.state != "waiting":
+        return _at_rest(reader, instance)
+    if wait and wait.until and wait.cause != "trigger":
+        what = "its next attempt" if wait.cause == "retry" else "its time"
+        why = f" The last attempt: {instance.message}" if wait.cause == "retry" else ""
+        return Root(f"waits for {what}, at {_local(reader, instance, wait.until)}.{why}")
+    unmet = [need for need in Needs(reader, instance) if need.wait]
+    if not unmet:
+        return _ready(reader, instance)
+    upstreams = {n.standing.instance: n for n in unmet if n.standing}
+    blockers = {each.id: each for each in reader.load_all(Instance, upstreams)}
+    worst = min(
+        unmet, key=lambda n: _urgency(n, blockers[n.standing.instance] if n.standing else None)
+    )
+    if worst.wait and worst.wait.cause == "trigger":
+        return _unsent(reader, instance)
+    upstream = reader.get(Task, worst.upstream_id) or reader.get(Workflow, worst.upstream_id)
+    if upstream and not may_read(reader, upstream.project):
+        return Root("waits for a task in another project.")
+    if worst.standing:
+        return blockers[worst.standing.instance]
+    return _absent(reader, instance, worst, unmet)
+
+
+def _urgency(need: Need, blocker: Instance | None) -> int:
+    """What needs a person goes before what only needs patience."""
+    assert need.wait
+    if need.wait.failed:
+        return 0
+    if blocker:
+        return {"frozen": 1, "waiting": 3}.get(blocker.state, 5)
+    return 4 if need.wait.cause in ("upstream", "upstream_tick") else 2
+
+
+def _ready(reader: Reader, instance: Instance) -> Root:
+    wait = instance.waits_for
+    if not (wait and wait.cause == "turn" and wait.on):
+        return Root("is queued, and waits for a free slot.")
+    group = version_of(reader, instance).definition.resource_group
+    limit = {
+        "concurrency": "as many instances of its task run as that allows",
+        "parallelism": "its backfill runs as many as its parallelism allows",
+        "slots": f"every slot of the resource group {group} is taken",
+        "keys": "as many keys run as its for_each allows",
+        "same_time": "another instance of its task runs for the same time",
+    }[wait.on.rpartition("/")[2]]
+    holders = listed(
+        f"{_name(reader, other, instance.project)} ({other.id})"
+        for other in holders_of(reader, wait.on, instance)
+    )
+    return Root(f"waits for its turn: {limit}." + (f" Running: {holders}." if holders else ""))
+
+
+def _frozen(reader: Reader, instance: Instance, hold: Hold) -> Root:
+    """The command lifts the freeze that stands, if just one does, or else frees the instance."""
+    command = f"instance unfreeze {instance.id}"
+    if hold.subject != instance.id:
+        task = reader.load(Task, instance.task_id)
+        levels = (task, workflow_of(reader, task), project_of(reader, task.project))
+        match [level for level in levels if level and level.hold]:
+            case [Project()]:
+                command = "project unfreeze --overdue"
+            case [only]:
+                command = f"{only.stream_kind} unfreeze {quote(only.name)} --overdue"
+    reason = f": {hold.reason!r}" if hold.reason else ""
+    return Root(f"was frozen by {hold.by}{reason}.", _command(command, instance))
+
+
+def _at_rest(reader: Reader, instance: Instance) -> Root:
+    match instance.state:
+        case "running":
+            is_ending = instance.kill_requested or instance.is_stopping
+            return Root("is being killed." if is_ending else "is running.")
+        case "succeeded":
+            return Root(f"has succeeded. {instance.message or ''}".rstrip())
+        case "failed":
+            return Root(f"failed. {instance.message}", _way_on(reader, instance))
+    return Root(f"was {instance.state}. {instance.message}", _way_on(reader, instance))
+
+
+def _way_on(reader: Reader, instance: Instance) -> str:
+    """A rerun of the newest version, or where that would be refused, a mark."""
+    version = version_of(reader, instance)
+    latest = version if instance.kind == "debug" else reader.load(Task, instance.task_id).live
+    if latest is None or (instance.attempts and latest.definition.rerun == "never"):
+        return _succeed(instance)
+    choice = " --version latest" if latest.version != version.version else ""
+    return _command(f"instance rerun {instance.id}{choice}", instance)
+
+
+def _succeed(instance: Instance) -> str:
+    return _command(f"instance succeed {instance.id} --reason WHY", instance)
+
+
+def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need]) -> Root:
+    assert need.wait
+    upstream, tick = reader.get(Task, need.upstream_id), need.wait.upstream_tick
+    if upstream:
+        name = visible_name(reader, upstream, instance.project)
+    else:
+        name = reader.load(Workflow, need.upstream_id).name
+    when = f" {_local(reader, instance, tick)}" if tick else ""
+    edit = _command(f"task submit {quote(instance.task)}", instance)
+    match need.wait.cause:
+        case "missing" if upstream:
+            waits = (n.wait for n in unmet if n.wait and n.upstream_id == upstream.id)
+            ticks = [w.upstream_tick for w in waits if w.cause == "missing" and w.upstream_tick]
+            command = backfill_command(reader, upstream, min(ticks), max(ticks))
+            return Root(f"waits for {name}{when}, a tick that has no instance.", command)
+        case "expired":
+            remedy = "Extend its schedule's range, or set `if_missing: pass` on the edge."
+            return Root(f"waits for {name}, which is expired. {remedy}")
+        case "orphaned":
+            remedy = "Submit that again, or drop the edge and submit this task."
+            return Root(f"is an orphan: {name} has left production. {remedy}", edit)
+        case "window_too_wide":
+            return Root(f"has a window with too many instances of {name}. Narrow it.", edit)
+    return Root(f"waits for {name}{when}, which is yet to be made.")
+
+
+def _unsent(reader: Reader, instance: Instance) -> Root:
+    missing = [a for a in awaited(reader, instance, version_of(reader, instance)) if not a.offer]
+    name, period, wait = missing[0].trigger.name, missing[0].period, instance.waits_for
+    if period is None:
+        return Root(f"has a window with too many periods of the trigger {name}. Narrow it.")
+    more = f", and for {len(missing) - 1} more occurrences" if missing[1:] else ""
+    limit = f" It fails at {_local(reader, instance, wait.until)}." if wait and wait.until else ""
+    return Root(
+        f"waits for the trigger {name}, for {period}{more}.{limit}",
+        _command(f"trigger send {quote(name)} --period {period}", instance),
+    )
+
+
+def _command(words: str, instance: Instance) -> str:
+    return f"flowledger {words} --project {quote(instance.project)}"
+
+
+def _name(reader: Reader, instance: Instance, home: str) -> str:
+    project = "" if instance.project == home else f"{instance.project}:"
+    return f"{project}{instance.task} {_local(reader, instance, instance.scheduled_at)}"
+
+
+def _local(reader: Reader, instance: Instance, moment: datetime) -> str:
+    """On the clock of the instance's schedule."""
+    schedule = version_of(reader, instance).inherited.schedule
+    local = moment.astimezone(timetable_of(reader, instance.project, schedule).zone)
+    return f"{local:%Y-%m-%d %H:%M:%S}".removesuffix(":00")

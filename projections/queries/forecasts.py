@@ -1,0 +1,236 @@
+"""When a baseline's tasks will be done, if each takes its usual time and finds a slot at once."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import datetime, timedelta
+from shlex import quote
+from typing import Any, NamedTuple
+
+from domain.access.authorization import may_read
+from domain.alerts.alert import Notice, cause_of
+from domain.alerts.notices import audience, deadline_to_judge, last_alert
+from domain.baselines.baseline import (
+    Baseline,
+    BaselineMet,
+    BaselineMissed,
+    BaselineState,
+    Finding,
+    assess,
+)
+from domain.baselines.critical_path import Job, critical_path
+from domain.instances.cursors import CURSORS, INSTANT, tick_after
+from domain.instances.events import InstanceCreated
+from domain.instances.instance import SLOTS, Instance, tick_slot
+from domain.kernel.events import Event
+from domain.kernel.model import Model
+from domain.reader import Reader
+from domain.runs.run import Run
+from domain.scheduling.needs import Needs
+from domain.scheduling.tick_view import deciding
+from domain.scheduling.versions import history_of
+from domain.tasks.lookup import hold_on, listed, visible_name
+from domain.tasks.task import Task
+
+MOST_INSTANCES = 20_000
+
+Durations = Callable[[Collection[str]], Mapping[str, timedelta]]
+
+_OBSTACLES = {
+    "failed": "has failed",
+    "killed": "was killed",
+    "frozen": "is frozen",
+    "missing": "waits for an instance that is missing",
+    "expired": "waits for an expired task",
+    "orphaned": "is orphaned",
+    "window_too_wide": "has a window that is too wide",
+    "other_project": "is held up by another project",
+}
+_ALL_THAT_NEEDS_ASK: dict[str, Any] = {"id": "", "kind": "scheduled", "backfill": None}
+_ANY_SCHEDULED_RUN = Run.model_construct(**_ALL_THAT_NEEDS_ASK)
+
+
+class Step(Model):
+    task: str
+    scheduled_at: datetime | None = None
+    instance: str | None = None
+    finish: datetime | None = None
+    obstacle: str | None = None
+
+
+class Forecast(Model):
+    state: BaselineState
+    deadline: datetime
+    finish: datetime | None
+    """Absent if nothing is due, or if it will not finish unless someone acts."""
+    critical_path: list[Step]
+    without_history: list[str]
+    """Tasks that have never succeeded, and so are taken to need no time."""
+    partial: bool
+    """There were too many instances to look at them all."""
+
+
+class _Tick(NamedTuple):
+    task_id: str
+    at: datetime
+
+
+def forecast(reader: Reader, baseline: Baseline, deadline: datetime, usual: Durations) -> Forecast:
+    graph = _Graph(reader)
+    goals = list(_promised(reader, baseline, deadline))
+    graph.explore(goals)
+    durations = usual({tick.task_id for tick in graph.unfinished})
+    for tick in graph.unfinished:
+        job = graph.jobs[tick]
+        # One that has overrun is taken to end this moment, so the margin gives the warning.
+        duration = max(durations.get(tick.task_id, job.duration), reader.now - job.earliest)
+        graph.jobs[tick] = job._replace(duration=duration)
+
+    path = critical_path(graph.jobs, graph.after, goals)
+    finish, is_done = path[-1][1] if path else None, not graph.unfinished
+    in_time = not path or (
+        finish is not None and finish + (timedelta(0) if is_done else baseline.margin) <= deadline
+    )
+    unknown = reader.load_all(Task, {tick.task_id for tick in graph.unfinished} - set(durations))
+    steps = [graph.step(tick, at, baseline.project) for tick, at in path]
+    return Forecast(
+        state="safe" if in_time else "missed" if reader.now >= deadline else "at_risk",
+        deadline=deadline,
+        finish=finish,
+        critical_path=[step for n, step in enumerate(steps) if step not in steps[n + 1 : n + 2]],
+        without_history=sorted({visible_name(reader, t, baseline.project) for t in unknown}),
+        partial=len(graph.jobs) >= MOST_INSTANCES,
+    )
+
+
+def _promised(reader: Reader, baseline: Baseline, deadline: datetime) -> Iterator[_Tick]:
+    """The ticks since the deadline before that have an instance, or will get one."""
+    start, budget = baseline.deadline_before(deadline), MOST_INSTANCES
+    for task in reader.load_all(Task, baseline.tasks):
+        if not task.eras:
+            yield _Tick(task.id, start)
+            continue
+        history, cursor = history_of(reader, task), reader.find(CURSORS, task.id)
+        ticks, at = [], start - INSTANT
+        while budget and (following := tick_after(history, at)) and following < deadline:
+            ticks.append(_Tick(task.id, at := following))
+            budget -= 1
+        reader.prefetch(SLOTS, (tick_slot(*tick) for tick in ticks))
+        for tick in ticks:
+            if (cursor and cursor.is_yet_to_make(tick.at)) or _deciding(reader, tick):
+                yield tick
+
+
+def _deciding(reader: Reader, tick: _Tick) -> Instance | None:
+    standing = deciding(reader.scan(SLOTS, tick_slot(*tick)), "scheduled")
+    return reader.load(Instance, standing.instance) if standing else None
+
+
+class _Graph:
+    """Instances, made or not, and what each still needs by the rules that will release it."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.jobs: dict[_Tick, Job] = {}
+        self.after: dict[_Tick, list[_Tick]] = {}
+        self.unfinished: list[_Tick] = []
+
+    def explore(self, goals: list[_Tick]) -> None:
+        unvisited = deque(goals)
+        while unvisited:
+            if (tick := unvisited.popleft()) not in self.jobs:
+                self.jobs[tick] = self._job(tick)
+                unvisited += self.after.get(tick, ())
+
+    def step(self, tick: _Tick, finish: datetime | None, project: str) -> Step:
+        task = self._reader.load(Task, tick.task_id)
+        name = visible_name(self._reader, task, project)
+        if task.project != project and not may_read(self._reader, task.project):
+            return Step(task=name, obstacle=None if finish else "is held up")
+        instance = _deciding(self._reader, tick)
+        return Step(
+            task=name,
+            scheduled_at=tick.at,
+            instance=instance and instance.id,
+            finish=finish,
+            obstacle=self.jobs[tick].obstacle,
+        )
+
+    def _job(self, tick: _Tick) -> Job:
+        reader, now = self._reader, self._reader.now
+        if len(self.jobs) >= MOST_INSTANCES:
+            return Job(now)
+        task, made = reader.load(Task, tick.task_id), _deciding(reader, tick)
+        if made and made.state == "succeeded":
+            return Job(made.ended_at or now)
+        self.unfinished.append(tick)
+        if made and made.state == "running":
+            return Job(made.started_at or now)
+        if not (made or task.eras):
+            return Job(now, obstacle="has no schedule in production")
+        instance = made or self._imagined(task, tick.at)
+        if instance.state != "waiting":
+            return Job(now, obstacle=_OBSTACLES[instance.state])
+        waits = []
+        for need in Needs(reader, instance, None if made else _ANY_SCHEDULED_RUN):
+            if need.wait and need.wait.cause in _OBSTACLES:
+                cause = "other_project" if need.foreign_edge_to else need.wait.cause
+                return Job(now, obstacle=_OBSTACLES[cause])
+            waits.append(need.wait)
+        self.after[tick] = [
+            _Tick(w.upstream_id, w.upstream_tick)
+            for w in waits
+            if w and w.upstream_id and w.upstream_tick
+        ]
+        wait = instance.waits_for
+        retry_at = wait.until if wait and wait.cause == "retry" else None
+        return Job(max(now, tick.at, retry_at or now))
+
+    def _imagined(self, task: Task, at: datetime) -> Instance:
+        assert task.live
+        event = InstanceCreated(
+            task=task.name,
+            task_id=task.id,
+            kind="scheduled",
+            run="",
+            scheduled_at=at,
+            version=task.live.version,
+            hold=hold_on(self._reader, task),
+        )
+        return Instance.of("", task.project, event, self._reader.now, 0)
+
+
+def examine(reader: Reader, baseline: Baseline, usual: Durations) -> Finding | None:
+    """The news, if any: of a deadline that has just passed, or else of the next one."""
+    passed = deadline_to_judge(reader, baseline)
+    outlook = forecast(reader, baseline, passed or baseline.deadline_after(reader.now), usual)
+    if passed:
+        verdict = BaselineMet if outlook.state == "safe" else BaselineMissed
+        events: list[Event] = [verdict(name=baseline.name, deadline=passed)]
+    else:
+        events = assess(baseline, outlook.state, outlook.deadline, reader.now)
+    cause = cause_of(baseline.id, outlook.deadline, outlook.state)
+    is_news = outlook.state != "safe" and not last_alert(reader, cause)
+    notice = _warning(reader, baseline, outlook, cause) if is_news else None
+    return Finding(baseline, events, notice) if events or notice else None
+
+
+def _warning(reader: Reader, baseline: Baseline, outlook: Forecast, cause: str) -> Notice:
+    missed, first = outlook.state == "missed", outlook.critical_path[0]
+    lines = [
+        f"It promises {listed(baseline.tasks.values())} by {baseline.local(outlook.deadline)}."
+    ]
+    if outlook.finish:
+        lines.append(f"The finish is put at {baseline.local(outlook.finish)}.")
+    else:
+        lines.append(f"It will not finish unless someone acts: {first.task} {first.obstacle}.")
+    lines.append(f"Critical path: {listed(step.task for step in outlook.critical_path)}.")
+    name, project = quote(baseline.name), quote(baseline.project)
+    lines.append(f"For the latest: flowledger baseline show {name} --project {project}")
+    return Notice(
+        kind="baseline_missed" if missed else "baseline_at_risk",
+        cause=cause,
+        title=f"The baseline {baseline.name} {'was missed' if missed else 'is at risk'}",
+        text="\n".join(lines),
+        instance=first.instance,
+        **audience(reader, reader.load_all(Task, baseline.tasks), [baseline]),
+    )

@@ -1,0 +1,70 @@
+"""Which tasks read and write which tables."""
+
+from collections.abc import Iterable
+
+from domain.access.authorization import project_of
+from domain.children.versions import as_it_runs, parts
+from domain.kernel.model import Model
+from domain.reader import Reader
+from domain.submission.candidates import context_of
+from domain.task_types.base import Table, Tables, TaskType
+from domain.task_types.composite import Composite
+from domain.task_types.registry import type_named
+from domain.tasks.outlines import Outline
+from domain.tasks.task import USES, Task
+from domain.tasks.versions import Submission
+from projections.queries.dependencies import Side
+
+
+class TableView(Model):
+    source: str | None
+    """Null for a file."""
+    name: str
+
+
+class Lineage(Model):
+    task: str
+    reads: list[TableView]
+    writes: list[TableView]
+    notes: tuple[str, ...]
+
+
+def tables_of(reader: Reader, project: str, version: Submission) -> Tables:
+    """Its own, and those of its subtasks."""
+    home, running = project_of(reader, project), (as_it_runs(part) for _, part in parts(version))
+    found = [each.definition.settings.tables(context_of(reader, home, each)) for each in running]
+    return Tables(
+        reads=frozenset(table for each in found for table in each.reads),
+        writes=frozenset(table for each in found for table in each.writes),
+        unread=tuple(note for each in found for note in each.unread),
+    )
+
+
+def may_use_tables(task: Outline, side: Side) -> bool:
+    """Its type alone rules out a shell or Python task, which then need not be loaded."""
+    wiring = task.draft if side == "draft" else task.live
+    kind = type_named(wiring.type or "") if wiring else None
+    return bool(kind and (kind is Composite or kind.tables is not TaskType.tables))
+
+
+def lineage_of(reader: Reader, task: Task, version: Submission) -> Lineage:
+    reads, writes, unread = tables_of(reader, task.project, version)
+    return Lineage(task=task.name, reads=shown(reads), writes=shown(writes), notes=unread)
+
+
+def shown(tables: Iterable[Table]) -> list[TableView]:
+    in_order = sorted(tables, key=lambda table: (table.source or "", table.name))
+    return [TableView(source=source, name=name) for source, name in in_order]
+
+
+def users_of(reader: Reader, project: str, source: str) -> list[Task]:
+    """In production."""
+    return reader.load_all(Task, reader.scan(USES, (project, "source", source)))
+
+
+def may_mention(version: Submission, names: Iterable[str]) -> bool:
+    """Far quicker than parsing, and rules most tasks out."""
+    definition = version.definition
+    text = f"{definition.code} {definition.model_extra}".lower()
+    is_open = bool(version.script or definition.tasks) or "${" in text
+    return is_open or any(name.rpartition(".")[2].lower() in text for name in names)

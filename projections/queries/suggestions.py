@@ -1,0 +1,103 @@
+"""A task that reads a table probably depends on the tasks that write it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from domain.kernel.model import Model
+from domain.reader import Reader
+from domain.task_types.base import Table
+from domain.tasks.lookup import workflow_of
+from domain.tasks.task import Task
+from domain.tasks.versions import Submission
+from domain.workflows.workflow import Workflow
+from projections.queries.dependencies import Side, version_on
+from projections.queries.lineage import TableView, may_mention, shown, tables_of, users_of
+
+Status = Literal["missing", "declared", "indirect"]
+
+
+class Suggestion(Model):
+    task: str
+    upstream: str
+    tables: list[TableView]
+    status: Status
+    """`indirect` if it already waits for the upstream by way of other tasks."""
+
+
+def suggestions(reader: Reader, tasks: Sequence[Task], side: Side) -> Iterator[Suggestion]:
+    """The tasks are of one workflow. None is suggested that would close a loop."""
+    if not tasks:
+        return
+    project, graph = tasks[0].project, _Graph(reader, side)
+    reads = {t.id: tables_of(reader, project, version_on(reader, t, side)).reads for t in tasks}
+    wanted = {table for tables in reads.values() for table in tables}
+    names, writers = {table.name for table in wanted}, defaultdict[Table, list[str]](list)
+    for id, version in _possible_writers(reader, tasks[0], wanted, side).items():
+        if may_mention(version, names):
+            for table in tables_of(reader, project, version).writes & wanted:
+                writers[table].append(id)
+    for task in tasks:
+        shared = defaultdict[str, set[Table]](set)
+        for table in reads[task.id]:
+            for id in writers[table]:
+                shared[id].add(table)
+        for upstream in sorted(reader.load_all(Task, shared), key=lambda each: each.name):
+            if status := graph.status(task.id, upstream.id):
+                tables = shown(shared[upstream.id])
+                yield Suggestion(
+                    task=task.name, upstream=upstream.name, tables=tables, status=status
+                )
+
+
+def _possible_writers(
+    reader: Reader, task: Task, tables: set[Table], side: Side
+) -> dict[str, Submission]:
+    """Its siblings, and whatever else uses these sources in production."""
+    sources = {table.source for table in tables if table.source}
+    others = (other for source in sources for other in users_of(reader, task.project, source))
+    found = {other.id: other.live for other in others if other.live}
+    workflow = workflow_of(reader, task)
+    for sibling in reader.load_all(Task, workflow.task_ids if workflow and tables else ()):
+        if side == "draft" or sibling.live:
+            found[sibling.id] = version_on(reader, sibling, side)
+    return found
+
+
+class _Graph:
+    """Only edges within one period order two tasks, but any edge counts as declared."""
+
+    def __init__(self, reader: Reader, side: Side) -> None:
+        self._reader, self._side = reader, side
+        self._edges: dict[str, list[tuple[str, bool]]] = {}
+
+    def status(self, task: str, upstream: str) -> Status | None:
+        if any(id == upstream for id, _ in self._of(task)):
+            return "declared" if task != upstream else None
+        if task == upstream or self._waits(upstream, task):
+            return None
+        return "indirect" if self._waits(task, upstream) else "missing"
+
+    def _waits(self, task: str, upstream: str) -> bool:
+        queue, seen = [task], {task}
+        for id in queue:
+            new = {other for other, binds in self._of(id) if binds} - seen
+            if upstream in new:
+                return True
+            seen |= new
+            queue += new
+        return False
+
+    def _of(self, id: str) -> list[tuple[str, bool]]:
+        if id not in self._edges:
+            task = self._reader.load(Task, id)
+            version = task.draft if self._side == "draft" else task.live
+            self._edges[id] = [
+                (upstream, edge.binds_within_a_run)
+                for edge in (version.definition.after if version else ())
+                if version and (link := version.links.get(edge.target))
+                for upstream in (
+                    [link] if edge.task else self._reader.load(Workflow, link).task_ids
+                )
+            ]
+        return self._edges[id]
