@@ -118,7 +118,8 @@ class Instance(InProject, stream="instance"):
         if output in (self.withheld or ()):
             raise Invalid(
                 f"{self.task} gave no output {output!r}, because its last result has several "
-                "rows. Add LIMIT 1 to that query, with an ORDER BY that picks the row."
+                "rows, or several columns of that name. Add LIMIT 1 to that query, with an "
+                "ORDER BY that picks the row, or name the columns apart."
             )
 
     def evolve(self, fact: Fact) -> Self:

@@ -4,7 +4,6 @@ What the definition declares is its author's own text, and is pasted in. A value
 is: its placeholder becomes a reference to the environment, in the way that each language needs.
 """
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -23,7 +22,7 @@ from domain.parameters.placeholders import (
     unwrapped,
 )
 from domain.parameters.sql import Sql
-from domain.parameters.strict_shell import program_in, shebang
+from domain.parameters.strict_shell import SHELLS, program_in, shebang
 from domain.sql.binding import named_parameters
 
 MAX_PASTED_LENGTH = 4_000_000
@@ -31,8 +30,6 @@ READ_THE_ENVIRONMENT = (
     "comes from outside the definition, and cannot be written into code for this shebang's "
     "program. Read it from the environment."
 )
-
-_SHELLS = re.compile(r"|(?:a|ba|da|k|mk|z)?sh|busybox")
 
 
 class Language(Protocol):
@@ -75,7 +72,7 @@ _LANGUAGES: dict[str, Language] = {"shell": shell, "python": python, "text": _Te
 
 def language_of(name: str, code: str) -> Language:
     """SQL names its engine too, as in `sql/mysql`. A shell task's shebang may name another."""
-    if name == "shell" and not _SHELLS.fullmatch(program := program_in(shebang(code))):
+    if name == "shell" and not SHELLS.fullmatch(program := program_in(shebang(code))):
         return python if program.startswith(("python", "pypy")) else OtherProgram()
     family, _, engine = name.partition("/")
     return Sql(engine) if family == "sql" else _LANGUAGES[name]
@@ -138,7 +135,7 @@ def _pasted(
             f"Parameters add more than {MAX_PASTED_LENGTH:,} characters to the code. "
             "Read the long ones from the environment."
         )
-    return edited(code, edits)
+    return edited(code, syntax.kept_apart(code, edits) if isinstance(syntax, Sql) else edits)
 
 
 def variables(code: str, language: str) -> list[str]:

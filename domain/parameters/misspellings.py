@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+STEPPED = re.compile(r"(\w+) *[+-] *\d+ *[a-zA-Z]?")
+
 _ENVIRONMENT = re.compile(r"HOME|PATH|PWD|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|HOSTNAME|JAVA_HOME")
 _LOOSE_FIELD = r"(?>yyyy|yy|mm|dd|hh24|hh|mi|ss)"
 _LOOSE_STEP = r"(?:[+-] *\d+ *[a-z]*+|(?:start|end) *: *[a-z]*+)"

@@ -14,7 +14,7 @@ from domain.parameters.code import (
     language_of,
 )
 from domain.parameters.dates import date_problem
-from domain.parameters.misspellings import Names, looks_like_date
+from domain.parameters.misspellings import STEPPED, Names, looks_like_date
 from domain.parameters.other_schedulers import foreign_placeholders
 from domain.parameters.placeholders import LITERAL, LITERAL_OPENER, NAME, PLACEHOLDER, Edit, edited
 from domain.parameters.sql import Sql
@@ -24,6 +24,7 @@ MAX_PROBLEMS = 20
 
 _LOOSE_NAME = re.compile(r" *[A-Za-z_][\w. +-]*")
 _NO_STEPS = "Only a date expression takes steps, as ${yyyyMMdd-1d} does."
+_UNBRACED = re.compile(r"(?<![\w$])\$(\w++)(?!\$)")
 _BARE_BUILT_IN = re.compile(rf"\$({'|'.join(BUILT_INS)})")
 
 
@@ -34,6 +35,8 @@ def code_problems(code: str, language: str, known: Collection[str]) -> list[str]
     code = LITERAL.sub("x", as_run(code, language))
     syntax = language_of(language, code)
     assigned = syntax.assigned_names(code)
+    if syntax is python:
+        code = python.without_escaped_fields(code)
     problems = dict(islice(_foreign(code, syntax, known, assigned), MAX_PROBLEMS))
     if LITERAL_OPENER in code and "literal" not in assigned:
         problems[LITERAL_OPENER] = (
@@ -41,7 +44,9 @@ def code_problems(code: str, language: str, known: Collection[str]) -> list[str]
         )
     filled = {*known, *assigned}
     for written, problem in chain(
-        _dates(code, syntax, filled), _slips(code, syntax, known, filled)
+        _dates(code, syntax, filled),
+        _slips(code, syntax, known, filled),
+        _unbraced(code, syntax, known),
     ):
         problems.setdefault(written, problem)
         if len(problems) >= MAX_PROBLEMS:
@@ -151,12 +156,20 @@ def _slips(
     ]
     names = Names(known if texts else ())
     for text in texts:
-        stepped = re.fullmatch(r"(\w+) *[+-] *\d+ *[a-zA-Z]?", text)
+        stepped = STEPPED.fullmatch(text)
         written = f"${{{text}}}"
         if stepped and stepped[1] in known:
             yield written, f"Nothing fills {written}. {_NO_STEPS}"
         elif meant := names.meant_by(text):
             yield written, f"Nothing fills {written}. Did you mean ${{{meant}}}?{_as_text(written)}"
+
+
+def _unbraced(code: str, syntax: Language, known: Collection[str]) -> Iterator[tuple[str, str]]:
+    """`day = '$day'` would match no row, and succeed."""
+    for kind, start, end in syntax.syntax.spans(code) if isinstance(syntax, Sql) else ():
+        for name in _UNBRACED.findall(code, start, end) if kind == "string" else ():
+            if name in known:
+                yield f"${name}", f"Nothing fills ${name}. Write ${{{name}}}.{_as_text(f'${name}')}"
 
 
 def _as_text(written: str) -> str:

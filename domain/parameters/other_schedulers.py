@@ -33,7 +33,7 @@ _IN_DOUBLE_BRACES = {
     r"(ts|(execution|logical)_date|workflow\.scheduledTime)$": "${scheduled_at}",
     r"(ti|task_instance)\.try_number$": "${attempt}",
     r"(task|ti|task_instance)\.task_id$": "${task_name}",
-    r"run_id$": "${instance_id}",
+    r"(run_id|task_instance_key_str)$": "${instance_id}",
     r"(ds|ts)(_nodash\w*)? *(\||\[|$)|((prev|next)_)?(execution_date|logical_date|data_interval_)"
     r"|macros\.|trigger\.date|execution\.startDate|job\.(start_time|trigger\.time)": _A_DATE,
     r"(params|dag_run|dag|conn|ti|task_instance)[.\[]|var\.(value|json)\."

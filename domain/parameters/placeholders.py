@@ -10,7 +10,7 @@ PLACEHOLDER = re.compile(r"(?<!\{literal:)\$\{([^${}\n]{1,200})\}")
 # `${literal:${day}}` is the text `${day}`. Whoever fills placeholders last takes its wrapping off.
 LITERAL = re.compile(
     r"\$\{literal:(?P<literal>\\?(?:\$\{[^${}\n]{1,200}\}|\$\[[^$\]\n]{1,200}\]"
-    r"|\{\{[^{}\n]{1,200}\}\}))\}"
+    r"|\{\{[^{}\n]{1,200}\}\}|\$\w{1,200}))\}"
 )
 LITERAL_OPENER = "${literal:"
 _EITHER = re.compile(f"{PLACEHOLDER.pattern}|{LITERAL.pattern}")

@@ -38,6 +38,7 @@ _WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][+-]?[0-9]+)?")
 _FILLS_TEMPLATES = re.compile(r"(?:substitute|format|format_map|render)\(")
 _GIVEN_NAME = re.compile(r"""[(,]\s*+(\w++)\s*+=|["'](\w++)["']\s*+:""")
+_ESCAPED_FIELD = re.compile(r"\{\{\w++\}\}")
 _JOINS_ON = re.compile(r"[\w'\"$]")
 
 
@@ -71,6 +72,18 @@ def _in_f_strings(code: str) -> set[str]:
         for name in re.findall(r"\$\{(\w+)", token[0])
     }
     return fields & {token[0] for token in tokens}
+
+
+def without_escaped_fields(code: str) -> str:
+    """Blanks out what f-strings and `format` read as braces of their own, as in `f"{{day}}"`."""
+
+    def blanked(token: re.Match[str]) -> str:
+        is_format = "f" in (token["prefix"] or "").lower() or code.startswith(
+            ".format(", token.end()
+        )
+        return _ESCAPED_FIELD.sub("x", token[0]) if is_format else token[0]
+
+    return _TOKEN.sub(blanked, code) if "{{" in code else code
 
 
 def refer_to(code: str, outside: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 from domain.kernel.errors import Problem, refuse_any
+from domain.parameters.misspellings import STEPPED
 from domain.parameters.placeholders import (
     LITERAL,
     LITERAL_OPENER,
@@ -25,7 +26,7 @@ from domain.parameters.shell_parser import parse
 from domain.parameters.shell_programs import Programs
 from domain.parameters.shell_safety import BASH_VARIABLE, first_unknown
 from domain.parameters.shell_syntax import HereDocument, Script, ShellPlaceholder
-from domain.parameters.strict_shell import program_in, shebang
+from domain.parameters.strict_shell import program_in, shebang, sourced_files
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
 _PLAIN = re.compile(r"(?!.*--)[\w.,:/@+-]*|[0-9-]{10} [0-9:.+-]+")
@@ -37,6 +38,7 @@ _ASSIGNMENT = re.compile(
 )
 _OPERAND = re.compile(r"(?<!\w)(?<!\{#)[A-Za-z_]\w*+")
 _SUBSTITUTION = re.compile(r"""`|[<>]\(|\$["'\\]*+[({\[]|\$'\\|\$\\\n""")
+_FIRST_UNSET = re.compile(r"(?:\s|#.*+)*+unset((?: ++[A-Za-z_]\w*+)++) *+(?:[;\n]|(?<= )#)", re.A)
 
 # A submit, or a start, asks several questions about one script.
 _parsed = lru_cache(maxsize=2)(parse)
@@ -47,11 +49,17 @@ def placeholders(code: str) -> Sequence[Placeholder]:
 
 
 def unguarded(code: str) -> Sequence[Placeholder]:
-    """Where bash expands a name, it stops by itself at one that is not set."""
-    script = _parsed(code)
-    if program_in(shebang(code)) not in ("", "bash"):
-        return script.placeholders
-    return [found for found in script.placeholders if not found.is_expanded]
+    """A shell stops by itself at a name that is not set, but inside `$(…)` that ends only the
+    substitution. A sourced file could set any name. It takes the step in `${day-1}` for a default.
+    """
+    script, inside = _parsed(code), bytearray(len(code))
+    for start, end in () if sourced_files(script) else script.substitutions:
+        inside[start:end] = b"\1" * (end - start)
+    return [
+        found
+        for found in script.placeholders
+        if inside[found.start] or not found.is_expanded or STEPPED.fullmatch(found.text)
+    ]
 
 
 def never_expanded(code: str) -> set[str]:
@@ -126,13 +134,14 @@ def _hazards(
 ) -> Iterator[tuple[str, str]]:
     """Of several causes for one name, the last is the most telling."""
     numbers = {name for name, value in outside.items() if _WHOLE_NUMBER.fullmatch(value)}
-    if suspects := _with_substitutions(outside):
+    dropped = _unset_at_once(script.code) - {found.text for found in used}
+    if suspects := [name for name in _with_substitutions(outside) if name not in dropped]:
         yield from ((name, _BASH_READS_IT) for name in suspects if BASH_VARIABLE.fullmatch(name))
         is_bash = program_in(shebang(script.code)) in ("", "bash", "sh", "dash")
         at = first_unknown(script, numbers, outside.keys() - numbers) if is_bash else 0
         if at is not None:
-            cause = _NOT_KNOWN_TO_BE_SAFE.format(_line(script.code, at))
-            yield from ((name, cause) for name in suspects)
+            line = _line(script.code, at)
+            yield from ((name, _NOT_KNOWN_TO_BE_SAFE.format(line, name)) for name in suspects)
     if script.unread_from is not None:
         cause = _UNREAD.format(_line(script.code, script.unread_from))
         names = {found.text for found in used}
@@ -162,6 +171,14 @@ def _with_substitutions(outside: Mapping[str, str]) -> list[str]:
     ]
 
 
+def _unset_at_once(code: str) -> set[str]:
+    """Neither the script nor the programs that it starts can read these."""
+    found = _FIRST_UNSET.match(code)
+    return (
+        {name for name in found[1].split() if not BASH_VARIABLE.fullmatch(name)} if found else set()
+    )
+
+
 def _line(code: str, at: int) -> int:
     return code.count("\n", 0, at) + 1
 
@@ -169,7 +186,8 @@ def _line(code: str, at: int) -> int:
 _NOT_KNOWN_TO_BE_SAFE = (
     "holds the shell's syntax for a substitution, such as $(…) or `…`, and line {} of the script "
     "is not known to keep such a value from being run. Change the value, keep the script to plain "
-    "commands such as echo, printf and curl, or handle the value in a Python task."
+    "commands such as echo, printf and curl, or handle the value in a Python task. If neither the "
+    "script nor its programs need the value, begin it with `unset {}`."
 )
 _BASH_READS_IT = "holds a substitution, and is a variable that bash itself evaluates. Rename it."
 _UNREAD = "is not a plain word, and the script cannot be read as bash from line {}."

@@ -31,6 +31,9 @@ _TAKES_DATA = _one_of(r"""
     g(un)?zip head hostname iconv id join jq ln logger ls md5sum mkdir mktemp mv nl od paste
     printenv readlink realpath rev rm rmdir seq sha\d+sum sleep sort stat tac tail tee touch tr
     uname uniq wc wget which whoami zcat
+    b(un)?zip2 column dd file nproc popd pushd shuf split tar ulimit (un)?xz (un)?zip xxd yes zstd
+    aws az dbt gcloud gsutil java kcat (mysql|mariadb-)dump openssl pg_(dump|isready|restore) rclone
+    redis-cli yq
 """)
 _TAKES_A_PROGRAM = _one_of(
     r"python[\d.]* perl ruby node [gm]?awk psql mysql mariadb sqlite3 duckdb"
@@ -182,6 +185,8 @@ class _Survey:
             return is_plain and all(map(self._takes_text, names))
         if name == "wait":
             return all(code[each.start : each.end].strip('"') in ("$!", "-n") for each in operands)
+        if name == "find":
+            return not {"-exec", "-execdir", "-ok", "-okdir"} & {*texts}
         return name == "sed" and None not in texts
 
     def _is_safe_declaration(self, code: str, operands: list[Word], at: int) -> bool:

@@ -94,6 +94,8 @@ class Script:
     producers: list[Span] = field(default_factory=list)
     """The commands whose output goes into a pipe."""
     functions: set[str] = field(default_factory=set)
+    substitutions: list[Span] = field(default_factory=list)
+    """The commands in each `$(…)`, `<(…)` or pair of backquotes."""
     expansions: list[int] = field(default_factory=list)
     """Where each `${` is."""
     literals: list[int] = field(default_factory=list)

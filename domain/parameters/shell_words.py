@@ -261,6 +261,7 @@ class WordReader(ABC):
         printing = self.commands(closer)
         self.awaited, self._placeholders, self._inner, self._in_arithmetic = around
         self._inner.append(Span(start, self.at))
+        self.script.substitutions.append(Span(start, self.at))
         return printing
 
     def _backquotes(self, word: Word) -> None:

@@ -1,8 +1,8 @@
 """SQL as a language of tasks. Outside values stay placeholders, which the worker binds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from domain.parameters.placeholders import Placeholder, placeholders_in
+from domain.parameters.placeholders import Edit, Placeholder, placeholders_in
 from domain.sql.binding import arguments
 from domain.sql.syntax import syntax_of
 
@@ -22,6 +22,13 @@ class Sql:
 
     def assigned_names(self, code: str) -> set[str]:
         return set()
+
+    def kept_apart(self, code: str, edits: list[Edit]) -> Iterator[Edit]:
+        """Pasted as it is, -5 would make a comment of `10-${n}`."""
+        bare = self.syntax.bare(code) if edits else code
+        for edit in edits:
+            is_joined = edit.text.startswith("-") and bare.endswith("-", 0, edit.start)
+            yield edit._replace(text=f" {edit.text}") if is_joined else edit
 
     def refer_to(self, code: str, outside: Mapping[str, str]) -> str:
         list(arguments(code, self.syntax, outside))

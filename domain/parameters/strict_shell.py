@@ -6,13 +6,16 @@ from domain.parameters.placeholders import Edit, edited
 from domain.parameters.shell_parser import parse
 from domain.parameters.shell_syntax import Script
 
+# No name at all stands for bash.
+SHELLS = re.compile(r"|(?:a|ba|da|k|mk|z)?sh|busybox")
+
 _SHEBANG = re.compile(r"#!([^\n]*?)(?:[ \t]#.*)?$", re.M)
 _BEFORE_PROGRAM = re.compile(r"(?:.*/)?env|-.*|\w+=.*")
 
 # Bash has no option for this, and a trap comes too late for `if a | grep -q b`. The producer runs
 # in the background because `producer || …` would switch -e off inside it.
 _BEFORE_PRODUCER = "{ ( "
-_AFTER_PRODUCER = " ) <&0 & wait $! || exit $(($? == 141 ? 0 : $?)); } "
+_AFTER_PRODUCER = " ) <&0 & { set +x; } 2>/dev/null; wait $! || exit $(($? == 141 ? 0 : $?)); } "
 # These list the state of the shell, which a further subshell would not have.
 _LISTS_ITS_SHELL = re.compile(r"(?:jobs|trap)\b")
 

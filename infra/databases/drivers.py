@@ -113,9 +113,19 @@ class MySql(Driver):
         while True:
             if cursor.description:
                 last = cursor.description, cursor.fetchall()
+                self._refuse_error_rows(*last)
             if not cursor.nextset():
                 break
         context.cursor_fetch_strategy = FullyBufferedCursorFetchStrategy(cursor, *last)
+
+    @staticmethod
+    def _refuse_error_rows(columns: Sequence[Sequence[str]], rows: Sequence[Sequence[str]]) -> None:
+        """ANALYZE, OPTIMIZE, CHECK and REPAIR TABLE report a failure as one of their rows."""
+        if [column[0] for column in columns] != ["Table", "Op", "Msg_type", "Msg_text"]:
+            return
+        for table, operation, kind, text in rows:
+            if str(kind).lower() == "error":
+                raise Failed(f"The {operation} of {table} failed.", text)
 
     def canceller(self, connection: Connection) -> Callable[[], object]:
         session = connection.exec_driver_sql("SELECT CONNECTION_ID()").scalar_one()

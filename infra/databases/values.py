@@ -1,6 +1,7 @@
 """What a database answers, as text: for outputs, and for the table in a debug run's log."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -28,14 +29,19 @@ def give_outputs(
         print("The last result has several rows, so there are no outputs. For some, add LIMIT 1.")
         task.withhold(filter(is_name, columns))
     else:
-        outputs = {}
+        outputs, texts = {}, defaultdict(set)
         for name, value in zip(columns, rows[0], strict=True):
+            texts[name].add(None if value is None else text_of(value))
+        for name, (text, *others) in texts.items():
             if not is_name(name):
                 print(f"The column {name} is no output. To make it one, name it with AS.")
-            elif value is None:
+            elif others:
+                print(f"Several columns are named {name}, so it is no output. Name them with AS.")
+            elif text is None:
                 print(f"The column {name} is NULL, so it is no output.")
             else:
-                outputs[name] = text_of(value)
+                outputs[name] = text
+        task.withhold(name for name in filter(is_name, texts) if len(texts[name]) > 1)
         task.set_outputs(outputs)
 
 

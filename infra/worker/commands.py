@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from domain.parameters.shell_parser import parse
-from domain.parameters.strict_shell import program_in, shebang, sourced_files, sparing_sigpipe
+from domain.parameters.strict_shell import (
+    SHELLS,
+    program_in,
+    shebang,
+    sourced_files,
+    sparing_sigpipe,
+)
 from infra.worker.jobs import Job
 from infra.worker.scratch import Scratch
 
@@ -23,6 +29,10 @@ _STOP = re.compile(
 _UNSET = re.compile(rb": line (\d+): ([^\n]+): unbound variable$", re.M)
 _WAYS_OUT = (
     "Add `|| true` to a command that may fail, or `set +euo pipefail` to go on after any failure."
+)
+_UNDER_ANOTHER_SHELL = (
+    "The script stops at its first failed command or unset variable, and `set -x` shows which. "
+    "Add `|| true` to a command that may fail, or `set +eu` to go on after any failure."
 )
 
 Advice = Callable[[int, bytes], str]
@@ -40,13 +50,18 @@ def shell(job: Job, scratch: Scratch) -> Command:
     if interpreter := job.settings.get("interpreter"):
         command = [
             interpreter,
-            *(_bash_flags(command) if program_in([interpreter]) == "bash" else ()),
+            *(_flags(command, "bash") if program_in([interpreter]) == "bash" else ()),
         ]
-    if command and program_in(command) != "bash":
+    program = program_in(command) if command else "bash"
+    if not (program and SHELLS.fullmatch(program)):
         return Command([*command, scratch.write_script(job.code, ".sh")], {})
+    # Our settings share the first line, so that errors keep their line numbers.
+    undone = [f"set {off}" for off in _SWITCHED_OFF.findall(" ".join(_flags(command, program)))]
+    if program != "bash":  # dash has neither pipefail nor a trap for errors
+        script = scratch.write_script("; ".join(["set -eu", *undone, job.code]), ".sh")
+        return Command([*command, script], {}, lambda *_: _UNDER_ANOTHER_SHELL)
     stops = scratch.beside(".stops")
-    # It shares the first line, so that errors keep their line numbers.
-    code = _strictness(job.code, _bash_flags(command), stops) + _with_safe_pipes(job, scratch)
+    code = _strictness(job.code, undone, stops) + _with_safe_pipes(job, scratch)
     script = scratch.write_script(code, ".sh")
     return Command([*(command or [_bash()]), script], {}, partial(_advice, job.code, script, stops))
 
@@ -67,17 +82,17 @@ def _bash() -> str:
     return shutil.which("bash") or "bash"
 
 
-def _bash_flags(command: list[str]) -> list[str]:
-    at = next((n for n, word in enumerate(command) if program_in([word]) == "bash"), len(command))
+def _flags(command: list[str], program: str) -> list[str]:
+    at = next((n for n, word in enumerate(command) if program_in([word]) == program), len(command))
     return command[at + 1 :]
 
 
-def _strictness(code: str, flags: list[str], stops: str) -> str:
+def _strictness(code: str, undone: list[str], stops: str) -> str:
     """Set here and not by flags, which would hold for the profile that `bash -l` reads too.
 
     The trap writes to a file, since the script may have sent its standard error anywhere.
     """
-    steps = ["set -euo pipefail", *(f"set {off}" for off in _SWITCHED_OFF.findall(" ".join(flags)))]
+    steps = ["set -euo pipefail", *undone]
     if not _OWN_ERR_TRAP.search(code):  # -E would make that one fire more often
         stop = "$? $BASH_SUBSHELL $LINENO ${BASH_SOURCE-} : $BASH_COMMAND"
         record = f'echo "{stop}" >> {shlex.quote(stops)}'

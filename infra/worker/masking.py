@@ -29,11 +29,18 @@ _OTHER_ESCAPES: tuple[Callable[[str], str], ...] = (
     html.escape,
     lambda text: html.escape(text, quote=False),
     lambda text: text.replace("'", "''"),  # SQL
+    lambda text: text.replace("'", "''").replace("\\", r"\\"),  # PostgreSQL's E'…'
+    lambda text: re.sub(r"""['"\\]""", r"\\\g<0>", text),  # MySQL
     lambda text: text.replace('"', '""'),  # CSV
     lambda text: text.replace("'", r"'\''"),  # bash's `set -x`
     lambda text: text.replace("'", "'\"'\"'"),  # shlex.quote
     lambda text: re.sub(r'["$\\`]', r"\\\g<0>", text),  # bash's `declare -p` and `export`
     lambda text: re.sub(r"[^\w#%+\-./:=@~]", r"\\\g<0>", text),  # printf %q
+    lambda text: re.sub(  # and with no locale
+        r"\\x(..)|\\.",
+        lambda it: f"\\{int(it[1], 16):03o}" if it[1] else it[0],
+        repr(text.encode() + b'"')[2:-2],
+    ),
     lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),  # PHP's JSON
     lambda text: text.encode().decode("latin-1"),  # as a server reads a header
 )

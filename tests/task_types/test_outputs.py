@@ -59,6 +59,12 @@ def test_no_default_stands_in_for_a_column_of_several_rows(api, shop):
     assert "bob@" not in json.dumps(api.events(type="instance.succeeded"))
 
 
+def test_nor_for_a_name_that_two_columns_share(api, shop):
+    both = shop.task("select 1 as n, 2 as n, 'default' as id, 'default' as id")
+    found = ends(api, {"both": both, "differ": taking("both.n"), "agree": taking("both.id")})
+    assert "name the columns apart" in found["differ"] and found["agree"] == "succeeded"
+
+
 def test_nor_for_one_in_the_payload_of_a_trigger(api, shop):
     api.put("triggers/mailed", {"cycle": "day"})
     listener = {"type": "shell", "code": "true", "params": {"mail": "default"}}

@@ -37,6 +37,19 @@ def test_values_from_outside_stay_data(warehouse):
     }
 
 
+def test_a_declared_negative_value_starts_no_comment(warehouse):
+    script = "select 10-${n} as a, 'x-${n}' as b, '${literal:$n}' as c"
+    assert warehouse.outputs(script, params={"n": "-5"}) == {"a": "15", "b": "x--5", "c": "$n"}
+
+
+def test_an_error_that_mysql_reports_as_a_row_fails_the_task(warehouse_on):
+    mysql = warehouse_on("mysql")
+    mysql.rows("create table t (n integer)")
+    assert mysql.run("optimize table t; analyze table t").state == "succeeded"
+    result = mysql.run("analyze table t, absent")
+    assert result.state == "failed" and "absent' doesn't exist" in result.log
+
+
 def test_an_error_names_its_statement_and_undoes_the_script(warehouse):
     warehouse.rows("create table t (n integer)")
     result = warehouse.run(

@@ -90,12 +90,31 @@ def test_a_placeholder_that_nothing_fills_is_refused_with_ours(language, written
         ("shell", "dd=1; days=2; echo $[dd+1] '${days}' \\$[yyyyMMdd] # {{ ds }}"),
         ("shell", 'sed "s/{{day}}/${day}/" template; echo "${dya}"'),
         ("python", 'days = 2; print(f"${amount} ${days} ${days:.2f}", "{{ name }}")'),
+        ("shell", ". ./settings; echo $(ls ${DAY}) ${retries-3}"),
+        ("python", 'print(f"{{day}} {{{day}}} {{ts}}", "{{day}} {}".format(1))'),
+        ("sql/postgresql", "select '$.day', '$5', '$dog', $day$ a $day$, '${literal:$day}'"),
         ("python", 'Template("${days} {{ ds }}").substitute(days=1, **{"ds": 2})'),
         ("sql/postgresql", "select '{{1,2},{3,4}}', '$[0].day', '${HOME}', '${dog}' -- {{ ds }}"),
     ],
 )
 def test_ordinary_text_is_no_placeholder(language, code):
     assert code_problems(code, language, ["day", "home"]) == []
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "says"),
+    [
+        ("shell", "for f in $(ls /data/${dya}); do :; done", "Did you mean ${day}?"),
+        ("shell", 'echo "n=`wc -l ${dya}.csv`"', "Did you mean ${day}?"),
+        ("shell", "rm -r /data/${day-1}", "Only a date expression takes steps"),
+        ("shell", 'echo "${day+1d}"', "Only a date expression takes steps"),
+        ("python", 'print(f"{x} {{ ds }}")', "Write ${yyyy-MM-dd}"),
+        ("sql/sqlite", "delete from t where day = '$day'", "Write ${day}."),
+    ],
+)
+def test_a_slip_that_would_not_stop_the_code_is_refused(language, code, says):
+    (problem,) = code_problems(code, language, ["day"])
+    assert says in problem
 
 
 def test_a_declared_value_is_checked_too():

@@ -41,6 +41,7 @@ PLACES = [
     'trap \'rm -f "$f"\' EXIT; f=$(mktemp); echo "<${v}>" > "$f"; cat "$f" 2>&1',
     'case "${v}" in (a|b) ;; *) printf -v x "<%s>" "${v}"; env timeout 9 echo "${x:0}";; esac',
     'awk \'BEGIN { print "<" ENVIRON["v"] ">" }\'',
+    'find . -maxdepth 0 -name "$v"; false && aws s3 cp "$v" . && tar cf a "$v"; echo "<$v>"',
     'echo "$v" | grep -c python >/dev/null || echo "<$v>"',
 ]
 
@@ -150,6 +151,7 @@ EVALUATING = [
     "eval 'echo $((v))'",
     "trap 'let v' EXIT",
     "bash -c 'echo $(($1))' bash \"$v\"",
+    "find . -maxdepth 0 -exec bash -c 'echo $((v))' \\;",
     'f() { eval "$1"; }; f "$v"',
     'echo "$v" > file; . ./file',
     'echo "$v" > file; bash < file',
@@ -174,6 +176,14 @@ def test_a_substitution_is_refused_wherever_bash_would_run_it(script, tmp_path):
 def test_the_refusal_names_the_first_line_that_is_not_known_to_be_safe(unknown):
     with pytest.raises(Invalid, match="line 2 of the script is not known"):
         run("shell", f'echo "$v"\n{unknown}\nmake', v="`date`")
+
+
+def test_a_script_that_first_unsets_a_value_may_be_any_script():
+    rest = 'echo | xargs echo "${v-gone}"'
+    assert run("shell", f"#!/bin/bash\n# why\nunset u v\n{rest}", v="`date`") == "gone\n"
+    for opening in [":", "unset v &", "unset v | :", "unset -f v", "unset v#", "unset v; : ${v}"]:
+        with pytest.raises(Invalid, match="begin it with `unset v`"):
+            run("shell", f"{opening}\n{rest}", v="`date`")
 
 
 def test_a_substitution_cannot_come_in_two_halves():

@@ -4,9 +4,11 @@ import shlex
 import subprocess
 from urllib.parse import quote
 
+import psycopg.sql
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pymysql.converters import escape_string
 
 from infra.worker.masking import Masker
 
@@ -64,6 +66,13 @@ def test_a_secret_is_masked_as_programs_escape_it(secret):
         for text in (secret, f"a {secret} \"b\" 'c'"):
             shown = Masker([secret]).mask_text(escape(text))
             assert "***" in shown and "left" not in shown and "right" not in shown
+
+
+def test_a_secret_is_masked_as_drivers_and_a_shell_with_no_locale_quote_it():
+    secret = "left\\'\"é right"
+    for escape in (psycopg.sql.quote, escape_string, in_bash('LC_ALL=C; printf %q "$1"')):
+        shown = Masker([secret]).mask_text(escape(secret))
+        assert "***" in shown and "left" not in shown and "right" not in shown
 
 
 def test_escapes_beyond_ascii_and_within_escapes_are_masked():

@@ -52,6 +52,27 @@ async def test_the_ways_out_work_and_a_script_that_ends_by_itself_needs_no_advic
             assert ((await run).exit_code, run.log) == (1, "")
 
 
+@in_event_loop
+async def test_other_shells_stop_at_a_failure_too():
+    async with LocalWorker([]) as worker:
+        for run in [
+            Run(worker, "#!/bin/sh\nfalse; echo went on"),
+            Run(worker, '#!/usr/bin/env sh\necho "went on to /data/$dya"'),
+            Run(worker, "false; echo went on", settings={"interpreter": "sh"}),
+        ]:
+            assert (await run).exit_code
+            assert "went on" not in run.log and "`set +eu`" in run.log
+        for code in ["#!/bin/sh\nset +eu; false; : $x", "#!/bin/sh +e\nfalse"]:
+            assert await log_of(worker, f"{code}\nyes | head -1") == "y\n"
+
+
+@in_event_loop
+async def test_a_trace_shows_only_the_scripts_own_commands():
+    async with LocalWorker([]) as worker:
+        log = await log_of(worker, "set -x; true | cat")
+    assert sorted(log.splitlines()) == ["+ cat", "+ true"]
+
+
 READER_LEAVES = [
     "seq 1 100000 | head -1",
     "seq 1 100000 |& cat | # why\n  head -1",
