@@ -49,7 +49,11 @@ def open_ledger(database_url: str) -> Ledger:
 
 @asynccontextmanager
 async def running_services(
-    settings: Settings, folder: DataFolder, seat: str, database_url: str, clock: Clock | None = None
+    settings: Settings,
+    folder: DataFolder,
+    server_name: str,
+    database_url: str,
+    clock: Clock | None = None,
 ) -> AsyncIterator[Services]:
     async with AsyncExitStack() as stack:
         worker = LocalWorker(hidden=[folder.path], opened=settings.opened_to_tasks)
@@ -71,7 +75,7 @@ async def running_services(
         await warming
 
         services = Services(
-            settings, folder, seat, bus, reads, signals, Vault(key), Passes(key), worker
+            settings, folder, server_name, bus, reads, signals, Vault(key), Passes(key), worker
         )
         stack.callback(services.request_threads.close)
         stack.callback(services.job_threads.close)

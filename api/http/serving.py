@@ -43,7 +43,9 @@ async def run_http(
     gc.freeze()  # what exists by now lives for ever
     gc.enable()
     database_url = await asyncio.wrap_future(site.database_url)
-    async with running_services(settings, site.folder, site.seat, database_url, clock) as services:
+    async with running_services(
+        settings, site.folder, site.server_name, database_url, clock
+    ) as services:
         app.state.services = services
         config = uvicorn.Config(
             app,

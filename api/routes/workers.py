@@ -33,7 +33,7 @@ async def workers(call: Call, paging: Paging) -> Page[Any]:
 
     running, broker = await call.query(busy), call.services.settings.celery_broker_url
     groups = await call.in_thread(list_workers, broker) if broker else {}
-    names = sorted({*running, *(groups if broker else [call.services.seat])})
+    names = sorted({*running, *(groups if broker else [call.services.server_name])})
     return paging.of_list(
         [WorkerView(name=n, groups=groups.get(n), running=running.get(n, 0)) for n in names]
     )

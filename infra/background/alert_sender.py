@@ -29,7 +29,7 @@ class AlertSender(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._lease = Lease(services.reads, "alert_sender", services.seat)
+        self._lease = Lease(services.reads, "alert_sender", services.server_name)
         self._lines: dict[str, Line] = {}
         self._held_until = 0.0
 

@@ -52,7 +52,9 @@ class AlertWatch(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._lease = Lease(services.reads, "alert_watch", services.seat, services.signals.head)
+        self._lease = Lease(
+            services.reads, "alert_watch", services.server_name, services.signals.head
+        )
         self._forget()
 
     def _forget(self) -> None:

@@ -31,7 +31,7 @@ class BaselineWatch(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._lease = Lease(services.reads, "baseline_watch", services.seat)
+        self._lease = Lease(services.reads, "baseline_watch", services.server_name)
         self._stale_at = datetime.min.replace(tzinfo=UTC)
 
     async def run_once(self) -> float:

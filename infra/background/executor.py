@@ -58,7 +58,7 @@ class Executor(Service):
         reports = [self._submit(record, id, result) for (id, _), result in ended.items()]
         alive = {*self._running, *ended}
         claiming = self._claiming = self._submit(
-            claim, self.services.seat, self._slots, alive, ended.keys()
+            claim, self.services.server_name, self._slots, alive, ended.keys()
         )
         # If this pass is cancelled the claim commits all the same, and what it took must run.
         claiming.add_done_callback(partial(self._obey, asked_at))

@@ -37,7 +37,7 @@ SURVEY_EVERY = 2.0
 class KafkaIntake(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._lease = Lease(services.reads, INTAKE, services.seat)
+        self._lease = Lease(services.reads, INTAKE, services.server_name)
         self._consumer, self._thread = Consumer(services.settings), ClientThread("kafka-intake")
         self._status = status_of(services, INTAKE)
         self._bookmarks: dict[Partition, Bookmark | None] = {}

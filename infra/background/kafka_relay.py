@@ -32,7 +32,7 @@ class KafkaRelay(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._shared = Lane(services, RELAY)
-        self._checkpoints = Lease(services.reads, "kafka_checkpoints", services.seat)
+        self._checkpoints = Lease(services.reads, "kafka_checkpoints", services.server_name)
         self._projects: dict[str, ProjectRelay] = {}
         self._is_behind = False
 

@@ -33,7 +33,9 @@ class LineageSender(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._collector = Collector()
-        self._lease = Lease(services.reads, "openlineage", services.seat, services.signals.head)
+        self._lease = Lease(
+            services.reads, "openlineage", services.server_name, services.signals.head
+        )
         self._pause = 0.0
 
     @property

@@ -27,7 +27,7 @@ class Offers(Service):
         super().__init__(services)
         url = services.settings.celery_broker_url
         self._publisher = Publisher(url, services.passes.new_ticket) if url else None
-        self._lease = Lease(services.reads, "celery", services.seat)
+        self._lease = Lease(services.reads, "celery", services.server_name)
 
     @property
     def is_wanted(self) -> bool:

@@ -17,7 +17,7 @@ class Services:
 
     settings: Settings
     folder: DataFolder
-    seat: str
+    server_name: str
     """This server's name among those of the installation."""
     bus: Bus
     reads: Reads

@@ -33,7 +33,7 @@ class DataFolder:
         self.admin_token = self.path / "admin.token"
 
     @contextmanager
-    def seat(self, alone: bool) -> Iterator[str]:
+    def server_name(self, alone: bool) -> Iterator[str]:
         """A name that no other running server has, and that a restarted server gets again.
 
         Servers on an outside database may share a folder. An embedded one admits one server.

@@ -82,7 +82,7 @@ def test_a_stop_during_a_claim_runs_what_was_claimed_and_leaves_nothing(world, d
         signals, reads = Signals(), Reads(world.ledger)
         bus, settings = Bus(world.writer, signals), Settings(database_url=database_url)
         worker = SimpleNamespace(sandboxed=True, run=lambda *_: asyncio.sleep(0, SUCCESS))
-        services = Services(settings, None, "seat", bus, reads, signals, None, None, worker)
+        services = Services(settings, None, "server_name", bus, reads, signals, None, None, worker)
         async with running([Executor(services), BreaksWhenStopped()]):
             await asyncio.sleep(0)  # the claim is now on its way
         await bus.close()

@@ -17,7 +17,7 @@ class Lane:
     """One cursor, with a producer of its own."""
 
     def __init__(self, services: Services, name: str, start: int = 0) -> None:
-        self.lease = Lease(services.reads, name, services.seat, start)
+        self.lease = Lease(services.reads, name, services.server_name, start)
         self._status = status_of(services, name)
         self._producer, self._thread = Producer(services.settings), ClientThread(name)
 

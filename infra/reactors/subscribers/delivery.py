@@ -31,7 +31,7 @@ class Delivery:
         self._services, self._webhook = services, webhook
         projects = frozenset([webhook.of_project]) if webhook.of_project else None
         self._selection = Selection(projects, types_matching(webhook.types))
-        self._lease = Lease(services.reads, webhook.lease, services.seat, webhook.after)
+        self._lease = Lease(services.reads, webhook.lease, services.server_name, webhook.after)
         self._thread = ClientThread("webhook")
         self._endpoint: Endpoint | None = None
         self._pause = self._retry_at = 0.0
