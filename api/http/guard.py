@@ -16,6 +16,7 @@ from api.http.gate import Gate
 from api.http.sending import metered
 from domain.access.actors import NOBODY, Actor
 from domain.kernel.errors import Invalid, TooLarge
+from domain.kernel.numbers import with_exact_numbers
 from infra.ledger.envelope import refuse_nul
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
@@ -97,11 +98,12 @@ class _Loaded(Request):
         loaded.content = content = content or b"{}" * takes_json
         if takes_json:
             try:
-                loaded.document = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
+                document = orjson.loads(content.removeprefix(codecs.BOM_UTF8))
             except orjson.JSONDecodeError as error:
                 raise Invalid(f"The body is not valid JSON in UTF-8: {error}.") from None
-            _check_shape(loaded.document)
-            refuse_nul(content, loaded.document)
+            _check_shape(document)
+            refuse_nul(content, document)
+            loaded.document = with_exact_numbers(document, content)
         return loaded
 
     async def body(self) -> bytes:

@@ -12,6 +12,7 @@ from domain.kernel.errors import Invalid
 from domain.kernel.events import Event, Fact
 from domain.kernel.model import Written, problems_in
 from domain.kernel.names import Name, normalized
+from domain.kernel.numbers import with_exact_numbers
 from domain.triggers.occurrence import Place
 
 MAX_ID_LENGTH = 255
@@ -32,15 +33,15 @@ def _checked_payload(payload: dict[str, Any]) -> dict[str, Any]:
             break
     if level:
         raise ValueError(f"A payload is nested at most {MAX_PAYLOAD_DEPTH} deep.")
-    if len(orjson.dumps(payload)) > MAX_PAYLOAD_BYTES:
+    if len(encoded := orjson.dumps(payload, default=float)) > MAX_PAYLOAD_BYTES:
         raise ValueError(
             f"A payload is at most {MAX_PAYLOAD_BYTES // 1024} KiB. Send where the data is instead."
         )
-    return payload
+    return dict(orjson.loads(encoded))  # as the ledger will give it back
 
 
 def _checked_id(written: object) -> str:
-    if type(written) not in (str, int):  # a longer number is parsed inexactly, so two could clash
+    if type(written) not in (str, int):
         raise ValueError("An id is text, or a whole number of up to 64 bits. Quote it.")
     id = str(written)
     if not 0 < len(id) <= MAX_ID_LENGTH or "\0" in id:
@@ -104,17 +105,19 @@ def read_message(
     if not isinstance(document, dict):
         return Flaw("malformed", "A message is a JSON object with project, trigger and id.")
     try:
+        with_exact_numbers(document, value)
         defaults = {"id": cloud_event_id} if cloud_event_id else {}
         message = TriggerMessage.model_validate(defaults | document)
         if source and "id" not in document:
             return _KnownByItsEnvelope.model_validate(vars(message) | {"source": source})
         return message
     except ValidationError as error:
-        project = document.get("project")
-        claimed = (
-            normalized(project) if isinstance(project, str) and project.isprintable() else None
-        )
-        return Flaw("malformed", str(Invalid(*problems_in(error.errors()))), claimed)
+        problem = str(Invalid(*problems_in(error.errors())))
+    except Invalid as refusal:
+        problem = str(refusal)
+    project = document.get("project")
+    claimed = normalized(project) if isinstance(project, str) and project.isprintable() else None
+    return Flaw("malformed", problem, claimed)
 
 
 class MessageSetAside(Event, name="message.set_aside"):

@@ -150,7 +150,9 @@ def test_no_break_spaces_from_a_web_page_are_named(cli, write, line):
 
 
 def test_a_payload_is_refused_for_what_was_typed(cli):
-    for payload, cause in {'{"n": NaN}': "NaN is no number", "{'n': 1}": "double quotes"}.items():
+    causes = {'{"n": NaN}': "NaN is no number", "{'n': 1}": "double quotes"}
+    causes |= {f'{{"n": {n}}}': f"{n} would be rounded" for n in (2**64, "0.30000000000000001")}
+    for payload, cause in causes.items():
         assert cause in cli("trigger", "send", "t", "--payload", payload, expect=1).err
 
 

@@ -140,6 +140,16 @@ def test_a_message_is_read_as_it_was_typed(encoding):
     assert (read.project, read.id, read.period, read.payload) == ("销售", "7", "20270104", None)
 
 
+@pytest.mark.parametrize("number", [2**64, "0.12345678901234567891", "1e-" + "9" * 30])
+def test_a_message_with_a_number_that_would_be_rounded_is_its_projects_flaw(number):
+    data = f'{{"project": "p", "trigger": "t", "id": "1", "payload": {{"n": {number}}}}}'
+
+    for value in (data, f'{{"specversion": "1.0", "data": {data}}}'):
+        fault, problem, project = read_message(value.encode())
+        assert (fault, project) == ("malformed", "p")
+        assert problem.startswith(f"{number} would be rounded")
+
+
 def test_a_deep_payload_is_refused():
     payload = '{"a":' * 500 + "1" + "}" * 500
     value = f'{{"project": "p", "trigger": "t", "id": "1", "payload": {payload}}}'

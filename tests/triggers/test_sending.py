@@ -73,6 +73,36 @@ def test_bad_input_is_refused_with_its_cause(api, body, words):
     assert words in send(api, expect=422, **body)["detail"]
 
 
+@pytest.mark.parametrize(
+    "number",
+    [2**64, -(2**63) - 1, 10**99, "0.12345678901234567891", "9007199254740993.0", "1e-400"],
+)
+def test_a_number_that_would_be_rounded_is_refused(api, number):
+    api.apply("w", {"a": shell()})
+    bodies = {
+        "triggers/orders/send": f'{{"id": "1", "payload": {{"n": [1, {number}]}}}}',
+        "workflows/w/run": f'{{"reason": "{"x" * 20_000}", "params": {{"n":\n{number}}}}}',
+    }
+    for path, body in bodies.items():
+        detail = api.post(path, body.encode(), expect=422)["detail"]
+        assert detail.startswith(str(number)[:60])
+        assert "would be rounded" in detail
+
+
+def test_a_number_that_fits_arrives_exactly_and_a_parameter_as_it_is_spelled(api):
+    numbers = f'[{2**64 - 1}, {-(2**63)}, 1.50, 2E-7, "a:{2**64}"]'
+    body = f'\ufeff{{"id": "1", "payload": {{"n": {numbers}}}}}'.encode()
+    assert api.post("triggers/orders/send", body)["payload"] == {"n": json.loads(numbers)}
+    assert not api.post("triggers/orders/send", body)["changed"]
+
+    body = b'{"params": {"a": 1.10, "b": 0.00001, "c": 1e3}, "tags": [3.10], "cpu": 0.50}'
+    assert api.put("tasks/t", body)["definition"] == {
+        "params": {"a": "1.10", "b": "0.00001", "c": "1e3"},
+        "tags": ["3.10"],
+        "cpu": 0.5,
+    }
+
+
 def test_a_sender_can_only_send_and_only_in_their_project(api):
     sender, developer = api.new_user("sender"), api.new_user("developer")
 

@@ -8,6 +8,8 @@ from api.cli.files.json_text import parse_json
 from api.cli.files.text import STANDARD_INPUT, read_bytes
 from api.cli.options import Description, Everywhere
 from api.cli.session import Session
+from domain.kernel.errors import Invalid
+from domain.kernel.numbers import exact_float
 
 trigger = Subject(
     "trigger",
@@ -91,7 +93,9 @@ def delete(cli: Session, name: str) -> None:
 def _parsed(payload: str | None) -> dict[str, Any]:
     text = read_bytes(STANDARD_INPUT) if payload == "-" else payload or "{}"
     try:
-        parsed = parse_json(text, "--payload", parse_constant=_refuse)
+        parsed = parse_json(text, "--payload", parse_constant=_refuse, parse_float=exact_float)
+    except Invalid as refusal:
+        raise Failure(str(refusal)) from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"The payload is not valid JSON: {error}.") from None
     if not isinstance(parsed, dict):
