@@ -7,6 +7,9 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
 from api.http.calls import Call, Query
 from domain.kernel.errors import Refusal
 from domain.subscribers.selection import Selection
@@ -23,8 +26,24 @@ class Rights(NamedTuple):
         return now is None or (before is not None and now >= before)
 
 
-async def event_stream(
-    call: Call, select: Callable[[Query], Selection], position: int, head: int
+class EventStream(StreamingResponse):
+    """It takes its place among the subscribers before it answers, since that may be refused."""
+
+    def __init__(
+        self, call: Call, select: Callable[[Query], Selection], start: int, head: int
+    ) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(_frames(call, select, start), 200, headers, "text/event-stream")
+        self._call, self._head = call, head
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        user, services = self._call.actor.name, self._call.services
+        with Broadcast.of(services).subscription(user, services.signals, self._head):
+            await super().__call__(scope, receive, send)
+
+
+async def _frames(
+    call: Call, select: Callable[[Query], Selection], position: int
 ) -> AsyncIterator[bytes]:
     """It ends when its token or one of its roles does. A client resumes with `Last-Event-ID`."""
     services, broadcast = call.services, Broadcast.of(call.services)
@@ -32,7 +51,7 @@ async def event_stream(
     def check(query: Query) -> Rights:
         return Rights(select(query), query.viewer.expires_at)
 
-    with broadcast.subscription(services.signals, head), suppress(Refusal):
+    with suppress(Refusal):
         checked, rights = broadcast.access_changes, await call.query(check)
         yield b"retry: 1000\n\n"
         spoke_at = time.monotonic()

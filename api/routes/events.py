@@ -6,12 +6,11 @@ from typing import Annotated, Any
 import fastapi
 import orjson
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 
 from api.http import event_catalogue
 from api.http.calls import Call, Query
 from api.http.event_catalogue import Envelope, summary_of
-from api.http.event_stream import event_stream
+from api.http.event_stream import EventStream
 from api.http.inputs import Wait
 from api.http.routing import API_ROOT, Routes
 from api.http.waiting import poll
@@ -22,7 +21,6 @@ from domain.kernel.model import Model, did_you_mean
 from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
 from infra.ledger.signals import ANY_EVENT
-from infra.reactors.subscribers.broadcast import Broadcast
 from projections.operations import envelopes
 from projections.paging import Page, Paging
 from projections.selections import first_matching
@@ -93,13 +91,8 @@ async def stream_events(
     """The feed as server-sent events. Each id is a position, and `Last-Event-ID` resumes."""
     select = partial(_selection, project=project, type=type, actor=actor)
     _, head = await call.query(lambda query: (select(query), query.reads.ledger.head()))
-    Broadcast.of(call.services).require_room()
     start = last_event_id if last_event_id is not None else head if from_now else after
-    return StreamingResponse(
-        event_stream(call, select, start, head),
-        media_type="text/event-stream",
-        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
-    )
+    return EventStream(call, select, start, head)
 
 
 @routes.query("/events/types", Page[EventType])

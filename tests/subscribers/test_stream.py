@@ -1,11 +1,12 @@
 import json
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 
 import pytest
 
 from infra.reactors.subscribers import broadcast
 from tests.support.client import shell
+from tests.support.clock import eventually
 
 
 @contextmanager
@@ -51,6 +52,24 @@ def test_a_member_is_sent_only_what_they_may_read_and_chose(api):
 
         event = next(events)
         assert (event["type"], event["data"]["task"]) == ("flowledger.task.saved", "shown")
+
+
+def test_a_user_takes_at_most_half_of_the_streams_that_others_leave(admin, monkeypatch):
+    monkeypatch.setattr(broadcast, "MOST_SUBSCRIBERS", 4)
+    ana, bo, cy = (admin.new_user("auditor") for _ in range(3))
+
+    with ExitStack() as held:
+        for user, share, status in [(ana, 2, 429), (bo, 1, 429), (cy, 1, 503)]:
+            for _ in range(share):
+                held.enter_context(stream(user))
+            assert "streams open" in user.get("/events/stream", expect=status)["detail"]
+
+    def is_let_in():
+        headers = {"Authorization": f"Bearer {ana.token}"}
+        with ana.http.stream("GET", "/api/v1/events/stream", headers=headers) as answer:
+            return answer.is_success
+
+    eventually(is_let_in)
 
 
 @pytest.mark.parametrize("loss", ["token", "role"])

@@ -6,12 +6,13 @@ it reads the database by itself until it has caught up.
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from domain.kernel.errors import Unavailable
+from domain.kernel.errors import TooMany, Unavailable
 from domain.subscribers.selection import Published, Selection, types_matching
 from infra.ledger.reading import Reads
 from infra.ledger.signals import ANY_EVENT, Signals
@@ -43,6 +44,7 @@ class Broadcast:
         """It grows before a later event can be had, so whoever sees it grow checks their rights."""
         self._reads = reads
         self._subscribers = 0
+        self._of_users = Counter[str]()
         self._tail: list[Published] = []
         self._tail_bytes = 0
         self._framed: dict[tuple[int, Selection], tuple[bytes, int]] = {}
@@ -53,20 +55,19 @@ class Broadcast:
     def of(cls, services: Services) -> "Broadcast":
         return _OF_SERVERS.setdefault(services.signals, cls(services.reads))
 
-    def require_room(self) -> None:
-        if self._subscribers >= MOST_SUBSCRIBERS:
-            raise Unavailable(f"This server has {MOST_SUBSCRIBERS:,} streams open. Use long polls.")
-
     @contextmanager
-    def subscription(self, signals: Signals, head: int) -> Iterator[None]:
+    def subscription(self, user: str, signals: Signals, head: int) -> Iterator[None]:
         """It reads only while someone listens."""
+        self._require_room(user)
         if self._pump is None:
             self.last, self._pump = head, asyncio.create_task(self._follow(signals))
         self._subscribers += 1
+        self._of_users[user] += 1
         try:
             yield
         finally:
             self._subscribers -= 1
+            self._of_users[user] -= 1
             if not self._subscribers:
                 self._pump.cancel()
                 self._pump, self._tail, self._tail_bytes, self._framed = None, [], 0, {}
@@ -89,6 +90,17 @@ class Broadcast:
                         break
             self._framed[key] = frames(page), position
         return self._framed[key]
+
+    def _require_room(self, user: str) -> None:
+        """A user takes at most half of what the others leave, so a few cannot take all either."""
+        free, own = MOST_SUBSCRIBERS - self._subscribers, self._of_users[user]
+        if not free:
+            raise Unavailable(f"This server has {MOST_SUBSCRIBERS:,} streams open. Use long polls.")
+        if own >= free:
+            raise TooMany(
+                f"You have {own:,} streams open on this server, and the remaining {free:,} are "
+                "kept for other users. Close some, or use long polls."
+            )
 
     async def _follow(self, signals: Signals) -> None:
         with signals.watch(ANY_EVENT) as watch:
