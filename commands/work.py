@@ -13,6 +13,8 @@ from domain.reader import Check, Reader
 MOST_STEPS = 10_000_000
 """A command's budget. A step is an aggregate loaded, an entry looked up or a tick worked out."""
 STEPS_AN_EVENT = 20
+BYTES_A_STEP = 32
+"""For a large event: a small request can have one value written into each of many tasks."""
 
 
 class Work(Reader, Protocol):

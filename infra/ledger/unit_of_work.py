@@ -16,7 +16,7 @@ from typing import Any
 
 from eventsourcing.persistence import StoredEvent
 
-from commands.work import POLICIES, STEPS_AN_EVENT, Work
+from commands.work import BYTES_A_STEP, POLICIES, STEPS_AN_EVENT, Work
 from domain.access.actors import NOBODY, SYSTEM, Actor
 from domain.access.authorization import may_read
 from domain.kernel.aggregates import A, Aggregate, Change, N
@@ -251,7 +251,6 @@ class UnitOfWork:
         self._settled = settled
 
     def _append(self, id: str, stream: Stream | None, event: Event, project: str | None) -> Stream:
-        self.spend(STEPS_AN_EVENT)
         is_named = self._names_its_actor_in(project)
         actor = self.actor if is_named else SYSTEM
         fact: Any = Fact(
@@ -268,6 +267,7 @@ class UnitOfWork:
             event=event,
         )
         stored = self._committed.ledger.mapper.to_stored_event(fact)
+        self.spend(max(STEPS_AN_EVENT, len(stored.state) // BYTES_A_STEP))
         stream, change, entries = advance(stream, fact)
         self.stored_events.append(stored)
         self.changes.append(change)
