@@ -14,7 +14,7 @@ from domain.access.actors import Permission
 from domain.batches.batch import MAX_ITEMS
 from domain.kernel.model import Written
 from domain.kernel.names import Name, Prose, UserName
-from domain.parameters.values import ParamName, Params
+from domain.parameters.values import ParamName, Params, merged
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.schedules.definition import Schedule
@@ -39,18 +39,15 @@ class Operation(Written):
 
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
         """Most operations save an edited draft."""
-        for_each(tasks, lambda task: _revise(work, task, self.changes(task.draft.definition)))
+        for_each(tasks, lambda task: editing.save(work, task, self.edited(task.draft.definition)))
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        return {}
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
+        """It runs in the writer, so it checks only what the request alone could not show."""
+        return definition
 
     def resting_on(self, reader: Reader, refused: Task) -> Iterable[str]:
         """The ids of tasks that are sure to be refused once this one is left out."""
         return ()
-
-
-def _revise(work: Work, task: Task, changes: dict[str, object]) -> None:
-    editing.save(work, task, task.draft.definition.revised(**changes))
 
 
 class Submit(Operation):
@@ -107,14 +104,14 @@ class ChangeSource(Operation):
     source: ParamName
     replaces: ParamName | None = Field(None, description="Default: all that the task has.")
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
         own = definition.settings.with_source(self.source, self.replaces)
         if own and not definition.sources:
-            return own
+            return definition.revised(**own)
         if self.replaces is None:
-            return own | {"sources": [self.source]}
+            return definition.revised(**own, sources=[self.source])
         swapped = (self.source if name == self.replaces else name for name in definition.sources)
-        return own | {"sources": list(dict.fromkeys(swapped))}
+        return definition.revised(**own, sources=list(dict.fromkeys(swapped)))
 
 
 class ChangeDependencies(Operation):
@@ -123,7 +120,10 @@ class ChangeDependencies(Operation):
     remove: Edges = ()
 
     def perform(self, work: Work, project: Project, tasks: Sequence[Task]) -> None:
-        for_each(tasks, lambda task: _revise(work, task, {"after": self._edges(work, task)}))
+        def save(task: Task) -> None:
+            editing.save(work, task, task.draft.definition.revised(after=self._edges(work, task)))
+
+        for_each(tasks, save)
 
     def _edges(self, reader: Reader, task: Task) -> list[Edge]:
         """`a`, `sales.a` and its id are one upstream."""
@@ -144,26 +144,25 @@ class ChangeSchedule(Operation):
     operation: Literal["schedule"]
     schedule: Schedule | None = Field(description="Null to inherit the workflow's.")
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        return {"schedule": self.schedule}
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
+        return definition.replace(schedule=self.schedule)
 
 
 class ChangePriority(Operation):
     operation: Literal["priority"]
     priority: Priority
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        return {"priority": self.priority}
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
+        return definition.replace(priority=self.priority)
 
 
 class ChangeParams(Operation):
     operation: Literal["params"]
     params: Params = {}
-    remove: tuple[ParamName, ...] = ()
+    remove: frozenset[ParamName] = frozenset()
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        merged = definition.params | self.params
-        return {"params": {name: merged[name] for name in merged if name not in self.remove}}
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
+        return definition.replace(params=merged(definition.params, self.params, self.remove))
 
 
 class ChangeTags(Operation):
@@ -171,17 +170,17 @@ class ChangeTags(Operation):
     add: Tags = ()
     remove: Tags = ()
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
         tags = dict.fromkeys([*definition.tags, *self.add])
-        return {"tags": [tag for tag in tags if tag not in self.remove]}
+        return definition.revised(tags=[tag for tag in tags if tag not in self.remove])
 
 
 class ChangeResourceGroup(Operation):
     operation: Literal["resource_group"]
     resource_group: Name | None
 
-    def changes(self, definition: TaskDefinition) -> dict[str, object]:
-        return {"resource_group": self.resource_group}
+    def edited(self, definition: TaskDefinition) -> TaskDefinition:
+        return definition.replace(resource_group=self.resource_group)
 
 
 AnyOperation = Annotated[

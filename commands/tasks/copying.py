@@ -8,6 +8,7 @@ from domain.access.actors import Permission
 from domain.access.authorization import project_of
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.names import checked_name
+from domain.parameters.values import merged
 from domain.reader import Reader
 from domain.tasks.lookup import address_of, find_task, links_of, open_task, workflow_of
 from domain.tasks.task import MENTIONS, Task
@@ -54,7 +55,7 @@ def fill_copies(
         definition = definition.retargeted(targets)
         declared = {*definition.params, *inherited.get(original.id, ())}
         if new := {name: value for name, value in params.items() if name in declared}:
-            definition = definition.revised(params=definition.params | new)
+            definition = definition.replace(params=merged(definition.params, new))
             used |= new.keys()
         filled.append(editing.save(work, copy, definition))
     refuse_any(

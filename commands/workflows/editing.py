@@ -12,6 +12,7 @@ from domain.access.authorization import authorize, project_of, require_member
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import BaseVersionRequired, Conflict, NotFound, Stale
 from domain.kernel.names import is_id
+from domain.parameters.values import merged
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.schedules.definition import Schedule
@@ -144,7 +145,7 @@ def copy(work: Work, project: str, name: str, new_name: str, params: Mapping[str
     shared = {key: value for key, value in params.items() if key in inherited}
     definition = original.definition.replace(owners=None)
     if shared:
-        definition = definition.revised(params=definition.params | shared)
+        definition = definition.replace(params=merged(definition.params, shared))
     workflow = create(work, home, new_name, definition, has_schedule=False)
     tasks = work.load_all(Task, original.task_ids)
     made = task_editing.create_all(work, home, workflow, [task.address.name for task in tasks])

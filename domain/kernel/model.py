@@ -72,12 +72,20 @@ class Written(Model):
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
 
     def revised(self, **changes: Any) -> Self:
-        """Like `replace`, for changes that have yet to be checked."""
-        given = {name: getattr(self, name) for name in self.model_fields_set}
+        """Like `replace`, for changes that have yet to be checked, each by itself.
+
+        The rest is not checked again: that may parse, and the writer must not.
+        """
         try:
-            return self.model_validate(given | changes)
+            checked = self.model_validate(changes)
         except ValidationError as error:
             raise Invalid(*problems_in(error.errors())) from None
+        extra = checked.model_extra or {}
+        copy = self.replace(**{name: getattr(checked, name) for name in changes.keys() - extra})
+        if extra:
+            _set(copy, "__pydantic_extra__", (self.model_extra or {}) | extra)
+            _set(copy, "__pydantic_fields_set__", copy.model_fields_set | extra.keys())
+        return copy
 
     def narrowed_to(self, base: type["W"]) -> "W":
         """Only the keys that a base class has."""

@@ -1,13 +1,14 @@
 """Parameters as they are written, and their values for one instance."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sized
 from datetime import date
 from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
+from domain.kernel.errors import Invalid, Problem
 from domain.parameters.dates import Moment, date_expression, date_problem, formatted
 from domain.parameters.misspellings import looks_like_date
 from domain.parameters.placeholders import NAME, PLACEHOLDER, unwrapped
@@ -15,7 +16,7 @@ from domain.schedules.clocks import DAY, to_datetime, to_seconds
 from domain.schedules.spelling import shown
 from domain.schedules.timetable import Timetable
 
-__all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", "resolve"]
+__all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", "merged", "resolve"]
 
 BUILT_INS = ("bizdate", "cyctime", "scheduled_at", "task_name", "task_id", "instance_id", "attempt")
 
@@ -65,9 +66,14 @@ def _with_checked_dates(value: str) -> str:
 def _as_map(written: object) -> object:
     if isinstance(written, str):
         written = _read_assignments(written)
-    if isinstance(written, Mapping) and len(written) > MAX_PARAMS:
-        raise ValueError(f"There can be at most {MAX_PARAMS} parameters.")
+    if isinstance(written, Mapping):
+        _check_count(written)
     return written
+
+
+def _check_count(values: Sized) -> None:
+    if len(values) > MAX_PARAMS:
+        raise ValueError(f"There can be at most {MAX_PARAMS} parameters.")
 
 
 def _read_assignments(text: str) -> dict[str, str]:
@@ -103,6 +109,16 @@ Params = Annotated[
 
 Values = Annotated[dict[ParamName, _Text], _MAP_OR_TEXT, AfterValidator(_within_total)]
 """From outside the definition. A value is data, and nothing in it is replaced."""
+
+
+def merged(old: Params, new: Params, without: Collection[str] = ()) -> Params:
+    """Each value has been checked, so no date is parsed again."""
+    values = {name: value for name, value in (old | new).items() if name not in without}
+    try:
+        _check_count(values)
+        return _within_total(values)
+    except ValueError as error:
+        raise Invalid(Problem(str(error), ("params",))) from None
 
 
 def built_ins(

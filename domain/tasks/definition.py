@@ -126,9 +126,6 @@ class TaskDefinition(Written):
         values, given = vars(self) | (self.model_extra or {}), self.model_fields_set
         return {name: values[name] for name in values if name in given}
 
-    def revised(self, **changes: Any) -> Self:
-        return super().revised(**{**(self.model_extra or {}), **changes})
-
     def retargeted(self, targets: Mapping[str, str]) -> Self:
         """With each upstream in `targets` written another way."""
         changes: dict[str, Any] = {}

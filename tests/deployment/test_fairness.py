@@ -181,6 +181,35 @@ def test_a_large_body_is_validated_once_and_while_commands_go_on(api, monkeypatc
     assert len(stall.callers) == 1
 
 
+EDITS = {
+    "priority": ("batches", {"operation": "priority", "priority": 1}),
+    "params": ("batches", {"operation": "params", "params": {"n": "2"}}),
+    "tags": ("batches", {"operation": "tags", "add": ["x"]}),
+    "source": ("batches", {"operation": "source", "source": "db"}),
+    "dependencies": ("batches", {"operation": "dependencies", "add": ["b"]}),
+    "copy": ("workflows/w/copy", {"name": "v", "params": {"n": "2"}}),
+}
+
+
+@pytest.mark.parametrize(("path", "body"), EDITS.values(), ids=EDITS)
+def test_an_edit_does_not_parse_the_rest_of_a_definition_again(api, monkeypatch, path, body):
+    params, parsed = {"day": "${yyyyMMdd-1d}", "n": "1"}, []
+    api.apply("w", {"a": shell(params=params), "b": shell()}, submit=False, params=params)
+    monkeypatch.setattr(values, "looks_like_date", parsed.append)
+
+    assert api.post(path, body | ({"tasks": ["w.a"]} if path == "batches" else {}))["changed"]
+    assert parsed == []
+
+
+def test_an_edit_is_held_to_the_limits_of_what_it_adds_to(api):
+    full = {"params": {f"p{n}": "1" for n in range(200)}, "tags": [f"t{n}" for n in range(64)]}
+    api.apply("w", {"a": shell(**full)}, submit=False)
+
+    for edit, limit in [("params", "at most 200"), ("tags", "at most 64")]:
+        refusal = api.post("batches", EDITS[edit][1] | {"tasks": ["w.a"]}, expect=422)
+        assert limit in refusal["detail"]
+
+
 def test_a_large_body_is_refused_in_the_same_words_as_a_small_one(api):
     small, large = ({"a": shell("#" * size, retrys=1)} for size in (1, 20_000))
 
