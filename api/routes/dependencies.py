@@ -22,7 +22,7 @@ from domain.tasks.lookup import task_named, workflow_named
 from domain.tasks.task import LIVE_IN, Task
 from projections.outlines import stored_outlines
 from projections.paging import Page, Paging
-from projections.queries.adjacency import Neighbours, folded_outlines
+from projections.queries.adjacency import Adjacency, folded_outlines
 from projections.queries.dependencies import Side, Upstream, member_ids, upstream_at, version_on
 from projections.queries.graphs import Graph, Grouping, graph_around
 
@@ -71,7 +71,7 @@ def task_graph(
 ) -> Graph:
     with reader_at(query, as_of) as reader:
         found, side = _task_and_side(reader, query.project, task, view)
-        return graph_around(_neighbours(query, reader, side, as_of), [found.id], up, down, group_by)
+        return graph_around(_adjacency(query, reader, side, as_of), [found.id], up, down, group_by)
 
 
 @routes.query("/workflows/{workflow}/graph", Graph)
@@ -90,7 +90,7 @@ def workflow_graph(
         side = view or ("production" if reader.find(LIVE_IN, found.id) else "draft")
         chosen = set(task)
         members = [id for id in member_ids(reader, found.id, side) if id in chosen or not chosen]
-        return graph_around(_neighbours(query, reader, side, as_of), members, up, down, group_by)
+        return graph_around(_adjacency(query, reader, side, as_of), members, up, down, group_by)
 
 
 @routes.query("/tasks/{task}/variables", Page[Variable], costly=True)
@@ -115,10 +115,10 @@ def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft"
     return paging.of_list(items)
 
 
-def _neighbours(query: Query, reader: Reader, side: Side, as_of: str | None) -> Neighbours:
+def _adjacency(query: Query, reader: Reader, side: Side, as_of: str | None) -> Adjacency:
     if as_of is None:
-        return Neighbours(reader, partial(stored_outlines, query.connection), side)
-    return Neighbours(reader, partial(folded_outlines, reader), side)
+        return Adjacency(reader, partial(stored_outlines, query.connection), side)
+    return Adjacency(reader, partial(folded_outlines, reader), side)
 
 
 def _task_and_side(reader: Reader, project: str, name: str, view: Side | None) -> tuple[Task, Side]:

@@ -80,7 +80,7 @@ def start(
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
-    attempts = {need.standing.instance: need.standing.attempt for need in needs if need.standing}
+    attempts = {need.status.instance: need.status.attempt for need in needs if need.status}
     # Every member of this project reads the event, and may not know another's instances.
     is_foreign = any(need.foreign_edge_to for need in needs)
     if len(attempts) <= MOST_UPSTREAMS_IN_AN_EVENT and not is_foreign:
@@ -133,9 +133,9 @@ def _giver(
     if not found and instance.kind not in ON_TICKS:
         found = [need for edge in edges for need in needs.outside_run(*edge)]
     latest = max(found, key=lambda need: need.tick or instance.scheduled_at, default=None)
-    standing = latest.standing if latest else None
-    succeeded = standing and standing.outcome == "succeeded"
-    return reader.load(Instance, standing.instance) if standing and succeeded else None
+    status = latest.status if latest else None
+    succeeded = status and status.outcome == "succeeded"
+    return reader.load(Instance, status.instance) if status and succeeded else None
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:

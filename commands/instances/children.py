@@ -15,12 +15,12 @@ from domain.children import decisions as parents
 from domain.children.events import ChildrenMade, ChildrenStopped
 from domain.children.family import (
     BUSY_PARENTS,
-    Brood,
-    child_slot,
+    Children,
+    concurrency_key,
     key_step,
+    sibling_key,
     start_key,
     subtask_step,
-    turn_key,
 )
 from domain.children.keys import keys_in_value
 from domain.children.lookup import SLICE, children_at, loaded, steps_of
@@ -89,16 +89,14 @@ def _steps(reader: Reader, started: Assignment) -> list[str]:
 
 def _basis(reader: Reader, parent: Instance, needs: Sequence[Need]) -> str:
     """One that is a child itself rests on what its parent rests on, whichever attempt that is."""
-    rests_on: dict[str, object] = {
-        n.standing.instance: n.standing.attempt for n in needs if n.standing
-    }
-    if parent.parent and (above := reader.load(Instance, parent.parent).brood):
+    rests_on: dict[str, object] = {n.status.instance: n.status.attempt for n in needs if n.status}
+    if parent.parent and (above := reader.load(Instance, parent.parent).children):
         rests_on[parent.parent] = above.basis
     return content_digest(json.dumps(rests_on, sort_keys=True).encode())
 
 
 def _do_slice(work: Work, parent: Instance) -> None:
-    assert parent.brood
+    assert parent.children
     task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
     if parent.is_stopping:
         _stop_slice(work, parent)
@@ -108,19 +106,20 @@ def _do_slice(work: Work, parent: Instance) -> None:
         # An operator who let the parent past a freeze meant its children.
         hold = hold_on(work, task) if task else None
         is_new = hold and parent.started_at and hold.at > parent.started_at
-        _make_slice(work, parent, parent.brood, hold if is_new else None)
+        _make_slice(work, parent, parent.children, hold if is_new else None)
 
 
-def _make_slice(work: Work, parent: Instance, brood: Brood, hold: Hold | None) -> None:
-    steps = steps_of(work, brood)[brood.made : brood.made + SLICE]
+def _make_slice(work: Work, parent: Instance, children: Children, hold: Hold | None) -> None:
+    steps = steps_of(work, children)[children.made : children.made + SLICE]
     existing, whole = children_at(work, parent.id, steps), version_of(work, parent)
-    work.prefetch(WAITERS, (child_slot(parent.id, step) for step in steps))
-    work.record(parent, [ChildrenMade(**parent.about, made=brood.made + len(steps))])
-    # Keys past the limit are never queued only to be turned away. Those before pass the turn on.
-    room, turn = brood.concurrency or SLICE, Wait(cause="turn", on=turn_key(parent.id))
+    work.prefetch(WAITERS, (sibling_key(parent.id, step) for step in steps))
+    work.record(parent, [ChildrenMade(**parent.about, made=children.made + len(steps))])
+    # Keys past the limit wait from the start, which saves each a claim that would be refused.
+    room = children.concurrency or SLICE
+    at_limit = Wait(cause="turn", on=concurrency_key(parent.id))
     for step in steps:
         version, child = version_at(whole, [step]), existing.get(step)
-        if child and not parents.is_repeated(child, brood, version.definition):
+        if child and not parents.is_repeated(child, children, version.definition):
             continue
         queueing = version.queueing | {"version": parent.version}
         if child is None:
@@ -128,7 +127,7 @@ def _make_slice(work: Work, parent: Instance, brood: Brood, hold: Hold | None) -
             unplaced = Instance.of(id, parent.project, created, work.now, 0)
         else:
             unplaced = child.replace(**queueing)
-        placing = {"waits_for": wait_of(work, unplaced) if room > 0 else turn, "hold": hold}
+        placing = {"waits_for": wait_of(work, unplaced) if room > 0 else at_limit, "hold": hold}
         room -= 1
         if child is None:
             work.create(Instance, id, created.replace(**placing), parent.project)

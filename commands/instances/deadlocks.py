@@ -117,8 +117,8 @@ def _awaited_by(reader: Reader, instance: Instance) -> Iterator[Instance]:
         return
     run = reader.load(Run, instance.run) if instance.run else _a_scheduled_run(instance)
     for need in Needs(reader, instance, run):
-        if need.wait and need.standing:
-            yield reader.load(Instance, need.standing.instance)
+        if need.wait and need.status:
+            yield reader.load(Instance, need.status.instance)
         elif need.wait and need.tick and need.wait.cause in ("upstream", "upstream_tick"):
             yield _yet_to_be_made(reader, need.upstream_id, need.tick, run, need.wait.cause)
 

@@ -23,7 +23,7 @@ from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
 from domain.reader import Reader
 from domain.runs.run import Run
-from domain.scheduling.concurrency import Turns
+from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
@@ -95,7 +95,7 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
         return Claim([], to_kill, ask_again=False)
     # Some slots are kept from backfills, so that scheduled work never waits for them to end.
     for_backfills = max(1, slots * 7 // 8) - sum(instance.kind == "backfill" for instance in own)
-    turns, unmade = Turns(work, running), work.find(DUE)
+    permits, unmade = Permits(work, running), work.find(DUE)
     started: list[Assignment] = []
     passed_over = 0
     for instance in islice(_queued(work, groups, free), MOST_CONSIDERED):
@@ -106,14 +106,14 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
         # All of a tick is made before any of it starts, so that priorities hold across it.
         if instance.kind == "scheduled" and unmade and unmade.next.tick <= instance.scheduled_at:
             break
-        if assignment := _start_or_fail(work, instance, worker, turns):
+        if assignment := _start_or_fail(work, instance, worker, permits):
             started.append(assignment)
             for_backfills -= instance.kind == "backfill"
             if len(started) == free:
                 break
         else:
             passed_over += 1
-            if work.load(Instance, instance.id).running_brood:
+            if work.load(Instance, instance.id).running_children:
                 break  # its children go before the rest of the queue
     may_be_more = passed_over > 0 or len(started) == MOST_CONSIDERED
     return Claim(started, to_kill, ask_again=may_be_more and len(started) < free)
@@ -128,28 +128,32 @@ def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Ins
         yield from (each for id in ids if (each := reader.load(Instance, id)).is_queued)
 
 
-def _start_or_fail(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
+def _start_or_fail(
+    work: Work, instance: Instance, worker: str, permits: Permits
+) -> Assignment | None:
     try:
         with as_one(work):
-            assignment = _try_to_start(work, instance, worker, turns)
+            assignment = _try_to_start(work, instance, worker, permits)
     except Exception as error:  # left at the head of the queue, it would stop every project's work
         message = f"The instance {instance.id} of {instance.task} cannot be started."
         log_as_one_tasks_fault(error, message)
         fail_for_a_fault(work, instance, reason_for(error, UNSTARTABLE))
         return None
     if assignment:
-        turns.take(instance)
+        permits.take(instance)
     return assignment
 
 
-def _try_to_start(work: Work, instance: Instance, worker: str, turns: Turns) -> Assignment | None:
+def _try_to_start(
+    work: Work, instance: Instance, worker: str, permits: Permits
+) -> Assignment | None:
     if work.load(Run, instance.run).cancelling:
         work.record(instance, decisions.kill(instance))
         return None
     # An upstream may have been rerun since this was queued.
     needs = list(Needs(work, instance))
     unmet = next((need for need in needs if need.wait), None)
-    if wait := wait_on(work, instance, unmet) if unmet else turns.wait_for(instance):
+    if wait := wait_on(work, instance, unmet) if unmet else permits.wait_for(instance):
         work.record(instance, decisions.place(instance, wait))
         return None
     version, attempt = version_of(work, instance), instance.attempts + 1

@@ -7,7 +7,7 @@ from commands.instances.placing import wait_of
 from commands.work import Work, policy
 from domain.children import decisions as parents
 from domain.children.events import ChildrenMade, ChildrenStopped
-from domain.children.family import Brood, subtask_step
+from domain.children.family import Children, subtask_step
 from domain.children.lookup import SLICE, children_at, loaded, steps_of, stopping_above
 from domain.instances import decisions
 from domain.instances.decisions import Report
@@ -27,13 +27,13 @@ from domain.tasks.task import Task
 @policy(Instance)
 def follow_its_family(work: Work, change: Change[Instance]) -> None:
     before, after = change.before, change.after
-    if before is None or not (after.parent or after.brood):
+    if before is None or not (after.parent or after.children):
         return
     if after.parent and before.outcome != after.outcome:
         if before.state in ENDED:  # it was rerun, or marked succeeded
             _reopen(work, work.load(Instance, after.parent), after)
         work.afterwards(_conclude, after.parent, last=True)
-    if after.brood and after.state in ENDED and before.state not in ENDED:
+    if after.children and after.state in ENDED and before.state not in ENDED:
         # It was reopened for them, and has ended before it could start.
         for child in work.load_all(Instance, work.scan(UNFINISHED, after.id)):
             work.record(child, decisions.kill(child))
@@ -45,7 +45,7 @@ def follow_its_slices(work: Work, change: Change[Instance]) -> None:
 
 
 def _reopen(work: Work, parent: Instance, child: Instance) -> None:
-    """By a new attempt, which takes its turn and checks its upstreams like any other."""
+    """By a new attempt, which needs its permits and upstreams like any other."""
     task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
     is_settled = parent.state == child.state == "succeeded" or (task and not task.live)
     if parent.state in ENDED and not is_settled and not stopping_above(work, parent):
@@ -61,7 +61,7 @@ def _reopen(work: Work, parent: Instance, child: Instance) -> None:
 
 def _conclude(work: Work, id: str) -> None:
     parent = work.load(Instance, id)
-    if not (brood := parent.running_brood) or brood.has_chores(parent.is_stopping):
+    if not (children := parent.running_children) or children.has_slices_left(parent.is_stopping):
         return
     first = work.find(UNFINISHED, id)
     if first and work.load(Instance, first).outcome == "pending":
@@ -69,18 +69,18 @@ def _conclude(work: Work, id: str) -> None:
     for child in work.load_all(Instance, work.scan(UNFINISHED, id)):
         work.record(child, decisions.skip(child, "A subtask before it did not succeed."))
     own = version_of(work, parent).definition
-    report = _report(work, parent, brood, own)
+    report = _report(work, parent, children, own)
     if own.for_each or not (parent.kind == "debug" or work.load(Task, parent.task_id).live):
         own = own.replace(retries=0)  # each key has had its own
     work.record(parent, decisions.end_attempt(parent, report, own, work.now))
 
 
-def _report(reader: Reader, parent: Instance, brood: Brood, own: TaskDefinition) -> Report:
+def _report(reader: Reader, parent: Instance, children: Children, own: TaskDefinition) -> Report:
     if parent.kill_requested:
         return Report(parent.attempts, "killed")
-    if brood.timed_out:
+    if children.timed_out:
         return Report(parent.attempts, "timed_out", "It timed out, and its children were killed.")
-    steps = steps_of(reader, brood)
+    steps = steps_of(reader, children)
     planned = set(steps)  # an earlier attempt may have had other keys
     setbacks = (c for c in loaded(reader, reader.scan(SETBACKS, parent.id)) if c.step in planned)
     if first := list(islice(setbacks, parents.MOST_NAMED + 1)):
@@ -96,13 +96,13 @@ def _report(reader: Reader, parent: Instance, brood: Brood, own: TaskDefinition)
 def _outputs(
     reader: Reader, parent: Instance, steps: list[str], own: TaskDefinition
 ) -> dict[str, str]:
-    def children() -> Iterator[Instance]:
+    def in_order() -> Iterator[Instance]:
         for at in range(0, len(steps), SLICE):
             yield from children_at(reader, parent.id, steps[at : at + SLICE]).values()
 
     if own.for_each:
         names = own.for_each.collect
-        return {"keys": str(len(steps))} | (parents.collected(children(), names) if names else {})
+        return {"keys": str(len(steps))} | (parents.collected(in_order(), names) if names else {})
     sources = settings.outputs if isinstance(settings := own.settings, Composite) else {}
     subtasks, outputs = children_at(reader, parent.id, steps if sources else ()), {}
     for name, source in sources.items():

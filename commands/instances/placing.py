@@ -20,8 +20,8 @@ IDS_A_LIST = 100
 _PREFIX = "waiters/"
 
 
-def note_waiter(work: Work, slot: str, instance_id: str) -> None:
-    key = _PREFIX + slot
+def note_waiter(work: Work, status_key: str, instance_id: str) -> None:
+    key = _PREFIX + status_key
     lines = _lines(work, key)
     if instance_id in lines:
         return
@@ -33,7 +33,7 @@ def note_waiter(work: Work, slot: str, instance_id: str) -> None:
     work.attach(key, "\n".join([*lines, instance_id]).encode())
 
 
-def take_waiters(work: Work, slot: str, edge_to: str) -> Iterator[str]:
+def take_waiters(work: Work, status_key: str, edge_to: str) -> Iterator[str]:
     """Those who may wait for that slot by an edge to this task or workflow. Each is forgotten,
     and noted afresh when it is placed again.
     """
@@ -41,7 +41,7 @@ def take_waiters(work: Work, slot: str, edge_to: str) -> Iterator[str]:
         # A ledger that was upgraded, or restored from an export, has waits with no note.
         work.attach(_PREFIX + edge_to, b"noted")
         yield from work.scan(EXPECTANT, edge_to)
-    keys = [_PREFIX + slot]
+    keys = [_PREFIX + status_key]
     for key in keys:
         if lines := _lines(work, key):
             work.attach(key, None)
@@ -73,4 +73,4 @@ def wait_on(work: Work, instance: Instance, need: Need) -> Wait | None:
         return need.wait
     if need.wait.on:
         note_waiter(work, need.wait.on, instance.id)
-    return need.wait.veiled(need.foreign_edge_to)
+    return need.wait.redacted(need.foreign_edge_to)

@@ -15,7 +15,7 @@ from domain.instances.cursors import (
     tick_after,
     tick_before,
 )
-from domain.instances.instance import SLOTS, UNSTARTED, Instance, tick_slot
+from domain.instances.instance import STATUSES, UNSTARTED, Instance, tick_key
 from domain.kernel.aggregates import Change
 from domain.projects.calendars import CalendarSet, NamedCalendar
 from domain.projects.project import Project, ProjectConfigured
@@ -117,6 +117,6 @@ def _end_of_what_is_made(reader: Reader, task: Task, cursor: Cursor | None) -> d
         return reader.now
     history = history_of(reader, task)
     last = tick_before(history, cursor.next.tick if cursor else reader.now + FURTHEST_AHEAD)
-    if last and last > reader.now and reader.find(SLOTS, tick_slot(task.id, last)):
+    if last and last > reader.now and reader.find(STATUSES, tick_key(task.id, last)):
         return history.at(last).period(last).end - INSTANT
     return reader.now

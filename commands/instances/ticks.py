@@ -22,7 +22,7 @@ from domain.installation.installation import is_paused
 from domain.instances.catching_up import missed_ticks
 from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
 from domain.instances.events import InstanceRerun
-from domain.instances.instance import ALARMS, SLOTS, Instance, tick_slot
+from domain.instances.instance import ALARMS, STATUSES, Instance, tick_key
 from domain.kernel.indexes import instant_key
 from domain.runs.run import SCHEDULED_RUNS, Run, RunCreated
 from domain.scheduling.versions import history_of
@@ -136,7 +136,7 @@ def _ring_alone(work: Work, instance: Instance) -> None:
 
 def _run_at(work: Work, task: Task, tick: datetime) -> Run:
     workflow = work.load(Workflow, task.live_workflow_id) if task.live_workflow_id else None
-    if workflow and (id := work.find(SCHEDULED_RUNS, tick_slot(workflow.id, tick))):
+    if workflow and (id := work.find(SCHEDULED_RUNS, tick_key(workflow.id, tick))):
         return work.load(Run, id)
     event = RunCreated(
         kind="scheduled",
@@ -148,8 +148,8 @@ def _run_at(work: Work, task: Task, tick: datetime) -> Run:
 
 
 def _scheduled_instance(work: Work, task: Task, tick: datetime) -> Instance | None:
-    standings = work.scan(SLOTS, tick_slot(task.id, tick))
-    return next((work.load(Instance, s.instance) for s in standings if s.kind == "scheduled"), None)
+    statuses = work.scan(STATUSES, tick_key(task.id, tick))
+    return next((work.load(Instance, s.instance) for s in statuses if s.kind == "scheduled"), None)
 
 
 def _revive(work: Work, task: Task, instance: Instance) -> None:

@@ -16,7 +16,7 @@ from domain.kernel.aggregates import Change
 from domain.kernel.events import Event
 from domain.projects.project import Project, ResourceGroupChanged
 from domain.reader import Reader
-from domain.scheduling.concurrency import SAME_TIME, are_twins, group_slots_key, turns_held_by
+from domain.scheduling.concurrency import SAME_TIME, are_twins, group_slots_key, permits_held_by
 from domain.scheduling.triggers import past_its_limit
 from domain.scheduling.versions import history_of, version_of
 from domain.tasks.events import MovesCursor, TaskReleased, TaskTakenOffline
@@ -97,7 +97,7 @@ def review_waits_around(work: Work, task: Task) -> None:
 def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
     before, after = change.before, change.after
     if before is None:
-        # Peers in a run wait on its slot from the start, so they need hear only of bad news.
+        # Peers in a run wait on it from the start, so they need hear only of bad news.
         changed = after.kind in ON_TICKS or after.outcome != "pending"
     else:
         changed = before.outcome != after.outcome or (
@@ -105,7 +105,7 @@ def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
         )
     if not changed:
         return
-    for waiter in work.load_all(Instance, work.scan(WAITERS, after.slot)):
+    for waiter in work.load_all(Instance, work.scan(WAITERS, after.status_key)):
         wait = waiter.waits_for
         knows = wait and wait.cause == "upstream" and not wait.failed and after.outcome == "pending"
         if not knows:
@@ -118,7 +118,7 @@ def _wake_other_projects(work: Work, instance_id: str) -> None:
     instance = work.load(Instance, instance_id)
     for id in _names_of(work.load(Task, instance.task_id)):
         if work.find(EXPECTANT, id):
-            for waiter in work.load_all(Instance, take_waiters(work, instance.slot, id)):
+            for waiter in work.load_all(Instance, take_waiters(work, instance.status_key, id)):
                 if waiter.waiting_for == "other_project":
                     work.afterwards(place_again, waiter.id)
 
@@ -159,7 +159,7 @@ def skip_its_unstarted_instances(work: Work, change: Change[Task]) -> None:
 
 
 @policy(Instance)
-def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
+def pass_its_permits_on(work: Work, change: Change[Instance]) -> None:
     """One waiter is woken for each turn. If it does not take the turn, it passes it on too."""
     before, after = change.before, change.after
     stopped = before and before.state == "running" and after.state != "running"
@@ -167,7 +167,7 @@ def pass_the_turn_on(work: Work, change: Change[Instance]) -> None:
     if not (stopped or stood_down):
         return
     waiting_on = after.waits_for.on if after.state == "waiting" and after.waits_for else None
-    for key in sorted(turns_held_by(work, after) - {waiting_on}):
+    for key in sorted(permits_held_by(work, after) - {waiting_on}):
         for id in work.scan(WAITERS, key):
             place_again(work, id)
             if work.load(Instance, id).is_queued:  # or else an upstream was rerun meanwhile

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from commands.instances.faults import STEPS_A_TURN
 from domain.instances.cursors import CURSORS, GAPS, Cursor, tick_before
-from domain.instances.instance import EXPECTANT, SLOTS, WAITERS, Instance, tick_slot
+from domain.instances.instance import EXPECTANT, STATUSES, WAITERS, Instance, tick_key
 from domain.reader import OverBudget, Reader
 from domain.runs.run import SCHEDULED_RUNS, Run
 from domain.schedules.windows import Range
@@ -20,7 +20,7 @@ def warm_ticks(reader: Reader, due: Sequence[Cursor]) -> list[tuple[Task, Cursor
     pairs = list(zip(reader.load_all(Task, (cursor.task_id for cursor in due)), due, strict=True))
     homes = {id for task, _ in pairs for id in (task.workflow_id, task.live_workflow_id) if id}
     reader.load_all(Workflow, homes)
-    for index in (SLOTS, WAITERS):
+    for index in (STATUSES, WAITERS):
         reader.prefetch(index, ((cursor.task_id, cursor.tick) for cursor in due))
     runs = {(id, cursor.tick) for task, cursor in pairs if (id := task.live_workflow_id)}
     reader.prefetch(SCHEDULED_RUNS, runs)
@@ -38,7 +38,7 @@ def warm_instances(reader: Reader, instances: Sequence[Instance]) -> None:
 
 
 def warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
-    """The upstreams of these tasks' production versions, and their slots, within reason."""
+    """The upstreams of these tasks' production versions, and their statuses, within reason."""
     with suppress(OverBudget), reader.budget(STEPS_A_TURN // 2):
         _warm_needs(reader, ticks)
 
@@ -54,8 +54,8 @@ def _warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
     ]
     upstreams = {task.id: task for task in reader.load_all(Task, {id for *_, id in edges})}
     ordered = [each for each in due if each[1].definition.self_dependency == "ordered"]
-    slots = [
-        tick_slot(task.id, tick)
+    keys = [
+        tick_key(task.id, tick)
         for task, _, at in ordered
         if task.eras and (tick := tick_before(history_of(reader, task), at))
     ]
@@ -64,7 +64,7 @@ def _warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
             is_alike = upstream.eras[-1].schedule == live.inherited.schedule
             in_step = is_alike and edge.window != "previous"
             window = [at] if in_step else ticks_in_window(reader, edge, project, live, at, upstream)
-            slots += (tick_slot(id, tick) for tick in window[-1:])
-    reader.prefetch(SLOTS, slots)
+            keys += (tick_key(id, tick) for tick in window[-1:])
+    reader.prefetch(STATUSES, keys)
     reader.prefetch(CURSORS, [*upstreams, *(task.id for task, _, _ in ordered)])
     reader.prefetch(GAPS, (t.id for t, live, _ in ordered if live.definition.catch_up != "all"))

@@ -10,7 +10,7 @@ from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
 from domain.instances import decisions
-from domain.instances.instance import SLOTS, UNFINISHED, WAITERS, Instance, tick_slot
+from domain.instances.instance import STATUSES, UNFINISHED, WAITERS, Instance, tick_key
 from domain.kernel.errors import Conflict, NotFound
 from domain.reader import Reader
 from domain.runs import run as runs
@@ -54,7 +54,7 @@ def run_named(reader: Reader, project: str, id: str) -> Run:
     return run
 
 
-def do_chores(work: Work) -> bool:
+def do_next_slice(work: Work) -> bool:
     """One slice of one run, and one of a parent's children. Says whether there was any."""
     busy = work.load_all(Run, work.scan(BUSY_RUNS))
     if run := min(busy, key=lambda run: (not run.cancelling, run.made), default=None):
@@ -67,8 +67,8 @@ def _make_slice(work: Work, run: Run) -> Run:
     items = [(id, datetime.fromisoformat(at)) for id, at in json.loads(work.attachment(key) or b"")]
     work.attach(key, None)
     run = work.record(run, [RunExtended(**run.about, made=first + len(items))])
-    for index in (SLOTS, WAITERS):
-        work.prefetch(index, (tick_slot(*item) for item in items))
+    for index in (STATUSES, WAITERS):
+        work.prefetch(index, (tick_key(*item) for item in items))
     tasks = work.load_all(Task, (id for id, _ in items))
     for sequence, (task, (_, tick)) in enumerate(zip(tasks, items, strict=True), first):
         if task.live:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from domain.children.events import ChildrenPlanned, DeadlinePassed
-from domain.children.family import Brood, Descent, key_in
+from domain.children.family import Children, Descent, key_in
 from domain.instances.decisions import Report
 from domain.instances.events import InstanceCreated
 from domain.instances.instance import ENDED, Instance
@@ -30,7 +30,7 @@ def plan(
     assert parent.started_at
     for_each = own.for_each
     timeout, the_list = (for_each or own).timeout, for_each and for_each.param
-    last, repeats = parent.brood, parent.brood.repeats if parent.brood else "failed"
+    last, repeats = parent.children, parent.children.repeats if parent.children else "failed"
     if last and repeats == "none":
         basis = last.basis
     elif last and last.basis != basis:
@@ -63,15 +63,15 @@ def child_of(parent: Instance, step: str, queueing: Mapping[str, Any]) -> Instan
     )
 
 
-def is_repeated(child: Instance, brood: Brood, own: TaskDefinition) -> bool:
+def is_repeated(child: Instance, children: Children, own: TaskDefinition) -> bool:
     """One that was skipped has yet to do its work, so it always is."""
     if child.state not in ENDED or child.state == "skipped":
         return child.state == "skipped"
     if child.attempts and own.rerun == "never":
         return False
     if child.state == "succeeded":
-        return brood.repeats == "all" and own.rerun == "always"
-    return brood.repeats != "none"
+        return children.repeats == "all" and own.rerun == "always"
+    return children.repeats != "none"
 
 
 def time_out(instance: Instance, now: datetime) -> list[Event]:

@@ -33,7 +33,7 @@ def key_in(step: str) -> str | None:
     return step[1:-1] if step.startswith("[") else None
 
 
-def child_slot(parent: str, step: str) -> str:
+def sibling_key(parent: str, step: str) -> str:
     """Only its siblings look here, so a child can satisfy no edge from outside."""
     return f"{parent}/{step}"
 
@@ -43,7 +43,7 @@ def start_key(parent: str) -> str:
     return f"{parent}/start"
 
 
-def turn_key(parent: str) -> str:
+def concurrency_key(parent: str) -> str:
     return f"{parent}/keys"
 
 
@@ -57,7 +57,7 @@ class Descent(Model):
         return self.replace(ancestors=(*self.ancestors, parent), steps=(*self.steps, step))
 
 
-class Brood(Model):
+class Children(Model):
     """The children of a parent's latest attempt."""
 
     attempt: int
@@ -81,10 +81,10 @@ class Brood(Model):
             return self
         return self.replace(repeats="none" if resumes else "all" if had_succeeded else "failed")
 
-    def has_chores(self, is_stopping: bool) -> bool:
+    def has_slices_left(self, is_stopping: bool) -> bool:
         return not self.stopped if is_stopping else self.made < self.total
 
     def entries(self, parent: str, is_stopping: bool) -> Iterator[Entry]:
         yield PARENTS.entry("", parent, order=parent)
-        if self.has_chores(is_stopping):
+        if self.has_slices_left(is_stopping):
             yield BUSY_PARENTS.entry("", parent, order=f"{not is_stopping:d} {parent}")

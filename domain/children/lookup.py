@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from domain.children.family import Brood, child_slot, subtask_in, subtask_step
-from domain.instances.instance import SLOTS, UNFINISHED, Instance
+from domain.children.family import Children, sibling_key, subtask_in, subtask_step
+from domain.instances.instance import STATUSES, UNFINISHED, Instance
 from domain.kernel.errors import Conflict
 from domain.reader import Reader
 from domain.resources.lookup import blob
@@ -14,15 +14,15 @@ from domain.tasks.versions import Submission
 SLICE = 200
 
 
-def steps_of(reader: Reader, brood: Brood) -> list[str]:
-    return list(json.loads(blob(reader, brood.steps_digest)))
+def steps_of(reader: Reader, children: Children) -> list[str]:
+    return list(json.loads(blob(reader, children.steps_digest)))
 
 
 def children_at(reader: Reader, parent: str, steps: Iterable[str]) -> dict[str, Instance]:
     """Those that exist, by step."""
-    slots = {step: child_slot(parent, step) for step in steps}
-    reader.prefetch(SLOTS, slots.values())
-    ids = {step: at.instance for step in slots if (at := reader.find(SLOTS, slots[step]))}
+    keys = {step: sibling_key(parent, step) for step in steps}
+    reader.prefetch(STATUSES, keys.values())
+    ids = {step: at.instance for step in keys if (at := reader.find(STATUSES, keys[step]))}
     return dict(zip(ids, reader.load_all(Instance, ids.values()), strict=True))
 
 
@@ -59,10 +59,10 @@ def handed_down(
     reader: Reader, child: Instance, version: Submission, above: Submission
 ) -> dict[str, str]:
     """Its key, and its parent's values from outside, but for names that it declares anew."""
-    brood, own = reader.load(Instance, str(child.parent)).brood, version.definition
-    assert brood
+    children, own = reader.load(Instance, str(child.parent)).children, version.definition
+    assert children
     shadowed = {*own.params, *own.inputs}
-    values = {name: value for name, value in brood.values.items() if name not in shadowed}
+    values = {name: value for name, value in children.values.items() if name not in shadowed}
     if (for_each := above.definition.for_each) and (key := child.key):
         values[for_each.name] = key
     return values

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
 from domain.children import events as c
-from domain.children.family import Brood, Descent, child_slot, key_in
+from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.instances import events as e
 from domain.instances.holds import Hold
 from domain.instances.waits import Wait
@@ -22,7 +22,7 @@ ENDED: tuple[State, ...] = ("succeeded", "failed", "killed", "skipped")
 ON_TICKS: tuple[e.Kind, ...] = ("scheduled", "backfill")
 
 
-class Standing(NamedTuple):
+class Status(NamedTuple):
     """What a dependant needs to know of an instance."""
 
     instance: str
@@ -38,7 +38,8 @@ class Alarm(NamedTuple):
     at: str
 
 
-SLOTS = Index("slots", Standing)  # slot → its instances, the oldest first
+STATUSES = Index("slots", Status)  # status key → its instances, the oldest first
+SLOTS = STATUSES
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
 # The values of all these are instance ids.
@@ -50,11 +51,11 @@ UNFINISHED: Index = Index("unfinished")  # run or parent; those that can still a
 SETBACKS: Index = Index("setbacks")  # run or parent; the failed, then the killed, then the skipped
 
 
-def tick_slot(task_id: str, tick: datetime) -> str:
+def tick_key(task_id: str, tick: datetime) -> str:
     return f"{task_id}/{instant_key(tick)}"
 
 
-def run_slot(run: str, task_id: str) -> str:
+def peer_key(run: str, task_id: str) -> str:
     return f"{run}/{task_id}"
 
 
@@ -93,7 +94,12 @@ class Instance(InProject, stream="instance"):
     message: str | None = None
     parent: str | None = None
     descent: Descent | None = None
-    brood: Brood | None = None
+    children: Children | None = None
+
+    @staticmethod
+    def upcast(stored: Any) -> Any:
+        """Format 1's snapshots have `children` under another name."""
+        return stored | {"children": stored["brood"]} if "brood" in stored else stored
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -145,12 +151,12 @@ class Instance(InProject, stream="instance"):
                     message=message,
                 )
             case e.InstanceRerun():
-                had_succeeded, brood = self.state == "succeeded", self.brood
+                had_succeeded, children = self.state == "succeeded", self.children
                 return self._with_version(event).replace(
                     state="frozen" if event.hold else "waiting",
                     waits_for=event.waits_for,
                     hold=event.hold,
-                    brood=brood and brood.rerun(had_succeeded, bool(event.resumes)),
+                    children=children and children.rerun(had_succeeded, bool(event.resumes)),
                     retries_spent=0,
                     ended_at=None,
                     message=None,
@@ -186,13 +192,13 @@ class Instance(InProject, stream="instance"):
             case e.InstanceRegenerated():
                 return self._with_version(event)
             case c.ChildrenPlanned():
-                return self.replace(brood=Brood(**vars(event)))
-            case c.ChildrenMade() if self.brood:
-                return self.replace(brood=self.brood.extended(event.made))
-            case c.DeadlinePassed() if self.brood:
-                return self.replace(brood=self.brood.replace(timed_out=True))
-            case c.ChildrenStopped() if self.brood:
-                return self.replace(brood=self.brood.replace(stopped=True))
+                return self.replace(children=Children(**vars(event)))
+            case c.ChildrenMade() if self.children:
+                return self.replace(children=self.children.extended(event.made))
+            case c.DeadlinePassed() if self.children:
+                return self.replace(children=self.children.replace(timed_out=True))
+            case c.ChildrenStopped() if self.children:
+                return self.replace(children=self.children.replace(stopped=True))
         raise unexpected(fact)
 
     def _with_version(self, event: e.TakesVersion) -> Self:
@@ -221,13 +227,13 @@ class Instance(InProject, stream="instance"):
         }
 
     @property
-    def slot(self) -> str:
+    def status_key(self) -> str:
         """Where dependants look for it: at its tick, or else in its own run."""
         if self.parent:
-            return child_slot(self.parent, self.step)
+            return sibling_key(self.parent, self.step)
         if self.kind in ON_TICKS:
-            return tick_slot(self.task_id, self.scheduled_at)
-        return run_slot(self.run, self.task_id)
+            return tick_key(self.task_id, self.scheduled_at)
+        return peer_key(self.run, self.task_id)
 
     @property
     def step(self) -> str:
@@ -239,23 +245,25 @@ class Instance(InProject, stream="instance"):
         return key_in(self.descent.steps[-1]) if self.descent else None
 
     @property
-    def running_brood(self) -> Brood | None:
+    def brood(self) -> Children | None:
+        return self.children
+
+    @property
+    def running_children(self) -> Children | None:
         """Set while it runs as children, and not as a process."""
-        brood = self.brood
-        return (
-            brood if brood and (self.state, self.attempts) == ("running", brood.attempt) else None
-        )
+        children = self.children if self.state == "running" else None
+        return children if children and children.attempt == self.attempts else None
 
     @property
     def is_stopping(self) -> bool:
-        brood = self.running_brood
-        return brood is not None and (self.kill_requested or brood.timed_out)
+        children = self.running_children
+        return children is not None and (self.kill_requested or children.timed_out)
 
     @property
     def deadline(self) -> datetime | None:
         """A parent's. A process is timed by its worker."""
-        brood = self.running_brood
-        return brood.deadline if brood and not self.is_stopping else None
+        children = self.running_children
+        return children.deadline if children and not self.is_stopping else None
 
     @property
     def is_queued(self) -> bool:
@@ -286,16 +294,16 @@ class Instance(InProject, stream="instance"):
         id, state, outcome = self.id, self.state, self.outcome
         attempt = 0 if outcome == "pending" else self.attempts
         counts = self.kind in ON_TICKS and self.counts_for_schedule
-        standing = Standing(id, self.run, self.kind, outcome, counts, attempt)
-        yield SLOTS.entry(self.slot, standing, order=f"{self.created_position:015}")
+        status = Status(id, self.run, self.kind, outcome, counts, attempt)
+        yield STATUSES.entry(self.status_key, status, order=f"{self.created_position:015}")
         if state not in ENDED:
             yield UNFINISHED.entry(
                 self.parent or self.run, id, order=f"{outcome != 'pending':d} {id}"
             )
         elif state != "succeeded":
             yield SETBACKS.entry(self.parent or self.run, id, order=f"{state} {id}")
-        if self.brood and self.running_brood:
-            yield from self.brood.entries(id, self.is_stopping)
+        if self.children and self.running_children:
+            yield from self.children.entries(id, self.is_stopping)
             if deadline := self.deadline:
                 yield _alarm(id, deadline)
         elif state == "running":

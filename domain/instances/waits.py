@@ -30,14 +30,14 @@ OTHER_PROJECTS = "other_projects"  # the key of every wait on one
 class Wait(Model):
     cause: Cause
     on: str | None = None
-    """The key under which it is woken: a slot, a task or a limit."""
+    """The key under which it is woken: an instance's status key, a period or a limit."""
     until: datetime | None = None
     upstream_id: str | None = None
     upstream_tick: datetime | None = None
     failed: bool = False
     """What it waits for has failed, or waits for a failure itself, so only a person can help."""
 
-    def veiled(self, edge_to: str) -> "Wait":
+    def redacted(self, edge_to: str) -> "Wait":
         """Only the task or workflow that the edge names, and whether waiting can help."""
         return Wait(
             cause="other_project", on=OTHER_PROJECTS, upstream_id=edge_to, failed=self.failed

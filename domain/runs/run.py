@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from domain.instances.events import Kind
-from domain.instances.instance import Instance, tick_slot
+from domain.instances.instance import Instance, tick_key
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -12,7 +12,7 @@ from domain.kernel.model import Model
 
 RunState = Literal["running", "succeeded", "failed", "killed"]
 
-SCHEDULED_RUNS: Index = Index("scheduled_runs")  # a workflow's tick slot → run id
+SCHEDULED_RUNS: Index = Index("scheduled_runs")  # a workflow's tick key → run id
 BUSY_RUNS: Index = Index("busy_runs")  # ids of those with instances yet to make, or to cancel
 
 
@@ -144,13 +144,13 @@ class Run(InProject, stream="run"):
         return self.backfill.total - self.made if self.backfill else 0
 
     @property
-    def has_chores(self) -> bool:
+    def has_slices_left(self) -> bool:
         return self.cancelling or (self.unmade > 0 and not self.cancelled)
 
     def entries(self) -> Iterator[Entry]:
         if self.kind == "scheduled" and self.workflow_id and self.scheduled_at:
-            yield SCHEDULED_RUNS.entry(tick_slot(self.workflow_id, self.scheduled_at), self.id)
-        if self.has_chores:
+            yield SCHEDULED_RUNS.entry(tick_key(self.workflow_id, self.scheduled_at), self.id)
+        if self.has_slices_left:
             yield BUSY_RUNS.entry("", self.id, order=self.id)
 
     def audited(self) -> dict[str, Any]:
@@ -160,7 +160,7 @@ class Run(InProject, stream="run"):
 def conclude(run: Run, unfinished: Instance | None, setback: Instance | None) -> list[Event]:
     """Given the first of the run's entries in those two indexes."""
     state: RunState
-    if run.has_chores or (unfinished and unfinished.outcome == "pending"):
+    if run.has_slices_left or (unfinished and unfinished.outcome == "pending"):
         state = "running"
     elif not (unfinished or setback or run.unmade):
         state = "succeeded"

@@ -8,7 +8,7 @@ from shlex import quote
 
 from domain.access.authorization import may_read
 from domain.instances.cursors import INSTANT, tick_after
-from domain.instances.instance import SLOTS, tick_slot
+from domain.instances.instance import STATUSES, tick_key
 from domain.kernel.errors import Invalid
 from domain.reader import OverBudget, Reader
 from domain.schedules.history import ScheduleHistory
@@ -79,9 +79,9 @@ def _notes_on_edge(
             "schedule's range, or set `if_missing: pass` on the edge."
         )
     past = [tick for tick in ticks if tick < reader.now]
-    slots = {tick: tick_slot(upstream.id, tick) for tick in past}
-    reader.prefetch(SLOTS, slots.values())
-    if missing := [t for t in past if not deciding(reader.scan(SLOTS, slots[t]), "scheduled")]:
+    keys = {tick: tick_key(upstream.id, tick) for tick in past}
+    reader.prefetch(STATUSES, keys.values())
+    if missing := [t for t in past if not deciding(reader.scan(STATUSES, keys[t]), "scheduled")]:
         command = backfill_command(reader, upstream, missing[0], missing[-1])
         yield (
             f"The first run of {task.name} needs ticks of {name} that have no instance. "

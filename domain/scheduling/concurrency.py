@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from domain.access.authorization import project_of
-from domain.children.family import PARENTS, turn_key
+from domain.children.family import PARENTS, concurrency_key
 from domain.instances.instance import RUNNING, Instance
 from domain.instances.waits import Wait
 from domain.projects.project import group_key
@@ -24,9 +24,9 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit
     if instance.parent:  # the other turns are its parent's
-        brood = reader.load(Instance, instance.parent).brood
-        if brood and brood.concurrency:
-            yield turn_key(instance.parent), brood.concurrency
+        children = reader.load(Instance, instance.parent).children
+        if children and children.concurrency:
+            yield concurrency_key(instance.parent), children.concurrency
     elif instance.kind == "backfill":
         backfill = reader.load(Run, instance.run).backfill
         if backfill and backfill.parallelism:
@@ -36,7 +36,7 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
         yield group_slots_key(instance.project, group), slots
 
 
-def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
+def permits_held_by(reader: Reader, instance: Instance) -> set[str]:
     """An instance of an older version counts against a limit that only a newer one has."""
     keys = {key for key, _ in limits_on(reader, instance)}
     if instance.kind != "debug" and not instance.parent:
@@ -49,7 +49,7 @@ def turns_held_by(reader: Reader, instance: Instance) -> set[str]:
 def holders_of(reader: Reader, key: str, waiter: Instance) -> Iterator[Instance]:
     for other in reader.load_all(Instance, [*reader.scan(RUNNING), *reader.scan(PARENTS)]):
         is_twin = key == SAME_TIME and are_twins(other, waiter)
-        if is_twin or key in turns_held_by(reader, other):
+        if is_twin or key in permits_held_by(reader, other):
             yield other
 
 
@@ -70,7 +70,7 @@ def group_slots_key(project: str, group: str) -> str:
     return f"{group_key(project, group)}/slots"
 
 
-class Turns:
+class Permits:
     """Who holds which turn, among the instances that are running."""
 
     def __init__(self, reader: Reader, running: Iterable[Instance]) -> None:
@@ -86,7 +86,7 @@ class Turns:
             return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
             while self._uncounted:
-                self._taken.update(turns_held_by(self._reader, self._uncounted.pop()))
+                self._taken.update(permits_held_by(self._reader, self._uncounted.pop()))
             if self._taken[key] >= limit:
                 return Wait(cause="turn", on=key)
         return None

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from domain.children.lookup import siblings_after
 from domain.instances.cursors import tick_after, tick_before
-from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
+from domain.instances.instance import ON_TICKS, STATUSES, Instance, Status, peer_key, tick_key
 from domain.reader import Reader
 from domain.schedules.history import ScheduleHistory
 from domain.scheduling.needs import ticks_in_window
@@ -30,8 +30,8 @@ def _in_its_run(reader: Reader, instance: Instance, task: Task) -> Iterator[Inst
     """By the edges of the versions that ran, which in a debug run are drafts."""
     names = [*filter(None, (task.id, task.live_workflow_id))]
     for other_id in dict.fromkeys(id for name in names for id in reader.scan(MENTIONS, name)):
-        if standing := reader.find(SLOTS, run_slot(instance.run, other_id)):
-            other = reader.load(Instance, standing.instance)
+        if status := reader.find(STATUSES, peer_key(instance.run, other_id)):
+            other = reader.load(Instance, status.instance)
             edges = version_of(reader, other).upstreams()
             if any(id in names and edge.binds_within_a_run for edge, id in edges):
                 yield other
@@ -41,21 +41,21 @@ def _on_ticks(reader: Reader, instance: Instance, task: Task) -> Iterator[Instan
     for dependant in dependants_of(reader, task) if task.eras else ():
         for edge, id in dependant.live.upstreams() if dependant.live and dependant.eras else ():
             if id in (task.id, task.live_workflow_id):
-                for standings in _resting_on(reader, instance.scheduled_at, task, dependant, edge):
-                    own_run = [each for each in standings if each.run == instance.run]
-                    yield reader.load(Instance, (own_run or standings)[-1].instance)
+                for statuses in _resting_on(reader, instance.scheduled_at, task, dependant, edge):
+                    own_run = [each for each in statuses if each.run == instance.run]
+                    yield reader.load(Instance, (own_run or statuses)[-1].instance)
 
 
 def _resting_on(
     reader: Reader, tick: datetime, task: Task, dependant: Task, edge: Edge
-) -> Iterator[list[Standing]]:
+) -> Iterator[list[Status]]:
     """The instances at each of the dependant's ticks whose window holds `tick`."""
     assert dependant.live
     history, version = history_of(reader, dependant), dependant.live
 
     def walk(
         step: Callable[[ScheduleHistory, datetime], datetime | None], at: datetime
-    ) -> Iterator[list[Standing]]:
+    ) -> Iterator[list[Status]]:
         """Windows move with their tick, so a walk ends at the first that has passed ours.
 
         An upstream's last tick can stay in the window for ever, so it also ends with the instances.
@@ -65,9 +65,9 @@ def _resting_on(
             at, forward = following, following > at
             window = ticks_in_window(reader, edge, dependant.project, version, at, task)
             if tick in window:
-                slot = reader.scan(SLOTS, tick_slot(dependant.id, at))
-                if standings := [each for each in slot if each.outcome != "skipped"]:
-                    yield standings
+                at_tick = reader.scan(STATUSES, tick_key(dependant.id, at))
+                if statuses := [each for each in at_tick if each.outcome != "skipped"]:
+                    yield statuses
                     continue
                 if forward and at > max(reader.now, tick):
                     return

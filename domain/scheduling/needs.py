@@ -5,16 +5,16 @@ from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from domain.children.family import child_slot, start_key, subtask_step
+from domain.children.family import sibling_key, start_key, subtask_step
 from domain.instances.cursors import tick_before
 from domain.instances.events import InstanceCreated, Kind
-from domain.instances.instance import ON_TICKS, SLOTS, Instance, Standing, run_slot, tick_slot
+from domain.instances.instance import ON_TICKS, STATUSES, Instance, Status, peer_key, tick_key
 from domain.instances.waits import Cause, Wait
 from domain.kernel.errors import Invalid
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.schedules.windows import MAX_EXPECTED_TICKS, Range, expected_ticks, upstream_expired
-from domain.scheduling.tick_view import Slots
+from domain.scheduling.tick_view import TickView
 from domain.scheduling.triggers import trigger_waits
 from domain.scheduling.versions import history_of, timetable_of, version_of
 from domain.tasks.edges import Edge
@@ -26,7 +26,7 @@ from domain.workflows.workflow import Workflow
 
 class Need(NamedTuple):
     upstream_id: str
-    standing: Standing | None
+    status: Status | None
     """The instance that decides it, if there is one."""
     wait: Wait | None
     """None once it is met."""
@@ -50,7 +50,7 @@ def supposed_instance(reader: Reader, task: Task, at: datetime, kind: Kind, run:
     event = InstanceCreated(
         task=task.name, task_id=task.id, kind=kind, run=run, scheduled_at=at, **task.live.queueing
     )
-    return Instance.of(f"{run}/{tick_slot(task.id, at)}", task.project, event, reader.now, 0)
+    return Instance.of(f"{run}/{tick_key(task.id, at)}", task.project, event, reader.now, 0)
 
 
 def upstream_tasks(reader: Reader, edge: Edge, id: str) -> list[Task]:
@@ -69,7 +69,7 @@ class Needs:
         self._instance = instance
         self._version = version_of(reader, instance)
         self._run = run or reader.load(Run, instance.run)
-        self._slots = Slots(reader, self._run)
+        self._ticks = TickView(reader, self._run)
         self._shared: tuple[Edge, tuple[Era, ...], list[datetime] | Cause] | None = None
         self._windows: dict[Hashable, list[datetime] | Cause] = {}
         self._width = 0  # the ticks in those
@@ -98,9 +98,9 @@ class Needs:
 
     def of_edge(self, edge: Edge, id: str) -> Iterator[Need]:
         if parent := self._instance.parent:  # its edges lead to its siblings, by name
-            slot = child_slot(parent, subtask_step(id))
-            sibling = self._reader.find(SLOTS, slot)
-            yield _decided_by(sibling, edge, self._instance.task_id, slot, None)
+            key = sibling_key(parent, subtask_step(id))
+            sibling = self._reader.find(STATUSES, key)
+            yield _decided_by(sibling, edge, self._instance.task_id, key, None)
             return
         if self._instance.kind == "debug":  # its peers are drafts, in production or not
             if edge.task and self._is_peer(edge, id):
@@ -182,8 +182,8 @@ class Needs:
         return is_other and task_id in self._run.members and edge.binds_within_a_run
 
     def _peer(self, edge: Edge, task_id: str) -> Need:
-        slot = run_slot(self._run.id, task_id)
-        return _decided_by(self._reader.find(SLOTS, slot), edge, task_id, slot, None)
+        key = peer_key(self._run.id, task_id)
+        return _decided_by(self._reader.find(STATUSES, key), edge, task_id, key, None)
 
     def _in_window(self, edge: Edge, upstream: Task) -> Iterator[Need]:
         ticks = self._expected(edge, upstream)
@@ -191,7 +191,7 @@ class Needs:
             yield _unmet(ticks, upstream.id)
             return
         if len(ticks) > 1:
-            self._reader.prefetch(SLOTS, (tick_slot(upstream.id, tick) for tick in ticks))
+            self._reader.prefetch(STATUSES, (tick_key(upstream.id, tick) for tick in ticks))
         for tick in reversed(ticks):
             yield self._at_tick(edge, upstream, tick)
 
@@ -215,7 +215,7 @@ class Needs:
     def _work_out(self, edge: Edge, upstream: Task) -> list[datetime] | Cause:
         instance = self._instance
         own = timetable_of(self._reader, instance.project, self._version.inherited.schedule)
-        window = (edge.window, own, instance.scheduled_at, self._slots.history(upstream))
+        window = (edge.window, own, instance.scheduled_at, self._ticks.history(upstream))
         try:
             ticks = expected_ticks(*window)
         except Invalid:  # the upstream has become more frequent since this was submitted
@@ -227,7 +227,7 @@ class Needs:
         if need := self._of_instance_at(edge, upstream, tick):
             return need
         if not (self._run.backfill and self._run.backfill.ignore_missing):
-            if self._slots.is_yet_to_come(upstream, tick):
+            if self._ticks.is_yet_to_come(upstream, tick):
                 return _unmet("upstream_tick", upstream.id, tick)
             is_first_run = edge.window == "previous" and tick <= upstream.eras[0].since
             if edge.if_missing == "block" and not is_first_run:
@@ -243,30 +243,30 @@ class Needs:
             return
         if not (task := self._reader.load(Task, instance.task_id)).eras:
             return
-        history = self._slots.history(task)
+        history = self._ticks.history(task)
         at: datetime | None = instance.scheduled_at
         while at and (tick := tick_before(history, at)):
             if need := self._of_instance_at(None, task, tick):
                 yield need
                 return
-            if instance.kind == "scheduled" and self._slots.is_yet_to_come(task, tick):
+            if instance.kind == "scheduled" and self._ticks.is_yet_to_come(task, tick):
                 yield _unmet("upstream_tick", task.id, tick)
                 return
-            at = self._slots.skipped_since(task, tick)
+            at = self._ticks.skipped_since(task, tick)
 
     def _of_instance_at(self, edge: Edge | None, task: Task, tick: datetime) -> Need | None:
-        standing = self._slots.deciding(task, tick)
-        if standing or self._slots.is_backfilled(task, tick):
-            return _decided_by(standing, edge, task.id, tick_slot(task.id, tick), tick)
+        status = self._ticks.deciding(task, tick)
+        if status or self._ticks.is_backfilled(task, tick):
+            return _decided_by(status, edge, task.id, tick_key(task.id, tick), tick)
         return None
 
 
 def _of_parent(parent: Instance) -> Need:
     """A child runs only within an attempt of its parent."""
-    standing = Standing(parent.id, parent.run, parent.kind, "pending", False, parent.attempts)
-    is_open = parent.running_brood and not parent.is_stopping
+    status = Status(parent.id, parent.run, parent.kind, "pending", False, parent.attempts)
+    is_open = parent.running_children and not parent.is_stopping
     wait = None if is_open else Wait(cause="parent", on=start_key(parent.id))
-    return Need(parent.task_id, standing, wait)
+    return Need(parent.task_id, status, wait)
 
 
 def _first_unmet(needs: Iterator[Need]) -> Need | None:
@@ -274,16 +274,16 @@ def _first_unmet(needs: Iterator[Need]) -> Need | None:
 
 
 def _decided_by(
-    standing: Standing | None, edge: Edge | None, task_id: str, slot: str, tick: datetime | None
+    status: Status | None, edge: Edge | None, task_id: str, key: str, tick: datetime | None
 ) -> Need:
-    outcome = standing.outcome if standing else "pending"
+    outcome = status.outcome if status else "pending"
     failed = outcome in ("failed", "skipped")
     if outcome == "succeeded" or (failed and edge and edge.if_failed == "pass"):
-        return Need(task_id, standing, None, tick)
-    wait = Wait(cause="upstream", on=slot, upstream_id=task_id, upstream_tick=tick, failed=failed)
-    return Need(task_id, standing, wait, tick)
+        return Need(task_id, status, None, tick)
+    wait = Wait(cause="upstream", on=key, upstream_id=task_id, upstream_tick=tick, failed=failed)
+    return Need(task_id, status, wait, tick)
 
 
 def _unmet(cause: Cause, id: str, tick: datetime | None = None) -> Need:
-    slot = tick_slot(id, tick) if tick else None
-    return Need(id, None, Wait(cause=cause, on=slot, upstream_id=id, upstream_tick=tick), tick)
+    key = tick_key(id, tick) if tick else None
+    return Need(id, None, Wait(cause=cause, on=key, upstream_id=id, upstream_tick=tick), tick)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from domain.instances.cursors import CURSORS, GAPS
 from domain.instances.events import Kind
-from domain.instances.instance import SLOTS, Standing, tick_slot
+from domain.instances.instance import STATUSES, Status, tick_key
 from domain.kernel.indexes import instant_key
 from domain.reader import Reader
 from domain.runs.run import Run
@@ -16,7 +16,7 @@ from domain.scheduling.versions import history_of, planned_timetable
 from domain.tasks.task import Task
 
 
-class Slots:
+class TickView:
     def __init__(self, reader: Reader, run: Run) -> None:
         self._reader = reader
         self._run = run
@@ -38,12 +38,12 @@ class Slots:
         zone = self._planned_by(task, self._as_it_stood(task)).zone
         return backfill.first <= tick.astimezone(zone).date() <= backfill.last
 
-    def deciding(self, task: Task, tick: datetime) -> Standing | None:
-        slot, run = tick_slot(task.id, tick), self._run
+    def deciding(self, task: Task, tick: datetime) -> Status | None:
+        key, run = tick_key(task.id, tick), self._run
         if not self.is_backfilled(task, tick):
-            return deciding(self._reader.scan(SLOTS, slot), run.kind)
-        standings = self._reader.scan(SLOTS, slot) if run.made else ()
-        return next((s for s in standings if s.run == run.id and s.outcome != "skipped"), None)
+            return deciding(self._reader.scan(STATUSES, key), run.kind)
+        statuses = self._reader.scan(STATUSES, key) if run.made else ()
+        return next((s for s in statuses if s.run == run.id and s.outcome != "skipped"), None)
 
     def is_yet_to_come(self, task: Task, tick: datetime) -> bool:
         cursor = self._reader.find(CURSORS, task.id)
@@ -51,7 +51,7 @@ class Slots:
 
     def skipped_since(self, task: Task, tick: datetime) -> datetime | None:
         """If that tick was skipped, the first of those that were skipped along with it."""
-        if any(s.kind == "scheduled" for s in self._reader.scan(SLOTS, tick_slot(task.id, tick))):
+        if any(s.kind == "scheduled" for s in self._reader.scan(STATUSES, tick_key(task.id, tick))):
             return tick  # made ahead, and then skipped
         if tick <= task.eras[0].since:
             return None
@@ -70,10 +70,10 @@ class Slots:
         return planned_timetable(self._reader, task, self._run)
 
 
-def deciding(standings: Iterable[Standing], asker: Kind) -> Standing | None:
-    """The newest that counts, of a slot's instances in the order that they were made."""
+def deciding(statuses: Iterable[Status], asker: Kind) -> Status | None:
+    """The newest that counts, of a tick's instances in the order that they were made."""
     found = None
-    for each in standings:
+    for each in statuses:
         # Other backfills count for a backfill, unless they ended without starting.
         is_fellow = asker == "backfill" and (each.attempt or each.outcome != "failed")
         if each.outcome != "skipped" and (each.counts_for_schedule or is_fellow):

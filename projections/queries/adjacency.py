@@ -22,7 +22,7 @@ def folded_outlines(reader: Reader, ids: Sequence[str]) -> list[Outline]:
     return [outline_of(task) for task in reader.load_all(Task, ids)]
 
 
-class Neighbours:
+class Adjacency:
     """Links lead only to tasks that the actor may see. Each step reads all its tasks at once."""
 
     def __init__(self, reader: Reader, outlines: Outlines, side: Side) -> None:

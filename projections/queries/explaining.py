@@ -75,7 +75,7 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
     wait = instance.waits_for
     if instance.hold:
         return _frozen(reader, instance, instance.hold)
-    if instance.running_brood and not instance.is_stopping:
+    if instance.running_children and not instance.is_stopping:
         return holding_up(reader, instance) or Root("is making its children.")
     if instance.state != "waiting":
         return _at_rest(reader, instance)
@@ -86,18 +86,16 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
     unmet = [need for need in Needs(reader, instance) if need.wait]
     if not unmet:
         return _ready(reader, instance)
-    upstreams = {n.standing.instance: n for n in unmet if n.standing}
+    upstreams = {n.status.instance: n for n in unmet if n.status}
     blockers = {each.id: each for each in reader.load_all(Instance, upstreams)}
-    worst = min(
-        unmet, key=lambda n: _urgency(n, blockers[n.standing.instance] if n.standing else None)
-    )
+    worst = min(unmet, key=lambda n: _urgency(n, blockers[n.status.instance] if n.status else None))
     if worst.wait and worst.wait.cause == "trigger":
         return _unsent(reader, instance)
     upstream = reader.get(Task, worst.upstream_id) or reader.get(Workflow, worst.upstream_id)
     if upstream and not may_read(reader, upstream.project):
         return Root("waits for a task in another project.")
-    if worst.standing:
-        return blockers[worst.standing.instance]
+    if worst.status:
+        return blockers[worst.status.instance]
     return _absent(reader, instance, worst, unmet)
 
 

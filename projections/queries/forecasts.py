@@ -20,7 +20,7 @@ from domain.baselines.baseline import (
 from domain.baselines.critical_path import Job, critical_path
 from domain.instances.cursors import CURSORS, INSTANT, tick_after
 from domain.instances.events import InstanceCreated
-from domain.instances.instance import SLOTS, Instance, tick_slot
+from domain.instances.instance import STATUSES, Instance, tick_key
 from domain.kernel.events import Event
 from domain.kernel.model import Model
 from domain.reader import Reader
@@ -114,15 +114,15 @@ def _promised(reader: Reader, baseline: Baseline, deadline: datetime) -> Iterato
         while budget and (following := tick_after(history, at)) and following < deadline:
             ticks.append(_Tick(task.id, at := following))
             budget -= 1
-        reader.prefetch(SLOTS, (tick_slot(*tick) for tick in ticks))
+        reader.prefetch(STATUSES, (tick_key(*tick) for tick in ticks))
         for tick in ticks:
             if (cursor and cursor.is_yet_to_make(tick.at)) or _deciding(reader, tick):
                 yield tick
 
 
 def _deciding(reader: Reader, tick: _Tick) -> Instance | None:
-    standing = deciding(reader.scan(SLOTS, tick_slot(*tick)), "scheduled")
-    return reader.load(Instance, standing.instance) if standing else None
+    status = deciding(reader.scan(STATUSES, tick_key(*tick)), "scheduled")
+    return reader.load(Instance, status.instance) if status else None
 
 
 class _Graph:

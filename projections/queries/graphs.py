@@ -9,7 +9,7 @@ from typing import Any, Literal
 from domain.kernel.model import Model
 from domain.tasks.lookup import hold_above, visible_name
 from domain.tasks.outlines import Relation
-from projections.queries.adjacency import Link, Neighbours
+from projections.queries.adjacency import Adjacency, Link
 
 MOST_NODES = 20_000
 MOST_LINKS = 100_000  # a step; edges to whole workflows multiply
@@ -56,12 +56,12 @@ class Graph(Model):
 
 
 def graph_around(
-    neighbours: Neighbours, root_ids: Sequence[str], up: int, down: int, group_by: Grouping | None
+    adjacency: Adjacency, root_ids: Sequence[str], up: int, down: int, group_by: Grouping | None
 ) -> Graph:
-    roots = neighbours.outlines(root_ids)
+    roots = adjacency.outlines(root_ids)
     found = {task.id: (task, 0) for task in roots}
-    steps: list[list[Link]] = [] if up else [_step(neighbours.links_up(roots))]
-    for follow, levels, sign in ((neighbours.links_up, up, -1), (neighbours.links_down, down, 1)):
+    steps: list[list[Link]] = [] if up else [_step(adjacency.links_up(roots))]
+    for follow, levels, sign in ((adjacency.links_up, up, -1), (adjacency.links_down, down, 1)):
         frontier, level = roots, 0
         while frontier and (level := level + 1) <= levels and len(found) <= MOST_NODES:
             steps.append(_step(follow(frontier)))
@@ -72,8 +72,8 @@ def graph_around(
     nodes: dict[str, Node] = {}
     triggers: list[TriggerTie] = []
     for task, level in islice(found.values(), MOST_NODES):
-        wiring = neighbours.wiring(task)
-        name = visible_name(neighbours.reader, task, home)
+        wiring = adjacency.wiring(task)
+        name = visible_name(adjacency.reader, task, home)
         nodes[task.id] = Node(
             id=task.id,
             task=name,
@@ -83,7 +83,7 @@ def graph_around(
             owner=task.owner,
             type=wiring.type,
             priority=wiring.priority,
-            frozen=task.frozen or hold_above(neighbours.reader, task) is not None,
+            frozen=task.frozen or hold_above(adjacency.reader, task) is not None,
             in_production=task.live is not None,
         )
         triggers += (

@@ -108,7 +108,7 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         return
     affected = _held_up_by(reader, instance, task) if by_default else {}
     downstream = affected.pop(task.project, [])
-    has_log = event.attempt and not instance.brood
+    has_log = event.attempt and not instance.children
     attempt = f"Attempt {event.attempt}: " if event.attempt else ""
     lines = [
         f"Its {event.kind} instance for {local_tick(reader, task, event.scheduled_at)} "
@@ -151,7 +151,9 @@ def _failure_elsewhere(reader: Reader, cause: str, tasks: list[Task]) -> Notice:
 def _held_up_by(reader: Reader, instance: Instance, failed: Task) -> dict[str, list[Task]]:
     """By project. Off the schedule, a failure reaches only its own run and those who wait on it."""
     within = reader.load(Run, instance.run).members
-    waiting = {i.task_id for i in reader.load_all(Instance, reader.scan(WAITERS, instance.slot))}
+    waiting = {
+        i.task_id for i in reader.load_all(Instance, reader.scan(WAITERS, instance.status_key))
+    }
     found, unvisited = {failed.id: failed}, [(failed, instance.kind == "scheduled")]
     while unvisited:
         task, on_schedule = unvisited.pop()

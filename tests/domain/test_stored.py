@@ -5,9 +5,12 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
+from domain.children.events import ChildrenPlanned
+from domain.instances.instance import Instance
 from domain.kernel.model import Model
 from domain.kernel.stored import load
 from domain.tasks.definition import TaskDefinition
+from tests.support.instances import ABOUT, instance
 
 REFUSED_TODAY = [
     {"retries": 5000},
@@ -54,3 +57,14 @@ def test_an_old_shape_is_upcast_wherever_it_is_nested():
     read = load(Limits, {"each": [{"minutes": 2}, {"seconds": 5}, Limit(seconds=7)]})
 
     assert [limit.seconds for limit in read.each] == [120, 5, 7]
+
+
+def test_a_parents_snapshot_of_format_1_keeps_its_children():
+    planned = ChildrenPlanned(
+        **ABOUT, attempt=1, steps_digest="d", total=3, repeats="all", basis=""
+    )
+    parent = instance(planned)
+    snapshot = parent.model_dump(mode="json")
+    snapshot["brood"] = snapshot.pop("children")
+
+    assert load(Instance, snapshot) == parent

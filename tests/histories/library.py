@@ -11,6 +11,7 @@ from infra.ledger import envelope
 from infra.ledger.rebuild import SHADOW_SCHEMA, Replay
 
 FOLDER = Path(__file__).with_name("recorded")
+RENAMED_FIELDS = {"instance": {"brood": "children"}}  # by kind of stream: a state's, then and now
 
 
 def recordings():
@@ -30,8 +31,13 @@ def states(envelopes):
 
 
 def recorded_states(name):
-    """Each stream as the code that wrote the recording folded it."""
-    return orjson.loads(lzma.decompress((FOLDER / f"{name}.states.xz").read_bytes()))
+    """Each stream as the code that wrote the recording folded it, under today's field names."""
+    then = orjson.loads(lzma.decompress((FOLDER / f"{name}.states.xz").read_bytes()))
+    for id, state in then.items():
+        for old, new in RENAMED_FIELDS.get(id.partition("_")[0], {}).items():
+            if old in state:
+                state[new] = state.pop(old)
+    return then
 
 
 def save(name, envelopes):

@@ -2,7 +2,7 @@ from api.composition import open_ledger
 from commands.installation.administering import found
 from commands.instances.dispatch import claim, report
 from commands.instances.ticks import advance_clock
-from commands.runs.backfills import do_chores
+from commands.runs.backfills import do_next_slice
 from commands.workflows.applying import apply
 from domain.access.actors import SCHEDULER, WORKER, Actor
 from domain.instances.decisions import Report
@@ -59,7 +59,7 @@ class World:
         self.clock.set(moment)
         while (due := self.do(advance_clock, actor=SCHEDULER)) and due <= self.clock.now:
             pass
-        while self.do(do_chores, actor=SCHEDULER):
+        while self.do(do_next_slice, actor=SCHEDULER):
             pass
 
     def start(self, slots=100):

@@ -30,7 +30,8 @@ def last_start_by(ledger: Ledger, connection: Connection, command_id: str) -> Fa
 def assignment_again(work: Work, start: Fact) -> Assignment | None:
     """With the parameters that were recorded. None if it is no longer that worker's to run."""
     instance, event = work.load(Instance, start.subject), start.event_as(InstanceStarted)
-    if (instance.state, instance.attempts) != ("running", event.attempt) or instance.running_brood:
+    is_running = instance.state == "running" and instance.attempts == event.attempt
+    if not is_running or instance.running_children:
         return None
     before = instance.replace(attempts=event.attempt - 1)
     with work.tentatively(keep=False):
