@@ -1,18 +1,56 @@
-"""The entry point: running a verb, and turning its end into an exit code."""
+"""The entry point: loading the verb that is asked for, running it, and choosing the exit code."""
 
+import os
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
-from api.cli import terminal
-from api.cli.contents import Contents
+from api.cli import terminal, verbs
+from api.cli.declaring import CLIENT_OPTIONS, wants_json
 from api.cli.failures import Failure, Refused
-from api.cli.shared_options import CLIENT_OPTIONS, wants_json
 
+SECTIONS = {
+    "Start": "demo serve console whoami completion",
+    "Develop": "apply workflow task diff batch release preview tree folder format schema",
+    "Keep what tasks use": "source secret resource script function calendar trigger",
+    "Run and operate": "run backfill runs instance logs explain view alert baseline lineage",
+    "Audit": "history events audit",
+    "Administer": (
+        "project user member token resource-group webhook kafka worker scheduling backup restore "
+        "rebuild outage"
+    ),
+}
 INTERRUPTED = 130
 
 
-class _Flowledger(Contents):
+class _Verbs(click.Group):
+    """One verb for each module in `verbs`, imported only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = (file for folder in verbs.__path__ for file in os.listdir(folder))  # noqa: PTH208
+        modules = (file.removesuffix(".py") for file in files if file.endswith(".py"))
+        return sorted(name.replace("_", "-") for name in modules if not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = self.list_commands(ctx)
+        if cmd_name in known:
+            return _loaded(cmd_name)
+        if ctx.resilient_parsing:
+            return None
+        raise click.NoSuchCommand(cmd_name, possibilities=known, ctx=ctx)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = {title: names.split() for title, names in SECTIONS.items()}
+        placed = {name for names in sections.values() for name in names}
+        if others := [name for name in self.list_commands(ctx) if name not in placed]:
+            sections["Other"] = others
+        width = max(map(len, placed))
+        for title, names in sections.items():
+            with formatter.section(title):
+                rows = [(name.ljust(width), _loaded(name).short_help or "") for name in names]
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
@@ -22,8 +60,14 @@ class _Flowledger(Contents):
             raise
 
 
+def _loaded(verb: str) -> click.Command:
+    name = verb.replace("-", "_")
+    command: click.Command = getattr(import_module(f"{verbs.__name__}.{name}"), name)
+    return command
+
+
 @click.group(
-    cls=_Flowledger,
+    cls=_Verbs,
     params=list(CLIENT_OPTIONS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

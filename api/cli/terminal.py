@@ -1,4 +1,4 @@
-"""All that is printed goes through here, so that users' text cannot steer a terminal."""
+"""The terminal's input and output. Control characters in users' text are escaped here."""
 
 import json
 import re
@@ -77,3 +77,11 @@ def _by_tenths(label: str) -> Advance:
             tell(f"{label}: {done:,} of {total:,}")
 
     return advance
+
+
+def hidden_value(prompt: str) -> str:
+    """Never an argument, which the shell's history and the process list would show."""
+    if sys.stdin.isatty():
+        return str(click.prompt(prompt, hide_input=True, err=True))
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    return text.removesuffix("\n").removesuffix("\r")

@@ -21,13 +21,16 @@ from jinja2 import (
     pass_context,
 )
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from api.console import assets, wording
 from api.console.boxes import boxes_of
 from api.console.charts import gantt, rows_of
-from api.console.highlighting import highlighted
 from api.console.layout import laid_out
+
+MOST_COLOURED = 20_000  # characters; lexing more would hold up the page
+
+_LEXERS = {"shell": "bash", "python": "python", "pyspark": "python"}
 
 
 class _Templates(Environment):
@@ -36,6 +39,18 @@ class _Templates(Environment):
         if isinstance(obj, dict):
             return obj[attribute] if attribute in obj else self.undefined(name=attribute)
         return super().getattr(obj, attribute)
+
+
+def highlighted(code: str, task_type: str | None) -> list[Markup]:
+    language = "sql" if "sql" in (task_type or "") else _LEXERS.get(task_type or "")
+    if not language or len(code) > MOST_COLOURED or "\r" in code:  # Pygments ends a line at \r
+        return [escape(line) for line in code.removesuffix("\n").split("\n")]
+    from pygments import highlight  # only a few pages pay for importing it
+    from pygments.formatters.html import HtmlFormatter
+    from pygments.lexers import get_lexer_by_name
+
+    html = highlight(code, get_lexer_by_name(language, stripnl=False), HtmlFormatter(nowrap=True))
+    return [Markup(line) for line in html.removesuffix("\n").split("\n")]
 
 
 @pass_context

@@ -8,16 +8,14 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from fastapi import Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 
 from api.console.bridge import ApiCall, Refused
-from api.console.protection import HEADERS, csrf_token
-from api.console.rendering import rendered
-from api.console.session import Session, session_of
+from api.console.protection import HEADERS, Session, csrf_token, session_of
 from api.http.calls import Call
 from api.http.routing import Routes
 from api.http.sending import metered
-from domain.access.actors import Permission
+from domain.access.actors import Actor, Permission
 from domain.kernel.errors import NotAuthenticated
 from projections.paging import Paging
 
@@ -132,3 +130,18 @@ def to_sign_in(call: Call) -> Response:
 
 def redirect(address: str) -> Response:
     return RedirectResponse(address, HTTPStatus.SEE_OTHER, HEADERS | {"Cache-Control": "no-store"})
+
+
+async def rendered(
+    call: Call, viewer: Actor, template: str, values: dict[str, Any], status: int = 200
+) -> Response:
+    def render() -> str:
+        # Jinja is imported with the first page, to keep it out of the server's start.
+        from api.console.templating import TEMPLATES, compile_the_rest
+
+        html = TEMPLATES.get_template(f"{template}.html").render(values)
+        compile_the_rest()
+        return html
+
+    html = await call.services.request_threads.run(viewer.name, render)
+    return HTMLResponse(html, status, HEADERS | {"Cache-Control": "no-store"})

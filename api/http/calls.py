@@ -1,5 +1,6 @@
 """One request, and the two things that a route can do with it: a command or a query."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ MAX_KEY_LENGTH = 255
 MOST_DECISIONS = 8
 
 _FLAG = TypeAdapter(bool)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -153,3 +155,24 @@ class Call:
         target = f"{request.method} {request.url.path}?{request.url.query}\n".encode()
         fingerprint = sha256(target + (body or await request.body())).hexdigest()
         return Idempotency(f"{self.actor.name}/{key}", fingerprint)
+
+
+async def poll(
+    call: Call, topic: str, seconds: float, look: Callable[[Query, bool], T | None]
+) -> T:
+    """A long poll, which holds no thread or connection while it waits.
+
+    `look` runs at each change of `topic` until it answers. It must answer when its flag is true.
+    """
+    loop, signals = asyncio.get_running_loop(), call.services.signals
+    deadline = loop.time() + seconds
+    with signals.watch(topic) as watch:
+        while True:
+            is_last = loop.time() >= deadline or signals.closing
+            if (found := await call.query(partial(_with_flag, look, is_last))) is not None:
+                return found
+            await watch.wait(deadline - loop.time())
+
+
+def _with_flag(look: Callable[[Query, bool], T], is_last: bool, query: Query) -> T:
+    return look(query, is_last)

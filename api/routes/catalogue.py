@@ -6,11 +6,10 @@ import orjson
 from fastapi import Response
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from api.http.calls import Call, Query
+from api.http.calls import Call, Query, poll
 from api.http.finding import current
 from api.http.inputs import Reason, Wait
 from api.http.routing import PROJECT, Routes
-from api.http.waiting import poll
 from commands.catalogue import probing
 from domain.catalogue.answers import Catalogue, Described, EngineFunctions, Reached
 from domain.instances.instance import ENDED

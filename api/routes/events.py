@@ -8,12 +8,11 @@ import orjson
 from fastapi import Response
 
 from api.http import event_catalogue
-from api.http.calls import Call, Query
+from api.http.calls import Call, Query, poll
 from api.http.event_catalogue import Envelope, summary_of
 from api.http.event_stream import EventStream
 from api.http.inputs import Wait
 from api.http.routing import API_ROOT, Routes
-from api.http.waiting import poll
 from domain.access.actors import Permission, require
 from domain.kernel.errors import NotFound
 from domain.kernel.events import EVENT_TYPES

@@ -7,11 +7,10 @@ from fastapi import Response
 from pydantic import Field
 
 from api.http.answers import shown
-from api.http.calls import Call, Query
+from api.http.calls import Call, Query, poll
 from api.http.finding import current
 from api.http.inputs import Reason, RunRequest, Wait
 from api.http.routing import PROJECT, Routes
-from api.http.waiting import poll
 from commands.runs import backfills, starting
 from commands.work import Work
 from domain.access.actors import Permission

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from api.cli.failures import Failure
 from api.cli.files.definitions import definition_in
-from api.cli.files.documents import read_json, read_yaml
-from api.cli.files.exporting import as_yaml
+from api.cli.files.documents import as_yaml, read_json, read_yaml
 
 SALES = """\
 workflow: sales

@@ -2,9 +2,9 @@ from typing import Annotated
 
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.hidden_input import hidden_value
 from api.cli.options import Everywhere
 from api.cli.session import Session
+from api.cli.terminal import hidden_value
 
 channel = Subject(
     "channel",

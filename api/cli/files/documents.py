@@ -1,9 +1,11 @@
-"""YAML and JSON, read so that a scalar is the text that was typed and every value knows its line.
+"""Reading YAML and JSON with the line of every value, and writing YAML that reads back the same.
 
-The server's models decide what is a number or a boolean, so `02:00`, `no` and `010` survive.
+A scalar stays the text that was typed. The server's models decide what is a number or a boolean, so
+`02:00`, `no` and `010` survive.
 """
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +14,7 @@ from typing import Any
 
 import yaml
 
-from api.cli.files.json_text import parse_json
-from api.cli.files.text import MAX_BYTES, bad_line
+from api.cli.files.text import MAX_BYTES, bad_line, parse_json
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
@@ -190,3 +191,21 @@ class _Builder:
 
     def _bad(self, event: Any, message: str) -> Exception:
         return bad_line(self._file, event.start_mark.line + 1, message)
+
+
+class _Dumper(yaml.SafeDumper):
+    """The C emitter would escape every character past the basic plane."""
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # YAML 1.1 takes these three for line ends, and only an escape keeps them as they are.
+    is_fragile = any(character in text for character in "\x85\u2028\u2029")
+    style = '"' if is_fragile else "|" if "\n" in text else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def as_yaml(document: Any) -> str:
+    return yaml.dump(document, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=math.inf)

@@ -1,16 +1,24 @@
 """Reading a user's file, and saying where in it something is wrong."""
 
+import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
+from typing import Any
 
 from api.cli.connection import Document
 from api.cli.failures import Failure, Refused
 
 MAX_BYTES = 32 * 2**20
 STANDARD_INPUT = Path("-")
+_MISTAKES = {
+    r"//|/\*|#": "It cannot hold comments",
+    r"['‘’“”]": "Put text between straight double quotes",
+    r"\xa0": "Replace the no-break space with a plain one",
+}
 
 
 def bad_line(file: object, line: int, message: str) -> Failure:
@@ -52,3 +60,21 @@ def placing_errors(file: object, line_of: Callable[[Document], int | None]) -> I
             errors.append(error | ({"file": str(file), "line": line} if line else {}))
             lines.append(": ".join(filter(None, [place, subject, error["message"]])))
         raise Refused(refusal.problem | {"errors": errors, "detail": "\n".join(lines)}) from None
+
+
+def parse_json(text: str | bytes, file: object, **hooks: Any) -> Any:
+    try:
+        return json.loads(text, **hooks)
+    except json.JSONDecodeError as error:
+        raise bad_line(file, error.lineno, f"This is not valid JSON. {_cause(error)}.") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not (before or rest):
+        return "It is empty"
+    # Python 3.13 points at the comma, and earlier versions at the bracket.
+    if re.match(r",\s*[]}]", rest) or (before.endswith(",") and rest.startswith(("}", "]"))):
+        return "Remove the comma before the closing bracket"
+    causes = (cause for pattern, cause in _MISTAKES.items() if re.match(pattern, rest))
+    return next(causes, f"{error.msg.removesuffix(' at')} at column {error.colno}")

@@ -1,7 +1,7 @@
 from api.cli.declaring import Subject
-from api.cli.hidden_input import hidden_value
 from api.cli.options import Development
 from api.cli.session import Session
+from api.cli.terminal import hidden_value
 
 secret = Subject(
     "secret",

@@ -4,9 +4,9 @@ from api.cli import tables as layout
 from api.cli import terminal
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
-from api.cli.hidden_input import hidden_value
 from api.cli.options import Development
 from api.cli.session import Session
+from api.cli.terminal import hidden_value
 
 source = Subject(
     "source",

@@ -1,9 +1,9 @@
 from typing import Annotated
 
 from api.cli.declaring import Subject
-from api.cli.hidden_input import hidden_value
 from api.cli.options import EventType, Everywhere
 from api.cli.session import Session
+from api.cli.terminal import hidden_value
 
 webhook = Subject(
     "webhook",

@@ -59,7 +59,7 @@ def show(cli: Session, name: str, *, as_of: AsOf = None) -> None:
 @workflow.query
 def export(cli: Session, name: str) -> None:
     """Print its drafts as a file for `flowledger apply`."""
-    from api.cli.files.exporting import as_yaml
+    from api.cli.files.documents import as_yaml
 
     file = cli.get("workflows", name, "export")
     if cli.json:

@@ -7,9 +7,8 @@ from fastapi import Response
 
 from api.console import assets, protection
 from api.console.bridge import ApiCall
-from api.console.rendering import rendered
-from api.console.session import cookie_name, session_of
-from api.console.visit import Visit, redirect, routes, to_sign_in
+from api.console.protection import cookie_name, session_of
+from api.console.visit import Visit, redirect, rendered, routes, to_sign_in
 from api.http.calls import Call
 from domain.kernel.errors import Forbidden, NotAuthenticated
 from domain.projects.project import DEFAULT_PROJECT
