@@ -7,7 +7,7 @@ from pathlib import Path
 from fastapi import Request, Response
 from fastapi.staticfiles import StaticFiles
 
-from api.console.protection import HEADERS
+from api.console.security import HEADERS
 
 _FOLDER = Path(__file__).with_name("static")
 _FILES = StaticFiles(directory=_FOLDER)

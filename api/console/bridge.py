@@ -7,7 +7,7 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from api.console.protection import HEADERS
+from api.console.security import HEADERS
 from api.http.guard import SIGNED_IN
 from api.http.routing import API_ROOT
 from domain.access.actors import Actor

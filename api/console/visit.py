@@ -11,7 +11,7 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from api.console.bridge import ApiCall, Refused
-from api.console.protection import HEADERS, Session, csrf_token, session_of
+from api.console.security import HEADERS, Session, csrf_token, session_of
 from api.http.calls import Call
 from api.http.routing import Routes
 from api.http.sending import metered

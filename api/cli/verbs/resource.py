@@ -3,9 +3,9 @@ from typing import Annotated
 
 from api.cli.declaring import Subject
 from api.cli.files.text import read_bytes
-from api.cli.life_cycle import add_file_verbs
 from api.cli.options import Description, Folder
 from api.cli.session import Session
+from api.cli.shared_verbs import add_file_verbs
 
 resource = Subject(
     "resource",

@@ -6,9 +6,9 @@ import click
 from api.cli.declaring import Subject
 from api.cli.files.text import read_text
 from api.cli.following import started
-from api.cli.life_cycle import add_file_verbs
 from api.cli.options import At, Description, Folder, Params, Wait
 from api.cli.session import Session
+from api.cli.shared_verbs import add_file_verbs
 
 script = Subject(
     "script",

@@ -5,7 +5,6 @@ from api.cli import layouts
 from api.cli.declaring import Subject
 from api.cli.files.text import read_text
 from api.cli.following import started
-from api.cli.life_cycle import Base, Overwrite, add_life_cycle, saved
 from api.cli.options import (
     AsOf,
     At,
@@ -20,6 +19,7 @@ from api.cli.options import (
     Wait,
 )
 from api.cli.session import Session
+from api.cli.shared_verbs import Base, Overwrite, add_life_cycle, saved
 from api.cli.tables import table
 
 task = Subject(

@@ -5,7 +5,6 @@ from typing import Annotated
 from api.cli import layouts, terminal
 from api.cli.declaring import Subject
 from api.cli.following import started
-from api.cli.life_cycle import Base, Overwrite, add_life_cycle, saved
 from api.cli.options import (
     AsOf,
     At,
@@ -19,6 +18,7 @@ from api.cli.options import (
     Wait,
 )
 from api.cli.session import Session
+from api.cli.shared_verbs import Base, Overwrite, add_life_cycle, saved
 
 workflow = Subject(
     "workflow",

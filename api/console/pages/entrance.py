@@ -5,9 +5,10 @@ from urllib.parse import parse_qsl, quote
 
 from fastapi import Response
 
-from api.console import assets, protection
+from api.console import assets
+from api.console import security as protection
 from api.console.bridge import ApiCall
-from api.console.protection import cookie_name, session_of
+from api.console.security import cookie_name, session_of
 from api.console.visit import Visit, redirect, rendered, routes, to_sign_in
 from api.http.calls import Call
 from domain.kernel.errors import Forbidden, NotAuthenticated
