@@ -11,6 +11,7 @@ _CANNOT_BE_IN_ONE = re.compile(
     r"(vacuum|checkpoint|pragma|attach|detach|alter system|(create|drop) (database|tablespace))\b"
     r"|(create|drop|reindex)( \w+){0,2} concurrently\b"
 )
+_STAYS_IN_ONE = re.compile(r"set\b.*\bautocommit\b|(commit|rollback)( \w+)? and chain\b")
 _READS = re.compile(r"(select|values|show|describe)\b")
 
 
@@ -26,6 +27,21 @@ def never_ended(script: Sequence[Statement]) -> Statement | None:
         (s for s in reversed(script) if _BEGINS.match(s.words) or _ENDS.match(s.words)), None
     )
     return last if last and _BEGINS.match(last.words) else None
+
+
+def never_begun(script: Sequence[Statement]) -> Statement | None:
+    """A ROLLBACK that would undo nothing, since what comes before it has committed alone."""
+    is_open = has_worked = False
+    for statement in script:
+        if _STAYS_IN_ONE.match(statement.words):
+            return None
+        if ends := _ENDS.match(statement.words):
+            if has_worked and not is_open and ends[1] in ("rollback", "abort"):
+                return statement
+            is_open = has_worked = False
+        else:
+            is_open, has_worked = is_open or bool(_BEGINS.match(statement.words)), True
+    return None
 
 
 def only_reads(script: Sequence[Statement]) -> bool:

@@ -33,6 +33,8 @@ def run(task: RunningTask) -> None:
     script = statements(task.job.code, syntax_of(engine_of(task.url_of(source))))
     if begin := transactions.never_ended(script):
         raise Failed(f"{begin.place} begins a transaction that nothing ends. Add COMMIT.")
+    if settings["autocommit"] is not False and (rollback := transactions.never_begun(script)):
+        raise Failed(f"{rollback.place} would undo nothing. Put BEGIN before what it is to undo.")
     if copy := next((each for each in script if _COPY_BY_CLIENT.match(each.words)), None):
         raise Failed(f"{copy.place} copies from or to the client. Use a sync task for that.")
     with connect(task, source, text_only=True) as database:

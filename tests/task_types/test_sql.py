@@ -153,6 +153,14 @@ def test_a_scripts_own_transactions_hold(warehouse):
     assert warehouse.rows("select n from t order by n") == [(2,), (3,)]
 
 
+def test_what_a_lone_rollback_is_to_undo_is_never_committed(postgres):
+    postgres.rows("create table t as select 1 as n")
+    for script in ["delete from t; rollback", "begin; commit; delete from t; rollback work"]:
+        assert "Put BEGIN before" in postgres.run(script).message
+    assert postgres.run("delete from t; rollback", autocommit=False).state == "succeeded"
+    assert postgres.outputs("rollback; select n from t") == {"n": "1"}
+
+
 def test_outputs_keep_their_digits_and_zones(postgres):
     script = """set timezone = 'Asia/Shanghai';
         select 0.00000010::numeric as d, timestamptz '2027-01-02 03:04:05Z' as t, true as b,
