@@ -1,18 +1,77 @@
-"""Where the decision indexes are stored."""
+"""Where the decision indexes are stored.
+
+Most entries have a row each in `index_entries`. Those that change with every run are read from a
+row that the same commit writes anyway, so they cost no write of their own.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
 
+from domain.instances.cursors import CURSORS, DUE
+from domain.instances.instance import (
+    ALARMS,
+    EXPECTANT,
+    QUEUE,
+    RUNNING,
+    SETBACKS,
+    SLOTS,
+    UNFINISHED,
+    UNSTARTED,
+    WAITERS,
+    Instance,
+)
+from domain.kernel.indexes import Index
 from projections.tables import ID, Connection, Projection, Row, Rows
+
+# An instance has at most one entry in each of these, and its row in `instances` holds that.
+OF_INSTANCES: tuple[Index[Any], ...] = (
+    *(SLOTS, UNFINISHED, SETBACKS, UNSTARTED),
+    *(WAITERS, EXPECTANT, ALARMS, QUEUE, RUNNING),
+)
+_COLUMNS_OF = {
+    index.name: tuple(f"{index.name}_{part}" for part in ("key", "place", "value"))
+    for index in OF_INSTANCES
+}
+ENTRY_COLUMNS = {
+    column: type
+    for columns in _COLUMNS_OF.values()
+    for column, type in zip(columns, (ID, ID, "json"), strict=True)
+}
+ENTRY_INDEXES = [
+    f"({key}, {place}) WHERE {key} IS NOT NULL" for key, place, _ in _COLUMNS_OF.values()
+]
+
+# `DUE` is the rows of `CURSORS` in another order: by due time, tick and task.
+_DUE_PLACE = """((value ->> 1) || ' ' || (value ->> 2) || ' ' || key) COLLATE "C" """
+_IS_CURSOR = f"name = '{CURSORS.name}'"
 
 INDEX_ENTRIES = Projection(
     "index_entries",
     {"name": ID, "key": ID, "place": ID, "value": "json"},
     key=["name", "key", "place"],
-    version=2,
+    indexes=[f"({_DUE_PLACE}) WHERE {_IS_CURSOR}"],
+    version=3,
 )
+
+_ELSEWHERE = {
+    DUE.name: f"SELECT '', {_DUE_PLACE}, value FROM index_entries WHERE {_IS_CURSOR}",
+    **{
+        name: f"SELECT {key}, {place}, {value} FROM instances WHERE {key} IS NOT NULL"
+        for name, (key, place, value) in _COLUMNS_OF.items()
+    },
+}
+
+
+def entry_columns(instance: Instance) -> Row:
+    row: Row = {}
+    for entry in instance.entries():
+        if columns := _COLUMNS_OF.get(entry.index_name):
+            if columns[0] in row:
+                raise TypeError(f"An instance's row cannot hold two entries of {entry.index_name}.")
+            row[columns[0]], row[columns[1]], row[columns[2]] = entry[1:]
+    return row
 
 
 def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any]]) -> None:
@@ -20,9 +79,10 @@ def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any
     kept: list[Row] = []
     gone: list[Row] = []
     for (name, key), changes in buckets.items():
-        for place, value in changes.items():
-            row = {"name": name, "key": key, "place": place, "value": value}
-            (gone if value is None else kept).append(row)
+        if name not in _ELSEWHERE:
+            for place, value in changes.items():
+                row = {"name": name, "key": key, "place": place, "value": value}
+                (gone if value is None else kept).append(row)
     rows.put_distinct(INDEX_ENTRIES, kept, gone)
 
 
@@ -30,10 +90,20 @@ def first_entries(
     connection: Connection, name: str, keys: Sequence[str], start: str, limit: int
 ) -> list[dict[str, Any]]:
     """For each key, its first `limit` entries from `start` on."""
-    query = """
+    query = f"""
         SELECT entry.* FROM json_array_elements_text(%s::json) AS wanted(key), LATERAL (
-            SELECT key, place, value FROM index_entries
-            WHERE name = %s AND key = wanted.key AND place >= %s ORDER BY place LIMIT %s
+            SELECT * FROM {_entries_of(name)}
+            WHERE key = wanted.key AND place >= %s ORDER BY place LIMIT %s
         ) entry
     """
-    return connection.execute(query, [orjson.dumps(keys).decode(), name, start, limit]).fetchall()
+    return connection.execute(query, [orjson.dumps(keys).decode(), start, limit]).fetchall()
+
+
+def count_entries(connection: Connection, index: Index[Any]) -> int:
+    [row] = connection.execute(f"SELECT count(*) FROM {_entries_of(index.name)}")
+    return int(row["count"])
+
+
+def _entries_of(name: str) -> str:
+    own_rows = f"SELECT key, place, value FROM index_entries WHERE name = '{name}'"
+    return f"({_ELSEWHERE.get(name, own_rows)}) entries(key, place, value)"

@@ -1,4 +1,4 @@
-"""The current state of instances."""
+"""The current state of instances: one row each, for lists and for scheduling's indexes alike."""
 
 from datetime import datetime
 from typing import get_args
@@ -6,6 +6,7 @@ from typing import get_args
 from domain.instances.events import Kind
 from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
+from projections.index_entries import ENTRY_COLUMNS, ENTRY_INDEXES, OF_INSTANCES, entry_columns
 from projections.tables import ID, Connection
 from projections.views import Listing, View, at
 
@@ -39,7 +40,8 @@ INSTANCES = Listing(
     "instances",
     Instance,
     InstanceView,
-    {"task_id": ID, "run": ID, "state": ID, "kind": ID, "scheduled_at": "timestamptz"},
+    {"task_id": ID, "run": ID, "state": ID, "kind": ID, "scheduled_at": "timestamptz"}
+    | {"attempts": "integer", "worker": "text", **ENTRY_COLUMNS},
     lambda instance: {
         # A child stands under its parent as others do under their task, so one index serves both.
         "task_id": instance.parent or instance.task_id,
@@ -47,13 +49,18 @@ INSTANCES = Listing(
         "state": instance.state,
         "kind": instance.kind,
         "scheduled_at": instance.scheduled_at,
+        "attempts": instance.attempts,
+        "worker": instance.worker if instance.state == "running" else None,
+        **entry_columns(instance),
     },
     indexes=[
         "(project, state, kind, scheduled_at, id) INCLUDE (task_id)",  # for `instance_bounds`
         "(task_id, state, kind, scheduled_at, id)",
         "(run, state, kind, scheduled_at, id)",
+        *ENTRY_INDEXES,
     ],
 )
+INSTANCES.version += f" {[index.version for index in OF_INSTANCES]}"
 
 
 def counts_by_state(connection: Connection, run: str) -> dict[State, int]:

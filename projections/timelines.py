@@ -1,19 +1,24 @@
 """An instance's timeline: each thing that happened to it, and each attempt from start to end."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import orjson
 
-from domain.instances.events import AttemptEnded, InstanceStarted
-from domain.instances.instance import Instance, State
-from domain.kernel.aggregates import Change
+from domain.instances.events import (
+    InstanceFailed,
+    InstanceKilled,
+    InstanceStarted,
+    InstanceSucceeded,
+)
+from domain.instances.instance import State
+from domain.kernel.events import EVENT_TYPES, Event
 from domain.kernel.model import Model
-from projections.events import envelope_at
+from domain.kernel.stored import load
+from projections.events import envelope_at, newest_envelopes
 from projections.operations import OPERATIONS
 from projections.paging import Page, Paging, Where, select_page
-from projections.tables import ID, Connection, Projection, Row
+from projections.tables import Connection, Row
 
 
 class AttemptView(Model):
@@ -49,48 +54,45 @@ class Timeline(Page[Step]):
     attempts: list[AttemptView]
 
 
-ATTEMPTS = Projection(
-    "attempts",
-    {
-        "instance": ID,
-        "attempt": "integer",
-        "version": "text",
-        "code_hash": "text",
-        "params": "json",
-        "upstream": "json",
-        "upstream_digest": "text",
-        "worker": "text",
-        "started_at": "timestamptz",
-        "ended_at": "timestamptz",
-        "outcome": "text",
-        "exit_code": "integer",
-        "outputs": "json",
-        "message": "text",
-        "log_hash": "text",
-        "log_size": "bigint",
-    },
-    key=["instance", "attempt"],
-    rows="merge",
-)
-
-
-@ATTEMPTS.follows(Instance)
-def attempt(change: Change[Instance]) -> Iterator[Row]:
-    fact, event = change.fact, change.fact.event
-    if isinstance(event, InstanceStarted):
-        added: Row = {"started_at": fact.time}
-    elif isinstance(event, AttemptEnded) and event.attempt:
-        added = {"ended_at": fact.time, "outcome": vars(event).get("failure", change.after.state)}
-    else:
-        return
-    told = {name: value for name, value in vars(event).items() if name in ATTEMPTS.columns}
-    yield {"instance": fact.subject, **told, **added}
+_OUTCOMES: dict[type[Event], State] = {
+    InstanceSucceeded: "succeeded",
+    InstanceFailed: "failed",
+    InstanceKilled: "killed",
+}
+_STARTS_AND_ENDS = [each.event_type for each in (InstanceStarted, *_OUTCOMES)]
+_ALL = 2**62  # more events than any stream has
 
 
 def attempts(connection: Connection, instance: str) -> list[Row]:
-    columns = ", ".join(AttemptView.model_fields)
-    query = f"SELECT {columns} FROM attempts WHERE instance = %s ORDER BY attempt"
-    return connection.execute(query, [instance]).fetchall()
+    """Each is put together from the events that began and ended it, and is stored nowhere."""
+    found: dict[int, Row] = {}
+    newest = newest_envelopes(connection, instance, _STARTS_AND_ENDS, _ALL, limit=_ALL)
+    for envelope in reversed(newest):
+        stored = orjson.loads(envelope)
+        event, time = load(EVENT_TYPES[stored["type"]], stored["data"]), stored["time"]
+        told = dict(vars(event))
+        if not told["attempt"]:  # it was marked or killed while none was running
+            continue
+        if isinstance(event, InstanceStarted):
+            told["started_at"] = datetime.fromisoformat(time)
+        else:
+            told["ended_at"] = datetime.fromisoformat(time)
+            told["outcome"] = told.get("failure", _OUTCOMES[type(event)])
+        attempt = found.setdefault(told["attempt"], dict.fromkeys(AttemptView.model_fields))
+        attempt.update((name, told[name]) for name in attempt if told.get(name) is not None)
+    return list(found.values())
+
+
+def ended_before(time: str) -> str:
+    """A subquery for the `data` of the end of `instance`'s `attempt`, if that preceded a time."""
+    types = ", ".join(f"'{each.event_type}'" for each in _OUTCOMES)
+    return f"""
+        SELECT data FROM (
+            SELECT convert_from({envelope_at("position")}, 'UTF8')::json -> 'data' AS data
+            FROM operations WHERE subject = instance
+            AND (type IN ({types}) AND time < {time}) IS TRUE OFFSET 0
+        ) ends WHERE (data ->> 'attempt')::integer = attempt
+    """  # IS TRUE and OFFSET keep the planner to the subject's rows, and from reading other events
 
 
 def timeline(connection: Connection, instance: str, paging: Paging) -> Row:

@@ -8,6 +8,7 @@ from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
 from projections.paging import up_to_bytes
 from projections.tables import Connection
+from projections.timelines import ended_before
 
 CHUNKS_A_READ = 64
 BYTES_A_READ = 128 * 1024
@@ -20,11 +21,10 @@ async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chu
     """It is safe to repeat. An attempt whose start was lost in a failover stores nothing, since
     the next one gets its number.
     """
-    statement = """INSERT INTO log_chunks SELECT instance, attempt, %s, %b FROM attempts
-                   WHERE instance = %s AND attempt = %s ON CONFLICT DO NOTHING"""
-    await reads.run(
-        lambda connection: connection.execute(statement, (start, chunk, instance, attempt))
-    )
+    statement = """INSERT INTO log_chunks SELECT id, %s, %s, %b FROM instances
+                   WHERE id = %s AND attempts >= %s ON CONFLICT DO NOTHING"""
+    values = (attempt, start, chunk, instance, attempt)
+    await reads.run(lambda connection: connection.execute(statement, values))
 
 
 class LogWriter:
@@ -55,9 +55,11 @@ class LogWriter:
 def logs_ended_before(
     connection: Connection, time: datetime, after: tuple[str, int] = ("", 0)
 ) -> list[tuple[str, int]]:
-    query = """
-        SELECT DISTINCT instance, attempt FROM log_chunks JOIN attempts USING (instance, attempt)
-        WHERE (instance, attempt) > (%s, %s) AND ended_at < %s ORDER BY 1, 2 LIMIT %s
+    query = f"""
+        SELECT * FROM (
+            SELECT DISTINCT instance, attempt FROM log_chunks
+            WHERE (instance, attempt) > (%s, %s) ORDER BY 1, 2
+        ) logs WHERE EXISTS ({ended_before("%s")} OFFSET 0) ORDER BY 1, 2 LIMIT %s
     """
     rows = connection.execute(query, [*after, time, LOGS_A_DELETION])
     return [(row["instance"], row["attempt"]) for row in rows]
@@ -70,9 +72,9 @@ def delete_logs(connection: Connection, logs: list[tuple[str, int]]) -> None:
 
 
 def is_pruned(connection: Connection, instance: str, attempt: int, before: datetime) -> bool:
-    query = """
-        SELECT 1 FROM attempts a
-        WHERE instance = %s AND attempt = %s AND ended_at < %s AND log_size IS DISTINCT FROM 0
+    query = f"""
+        SELECT 1 FROM (VALUES (%s::text, %s::integer)) a(instance, attempt),
+        LATERAL ({ended_before("%s")}) ending WHERE data ->> 'log_size' IS DISTINCT FROM '0'
         AND NOT EXISTS (SELECT FROM log_chunks WHERE (instance, attempt) = (a.instance, a.attempt))
     """
     return bool(connection.execute(query, [instance, attempt, before]).fetchone())

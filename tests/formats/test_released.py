@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from projections.tables import PROJECTIONS
 from tests.formats.record import answer_in
 from tests.histories.library import differences
 from tests.support.cli import Cli, invoke
@@ -37,6 +38,8 @@ def clock():
 def changed_answers(api, stored, but=()):
     found = []
     for request, then in json.loads((stored / "answers.json").read_text()).items():
+        if request == "/ledger/verification":  # it counts the tables of the release that checks
+            then = re.sub(r'(?<="read_models":)\d+', str(len(PROJECTIONS)), then)
         now = answer_in(api.send("GET", request))
         found += [(request + path, *values) for path, *values in differences(now, then)]
     return [each for each in found if not re.search("|".join([*MENDED, *but]), each[0])]

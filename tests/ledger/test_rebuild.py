@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from domain.access.actors import SYSTEM
-from domain.instances.cursors import DUE
+from domain.instances.cursors import CURSORS, DUE
 from domain.kernel.indexes import INDEXES
 from infra.ledger import rebuild
 from infra.ledger.reading import Reads
@@ -48,7 +48,7 @@ def test_a_rebuild_equals_the_live_projections_and_starts_no_task(
     api.post("/ledger/rebuild")
 
     assert projected_rows(database_url) == live
-    assert all(live[name] for name in ("tasks", "versions", "operations", "attempts", "snapshots"))
+    assert all(live[name] for name in ("tasks", "versions", "operations", "instances", "snapshots"))
     assert api.get("/ledger/events") == events
     assert marks.read_text() == "ran\n" * 2
 
@@ -79,17 +79,17 @@ def test_projections_of_another_version_are_rebuilt_at_the_start(start_server, d
 
 def test_a_new_index_is_built_at_the_start(start_server, database_url):
     with mock.patch.dict(INDEXES):  # as a release that lacked it
-        del INDEXES[DUE.name]
+        del INDEXES[CURSORS.name]
         server = start_server()
         server.admin.apply("w", {"a": shell()}, schedule={"cycle": "year", "months": 1, "days": 1})
         server.stop()
     with psycopg.connect(database_url, autocommit=True) as connection:
         entries = "flowledger_views.index_entries WHERE name = %s"
-        assert connection.execute(f"DELETE FROM {entries}", [DUE.name]).rowcount == 1
+        assert connection.execute(f"DELETE FROM {entries}", [CURSORS.name]).rowcount == 1
 
         start_server()
 
-        assert connection.execute(f"SELECT FROM {entries}", [DUE.name]).rowcount == 1
+        assert connection.execute(f"SELECT FROM {entries}", [CURSORS.name]).rowcount == 1
 
 
 @pytest.mark.parametrize("pick", [list, next], ids=["answers", "raises"])

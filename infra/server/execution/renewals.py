@@ -16,10 +16,8 @@ def renew(connection: Connection, attempts: Collection[AttemptId]) -> None:
     connection.execute(statement, [[id for id, _ in attempts], [number for _, number in attempts]])
 
 
-_RUNNING = f"""
-    index_entries e JOIN instances i ON e.name = '{RUNNING.name}' AND e.key = ''
-    AND i.id = e.value #>> '{{}}' JOIN attempts a ON a.instance = i.id AND a.ended_at IS NULL
-"""
+_RUNNING = f"""(SELECT id AS instance, attempts AS attempt, worker FROM instances
+                WHERE {RUNNING.name}_key = '') running"""
 
 
 def attempts_by_worker(connection: Connection) -> dict[str, int]:

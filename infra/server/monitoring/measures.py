@@ -12,6 +12,7 @@ from infra.ledger.reading import Reads
 from infra.server.leases import cursors
 from infra.server.monitoring.metrics import Sample, metric
 from infra.server.services import Services
+from projections.index_entries import count_entries
 from projections.tables import Connection
 
 
@@ -71,8 +72,7 @@ def unfinished_instances(services: Services, connection: Connection) -> Iterator
 
 @metric("queued_instances", "Instances that lack only a slot.")
 def queued_instances(services: Services, connection: Connection) -> Iterator[Sample]:
-    query = "SELECT count(*) FROM index_entries WHERE name = %s"
-    return ((row["count"],) for row in connection.execute(query, [QUEUE.name]))
+    yield (count_entries(connection, QUEUE),)
 
 
 @metric("slots", "How many tasks this server runs at once, at most.")
