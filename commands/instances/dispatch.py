@@ -18,12 +18,12 @@ from domain.installation.installation import is_paused
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
-from domain.instances.instance import QUEUE, RUNNING, Instance
+from domain.instances.instance import QUEUE, Instance
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
 from domain.reader import Reader
 from domain.runs.run import Run
-from domain.scheduling.concurrency import Permits
+from domain.scheduling.concurrency import Permits, running_processes
 from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
@@ -56,8 +56,9 @@ def claim(
     `alive` is all that it has in hand. Anything else that it was given is lost, and what it has
     in hand but no longer holds must be killed. Of those, the `ended` have no process left.
     """
-    running = work.load_all(Instance, work.scan(RUNNING))
-    held = {(each.id, each.attempts) for each in running if each.worker == worker}
+    held = {
+        (each.instance, each.number) for each in running_processes(work) if each.worker == worker
+    }
     for id, attempt in sorted(held - alive):
         report(
             work, id, Report(attempt, "lost", "Its server or worker stopped while it was running.")
@@ -87,14 +88,14 @@ def _has_started(reader: Reader, attempt: AttemptId) -> bool:
 
 
 def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]) -> Claim:
-    running = work.load_all(Instance, work.scan(RUNNING))
-    own = [instance for instance in running if instance.worker == worker]
-    to_kill = [(instance.id, instance.attempts) for instance in own if instance.kill_requested]
+    running = running_processes(work)
+    own = [each for each in running if each.worker == worker]
+    to_kill = [(each.instance, each.number) for each in own if each.kill_requested]
     free = min(most, slots - len(own))
     if free <= 0 or is_paused(work):
         return Claim([], to_kill, ask_again=False)
     # Some slots are kept from backfills, so that scheduled work never waits for them to end.
-    for_backfills = max(1, slots * 7 // 8) - sum(instance.kind == "backfill" for instance in own)
+    for_backfills = max(1, slots * 7 // 8) - sum(each.kind == "backfill" for each in own)
     permits, unmade = Permits(work, running), work.find(DUE)
     started: list[Assignment] = []
     passed_over = 0
@@ -140,7 +141,7 @@ def _start_or_fail(
         fail_for_a_fault(work, instance, reason_for(error, UNSTARTABLE))
         return None
     if assignment:
-        permits.take(instance)
+        permits.take(assignment.instance)
     return assignment
 
 

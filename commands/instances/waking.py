@@ -16,7 +16,7 @@ from domain.kernel.aggregates import Change
 from domain.kernel.events import Event
 from domain.projects.project import Project, ResourceGroupChanged
 from domain.reader import Reader
-from domain.scheduling.concurrency import SAME_TIME, are_twins, group_slots_key, permits_held_by
+from domain.scheduling.concurrency import SAME_TIME, group_slots_key, permits_held_by
 from domain.scheduling.triggers import past_its_limit
 from domain.scheduling.versions import history_of, version_of
 from domain.tasks.events import MovesCursor, TaskReleased, TaskTakenOffline
@@ -160,11 +160,11 @@ def skip_its_unstarted_instances(work: Work, change: Change[Task]) -> None:
 
 @policy(Instance)
 def pass_its_permits_on(work: Work, change: Change[Instance]) -> None:
-    """One waiter is woken for each turn. If it does not take the turn, it passes it on too."""
+    """One waiter is woken for each permit. One that leaves the queue unstarted wakes the next."""
     before, after = change.before, change.after
     stopped = before and before.state == "running" and after.state != "running"
-    stood_down = before and before.is_queued and not after.is_queued and after.state != "running"
-    if not (stopped or stood_down):
+    left_queue = before and before.is_queued and not after.is_queued and after.state != "running"
+    if not (stopped or left_queue):
         return
     waiting_on = after.waits_for.on if after.state == "waiting" and after.waits_for else None
     for key in sorted(permits_held_by(work, after) - {waiting_on}):
@@ -174,7 +174,7 @@ def pass_its_permits_on(work: Work, change: Change[Instance]) -> None:
                 break
     if stopped:
         for waiter in work.load_all(Instance, work.scan(WAITERS, SAME_TIME)):
-            if are_twins(waiter, after):
+            if waiter.twin_key == after.twin_key:
                 place_again(work, waiter.id)
 
 

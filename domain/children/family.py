@@ -10,8 +10,6 @@ from typing import Literal, Self
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
 
-# Running parents stand here and not among those that run, so they hold no slot and no lease.
-PARENTS: Index = Index("parents")
 BUSY_PARENTS: Index = Index("busy_parents")  # those with children yet to make, or to stop
 
 Repeats = Literal["all", "failed", "none"]
@@ -77,7 +75,7 @@ class Children(Model):
         return self.replace(made=made, repeats="failed" if made == self.total else self.repeats)
 
     def rerun(self, had_succeeded: bool, resumes: bool) -> Self:
-        if self.repeats == "all":  # that was cut short, so old successes would pass for new ones
+        if self.repeats == "all":  # a full rerun was cut short, so some successes are still old
             return self
         return self.replace(repeats="none" if resumes else "all" if had_succeeded else "failed")
 
@@ -85,6 +83,5 @@ class Children(Model):
         return not self.stopped if is_stopping else self.made < self.total
 
     def entries(self, parent: str, is_stopping: bool) -> Iterator[Entry]:
-        yield PARENTS.entry("", parent, order=parent)
         if self.has_slices_left(is_stopping):
             yield BUSY_PARENTS.entry("", parent, order=f"{not is_stopping:d} {parent}")

@@ -33,6 +33,21 @@ class Status(NamedTuple):
     attempt: int
 
 
+class Attempt(NamedTuple):
+    """What a claim needs to know of a running instance, so that it does not have to load it."""
+
+    instance: str
+    number: int
+    worker: str | None
+    kind: e.Kind
+    kill_requested: bool
+    twin_key: str
+    # The scopes of the limits that may count it.
+    task_id: str
+    within: str
+    group: str
+
+
 class Alarm(NamedTuple):
     instance: str
     at: str
@@ -42,6 +57,7 @@ STATUSES = Index("slots", Status)  # status key → its instances, the oldest fi
 SLOTS = STATUSES
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
+PARENTS = Index("parents", Attempt)  # those that run as children, and so hold no slot or lease
 # The values of all these are instance ids.
 RUNNING: Index = Index("running")
 WAITERS: Index = Index("waiters")  # what they wait on
@@ -236,6 +252,26 @@ class Instance(InProject, stream="instance"):
         return peer_key(self.run, self.task_id)
 
     @property
+    def twin_key(self) -> str:
+        """Shared by those that may not run together. A child's parent stands in for it."""
+        return self.id if self.parent else tick_key(self.task_id, self.scheduled_at)
+
+    @property
+    def attempt(self) -> Attempt:
+        """Its latest."""
+        return Attempt(
+            instance=self.id,
+            number=self.attempts,
+            worker=self.worker,
+            kind=self.kind,
+            kill_requested=self.kill_requested,
+            twin_key=self.twin_key,
+            task_id=self.task_id,
+            within=self.parent or self.run,
+            group=group_key(self.project, self.resource_group),
+        )
+
+    @property
     def step(self) -> str:
         """Which of its parent's children it is."""
         return self.descent.steps[-1] if self.descent else ""
@@ -303,6 +339,7 @@ class Instance(InProject, stream="instance"):
         elif state != "succeeded":
             yield SETBACKS.entry(self.parent or self.run, id, order=f"{state} {id}")
         if self.children and self.running_children:
+            yield PARENTS.entry("", self.attempt, order=id)
             yield from self.children.entries(id, self.is_stopping)
             if deadline := self.deadline:
                 yield _alarm(id, deadline)

@@ -1,13 +1,14 @@
-"""Limits on how many instances run at once. They are checked at the moment of starting, so an
-instance that waits for anything else holds no turn.
+"""Limits on how many instances run at once.
+
+A limit has so many permits. They are taken at the claim, so an instance that waits for anything
+else holds none. Besides, no instance runs with its twin: one of the same task for the same time.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from domain.access.authorization import project_of
-from domain.children.family import PARENTS, concurrency_key
-from domain.instances.instance import RUNNING, Instance
+from domain.children.family import concurrency_key
+from domain.instances.instance import PARENTS, RUNNING, Attempt, Instance
 from domain.instances.waits import Wait
 from domain.projects.project import group_key
 from domain.reader import Reader
@@ -15,15 +16,15 @@ from domain.runs.run import Run
 from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
 
-SAME_TIME = "/same_time"  # such waits are rare, and one bucket for all of them is always cached
+SAME_TIME = "/same_time"  # waits for a twin are rare, so they share one key, which stays cached
 
 
 def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
-    """The key of each limit that applies, and how many it lets run."""
+    """The key of each limit that applies, and its permits. A key is `scope/kind`."""
     definition = version_of(reader, instance).definition
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit
-    if instance.parent:  # the other turns are its parent's
+    if instance.parent:  # its parent holds the backfill's permit for it
         children = reader.load(Instance, instance.parent).children
         if children and children.concurrency:
             yield concurrency_key(instance.parent), children.concurrency
@@ -46,51 +47,56 @@ def permits_held_by(reader: Reader, instance: Instance) -> set[str]:
     return keys
 
 
-def holders_of(reader: Reader, key: str, waiter: Instance) -> Iterator[Instance]:
-    for other in reader.load_all(Instance, [*reader.scan(RUNNING), *reader.scan(PARENTS)]):
-        is_twin = key == SAME_TIME and are_twins(other, waiter)
-        if is_twin or key in permits_held_by(reader, other):
-            yield other
+def group_slots_key(project: str, group: str) -> str:
+    return f"{group_key(project, group)}/slots"
 
 
 def _task_key(instance: Instance) -> str:
     return f"{instance.task_id}/concurrency"
 
 
-def are_twins(one: Instance, other: Instance) -> bool:
-    return _time_key(one) == _time_key(other)
-
-
-def _time_key(instance: Instance) -> Hashable:
-    """A child has no twin, since its parent runs alone."""
-    return instance.id if instance.parent else (instance.task_id, instance.scheduled_at.timestamp())
-
-
-def group_slots_key(project: str, group: str) -> str:
-    return f"{group_key(project, group)}/slots"
+def running_processes(reader: Reader) -> list[Attempt]:
+    return [each.attempt for each in reader.load_all(Instance, reader.scan(RUNNING))]
 
 
 class Permits:
-    """Who holds which turn, among the instances that are running."""
+    """Who holds which, during one claim. Only instances in a limit's scope are loaded."""
 
-    def __init__(self, reader: Reader, running: Iterable[Instance]) -> None:
+    def __init__(self, reader: Reader, processes: Iterable[Attempt]) -> None:
         self._reader = reader
-        self._times: set[Hashable] = set()
-        self._taken: Counter[str] = Counter()
-        self._uncounted: list[Instance] = []  # until some instance has a limit
-        for instance in (*running, *reader.load_all(Instance, reader.scan(PARENTS))):
-            self.take(instance)
+        self._running = [*processes, *reader.scan(PARENTS)]
+        self._twins = {each.twin_key: each.instance for each in self._running}
+        self._holders: dict[str, list[Instance]] = {}
 
     def wait_for(self, instance: Instance) -> Wait | None:
-        if _time_key(instance) in self._times:
+        if self.holders(SAME_TIME, instance):
             return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
-            while self._uncounted:
-                self._taken.update(permits_held_by(self._reader, self._uncounted.pop()))
-            if self._taken[key] >= limit:
+            if len(self._running) >= limit and len(self.holders(key, instance)) >= limit:
                 return Wait(cause="turn", on=key)
         return None
 
     def take(self, instance: Instance) -> None:
-        self._times.add(_time_key(instance))
-        self._uncounted.append(instance)
+        self._running.append(instance.attempt)
+        self._twins[instance.twin_key] = instance.id
+        if self._holders:
+            for key in permits_held_by(self._reader, instance) & self._holders.keys():
+                self._holders[key].append(instance)
+
+    def holders(self, key: str, waiter: Instance) -> list[Instance]:
+        if key == SAME_TIME:
+            twin = self._twins.get(waiter.twin_key)
+            found = [self._reader.load(Instance, twin)] if twin else []
+        else:
+            if key not in self._holders:
+                self._holders[key] = self._find_holders(key)
+            found = self._holders[key]
+        # A parent can end within the claim. Nothing would wake one that then waited for it.
+        now = (self._reader.load(Instance, each.id) if each.children else each for each in found)
+        return [each for each in now if each.state == "running"]
+
+    def _find_holders(self, key: str) -> list[Instance]:
+        scope = key.rpartition("/")[0]
+        ids = (a.instance for a in self._running if scope in (a.task_id, a.within, a.group))
+        in_scope = self._reader.load_all(Instance, ids)
+        return [each for each in in_scope if key in permits_held_by(self._reader, each)]

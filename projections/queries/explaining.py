@@ -12,7 +12,7 @@ from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.scheduling.advice import backfill_command
-from domain.scheduling.concurrency import holders_of
+from domain.scheduling.concurrency import Permits, running_processes
 from domain.scheduling.needs import Need, Needs
 from domain.scheduling.triggers import awaited
 from domain.scheduling.versions import timetable_of, version_of
@@ -123,7 +123,7 @@ def _ready(reader: Reader, instance: Instance) -> Root:
     }[wait.on.rpartition("/")[2]]
     holders = listed(
         f"{_name(reader, other, instance.project)} ({other.id})"
-        for other in holders_of(reader, wait.on, instance)
+        for other in Permits(reader, running_processes(reader)).holders(wait.on, instance)
     )
     return Root(f"waits for its turn: {limit}." + (f" Running: {holders}." if holders else ""))
 

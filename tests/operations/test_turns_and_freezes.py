@@ -134,3 +134,15 @@ def test_explain_prints_the_backfill_for_a_tick_that_has_no_instance(world):
 
     assert "waits for w.a 2027-01-04 00:00, a tick that has no instance" in explained.summary
     assert "backfill --task w.a --from 2027-01-04 --to 2027-01-04" in explained.command
+
+
+def test_a_parent_that_ends_within_a_claim_frees_its_permit_for_that_claim(world):
+    parts = {"work": shell(), "join": {"type": "virtual", "after": ["work"]}}
+    world.apply("w", {"c": {"type": "composite", "tasks": parts, "concurrency": 1}}, type="manual")
+    run(world, "w", "2027-01-01T00:00:00Z")
+    world.finish(*world.start())
+    run(world, "w", "2027-01-02T00:00:00Z")  # it is queued behind the first one's last subtask
+
+    world.run_all()
+
+    assert [each["state"] for each in world.instances("w.c")] == ["succeeded"] * 2
