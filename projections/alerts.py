@@ -20,7 +20,7 @@ from domain.instances.events import Kind
 from domain.instances.instance import Instance
 from domain.kernel.aggregates import Change
 from projections.tables import ID, Connection, Gone, Projection, Row
-from projections.views import Listing, View
+from projections.views import Listing, Replaceable, View
 
 Names = Annotated[list[str], BeforeValidator(lambda by_id: list(by_id.values()))]
 
@@ -40,7 +40,7 @@ class AlertView(View):
     deliveries: tuple[Delivery, ...]
 
 
-class WatchView(View):
+class WatchView(Replaceable):
     name: str
     tasks: Names
     by: str | None

@@ -1,8 +1,8 @@
 from domain.functions.function import Function
-from projections.views import Listing, View, at
+from projections.views import Listing, Replaceable, at
 
 
-class FunctionView(View):
+class FunctionView(Replaceable):
     id: str
     name: str
     version: str

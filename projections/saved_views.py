@@ -1,9 +1,9 @@
 from domain.search.saved_view import SavedView
 from domain.search.terms import Subject
-from projections.views import Listing, View
+from projections.views import Listing, Replaceable
 
 
-class SavedSearch(View):
+class SavedSearch(Replaceable):
     name: str
     list: Subject
     q: str

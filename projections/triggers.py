@@ -6,10 +6,10 @@ from domain.triggers.messages import Fault, SetAside
 from domain.triggers.occurrence import Occurrence, Place, StartedRun
 from domain.triggers.trigger import Consumption, Cycle, Trigger
 from projections.tables import ID, Connection
-from projections.views import Listing, View, at
+from projections.views import Listing, Replaceable, View, at
 
 
-class TriggerView(View):
+class TriggerView(Replaceable):
     id: str
     name: str
     cycle: Cycle

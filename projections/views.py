@@ -23,6 +23,12 @@ class View(Model):
         return cast(Self, _viewer(cls)(state))
 
 
+class Replaceable(View):
+    """Of what a PUT replaces whole. That PUT then honours `If-Match`."""
+
+    etag: str = Field(description="For If-Match, on the next PUT.")
+
+
 @cache
 def _viewer(view: type[View]) -> Callable[[Aggregate], View]:
     """A command's answer and its row in a list show the same state."""

@@ -13,7 +13,7 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter, ValidationError
 
 from api.http.answers import answer_of, json_response
-from api.http.preconditions import MustBeNew
+from api.http.preconditions import Precondition
 from commands.work import Work
 from domain.access.actors import Actor, Permission, require, unknown_project
 from domain.access.tokens import require_usable
@@ -61,7 +61,7 @@ class Call:
         self.reason: str | None = None
         self.is_brief = self.is_costly = False
         self.recovery: Recovery | None = None
-        self.must_be_new: MustBeNew | None = None
+        self.precondition: Precondition | None = None
         self._view = view
         self._with_plan = with_plan
 
@@ -90,8 +90,8 @@ class Call:
     ) -> Done[bytes]:
         """`body` stands in for one that holds a secret, in telling a repeat from a new request."""
         dry_run = self.dry_run
-        if self.must_be_new:
-            handle = partial(self.must_be_new.run, handle)
+        if self.precondition:
+            handle = partial(self.precondition.run, handle)
 
         def answer(work: Work) -> bytes:
             return answer_of(work, handle, self._view, dry_run, self._with_plan)

@@ -1,4 +1,4 @@
-"""`If-None-Match: *`, with which a PUT creates and never replaces."""
+"""What a PUT expects to find: nothing, by `If-None-Match: *`, or what was read, by `If-Match`."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,16 +26,27 @@ def asks_to_create(if_none_match: str | None) -> bool:
     return if_none_match == "*"
 
 
-class MustBeNew(NamedTuple):
+class Precondition(NamedTuple):
     exists: Exists
     project: str
     field: str
     name: str
+    etag: str | None
+    """None if it must be new."""
 
     def run(self, handle: Callable[[Work], object], work: Work) -> object:
-        if not self.exists(work, self.project, self.name):
+        if not (problem := self._problem(self.exists(work, self.project, self.name))):
             return handle(work)
         # Only a caller whom the handler lets in may learn of it. The refusal undoes its work.
         with suppress(BaseVersionRequired, Conflict, Locked):
             handle(work)
-        raise Stale(Problem(f"{self.name} exists already, and was left as it is.", (self.field,)))
+        raise Stale(Problem(f"{self.name} {problem}", (self.field,)))
+
+    def _problem(self, found: object) -> str | None:
+        if self.etag is None:
+            return "exists already, and was left as it is." if found else None
+        if not isinstance(found, Named):
+            return "no longer exists."
+        if found.etag != self.etag:
+            return "has changed since you read it. Look at it again, then retry."
+        return None

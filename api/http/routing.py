@@ -20,11 +20,12 @@ from pydantic import BaseModel
 from api.http.answers import answer_model, json_response
 from api.http.calls import Call
 from api.http.guard import GuardedRoute, LimitedRoute
-from api.http.preconditions import Exists, MustBeNew, asks_to_create
+from api.http.inputs import IfMatch
+from api.http.preconditions import Exists, Precondition, asks_to_create
 from api.http.problems import MEDIA_TYPE, ProblemDetails
 from domain.kernel.names import normalized
 from projections.paging import Paging
-from projections.views import View
+from projections.views import Replaceable, View
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -90,10 +91,8 @@ class Route:
             call = Call(request, self.view, self.with_plan)
             call.is_brief, call.is_costly = self.brief, self.costly
             call.reason = getattr(arguments.get("body"), "reason", arguments.get("reason"))
-            if self.exists and asks_to_create(request.headers.get("if-none-match")):
-                *_, field = request.path_params
-                project, name = normalized(arguments.get("project", "")), arguments[field]
-                call.must_be_new = MustBeNew(self.exists, project, field, normalized(name))
+            if self.exists:
+                call.precondition = _precondition(self.exists, request, arguments)
             result = await self._run(call, arguments)
             if isinstance(result, Response):
                 return result
@@ -102,6 +101,8 @@ class Route:
 
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.name != "paging"]
         parameters += [_parameter("request", Request), *(_PAGING if "paging" in names else ())]
+        if self.exists and self.view and issubclass(self.view, Replaceable):
+            parameters.append(_parameter("based_on", IfMatch, None))
         if documented and "{project}" in self.path and "project" not in names:
             parameters.append(_parameter("project", str))
         if documented and self.is_command:
@@ -136,6 +137,19 @@ class Route:
             "name": self.function.__name__,
             "description": inspect.getdoc(self.function),
         }
+
+
+def _precondition(
+    exists: Exists, request: Request, arguments: dict[str, Any]
+) -> Precondition | None:
+    etag = arguments.pop("based_on", None)
+    if asks_to_create(request.headers.get("if-none-match")):
+        etag = None
+    elif etag in (None, "*"):
+        return None
+    *_, field = request.path_params
+    project, name = normalized(arguments.get("project", "")), normalized(arguments[field])
+    return Precondition(exists, project, field, name, etag)
 
 
 class Routes:

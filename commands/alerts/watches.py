@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from commands.alerts.channels import channels_of
-from commands.work import Work
+from commands.work import Work, policy
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
-from domain.alerts.notices import W, can_hear
+from domain.alerts.notices import W, can_hear, watches
 from domain.alerts.rules import Rule, RuleDefinition, RuleDeleted, RuleSet
 from domain.alerts.watches import WatchDefinition, WatchSet
+from domain.baselines.baseline import Baseline, BaselineSet
+from domain.kernel.aggregates import Change
 from domain.kernel.errors import NotFound, Problem, refuse_any
 from domain.kernel.model import did_you_mean
 from domain.kernel.names import normalized
 from domain.projects.project import Project
 from domain.reader import Reader
+from domain.tasks.events import TaskMoved
 from domain.tasks.lookup import tasks_named, workflow_named
+from domain.tasks.task import Task
+from domain.workflows.workflow import Workflow, WorkflowRenamed
 
 
 def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinition) -> Rule:
@@ -29,7 +34,7 @@ def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinitio
         workflows={workflow.id: workflow.name for workflow in workflows},
         **checked_settings(work, project, definition),
     )
-    return store(work, Rule, project, event)
+    return store(work, Rule, project.name, event)
 
 
 def delete_rule(work: Work, project: str, name: str) -> Rule:
@@ -57,12 +62,33 @@ def checked_settings(reader: Reader, project: Project, given: WatchDefinition) -
     }
 
 
-def store(work: Work, kind: type[W], project: Project, event: WatchSet) -> W:
-    id = kind.id_of(project.name, event.name)
+def store(work: Work, kind: type[W], project: str, event: WatchSet) -> W:
+    id = kind.id_of(project, event.name)
     old = work.get(kind, id)
     if old and not old.deleted and vars(event).items() <= vars(old).items():
         return old
-    return work.create_or_record(kind, id, event, project.name)
+    return work.create_or_record(kind, id, event, project)
+
+
+@policy(TaskMoved, WorkflowRenamed)
+def rename_what_is_watched(work: Work, change: Change[Task | Workflow]) -> None:
+    """Or whoever edits a watch would send back names that now mean nothing, or something else."""
+    work.afterwards(_follow_renames, change.after.project, last=True)
+
+
+def _follow_renames(work: Work, project: str) -> None:
+    def named_now(kind: type[Task] | type[Workflow], names: dict[str, str]) -> dict[str, str]:
+        return {id: work.load(kind, id).label for id in names}
+
+    for rule in watches(work, Rule, project):
+        names = {
+            "tasks": named_now(Task, rule.tasks),
+            "workflows": named_now(Workflow, rule.workflows),
+        }
+        store(work, Rule, project, RuleSet(**vars(rule) | names))
+    for baseline in watches(work, Baseline, project):
+        names = {"tasks": named_now(Task, baseline.tasks)}
+        store(work, Baseline, project, BaselineSet(**vars(baseline) | names))
 
 
 def _audience_problems(reader: Reader, project: str, given: WatchDefinition) -> Iterator[Problem]:

@@ -24,7 +24,7 @@ def set_baseline(work: Work, project_name: str, name: str, given: BaselineDefini
         if not task.eras
     )
     event = BaselineSet(name=name, by=given.by, margin=given.margin, **settings)
-    return store(work, Baseline, project, event)
+    return store(work, Baseline, project.name, event)
 
 
 def delete_baseline(work: Work, project: str, name: str) -> Baseline:

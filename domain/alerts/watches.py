@@ -64,6 +64,7 @@ class Watch(WatchSettings, Named):
     index: ClassVar[Index]
     """Lists them under their project, and all of them under the empty key."""
     noun: ClassVar[str]
+    progress = frozenset({"judged_to"})
 
     since: int
     """The position at which it was made. Earlier events are not its business."""

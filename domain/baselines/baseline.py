@@ -70,6 +70,7 @@ class BaselineDeleted(WatchDeleted, name="baseline.deleted"):
 class Baseline(Watch, stream="baseline"):
     index = BASELINES
     noun = "baseline"
+    progress = Watch.progress | {"state", "deadline"}
 
     margin: Duration
     state: BaselineState | None = None

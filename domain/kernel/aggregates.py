@@ -3,7 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import orjson
 
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry
@@ -82,6 +85,9 @@ class InProject(Aggregate):
 class Named(InProject):
     """Its name is its identity, so one that is deleted and made again goes on with its history."""
 
+    progress: ClassVar[frozenset[str]] = frozenset()
+    """The fields that change by themselves, and not by an edit."""
+
     name: str
     deleted: bool = False
 
@@ -92,6 +98,11 @@ class Named(InProject):
     @property
     def label(self) -> str:
         return self.name
+
+    @property
+    def etag(self) -> str:
+        settings = self.model_dump(mode="json", exclude=set(self.progress))
+        return sha256(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
 N = TypeVar("N", bound=Named)

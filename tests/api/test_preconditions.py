@@ -68,6 +68,48 @@ def based_on(answer):
     return {"If-Match": answer["etag"]}
 
 
+REPLACEABLE = {
+    "alert-rules": ({"when": "timed_out"}, {"when": "succeeded"}),
+    "baselines": ({"tasks": ["w.a"], "by": "09:00"}, {"tasks": ["w.a"], "by": "10:00"}),
+    "triggers": ({"cycle": "day"}, {"cycle": "hour"}),
+    "functions": ({"resource": "f.sql"}, {"resource": "f.sql@v1"}),
+    "views": ({"q": "frozen"}, {"q": "type:sql"}),
+}
+
+
+@pytest.mark.parametrize("things", REPLACEABLE)
+def test_a_put_replaces_only_what_was_read(api, things):
+    api.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    api.put("resources/f.sql", b"CREATE FUNCTION x() RETURNS int RETURN 1")
+    path, (first, second) = f"{things}/x", REPLACEABLE[things]
+    api.put(path, first)
+    read = {"If-Match": api.send("GET", path).headers["ETag"]}
+
+    changed = api.put(path, second, headers=read)
+    assert "has changed" in api.put(path, first, headers=read, expect=412)["detail"]
+    api.new_user("auditor").put(path, first, headers=read, expect=403)
+    assert api.get(path)["etag"] == changed["etag"]
+    api.delete(path)
+    gone = api.put(path, first, headers=based_on(changed), expect=412)
+    assert "no longer exists" in gone["detail"]
+
+
+def test_rules_and_baselines_show_the_names_that_their_tasks_have_now(api):
+    api.apply("w", {"a": shell(), "b": shell()}, schedule={"cycle": "day"})
+    api.put("alert-rules/r", {"when": "timed_out", "tasks": ["w.a"], "workflows": ["w"]})
+    api.put("alert-rules/other", {"when": "timed_out"})
+    read = api.put("baselines/x", promise := {"tasks": ["w.a"], "by": "09:00"})
+    api.post("tasks/w.a/move", {"to": "w.z"})
+    api.post("tasks/w.b/move", {"to": "w.a"})
+    api.put("baselines/x", promise, headers=based_on(read), expect=412)
+    api.post("workflows/w/rename", {"name": "v"})
+
+    rule = api.get("alert-rules/r")
+    assert (rule["tasks"], rule["workflows"]) == (["v.z"], ["v"])
+    assert api.get("baselines/x")["tasks"] == ["v.z"]
+    assert len(api.events(type="alert_rule.set")) == 4
+
+
 @pytest.mark.parametrize(("verb", "body"), [("submit", {}), ("rollback", {"version": "s1"})])
 def test_a_command_that_names_a_save_is_refused_after_a_later_one(api, verb, body):
     seen = api.save("t", shell("echo seen"))

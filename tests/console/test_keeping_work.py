@@ -120,6 +120,44 @@ def test_new_never_replaces_what_has_the_name(api, visit):
     assert api.events(type=changes) == before
 
 
+def test_edit_changes_what_is_typed_and_keeps_the_rest(api, visit):
+    api.apply("w", {"a": shell()}, schedule={"cycle": "day"})
+    api.put("resources/f.py", b"def f(): pass")
+    watch = {"tasks": ["w.a"], "by": "09:00", "timezone": "Asia/Tokyo", "users": [api.name]}
+    rule = watch | {"when": "not_finished", "kinds": ["scheduled"], "workflows": ["w"]}
+    trigger = {"cycle": "hour", "consumption": "single", "ttl": "2h", "description": "<b>\nmore"}
+    function = {"resource": "f.py", "symbol": "f", "description": "One\ntwo"}
+    edits = [
+        ("alert-rules", rule, "/alerts", "rule", "Not finished by", {"by": "10:00"}),
+        ("baselines", watch | {"margin": "1h"}, "/baselines", "baseline", "Done", {"by": "10:00"}),
+        ("triggers", trigger, "/triggers/x", "trigger", "Time to live", {"ttl": "3h"}),
+        ("functions", function, "/functions", "function", "Symbol", {"symbol": "g"}),
+        ("views", {"q": "frozen"}, "/tasks?view=x", "view", "Search line", {"q": "type:sql"}),
+    ]
+    page = visit(api)
+    for things, body, path, noun, label, change in edits:
+        api.put(f"{things}/x", body)
+        page.goto(f"/p/{api.project}{path}")
+        confirm(page, f"Edit {noun}", **dict.fromkeys([label], *change.values()))
+        toasted(page, "Done.")
+        assert api.get(f"{things}/x").items() >= (body | change).items()
+
+
+def test_edit_is_refused_after_a_colleagues_change_and_then_keeps_both(api, visit):
+    api.put("triggers/t", {"cycle": "day"})
+    page = visit(api, "/triggers/t", refusals=[412])
+    press(page, "Edit trigger")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Time to live").fill("3h")
+    theirs = {"cycle": "hour", "description": "Theirs"}
+    api.put("triggers/t", theirs)
+    press(dialog, "Edit trigger")
+    expect(dialog.locator(".error")).to_contain_text("has changed since you read it")
+    press(dialog, "Edit trigger")
+    toasted(page, "Done.")
+    assert api.get("triggers/t").items() >= (theirs | {"ttl": "3h"}).items()
+
+
 def test_numbers_arrive_as_they_are_typed(api, visit):
     api.put("triggers/t", {"cycle": "day"})
     page = visit(api, "/triggers/t")
