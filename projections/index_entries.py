@@ -16,7 +16,7 @@ from domain.instances.instance import (
     QUEUE,
     RUNNING,
     SETBACKS,
-    SLOTS,
+    STATUSES,
     UNFINISHED,
     UNSTARTED,
     WAITERS,
@@ -27,7 +27,7 @@ from projections.tables import ID, Connection, Projection, Row, Rows
 
 # An instance has at most one entry in each of these, and its row in `instances` holds that.
 OF_INSTANCES: tuple[Index[Any], ...] = (
-    *(SLOTS, UNFINISHED, SETBACKS, UNSTARTED),
+    *(STATUSES, UNFINISHED, SETBACKS, UNSTARTED),
     *(WAITERS, EXPECTANT, ALARMS, QUEUE, RUNNING),
 )
 _COLUMNS_OF = {

@@ -19,7 +19,7 @@ class InstanceView(View):
     parent: str | None
     """The instance that it is a subtask or a key of."""
     key: str | None
-    children: int | None = at("brood", "total", default=None)
+    children: int | None = at("children", "total", default=None)
     """How many its latest attempt has, if it is a parent."""
     kind: Kind
     state: State

@@ -65,7 +65,7 @@ def claim(
         )
         work.settle()
     to_kill = alive - held - ended
-    # One whose start was lost in a failover must end before its number is given out again.
+    # A failover can lose an attempt's start. Its process must end before its number is reused.
     is_clear = all(_has_started(work, attempt) for attempt in to_kill)
     claimed = _claim(work, worker, slots, slots if is_clear else 0, queue_keys(work))
     claimed.to_kill.extend(to_kill)
@@ -115,7 +115,7 @@ def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]
         else:
             passed_over += 1
             if work.load(Instance, instance.id).running_children:
-                break  # its children go before the rest of the queue
+                break  # its new children go before the rest of the queue
     may_be_more = passed_over > 0 or len(started) == MOST_CONSIDERED
     return Claim(started, to_kill, ask_again=may_be_more and len(started) < free)
 
@@ -125,7 +125,7 @@ def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Ins
     ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
     while ids := [rank.rpartition(" ")[2] for rank in islice(ranks, at_once)]:
         reader.load_all(Instance, ids)
-        # What followed from one may have moved the next.
+        # Starting or failing one instance may have taken the next out of the queue.
         yield from (each for id in ids if (each := reader.load(Instance, id)).is_queued)
 
 

@@ -54,7 +54,6 @@ class Alarm(NamedTuple):
 
 
 STATUSES = Index("slots", Status)  # status key → its instances, the oldest first
-SLOTS = STATUSES
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
 PARENTS = Index("parents", Attempt)  # those that run as children, and so hold no slot or lease
@@ -279,10 +278,6 @@ class Instance(InProject, stream="instance"):
     @property
     def key(self) -> str | None:
         return key_in(self.descent.steps[-1]) if self.descent else None
-
-    @property
-    def brood(self) -> Children | None:
-        return self.children
 
     @property
     def running_children(self) -> Children | None:
