@@ -11,12 +11,11 @@ from infra.background.checkpoints import CHECKPOINT_SIGNED
 from infra.background.service import Service
 from infra.ledger.signals import ANY_EVENT
 from infra.reactors.kafka.lanes import Lane
-from infra.reactors.kafka.producer import MOST_BYTES_A_PAGE, Record
+from infra.reactors.kafka.producer import Record
 from infra.reactors.kafka.project_relay import ProjectRelay
 from infra.reactors.kafka.status import RELAY, has_kafka, project_cursors
 from infra.server.leases import RENEW_EVERY, Lease
 from infra.server.services import Services
-from projections.feed import published
 from projections.tables import Connection
 
 GATHER = 0.02  # keeps it out of the way of the commit that woke it, and of the one that follows
@@ -31,10 +30,10 @@ class KafkaRelay(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._shared = Lane(services, RELAY)
+        self._shared = Lane(services, RELAY, Selection())
         self._checkpoints = Lease(services.reads, "kafka_checkpoints", services.server_name)
         self._projects: dict[str, ProjectRelay] = {}
-        self._is_behind = False
+        self._is_behind = self._is_leading = False
 
     @property
     def is_wanted(self) -> bool:
@@ -55,35 +54,38 @@ class KafkaRelay(Service):
         return is_behind
 
     async def _relay_events(self) -> bool:
-        after, head = await self._shared.lease.hold(), self.services.signals.head
-        if after is None:
+        if (after := await self._shared.subscription.lease.hold()) is None:
             await self._stop_projects()
             return False
-        events, apart = await self.services.reads.run(partial(self._page, after=after, until=head))
-        for project, has_a_cursor in apart.items():
+        if not self._is_leading:  # the projects' relays may be behind, though this one is not
+            self._is_leading = await self._start_projects(after)
+        return await self._shared.subscription.pass_page(self._publish)
+
+    async def _publish(self, events: list[Published]) -> int:
+        # Read after the events, so that none goes to a topic that its project had left by then.
+        if not await self._start_projects(after=events[0].position - 1):
+            return 0
+        for project in self._projects.keys() & {str(each.project) for each in events}:
+            self._projects[project].news.set()
+        shared = [each for each in events if each.project not in self._projects]
+        await self._shared.publish([Record.of(each, EVENTS_TOPIC) for each in shared])
+        return len(events)
+
+    async def _start_projects(self, after: int) -> bool:
+        """Says whether each has a stored cursor, as it must before its events are passed over."""
+        for project, has_a_cursor in (await self.services.reads.run(self._apart)).items():
             if project not in self._projects:
                 self._projects[project] = ProjectRelay(self.services, project, start=after)
-            # Its cursor must be stored before this one passes over any event.
-            if not has_a_cursor and await self._projects[project].lane.lease.hold() is None:
+            lease = self._projects[project].lane.subscription.lease
+            if not has_a_cursor and await lease.hold() is None:
                 return False
-        if not events:
-            return False
-        for project in apart.keys() & {str(each.project) for each in events}:
-            self._projects[project].news.set()
-        shared = [Record.of(each, EVENTS_TOPIC) for each in events if each.project not in apart]
-        await self._shared.publish(shared)
-        await self._shared.lease.advance(events[-1].position)
-        return events[-1].position < head
+        return True
 
-    def _page(
-        self, connection: Connection, after: int, until: int
-    ) -> tuple[list[Published], dict[str, bool]]:
-        """With the projects that are relayed apart, and whether each has its cursor yet."""
-        events = published(connection, Selection(), after, until, MOST_BYTES_A_PAGE)
-        # Read after the events, so that none goes to a topic that its project had left by then.
+    def _apart(self, connection: Connection) -> dict[str, bool]:
+        """The projects that are relayed apart, and whether each has its cursor yet."""
         with self.services.reads.reader(connection, SYSTEM) as reader:
             apart = {each.project: False for each in reader.scan(OWN_TOPICS)}
-        return events, apart | dict.fromkeys(project_cursors(connection), True)
+        return apart | dict.fromkeys(project_cursors(connection), True)
 
     async def _relay_checkpoints(self) -> None:
         if (size := await self._checkpoints.hold()) is None:
@@ -95,5 +97,6 @@ class KafkaRelay(Service):
             await self._checkpoints.advance(found[-1].size)
 
     async def _stop_projects(self) -> None:
+        self._is_leading = False
         relays, self._projects = self._projects.values(), {}
         await asyncio.gather(*(each.stop() for each in relays), return_exceptions=True)

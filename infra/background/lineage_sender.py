@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from functools import partial
 from http.client import HTTPException
 
@@ -14,15 +13,14 @@ from infra.background.service import Service
 from infra.ledger.signals import ANY_EVENT
 from infra.reactors.lineage.collector import Collector
 from infra.reactors.lineage.events import EVENT_TYPES, run_event
-from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.leases import RENEW_EVERY
 from infra.server.services import Services
-from projections.feed import published
+from infra.server.subscriptions import Subscription
 
 log = logging.getLogger(__name__)
 
 GATHER = 0.2
 FIRST_PAUSE = 0.25
-LONGEST_PASS = 1.0
 _NEVER_ACCEPTED = (400, 413, 422)
 _ATTEMPTS = Selection(types=frozenset(EVENT_TYPES))
 
@@ -33,9 +31,7 @@ class LineageSender(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._collector = Collector()
-        self._lease = Lease(
-            services.reads, "openlineage", services.server_name, services.signals.head
-        )
+        self._attempts = Subscription(services, "openlineage", _ATTEMPTS, services.signals.head)
         self._pause = 0.0
 
     @property
@@ -44,22 +40,10 @@ class LineageSender(Service):
 
     async def run_once(self) -> float:
         await asyncio.sleep(self._pause or GATHER)
-        after, head = await self._lease.hold(), self.services.signals.head
-        if after is None or after >= head:
-            return RENEW_EVERY
-        read = partial(published, selection=_ATTEMPTS, after=after, until=head)
-        events = await self.services.reads.run(read)
-        reached, stop_at = after if events else head, time.monotonic() + LONGEST_PASS
-        for event in events:
-            if time.monotonic() > stop_at or not await self._is_done_with(event):
-                break
-            reached = event.position
-        if reached > after:
-            await self._lease.advance(reached)
-        return RENEW_EVERY if reached == head else 0
+        return 0 if await self._attempts.pass_each(self._is_done_with) else RENEW_EVERY
 
     async def stop(self) -> None:
-        await self._lease.release()
+        await self._attempts.lease.release()
 
     async def _is_done_with(self, event: Published) -> bool:
         build = partial(run_event, envelope=event.envelope)

@@ -6,18 +6,19 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from infra.reactors.kafka.producer import Producer, Record
+from domain.subscribers.selection import Selection
+from infra.reactors.kafka.producer import MOST_BYTES_A_PAGE, Producer, Record
 from infra.reactors.kafka.status import status_of
 from infra.reactors.subscribers.threads import ClientThread
-from infra.server.leases import Lease
 from infra.server.services import Services
+from infra.server.subscriptions import Subscription
 
 
 class Lane:
-    """One cursor, with a producer of its own."""
+    """One subscription, with a producer of its own."""
 
-    def __init__(self, services: Services, name: str, start: int = 0) -> None:
-        self.lease = Lease(services.reads, name, services.server_name, start)
+    def __init__(self, services: Services, name: str, selection: Selection, start: int = 0) -> None:
+        self.subscription = Subscription(services, name, selection, start, MOST_BYTES_A_PAGE)
         self._status = status_of(services, name)
         self._producer, self._thread = Producer(services.settings), ClientThread(name)
 
@@ -40,4 +41,4 @@ class Lane:
         self._producer.close()  # at once, since its thread may be waiting for a broker
         self._thread.end_with(self._producer.close)
         self._status.worked()
-        await self.lease.release()
+        await self.subscription.lease.release()

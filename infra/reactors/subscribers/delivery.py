@@ -14,24 +14,23 @@ from infra.ledger.batch import Command
 from infra.ledger.signals import ANY_EVENT
 from infra.reactors.subscribers.endpoint import Endpoint, Target
 from infra.reactors.subscribers.threads import ClientThread
-from infra.server.leases import RENEW_EVERY, Lease
+from infra.server.leases import RENEW_EVERY
 from infra.server.services import Services
-from projections.feed import published
+from infra.server.subscriptions import Subscription
 
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 300.0
 GATHER = 0.05  # so that a busy ledger costs it a few queries a second, not one a commit
-RECORD_EVERY = 1.0
 
 
 class Delivery:
     def __init__(self, services: Services, webhook: Webhook) -> None:
         self._services, self._webhook = services, webhook
         projects = frozenset([webhook.of_project]) if webhook.of_project else None
-        self._selection = Selection(projects, types_matching(webhook.types))
-        self._lease = Lease(services.reads, webhook.lease, services.server_name, webhook.after)
+        selection = Selection(projects, types_matching(webhook.types))
+        self._subscription = Subscription(services, webhook.lease, selection, webhook.after)
         self._thread = ClientThread("webhook")
         self._endpoint: Endpoint | None = None
         self._pause = self._retry_at = 0.0
@@ -42,7 +41,7 @@ class Delivery:
         self._loop.cancel()
         await asyncio.wait([self._loop])
         self._thread.end_with(self._endpoint.close if self._endpoint else lambda: None)
-        await self._lease.release()
+        await self._subscription.lease.release()
 
     async def end(self) -> None:
         """For good. A cursor that stayed would show as a lag that grows for ever."""
@@ -62,23 +61,11 @@ class Delivery:
                     await asyncio.sleep(RENEW_EVERY)
 
     async def _is_caught_up(self) -> bool:
-        """One pass. It is short, so that the lease is renewed and the cursor recorded in time."""
-        after, head = await self._lease.hold(), self._services.signals.head
-        if after is None or after >= head:
-            return True
         if (rest := self._retry_at - time.monotonic()) > 0:
+            await self._subscription.lease.hold()
             await asyncio.sleep(min(rest, RENEW_EVERY))
             return False
-        read = partial(published, selection=self._selection, after=after, until=head)
-        events = await self._services.reads.run(read)
-        reached, stop_at = after if events else head, time.monotonic() + RECORD_EVERY
-        for event in events:
-            if time.monotonic() > stop_at or not await self._delivers(event):
-                break
-            reached = event.position
-        if reached > after:
-            await self._lease.advance(reached)
-        return reached == head
+        return not await self._subscription.pass_each(self._delivers)
 
     async def _delivers(self, event: Published) -> bool:
         try:
