@@ -10,7 +10,7 @@ from tests.support.clock import eventually
 def test_a_pruned_log_says_so_and_is_told_from_one_that_was_removed(
     start_server, clock, database_url, databases, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("infra.background.log_retention.INTERVAL", 0.05)
+    monkeypatch.setattr("infra.background.retention.INTERVAL", 0.05)
     api = start_server(clock, log_retention_days=30).admin
     cli = Cli(api)
     api.apply("old", {"loud": shell("echo old"), "quiet": shell()})

@@ -1,4 +1,4 @@
-"""Removing the logs of attempts that ended long ago, if a setting asks for that."""
+"""Removing what has expired, and old logs if a setting asks for that. Events never expire."""
 
 from datetime import timedelta
 from functools import partial
@@ -8,9 +8,19 @@ from domain.access.actors import SYSTEM
 from domain.installation.installation import logs_pruned_before
 from infra.background.service import Service
 from infra.ledger.batch import Command
+from infra.ledger.receipts import purge_expired
+from infra.server.execution.renewals import purge_ended
 from infra.server.logs import delete_logs, logs_ended_before
 
 INTERVAL = 3600.0
+
+
+class ExpiredRows(Service):
+    async def run_once(self) -> float:
+        reads = self.services.reads
+        await reads.run(partial(purge_expired, now=reads.now()))
+        await reads.run(purge_ended)
+        return INTERVAL
 
 
 class LogRetention(Service):

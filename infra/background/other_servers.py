@@ -5,7 +5,7 @@ from infra.background.service import Service
 INTERVAL = 0.1
 
 
-class Neighbours(Service):
+class OtherServers(Service):
     @property
     def is_wanted(self) -> bool:
         return self.services.settings.database_url is not None
