@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import get_args
 
 from domain.instances.events import Kind
-from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
+from domain.instances.waits import Hold
 from projections.index_entries import ENTRY_COLUMNS, ENTRY_INDEXES, OF_INSTANCES, entry_columns
 from projections.tables import ID, Connection
 from projections.views import Listing, View, at

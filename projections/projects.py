@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from domain.access.actors import ProjectRole
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.model import AsWritten
 from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source

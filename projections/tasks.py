@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.errors import NotFound
 from domain.kernel.model import AsWritten
 from domain.tasks.definition import TaskDefinition

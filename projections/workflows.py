@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, computed_field
 
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.model import AsWritten
 from domain.tasks.task import Status
 from domain.workflows.definition import WorkflowDefinition, WorkflowType

@@ -10,8 +10,7 @@ import fastapi
 from api.http.calls import Query
 from api.http.finding import current, instant
 from domain.kernel.errors import Invalid, Problem
-from domain.search.line import parse
-from domain.search.reading import Reading, reading_of
+from domain.search.line import Reading, parse, reading_of
 from domain.search.terms import Search, Subject, Term, sort_by, term
 from infra.ledger.reading import snapshot
 from projections.baselines import BASELINES

@@ -7,7 +7,6 @@ from api.http.finding import current
 from api.http.inputs import Reason
 from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
-from commands.functions.defining import define
 from commands.resources import files
 from commands.work import Work
 from domain.functions.function import Function, FunctionDefinition, FunctionName
@@ -24,7 +23,9 @@ class DefineFunction(FunctionDefinition, Reason):
 
 @routes.command("PUT", "/{name}", FunctionView, exists=named(Function))
 def define_function(work: Work, project: str, name: FunctionName, body: DefineFunction) -> Function:
-    return define(work, project, name, body.narrowed_to(FunctionDefinition), body.description)
+    return files.define_function(
+        work, project, name, body.narrowed_to(FunctionDefinition), body.description
+    )
 
 
 @routes.query("", Page[FunctionView])

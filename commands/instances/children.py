@@ -12,7 +12,6 @@ from commands.instances.waking import place_again
 from commands.resources.files import store_blob
 from commands.work import Work
 from domain.children import decisions as parents
-from domain.children.events import ChildrenMade, ChildrenStopped
 from domain.children.family import (
     BUSY_PARENTS,
     Children,
@@ -26,10 +25,9 @@ from domain.children.keys import keys_in_value
 from domain.children.lookup import SLICE, children_at, loaded, steps_of
 from domain.children.versions import version_at
 from domain.instances import decisions
-from domain.instances.events import InstanceRerun
-from domain.instances.holds import Hold
+from domain.instances.events import ChildrenMade, ChildrenStopped, InstanceRerun
 from domain.instances.instance import UNFINISHED, WAITERS, Instance
-from domain.instances.waits import Wait
+from domain.instances.waits import Hold, Wait
 from domain.kernel.errors import Invalid, Refusal
 from domain.reader import Reader
 from domain.resources.resource import content_digest

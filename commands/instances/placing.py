@@ -1,7 +1,7 @@
-"""Who waits for which slot of another project.
+"""Placing an instance: finding the one thing that it waits for, or that it can be queued.
 
-An event may not name that slot, so no index can hold it. It is noted in an attachment instead: a
-list of instance ids, which may begin with the key of an older, full list.
+An event may not name another project's instance, so no index can hold a wait for one. The waiters
+are noted in an attachment instead: a list of ids, which may begin with the key of an older list.
 """
 
 from collections.abc import Iterator
@@ -14,10 +14,32 @@ from domain.scheduling.needs import Need, Needs
 
 STEPS_TO_PLACE_ONE = 2_000_000  # twice what the widest windows take
 STEPS_BEFORE_PUTTING_OFF = 1_000_000
-
 IDS_A_LIST = 100
 
 _PREFIX = "waiters/"
+
+
+def wait_of(work: Work, instance: Instance) -> Wait | None:
+    """None if it can be queued. A command that has spent much leaves the answer to the clock."""
+    if instance.kind == "scheduled" and instance.scheduled_at > work.now:
+        return Wait(cause="time", until=instance.scheduled_at)
+    wait = instance.waits_for
+    if wait and wait.cause == "retry" and wait.until and wait.until > work.now:
+        return wait
+    if work.spent > STEPS_BEFORE_PUTTING_OFF:
+        return Wait(cause="turn", until=work.now)
+    with work.budget(STEPS_TO_PLACE_ONE):
+        need = Needs(work, instance).one_unmet()
+    return wait_on(work, instance, need) if need else None
+
+
+def wait_on(work: Work, instance: Instance, need: Need) -> Wait | None:
+    """The wait to record. Every member of the project reads it, so it hides other projects."""
+    if not (need.wait and need.foreign_edge_to):
+        return need.wait
+    if need.wait.on:
+        note_waiter(work, need.wait.on, instance.id)
+    return need.wait.redacted(need.foreign_edge_to)
 
 
 def note_waiter(work: Work, status_key: str, instance_id: str) -> None:
@@ -34,8 +56,8 @@ def note_waiter(work: Work, status_key: str, instance_id: str) -> None:
 
 
 def take_waiters(work: Work, status_key: str, edge_to: str) -> Iterator[str]:
-    """Those who may wait for that slot by an edge to this task or workflow. Each is forgotten,
-    and noted afresh when it is placed again.
+    """The instances of other projects that may wait on that key, by an edge to `edge_to`.
+    The note is removed, since placing a waiter again notes it afresh.
     """
     if work.attachment(_PREFIX + edge_to) is None:
         # A ledger that was upgraded, or restored from an export, has waits with no note.
@@ -51,26 +73,3 @@ def take_waiters(work: Work, status_key: str, edge_to: str) -> Iterator[str]:
 
 def _lines(work: Work, key: str) -> list[str]:
     return (work.attachment(key) or b"").decode().splitlines()
-
-
-def wait_of(work: Work, instance: Instance) -> Wait | None:
-    """A command that has done much already leaves the answer to the clock, which works in turns."""
-    if instance.kind == "scheduled" and instance.scheduled_at > work.now:
-        return Wait(cause="time", until=instance.scheduled_at)
-    wait = instance.waits_for
-    if wait and wait.cause == "retry" and wait.until and wait.until > work.now:
-        return wait
-    if work.spent > STEPS_BEFORE_PUTTING_OFF:
-        return Wait(cause="turn", until=work.now)
-    with work.budget(STEPS_TO_PLACE_ONE):
-        need = Needs(work, instance).one_unmet()
-    return wait_on(work, instance, need) if need else None
-
-
-def wait_on(work: Work, instance: Instance, need: Need) -> Wait | None:
-    """What an event may say, since every member of the instance's project reads it."""
-    if not (need.wait and need.foreign_edge_to):
-        return need.wait
-    if need.wait.on:
-        note_waiter(work, need.wait.on, instance.id)
-    return need.wait.redacted(need.foreign_edge_to)

@@ -19,8 +19,7 @@ from commands.instances.warming import warm_instances, warm_ticks
 from commands.work import Work
 from domain.access.authorization import project_of
 from domain.installation.installation import is_paused
-from domain.instances.catching_up import missed_ticks
-from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, tick_after
+from domain.instances.cursors import DUE, Cursor, CursorMove, NextTick, missed_ticks, tick_after
 from domain.instances.events import InstanceRerun
 from domain.instances.instance import ALARMS, STATUSES, Instance, tick_key
 from domain.kernel.indexes import instant_key

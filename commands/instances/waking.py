@@ -8,7 +8,7 @@ from commands.instances.placing import take_waiters, wait_of
 from commands.work import Work, policy
 from domain.children.decisions import time_out
 from domain.instances import decisions
-from domain.instances.catching_up import missed_ticks
+from domain.instances.cursors import missed_ticks
 from domain.instances.events import InstanceRegenerated
 from domain.instances.instance import EXPECTANT, ON_TICKS, UNSTARTED, WAITERS, Instance
 from domain.instances.waits import OTHER_PROJECTS

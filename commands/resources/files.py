@@ -1,11 +1,15 @@
+"""Saving and deleting versioned files: resources, scripts and functions."""
+
 from typing import Any
 
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
+from domain.functions.function import Function, FunctionDefinition
+from domain.kernel.errors import Invalid, Problem
 from domain.kernel.versions import version_after
-from domain.resources.lookup import F, file_named
-from domain.resources.resource import Script, blob_key, content_digest
+from domain.resources.lookup import F, file_named, find_file
+from domain.resources.resource import Resource, Script, blob_key, content_digest
 
 
 def store_blob(work: Work, content: bytes, digest: str | None = None) -> str:
@@ -38,3 +42,20 @@ def delete(work: Work, kind: type[F], project_name: str, name: str) -> F:
     project = authorize(work, project_name, Permission.EDIT)
     file = file_named(work, kind, project.name, name)
     return work.record(file, [kind.removed(name=file.name)])
+
+
+def define_function(
+    work: Work,
+    project_name: str,
+    name: str,
+    definition: FunctionDefinition,
+    description: str | None,
+) -> Function:
+    """A task in production takes the change up with its next submit, as it does a resource's."""
+    project = authorize(work, project_name, Permission.EDIT)
+    if find_file(work, Resource, project.name, definition.resource) is None:
+        message = f"There is no resource {definition.resource!r}. Upload it first."
+        raise Invalid(Problem(message, ("resource",)))
+    content = definition.model_dump_json().encode()
+    fields = {"digest": content_digest(content), "description": description}
+    return save(work, Function, project.name, name, content, definition=definition, **fields)

@@ -12,11 +12,10 @@ from typing import Any
 import orjson
 
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
-from domain.audit.contents import Content, Record, Records, contents_of
+from domain.audit.contents import Absences, Content, Record, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
-from domain.audit.pruning import Absences
 from domain.audit.walk import cut_short, rewritten
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from domain.children.events import ChildrenPlanned, DeadlinePassed
 from domain.children.family import Children, Descent, key_in
 from domain.instances.decisions import Report
-from domain.instances.events import InstanceCreated
+from domain.instances.events import ChildrenPlanned, DeadlinePassed, InstanceCreated
 from domain.instances.instance import ENDED, Instance
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Event

@@ -4,14 +4,17 @@ The cursor lives in an index, moved by the events that use up a tick. So a tick 
 its own, and the task's stream does not grow with time.
 """
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from domain.kernel.indexes import Entry, Index, instant_key
 from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.schedules.history import ScheduleHistory
+
+LATE_AFTER = timedelta(seconds=60)
 
 DAY_AHEAD_AT = time(23, 30)
 INSTANT = timedelta(microseconds=1)
@@ -109,3 +112,23 @@ def tick_before(history: ScheduleHistory, moment: datetime) -> datetime | None:
 
 def _place(next_tick: NextTick, task_id: str) -> str:
     return f"{instant_key(next_tick.due)} {instant_key(next_tick.tick)} {task_id}"
+
+
+def missed_ticks(
+    catch_up: Literal["all", "latest", "none"],
+    history: ScheduleHistory,
+    first: datetime,
+    now: datetime,
+) -> Iterator[datetime]:
+    """The ticks from `first` on that an outage delayed, and that are given up.
+
+    `latest` keeps the last that is due, and `none` keeps it only if it is on time.
+    """
+    tick: datetime | None = first
+    while catch_up != "all" and tick:
+        following = tick_after(history, tick)
+        overtaken = following is not None and following <= now
+        if not overtaken and (catch_up == "latest" or now - tick <= LATE_AFTER):
+            return
+        yield tick
+        tick = following

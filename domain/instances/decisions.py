@@ -4,9 +4,8 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from domain.instances import events as e
-from domain.instances.holds import Hold
 from domain.instances.instance import ENDED, Instance
-from domain.instances.waits import Wait
+from domain.instances.waits import Hold, Wait
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
 from domain.tasks.definition import TaskDefinition

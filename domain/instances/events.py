@@ -1,10 +1,9 @@
 from datetime import datetime
 from typing import Literal
 
-from domain.children.family import Descent
+from domain.children.family import Descent, Repeats
 from domain.instances.cursors import CursorMove
-from domain.instances.holds import Hold
-from domain.instances.waits import Wait
+from domain.instances.waits import Hold, Wait
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry
 
@@ -130,3 +129,33 @@ class InstanceRerun(Placed, TakesVersion, name="instance.rerun"):
 
 class InstanceRegenerated(TakesVersion, name="instance.regenerated"):
     """Not yet due, it takes up the version that has just gone live."""
+
+
+class ChildrenPlanned(InstanceEvent, name="instance.children_planned"):
+    """The attempt that has just started runs as children."""
+
+    attempt: int
+    steps_digest: str
+    """Their steps, such as `/load` or `[eu]`, as a blob."""
+    total: int
+    repeats: Repeats
+    basis: str
+    """A hash of the upstream attempts that their work rests on."""
+    values: dict[str, str] = {}
+    """Those from outside the definition, which it hands down."""
+    concurrency: int | None = None
+    deadline: datetime | None = None
+
+
+class ChildrenMade(InstanceEvent, name="instance.children_made"):
+    """So many of them have been made, rerun, or left as they are."""
+
+    made: int
+
+
+class DeadlinePassed(InstanceEvent, name="instance.deadline_passed"):
+    """It fails as timed out, once its children have stopped."""
+
+
+class ChildrenStopped(InstanceEvent, name="instance.children_stopped"):
+    """Each of its unfinished children has been killed, or is being."""

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
-from domain.children import events as c
 from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.instances import events as e
-from domain.instances.holds import Hold
-from domain.instances.waits import Wait
+from domain.instances.waits import Hold, Wait
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
@@ -206,13 +204,13 @@ class Instance(InProject, stream="instance"):
                 return self.replace(state="frozen", hold=event.hold or Hold.of(fact))
             case e.InstanceRegenerated():
                 return self._with_version(event)
-            case c.ChildrenPlanned():
+            case e.ChildrenPlanned():
                 return self.replace(children=Children(**vars(event)))
-            case c.ChildrenMade() if self.children:
+            case e.ChildrenMade() if self.children:
                 return self.replace(children=self.children.extended(event.made))
-            case c.DeadlinePassed() if self.children:
+            case e.DeadlinePassed() if self.children:
                 return self.replace(children=self.children.replace(timed_out=True))
-            case c.ChildrenStopped() if self.children:
+            case e.ChildrenStopped() if self.children:
                 return self.replace(children=self.children.replace(stopped=True))
         raise unexpected(fact)
 

@@ -1,12 +1,13 @@
-"""Why an instance is not queued.
+"""Why an instance is not queued: it waits for something, or a freeze holds it.
 
 An instance waits on one thing at a time. When that changes, everything is checked again, so a
 join of thousands costs a few checks and no stored list of what has finished.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
+from domain.kernel.events import Fact
 from domain.kernel.model import Model
 
 Cause = Literal[
@@ -42,3 +43,16 @@ class Wait(Model):
         return Wait(
             cause="other_project", on=OTHER_PROJECTS, upstream_id=edge_to, failed=self.failed
         )
+
+
+class Hold(Model):
+    """A freeze: who put it on which project, workflow, task or instance, and why."""
+
+    subject: str
+    by: str
+    at: datetime
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, fact: Fact) -> Self:
+        return cls(subject=fact.subject, by=fact.actor, at=fact.time, reason=fact.reason)

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     ModelWrapValidatorHandler,
     PlainSerializer,
     ValidationError,
@@ -141,3 +143,18 @@ def did_you_mean(typed: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(typed[:200].casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[close[0]]!r}?" if close else ""
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | dict) else value
+
+
+class _OneOrMore(BeforeValidator):
+    def __get_pydantic_json_schema__(self, core: Any, build: GetJsonSchemaHandler) -> Any:
+        """Editors must accept the short form too."""
+        many = build(core)
+        return {"anyOf": [many, many["items"]]} if build.mode == "validation" else many
+
+
+OneOrMore = _OneOrMore(_as_list)
+"""For a list that may be written as its only item."""

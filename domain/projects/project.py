@@ -1,7 +1,7 @@
 from typing import Any, Literal, Self
 
 from domain.access.actors import ProjectRole
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index

@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from domain.kernel.errors import Problem
-from domain.kernel.model import AsWritten, Written
+from domain.kernel.model import AsWritten, OneOrMore, Written
 from domain.parameters.code import Filling
 from domain.parameters.values import ParamName
 from domain.task_types.base import Context
 from domain.task_types.filling import in_a_name, never_filled, unfilled, unfilled_in_sql
-from domain.task_types.lists import OneOrMore
 
 Word = Annotated[str, Field(min_length=1, max_length=200)]
 Sql = Annotated[str, Field(min_length=1, max_length=16384)]

@@ -8,12 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from domain.kernel.errors import Invalid, Problem
-from domain.kernel.model import on_mismatch
+from domain.kernel.model import OneOrMore, on_mismatch
 from domain.parameters.code import Filling
 from domain.parameters.mistakes import code_problems
 from domain.task_types.base import Context, Engines, Table, Tables, TaskType
 from domain.task_types.filling import as_declared, in_a_name, never_filled, unfilled
-from domain.task_types.lists import OneOrMore
 
 Word = Annotated[
     str,

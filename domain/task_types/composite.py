@@ -1,3 +1,5 @@
+"""The types that run no process of their own."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -15,3 +17,9 @@ class Composite(TaskType):
     outputs: Annotated[dict[ParamName, InputSource], Field(max_length=256)] = Field(
         {}, description="Its subtasks' outputs that it passes on, as in rows: load.rows."
     )
+
+
+class Virtual(TaskType):
+    """It runs nothing: a point where dependencies join."""
+
+    name = "virtual"

@@ -8,13 +8,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from domain.kernel.durations import Duration
 from domain.kernel.errors import Problem
-from domain.kernel.model import Written, on_mismatch
+from domain.kernel.model import OneOrMore, Written, on_mismatch
 from domain.parameters.code import Filling
 from domain.parameters.placeholders import PLACEHOLDER
 from domain.parameters.values import ParamName
 from domain.task_types.base import Context, TaskType
 from domain.task_types.filling import never_filled, unfilled
-from domain.task_types.lists import OneOrMore
 
 
 def _checked_expression(text: str) -> str:

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from domain.kernel.errors import Problem
-from domain.kernel.model import did_you_mean
+from domain.kernel.model import OneOrMore, did_you_mean
 from domain.parameters.values import ParamName
 from domain.sql.binding import named_parameters
 from domain.sql.syntax import syntax_of
 from domain.task_types.base import Context, Engines, Tables, TaskType
-from domain.task_types.lists import OneOrMore
 
 MOST_PROBLEMS = 20
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from domain.kernel.durations import parse_duration
 from domain.kernel.errors import Problem
-from domain.kernel.model import Written, on_mismatch
+from domain.kernel.model import OneOrMore, Written, on_mismatch
 from domain.parameters.code import Filling
 from domain.parameters.values import ParamName
 from domain.sql.binding import arguments
@@ -22,7 +22,6 @@ from domain.task_types.filling import (
     unfilled,
     unfilled_in_sql,
 )
-from domain.task_types.lists import OneOrMore
 
 Format = Literal["csv", "jsonl", "parquet", "plain"]
 Word = Annotated[str, Field(min_length=1, max_length=512)]

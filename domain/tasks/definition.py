@@ -9,12 +9,12 @@ from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstrai
 from domain.children.keys import WrittenForEach
 from domain.kernel.durations import Duration
 from domain.kernel.model import AsWritten, Written, on_mismatch
+from domain.kernel.model import OneOrMore as OneOrMore
 from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName, Params
 from domain.quality.rules import QualityRules
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
-from domain.task_types.lists import OneOrMore as OneOrMore
 from domain.task_types.registry import settings_of
 from domain.tasks.edges import InputSource, WrittenEdge, split_input
 from domain.triggers.listening import MOST_TRIGGERS, WrittenListen

@@ -1,4 +1,4 @@
-"""Which lines two texts have in common.
+"""Which lines two texts have in common, and which revision brought in each.
 
 difflib takes quadratic time over a long text with many changes. So such a text is first cut at the
 lines that occur once in each version, as in a patience diff.
@@ -6,9 +6,14 @@ lines that occur once in each version, as in a patience diff.
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import Match, SequenceMatcher
 from itertools import takewhile
+from typing import TypeVar
+
+R = TypeVar("R")
+
+MOST_LINES_MATCHED_EXACTLY = 2000
 
 MOST_LINES_UNCUT = 200
 
@@ -76,3 +81,22 @@ def _unique_in_order(old: list[str], new: list[str]) -> list[tuple[int, int]]:
         if length == len(least_ends) - len(longest) - 1:
             longest.append(pair)
     return longest[::-1]
+
+
+def blame(revisions: Iterable[tuple[str, R]]) -> list[tuple[str, R]]:
+    """The revision that brought in each line of the newest text. Revisions come newest first."""
+    texts = ((text.removesuffix("\n").split("\n") if text else [], r) for text, r in revisions)
+    if (newest := next(texts, None)) is None:
+        return []
+    newer, revision = newest
+    origins = [revision] * len(newer)
+    traced = {n: n for n in range(len(newer))}  # a line's number in `newer` → in the newest
+    for older, revision in texts:
+        kept = kept_lines(older, newer, MOST_LINES_MATCHED_EXACTLY)
+        traced = {old: traced[new] for old, new in kept if new in traced}
+        if not traced:
+            break
+        for number in traced.values():
+            origins[number] = revision
+        newer = older
+    return list(zip(newest[0], origins, strict=True))

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, may_read, project_of
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.errors import Conflict, NotFound, Problem, Refusal
 from domain.kernel.names import is_id, normalized
 from domain.projects.project import Project

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index

@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from domain.instances.holds import Hold
+from domain.instances.waits import Hold
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.errors import Conflict, Stale
 from domain.kernel.events import Event, Fact

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Self
 
-from domain.audit.blame import blame
 from domain.children.family import subtask_in
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
@@ -14,6 +13,7 @@ from domain.resources.lookup import blob, find_file
 from domain.resources.resource import Script, ScriptSaved
 from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.events import DraftReplaced, TaskRolledBack, TaskSaved
+from domain.tasks.lines import blame
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission, Version
 from infra.audit.reading import newest_first

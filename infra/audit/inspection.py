@@ -7,8 +7,8 @@ import orjson
 import psycopg
 
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
+from domain.audit.contents import Absences
 from domain.audit.findings import Unverified, blaming
-from domain.audit.pruning import Absences
 from domain.audit.walk import Walk
 from infra.audit.contents import referred_to, require_intact
 from infra.audit.notary import Notary, checkpoints_after

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
+from domain.audit.contents import PRUNED
 from domain.audit.evidence import Packer, packed_with
 from domain.audit.proofs import inclusion_spans
-from domain.audit.pruning import PRUNED
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import Instance
 from domain.reader import Reader

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
-from domain.instances.holds import Hold
 from domain.instances.instance import Instance, State
+from domain.instances.waits import Hold
 from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.reader import Reader

@@ -1,6 +1,6 @@
 import psycopg
 
-from domain.audit.pruning import PRUNED
+from domain.audit.contents import PRUNED
 from domain.installation.installation import LogsPruned
 from tests.support.cli import Cli, invoke
 from tests.support.client import shell

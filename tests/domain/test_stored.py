@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
-from domain.children.events import ChildrenPlanned
+from domain.instances.events import ChildrenPlanned
 from domain.instances.instance import Instance
 from domain.kernel.model import Model
 from domain.kernel.stored import load

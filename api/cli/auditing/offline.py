@@ -22,10 +22,9 @@ from api.cli.connection import Document
 from api.cli.terminal import Advance
 from domain.audit import evidence
 from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
-from domain.audit.contents import Content, Records, contents_of
+from domain.audit.contents import Absences, Content, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
-from domain.audit.pruning import Absences
 from domain.audit.walk import Walk
 
 EVENTS_A_STEP = 10_000

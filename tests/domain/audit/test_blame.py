@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from domain.audit.blame import blame
+from domain.tasks.lines import blame
 
 
 def test_a_line_that_was_removed_and_typed_again_is_new():

@@ -5,8 +5,8 @@ import pytest
 from domain.instances import decisions
 from domain.instances import events as e
 from domain.instances.decisions import Report
-from domain.instances.holds import Hold
 from domain.instances.instance import QUEUE
+from domain.instances.waits import Hold
 from domain.kernel.errors import Conflict
 from domain.tasks.definition import TaskDefinition
 from tests.support.instances import ABOUT, NOW, folded, instance, types

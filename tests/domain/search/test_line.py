@@ -3,8 +3,7 @@ import random
 import pytest
 
 from domain.kernel.errors import Invalid
-from domain.search.line import parse
-from domain.search.reading import reading_of
+from domain.search.line import parse, reading_of
 from domain.search.terms import FIELDS, FLAGS
 
 RUN = "run_" + "0" * 20

@@ -1,4 +1,4 @@
-"""A parent follows its children: it ends when they have, and reopens when one is taken up again."""
+"""A parent or a run ends when its instances have, and reopens when one of them is rerun."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,16 +6,18 @@ from itertools import islice
 from commands.instances.placing import wait_of
 from commands.work import Work, policy
 from domain.children import decisions as parents
-from domain.children.events import ChildrenMade, ChildrenStopped
 from domain.children.family import Children, subtask_step
 from domain.children.lookup import SLICE, children_at, loaded, steps_of, stopping_above
 from domain.instances import decisions
 from domain.instances.decisions import Report
-from domain.instances.events import InstanceRerun
+from domain.instances.events import ChildrenMade, ChildrenStopped, InstanceRerun
 from domain.instances.instance import ENDED, SETBACKS, UNFINISHED, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Invalid
+from domain.kernel.indexes import Index
 from domain.reader import Reader
+from domain.runs import run as runs
+from domain.runs.run import Run, RunCancelled, RunExtended
 from domain.scheduling.versions import version_of
 from domain.task_types.composite import Composite
 from domain.tasks.definition import TaskDefinition
@@ -32,7 +34,7 @@ def follow_its_family(work: Work, change: Change[Instance]) -> None:
     if after.parent and before.outcome != after.outcome:
         if before.state in ENDED:  # it was rerun, or marked succeeded
             _reopen(work, work.load(Instance, after.parent), after)
-        work.afterwards(_conclude, after.parent, last=True)
+        work.afterwards(_conclude_parent, after.parent, last=True)
     if after.children and after.state in ENDED and before.state not in ENDED:
         # It was reopened for them, and has ended before it could start.
         for child in work.load_all(Instance, work.scan(UNFINISHED, after.id)):
@@ -41,7 +43,7 @@ def follow_its_family(work: Work, change: Change[Instance]) -> None:
 
 @policy(ChildrenMade, ChildrenStopped)
 def follow_its_slices(work: Work, change: Change[Instance]) -> None:
-    work.afterwards(_conclude, change.after.id, last=True)
+    work.afterwards(_conclude_parent, change.after.id, last=True)
 
 
 def _reopen(work: Work, parent: Instance, child: Instance) -> None:
@@ -59,7 +61,7 @@ def _reopen(work: Work, parent: Instance, child: Instance) -> None:
         work.record(parent, [event])
 
 
-def _conclude(work: Work, id: str) -> None:
+def _conclude_parent(work: Work, id: str) -> None:
     parent = work.load(Instance, id)
     if not (children := parent.running_children) or children.has_slices_left(parent.is_stopping):
         return
@@ -109,3 +111,24 @@ def _outputs(
         subtask, output = split_input(source)
         outputs[name] = parents.output_of(subtasks[subtask_step(subtask)], output)
     return outputs
+
+
+@policy(Instance)
+def follow_its_instances(work: Work, change: Change[Instance]) -> None:
+    if change.before is None or change.before.outcome != change.after.outcome:
+        work.afterwards(_conclude_run, change.after.run, last=True)
+
+
+@policy(RunExtended, RunCancelled)
+def follow_its_growth(work: Work, change: Change[Run]) -> None:
+    work.afterwards(_conclude_run, change.after.id, last=True)
+
+
+def _conclude_run(work: Work, run_id: str) -> None:
+    def first_in(index: Index) -> Instance | None:
+        id = work.find(index, run_id)
+        return work.load(Instance, id) if id else None
+
+    run, unfinished = work.load(Run, run_id), first_in(UNFINISHED)
+    can_advance = unfinished and unfinished.outcome == "pending"
+    work.record(run, runs.conclude(run, unfinished, None if can_advance else first_in(SETBACKS)))
