@@ -23,7 +23,7 @@ from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import Signals
-from infra.ledger.timekeeping import Clock
+from infra.ledger.watchdog import Clock
 from infra.ledger.writer import Writer
 from infra.server.execution.passes import Passes
 from infra.server.services import Services

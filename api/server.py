@@ -11,7 +11,7 @@ from infra.server.settings import Settings
 from infra.system import linux
 
 if TYPE_CHECKING:
-    from infra.ledger.timekeeping import Clock
+    from infra.ledger.watchdog import Clock
 
 
 def serve(

@@ -61,13 +61,6 @@ class Gone(NamedTuple):
     key: Row
 
 
-class Check(NamedTuple):
-    """An SQL expression that goes with a write, and fails it by raising."""
-
-    sql: str
-    values: tuple[object, ...]
-
-
 Mirror = Callable[[A], Row | None]
 Follower = TypeVar("Follower", bound=Callable[[Change[Any]], Iterable[Row | Gone]])
 
@@ -173,14 +166,13 @@ class Rows:
                 if not (if_changed and before and row_of(before) == mirrored):
                     self.put(table, mirrored or Gone({"id": id}))
 
-    def write(self, connection: Connection, check: Check | None = None) -> None:
+    def write(self, connection: Connection) -> None:
         parts = list(self._parts())
         if sum(len(part.records) for part in parts) <= MOST_ROWS_A_STATEMENT:
-            _execute(connection, parts, check)
+            _execute(connection, parts)
             return
         # libpq takes a time to send one message that grows with the square of its size.
         with connection.transaction():
-            _execute(connection, [], check)
             for table, is_put, records in parts:
                 for start in range(0, len(records), ROWS_A_SLICE):
                     some = records[start : start + ROWS_A_SLICE]
@@ -199,19 +191,18 @@ class _Part(NamedTuple):
     records: list[Row]
 
 
-def _execute(connection: Connection, parts: Sequence[_Part], check: Check | None = None) -> None:
-    if parts or check:
-        select, values = check or ("", ())
+def _execute(connection: Connection, parts: Sequence[_Part]) -> None:
+    if parts:
         documents = [orjson.dumps(part.records, _encode, orjson.OPT_UTC_Z) for part in parts]
-        statement = _statement(tuple(part[:2] for part in parts), select)
-        connection.execute(statement, (*documents, *values), prepare=True)
+        statement = _statement(tuple(part[:2] for part in parts))
+        connection.execute(statement, documents, prepare=True)
 
 
 @lru_cache(maxsize=256)
-def _statement(parts: tuple[tuple[Table, bool], ...], select: str) -> bytes:
+def _statement(parts: tuple[tuple[Table, bool], ...]) -> bytes:
     steps = (table.put_sql() if is_put else table.delete_sql() for table, is_put in parts)
     named = ", ".join(f"s{n} AS ({sql})" for n, sql in enumerate(steps))
-    return f"{named and 'WITH'} {named} SELECT {select}".encode()
+    return f"WITH {named} SELECT".encode()
 
 
 def _encode(value: object) -> object:

@@ -14,7 +14,7 @@ from api.composition import running_services
 from api.http.application import create_app
 from api.http.heads import BoundedHeads
 from api.site import Ready, Site
-from infra.ledger.timekeeping import Clock
+from infra.ledger.watchdog import Clock
 from infra.server.settings import Settings
 
 GRACE_SECONDS = 10

@@ -124,7 +124,7 @@ class Recorder(PostgresApplicationRecorder):
         ]
         rows.put_distinct(EVENTS, events)
         with self.datastore.get_connection() as connection:
-            rows.write(connection, kwargs["check"])
+            rows.write(connection)
         return list(positions)
 
     def select_streams(self, versions: Mapping[str, int]) -> Iterator[tuple[bool, StoredEvent]]:

@@ -41,19 +41,19 @@ class Command(Generic[T]):
     dry_run: bool = False
     idempotency: Idempotency | None = None  # only for a handler that returns bytes
     brief: bool = True
-    """It walks nothing long without asking `Work`, which gives way."""
+    """It may run on the event loop's thread: any long loop in it calls `Work`, which yields."""
     is_slice: bool = False
     """It is part of a big job. It commits alone, after the commands that were waiting."""
     findings: Mapping[Check, list[Problem]] = field(default_factory=dict)
+    """The results of the checks that have been run for it, outside the writer."""
+    recovery: Recovery | None = None
+    """The outage that it ends. It commits alone, and is accepted during that outage."""
 
     def after_running(self, checks: Iterable[Check], ledger: Ledger, now: datetime) -> Self:
-        """What to submit in answer to `Unchecked`. This is the slow part."""
+        """The command to submit again after `Unchecked`. This parses code, so it is slow."""
         reader = UnitOfWork(Committed(ledger), head=0, now=now)  # blobs need no snapshot
         found = {check: list(check.problems(reader)) for check in checks}
         return replace(self, findings={**self.findings, **found})
-
-    recovery: Recovery | None = None
-    """It commits alone, and in an outage too. One for the clock gets the database's time as is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ def decide_all(
             raise  # the transaction is lost, which concerns the whole batch
         except OverBudget:
             outcomes.append(TooLarge(_TOO_MUCH))
-        except StopIteration as error:  # a future refuses it, and the batch would go unanswered
+        except StopIteration as error:  # a Future cannot hold it, so the batch would hang
             outcomes.append(
                 RuntimeError("A handler ran off the end of an iterator.").with_traceback(
                     error.__traceback__

@@ -1,6 +1,6 @@
 """Group commit: whatever queues up during one transaction goes into the next, with no timer.
 
-The slices of backfills and fan-outs take turns with those groups.
+The slices of backfills and fan-outs alternate with those groups, each in a commit of its own.
 """
 
 import asyncio
@@ -58,7 +58,7 @@ class Bus:
             await self._commit([self._slices.popleft()])
         finally:
             self.between_slices.set()
-        await asyncio.sleep(0)  # whoever waited for that gets into the next commit
+        await asyncio.sleep(0)  # so that those who waited for the slice join the next commit
 
     async def _commit(self, batch: list[_Submitted]) -> None:
         commands, answers = zip(*batch, strict=True)

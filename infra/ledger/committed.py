@@ -101,8 +101,8 @@ class Committed:
             row = connection.execute(query, [key], binary=True).fetchone()
         return row["content"] if row else None
 
-    def show_life(self) -> None:
-        """PostgreSQL ends a transaction that stays silent, taking it for a paused server's."""
+    def keep_alive(self) -> None:
+        """PostgreSQL ends a transaction that stays idle, so that a paused server frees the lock."""
         with self.ledger.datastore.get_connection() as connection:
             connection.execute("SELECT")
 

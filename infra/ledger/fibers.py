@@ -1,10 +1,10 @@
-"""Plain functions on the event loop's own thread, which give way to it whenever they wait.
+"""Fibers: plain functions that run on the event loop's thread, and yield to it when they wait.
 
-A thread costs a short request a quarter of its time, mostly because its data then crosses from
-one core's cache to another's. A fiber costs nothing, but nobody can interrupt it: it has to
-`breathe` often, and to put `aside` what blocks. Outside a fiber, all this is an ordinary call.
+They spare a short request the switch to a thread and back (docs/performance.md has the gain).
+Nothing preempts a fiber, so it must call `yield_if_due` often, and make blocking calls through
+`in_thread`. Outside a fiber the first does nothing, and the second is an ordinary call.
 
-A fiber must never touch the loop. libuv keeps data on the C stack, which a greenlet swaps out.
+A fiber must never call the loop itself: libuv keeps data on the C stack, which greenlet swaps out.
 """
 
 import asyncio
@@ -22,24 +22,24 @@ from psycopg.waiting import wait_async
 
 T = TypeVar("T")
 
-SECONDS_A_BREATH = 0.003
-TURNS_A_BREATH = 8  # of the loop: enough to take a request from its socket to its answer
+YIELD_AFTER_SECONDS = 0.003
+LOOP_ITERATIONS_A_YIELD = 8  # enough for the loop to take a request from its socket to its answer
 
 
 class _Fiber(greenlet):
-    breath_ends = 0.0
+    yield_at = 0.0
 
     def wait(self, awaitable: Awaitable[T]) -> T:
         assert self.parent is not None
         result: T = self.parent.switch(awaitable)
-        self.breath_ends = time.monotonic() + SECONDS_A_BREATH
+        self.yield_at = time.monotonic() + YIELD_AFTER_SECONDS
         return result
 
 
 async def run(function: Callable[..., T], *arguments: object) -> T:
-    """A cancellation is raised in the function, where it waits."""
+    """If the task is cancelled, the error is raised inside the function, at its current wait."""
     fiber = _Fiber(function)
-    fiber.breath_ends = time.monotonic() + SECONDS_A_BREATH
+    fiber.yield_at = time.monotonic() + YIELD_AFTER_SECONDS
     step = fiber.switch(*arguments)
     while not fiber.dead:
         try:
@@ -50,36 +50,36 @@ async def run(function: Callable[..., T], *arguments: object) -> T:
     return cast(T, step)
 
 
-def breathe() -> None:
-    """Let the loop serve others, if it has waited long."""
-    if isinstance(fiber := getcurrent(), _Fiber) and time.monotonic() > fiber.breath_ends:
-        fiber.wait(_give_way())
+def yield_if_due() -> None:
+    """Let the loop run, if this fiber has kept it waiting for `YIELD_AFTER_SECONDS`."""
+    if isinstance(fiber := getcurrent(), _Fiber) and time.monotonic() > fiber.yield_at:
+        fiber.wait(_run_the_loop())
 
 
-def aside(function: Callable[..., T], *arguments: object) -> T:
-    """In a thread, for a call that blocks or cannot breathe."""
+def in_thread(function: Callable[..., T], *arguments: object) -> T:
+    """For a call that blocks, or that runs long without yielding."""
     if isinstance(fiber := getcurrent(), _Fiber):
-        return fiber.wait(_in_a_thread(partial(copy_context().run, function, *arguments)))
+        return fiber.wait(_in_new_thread(partial(copy_context().run, function, *arguments)))
     return function(*arguments)
 
 
 class FiberConnection(psycopg.Connection[dict[str, Any]]):
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        """psycopg waits for the server here and nowhere else."""
+        """All of psycopg's waiting goes through this method, so every query yields."""
         if isinstance(fiber := getcurrent(), _Fiber):
             return fiber.wait(wait_async(gen, self.pgconn.socket, interval=60))
         return super().wait(gen, *arguments, **options)
 
 
-async def _give_way() -> None:
-    until = time.monotonic() + SECONDS_A_BREATH
-    for _ in range(TURNS_A_BREATH):
+async def _run_the_loop() -> None:
+    until = time.monotonic() + YIELD_AFTER_SECONDS
+    for _ in range(LOOP_ITERATIONS_A_YIELD):
         await asyncio.sleep(0)
         if time.monotonic() > until:
             break
 
 
-async def _in_a_thread(function: Callable[[], T]) -> T:
-    """A new one, since all of a shared pool's may be busy for minutes."""
+async def _in_new_thread(function: Callable[[], T]) -> T:
+    """A shared pool could be busy for minutes, and the writer must not wait for it."""
     with ThreadPoolExecutor(1) as thread:
         return await asyncio.wrap_future(thread.submit(function))

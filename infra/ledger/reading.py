@@ -92,7 +92,7 @@ class Reads:
         if self._own and self._own.pgconn.transaction_status != TransactionStatus.IDLE:
             self._own.close()  # it is dead, or its last query was cancelled halfway
             self._own = None
-        self._own = self._own or fibers.aside(datastore.connect)
+        self._own = self._own or fibers.in_thread(datastore.connect)
         with datastore.bound_to(self._own):
             return _ask(query, self._own)
 
@@ -146,7 +146,7 @@ def snapshot(connection: Connection) -> Iterator[None]:
 def _ask(query: Callable[[Connection], T], connection: Connection) -> T:
     try:
         return query(connection)
-    except StopIteration as error:  # a future refuses it, and the caller would wait for ever
+    except StopIteration as error:  # a Future cannot hold it, so the caller would hang
         raise RuntimeError("A query ran off the end of an iterator.") from error
     except psycopg.DataError as error:
         raise Invalid(f"The request holds a value that cannot be right: {error}") from error

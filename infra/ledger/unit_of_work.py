@@ -1,7 +1,7 @@
 """The pending changes of one commit, laid over what is committed.
 
-Commands take turns in it, and each sees the events of those before it. Every write is noted in an
-undo log, so a command that fails, or is a dry run, leaves nothing behind.
+Commands run in it one after another, and each sees the events of those before it. Every write is
+noted in an undo log, so a command that fails, or is a dry run, leaves nothing behind.
 """
 
 import math
@@ -30,8 +30,8 @@ from infra.ledger import fibers
 from infra.ledger.committed import Bucket, Committed
 from infra.ledger.streams import Stream, advance
 
-SECONDS_A_SIGN_OF_LIFE = 3.0
-PACES_A_BREATH = 6
+KEEPALIVE_SECONDS = 3.0
+YIELD_CHECK_SECONDS = 0.0005
 
 _ABSENT = object()
 
@@ -68,8 +68,8 @@ class UnitOfWork:
         self._afterwards: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._finally: OrderedDict[tuple[Callable[[Work, str], None], str], None] = OrderedDict()
         self._new_ids: set[str] = set()
-        self._last_sign_of_life = time.monotonic()
-        self._next_pace = 0.0
+        self._last_keepalive = time.monotonic()
+        self._next_yield_check = 0.0
         self._steps = self._budget_began = 0
         self._last_step = math.inf  # a query holds no lock, and so has no budget
         # Ids sort by time, which keeps the hot end of every index on them in memory.
@@ -153,8 +153,8 @@ class UnitOfWork:
         if self._steps > self._last_step:
             self._steps = int(self._last_step) + 1  # the rest are never taken
             raise OverBudget
-        if time.monotonic() >= self._next_pace:
-            self._pace()
+        if time.monotonic() >= self._next_yield_check:
+            self._yield_and_keep_alive()
 
     @contextmanager
     def budget(self, steps: int) -> Iterator[None]:
@@ -293,14 +293,14 @@ class UnitOfWork:
         self._steps += 1  # the next `spend` checks the total
         return entry[1]
 
-    def _pace(self) -> None:
-        """A long command must not starve the event loop, nor be taken for a paused server's."""
+    def _yield_and_keep_alive(self) -> None:
+        """In a long command, let the event loop run and keep the transaction from timing out."""
         now = time.monotonic()
-        self._next_pace = now + fibers.SECONDS_A_BREATH / PACES_A_BREATH
-        fibers.breathe()
-        if now - self._last_sign_of_life > SECONDS_A_SIGN_OF_LIFE:
-            self._committed.show_life()
-            self._last_sign_of_life = time.monotonic()
+        self._next_yield_check = now + YIELD_CHECK_SECONDS
+        fibers.yield_if_due()
+        if now - self._last_keepalive > KEEPALIVE_SECONDS:
+            self._committed.keep_alive()
+            self._last_keepalive = time.monotonic()
 
     def _stream(self, id: str) -> Stream | None:
         if id not in self._known:

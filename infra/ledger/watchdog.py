@@ -1,28 +1,31 @@
-"""Holding the database to what this server knows: what was committed, and what time it is."""
+"""Noticing that the database has lost committed events, or that its clock has leapt."""
 
 import logging
+import time
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 from domain.audit.findings import Unverified
 from domain.audit.merkle import Frontier
 from domain.audit.proofs import Span
 from domain.installation.installation import INSTALLATION, UNTOUCHED, Installation
-from domain.installation.outages import ClockFault, EventSummary, Loss, Outage
+from domain.installation.outages import ClockFault, EventSummary, Loss, Outage, clock_fault
 from domain.kernel.aggregates import Change
 from infra.ledger.application import Ledger
 from infra.ledger.marks import KeptMarks, Mark
 from infra.ledger.streams import Stream
-from infra.ledger.timekeeping import Clock, Timekeeper
 from infra.ledger.tree import span_roots
-from infra.ledger.turns import Turn
 from infra.system.data_folder import DataFolder
 from projections.events import last_position
 from projections.tables import Connection
 
+Clock = Callable[[], datetime]
+
+# Unlike CLOCK_MONOTONIC on Linux, this one keeps counting while the machine is suspended.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 log = logging.getLogger(__name__)
 
 EVENTS_REMEMBERED = 500
@@ -30,17 +33,49 @@ EVENTS_REMEMBERED = 500
 _NO_OUTAGE = Outage()
 
 
+class _Reading(NamedTuple):
+    time: datetime
+    steady: float
+    head: int
+
+
+class Timekeeper:
+    """The database's time as last read, plus what a monotonic clock has counted since.
+
+    It starts from this machine's clock, so that a long shutdown does not look like a leap. An
+    injected `clock` replaces both, and is never found at fault.
+    """
+
+    def __init__(self, clock: Clock | None = None) -> None:
+        self._clock = clock
+        self.follow(datetime.now(UTC), head=0)
+
+    def now(self) -> datetime:
+        if self._clock:
+            return self._clock().astimezone(UTC)
+        last = self._last
+        return last.time + timedelta(seconds=time.clock_gettime(_STEADY) - last.steady)
+
+    def follow(self, database: datetime, head: int) -> None:
+        self._last = _Reading(database, time.clock_gettime(_STEADY), head)
+
+    def fault(self, database: datetime, head: int, head_time: datetime | None) -> ClockFault | None:
+        if self._clock or head_time is None:
+            return None
+        return clock_fault(database, self.now(), head_time, has_grown=head != self._last.head)
+
+
 class Watchdog:
-    """The writer tells it what was committed. Any thread may ask for a `loss` or `clock_fault`."""
+    """The writer reports each commit to it. Any thread may call `loss` and `clock_fault`."""
 
     def __init__(
         self, ledger: Ledger, clock: Clock | None = None, folder: DataFolder | None = None
     ) -> None:
         self.time = Timekeeper(clock)
         self.outage = _NO_OUTAGE
-        """As the writer last found it."""
+        """The outage that the writer found at its last commit, if any."""
         self.highest_head = 0
-        """That any connection has shown, which the writer's may not have yet."""
+        """The highest position that any of this server's connections has seen."""
         self._ledger = ledger
         self._kept = KeptMarks(folder, ledger.installation_id) if folder else None
         self._last_seen = self._kept.last_seen() if self._kept else None
@@ -49,7 +84,7 @@ class Watchdog:
         self._written: deque[tuple[Any, ...]] = deque(maxlen=EVENTS_REMEMBERED)
 
     def loss(self, connection: Connection) -> Loss | None:
-        marks = self._marks()  # first, so that a sound database is at them or beyond
+        marks = self._marks()  # before the head, or a commit in between would look like a loss
         return self._loss(connection, marks, last_position(connection))
 
     def clock_fault(self, connection: Connection) -> ClockFault | None:
@@ -58,21 +93,30 @@ class Watchdog:
         return self.time.fault(row["now"].astimezone(UTC), head, head_time)
 
     def check(
-        self, connection: Connection, turn: Turn, head_time: datetime | None, is_new: bool
+        self,
+        connection: Connection,
+        head: int,
+        head_time: datetime | None,
+        database_time: datetime,
+        is_new: bool,
     ) -> Outage:
-        """Under the writer's lock. Only a connection that `is_new` can lead to another history."""
+        """Called under the writer's lock.
+
+        Only a connection that `is_new` can reach a restored or replaced database, so on an old one
+        the hashes are compared only if the head has gone back.
+        """
         loss = None
-        if is_new or self.outage or turn.head < max(self._tree.size, self.highest_head):
+        if is_new or self.outage or head < max(self._tree.size, self.highest_head):
             loss = self.loss(connection)
-        if not (clock := self.time.fault(turn.clock, turn.head, head_time)):
-            self.time.follow(turn.clock, turn.head)
+        if not (clock := self.time.fault(database_time, head, head_time)):
+            self.time.follow(database_time, head)
         found = Outage(loss=loss, clock=clock) if loss or clock else _NO_OUTAGE
         if found and not self.outage:
             log.error("No command is taken. %s", found)
         elif self.outage and not found:
             log.warning("The outage is over, and commands are taken again.")
         if loss:
-            self.keep()
+            self.save_mark()
         self.outage = found
         return found
 
@@ -88,8 +132,8 @@ class Watchdog:
             what = (fact.position, fact.id, fact.time, fact.event.event_type, fact.actor)
             self._written.append((*what, fact.project, fact.subject, change.after.label))
 
-    def keep(self) -> None:
-        """For when the database is in trouble: a restart must not forget what it had."""
+    def save_mark(self) -> None:
+        """Write down how far the ledger got, so that a loss is still noticed after a restart."""
         if self._kept and self._tree is not self._kept_tree:
             try:
                 self._kept.keep(self._own_mark().replace(events=self._remembered()))
@@ -114,7 +158,8 @@ class Watchdog:
         if not (missing := [mark for mark in marks if not _holds(connection, mark, head)]):
             return None
         accepted = installation_in(self._ledger.streams([INSTALLATION])[INSTALLATION]).losses
-        # An acceptance covers a mark only once the ledger is past it: readers wait at its size.
+        # An accepted loss still counts until the ledger has grown past the mark, because readers
+        # with a cursor at that position would miss the events before it.
         if not (missing := [m for m in missing if m.losses >= accepted or m.size >= head]):
             return None
         return Loss(
@@ -127,7 +172,7 @@ class Watchdog:
         )
 
     def _absent(self, events: tuple[EventSummary, ...]) -> tuple[EventSummary, ...]:
-        """After one that is absent, so is every later one."""
+        """Those that the database lacks. A loss takes the end of the ledger, so this bisects."""
         first = bisect_left(events, True, key=lambda e: not self._ledger.holds(e.position, e.id))
         return events[first:]
 

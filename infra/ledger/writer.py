@@ -17,32 +17,30 @@ from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
-from infra.ledger.fibers import aside
+from infra.ledger.fibers import in_thread
 from infra.ledger.rebuild import views_version
 from infra.ledger.receipts import Receipts
-from infra.ledger.schema import MIGRATIONS
-from infra.ledger.timekeeping import Clock
+from infra.ledger.schema import MIGRATIONS, WRITER_LOCK
 from infra.ledger.tree import subtree_hashes
-from infra.ledger.turns import Turn
 from infra.ledger.unit_of_work import UnitOfWork
-from infra.ledger.watchdog import Watchdog
+from infra.ledger.watchdog import Clock, Watchdog
 from infra.system.data_folder import DataFolder
 from projections.events import subjects_between
-from projections.tables import Check, Connection
+from projections.tables import Connection
 
 log = logging.getLogger(__name__)
 
 RECONNECT_PAUSES = (0, 0.1, 0.4, 1.5)
 MOST_STREAMS_TO_FORGET = 5000
-MOST_EVENTS_IN_A_BREATH = 200
-TURNS_TO_BE_ALONE = 4  # beside a busy neighbour, all would be decided twice
+MOST_EVENTS_ON_THE_LOOP = 200  # storing more would hold up other requests, so it takes a thread
 
 _IN_DOUBT = (
     "The database went away during the commit, so this may or may not have been recorded. "
     "Send it again with the same Idempotency-Key."
 )
 
-# The writer only ever touches rows by key. Plans made while a table was small must stay good.
+# The writer only touches rows by key. A plan cached while a table was small must still use its
+# index once the table is large.
 _PLAN_BY_KEY = """
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
     SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_bitmapscan = off
@@ -78,8 +76,6 @@ class Writer:
         self._clock = clock
         self._versions = (len(MIGRATIONS), views_version())
         self._connection: Connection | None = None
-        self._turn: Turn | None = None
-        self._turns_alone = 0
         self._sent: _Sent | None = None
         self._forget_everything()
 
@@ -90,7 +86,7 @@ class Writer:
             return self._failed([error] * len(commands))
         except Exception as error:
             self.close()
-            if len(commands) > 1:  # find the one at fault, and spare its neighbours
+            if len(commands) > 1:  # retry singly, so that only the one at fault fails
                 singles = [self.commit([command]) for command in commands]
                 head = max(single.head for single in singles)
                 return Commit([single.outcomes[0] for single in singles], head, None)
@@ -101,25 +97,23 @@ class Writer:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection = self._turn = self._sent = None
+        self._connection = self._sent = None
         self._forget_everything()
 
     def _commit_or_reconnect(self, commands: Sequence[Command[Any]]) -> Commit:
         in_doubt: list[_Sent] = []
         for pause in RECONNECT_PAUSES:
             if pause:
-                aside(time.sleep, pause)
+                in_thread(time.sleep, pause)
             try:
                 with self._ledger.datastore.bound_to(self._connected()) as connection:
-                    return self._in_kept_turn(connection, commands) or self._in_new_turn(
-                        connection, commands, in_doubt
-                    )
+                    return self._transact(connection, commands, in_doubt)
             except psycopg.Error as error:
                 lost = self._connection is None or self._connection.closed
-                if not lost and not _is_passing(error):
+                if not lost and not _is_transient(error):
                     raise
                 log.warning("The database is unavailable: %s", error)
-                aside(self.watchdog.keep)
+                in_thread(self.watchdog.save_mark)
                 if lost and self._sent:
                     in_doubt.append(self._sent)
                 self.close()
@@ -129,46 +123,37 @@ class Writer:
             raise Unavailable(_IN_DOUBT)
         raise Unavailable("The database is unavailable, and nothing was recorded. Try again soon.")
 
-    def _in_kept_turn(
-        self, connection: Connection, commands: Sequence[Command[Any]]
-    ) -> Commit | None:
-        """None if it must be decided under the lock."""
-        turn = self._turn
-        # A receipt can be stored without an event, so the head says nothing about receipts.
-        if not (turn and turn.is_recent) or any(c.idempotency or c.recovery for c in commands):
-            return None
-        try:
-            check = turn.kept_at(self._frontier.size)
-            return self._write(connection, commands, self._now(turn), check)
-        except psycopg.errors.SerializationFailure:
-            self._sent = None
-            return None
-
-    def _in_new_turn(
+    def _transact(
         self, connection: Connection, commands: Sequence[Command[Any]], in_doubt: list[_Sent]
     ) -> Commit:
-        self._turn = None
-        turn = Turn.take(connection, self._versions)
-        if has_moved := turn.head != self._frontier.size:
-            self._catch_up(connection, turn.head)
-        outage = self._check(connection, turn)
+        head, database_time = self._lock(connection)
+        if has_moved := head != self._frontier.size:
+            self._catch_up(connection, head)
+        outage = self._check(connection, head, database_time)
+        # A transaction that was cut off held the lock, so it has committed or rolled back by now.
         for sent in in_doubt:
             if self._ledger.holds(sent.first.position, sent.first.id):
                 connection.commit()
                 return sent.commit._replace(topics=None)
         if outage:
-            return self._in_outage(connection, commands, turn, outage, bool(in_doubt))
-        commit = self._write(connection, commands, self._now(turn))
-        # A statement that was cut off may yet arrive. Only a newer head rules that out.
-        if in_doubt and commit.head == turn.head:
-            raise Unavailable(_IN_DOUBT)
-        self._turns_alone = 0 if has_moved else self._turns_alone + 1
-        self._turn = turn if self._turns_alone >= TURNS_TO_BE_ALONE else None
+            return self._in_outage(connection, commands, database_time, outage, bool(in_doubt))
+        commit = self._write(connection, commands, self._now(database_time))
         return commit._replace(topics=None) if has_moved else commit
 
-    def _check(self, connection: Connection, turn: Turn) -> Outage:
-        head_time = self._last_time if turn.head else None
-        outage = self.watchdog.check(connection, turn, head_time, is_new=not self._is_checked)
+    def _lock(self, connection: Connection) -> tuple[int, datetime]:
+        """Begin a transaction that holds the lock. Returns the head and the database's time."""
+        cursor = connection.execute(f"BEGIN; SELECT * FROM take_turn({WRITER_LOCK})")
+        [found] = cursor.set_result(-1)
+        if (found["schema_version"], found["views_version"]) != self._versions:
+            connection.rollback()
+            raise Unavailable("Another version of Flowledger has taken over this database.")
+        return found["head"], found["clock"].astimezone(UTC)
+
+    def _check(self, connection: Connection, head: int, database_time: datetime) -> Outage:
+        head_time = self._last_time if head else None
+        outage = self.watchdog.check(
+            connection, head, head_time, database_time, is_new=not self._is_checked
+        )
         self._is_checked = True
         if not outage.loss:
             self.watchdog.note_read(self._frontier, self._committed.stream(INSTALLATION))
@@ -178,7 +163,7 @@ class Writer:
         self,
         connection: Connection,
         commands: Sequence[Command[Any]],
-        turn: Turn,
+        database_time: datetime,
         outage: Outage,
         in_doubt: bool,
     ) -> Commit:
@@ -186,18 +171,22 @@ class Writer:
         if in_doubt or recovery is None or (recovery == "clock" and outage.loss):
             connection.rollback()
             raise Unavailable(_IN_DOUBT if in_doubt else str(outage))
-        now = self._now(turn)
-        if outage.clock:
-            now = turn.now if recovery == "clock" else max(self._last_time, outage.clock.expected)
+        now = self._now(database_time)
+        if outage.clock and recovery == "clock":
+            now = database_time
+        elif outage.clock:
+            now = max(self._last_time, outage.clock.expected)
         commit = self._write(connection, commands, now)
-        self._forget_everything()  # that time holds only if an event was recorded at it
+        # If no event was recorded at `now`, later commits must not go on from that time.
+        self._forget_everything()
         return commit._replace(topics=None)
 
-    def _now(self, turn: Turn) -> datetime:
-        return max(self._last_time, self._clock().astimezone(UTC) if self._clock else turn.now)
+    def _now(self, database_time: datetime) -> datetime:
+        now = self._clock().astimezone(UTC) if self._clock else database_time
+        return max(self._last_time, now)
 
     def _catch_up(self, connection: Connection, head: int) -> None:
-        """Another server has appended."""
+        """Drop from the cache what other servers have changed, and continue from their head."""
         if 0 < head - self._frontier.size <= MOST_STREAMS_TO_FORGET:
             self._committed.forget(subjects_between(connection, self._frontier.size, head))
         else:
@@ -207,27 +196,18 @@ class Writer:
             self._last_time = self._ledger.facts(after=head - 1, limit=1)[0].time
 
     def _write(
-        self,
-        connection: Connection,
-        commands: Sequence[Command[Any]],
-        now: datetime,
-        check: Check | None = None,
+        self, connection: Connection, commands: Sequence[Command[Any]], now: datetime
     ) -> Commit:
         work = UnitOfWork(self._committed, self._frontier.size, now)
         keys = (command.idempotency.key for command in commands if command.idempotency)
         receipts = Receipts(connection, keys, now)
         decide = partial(decide_all, work, commands, receipts)
-        outcomes = decide() if all(command.brief for command in commands) else aside(decide)
-        store = partial(self._store, connection, work, receipts, outcomes, check)
-        return aside(store) if len(work.changes) > MOST_EVENTS_IN_A_BREATH else store()
+        outcomes = decide() if all(command.brief for command in commands) else in_thread(decide)
+        store = partial(self._store, connection, work, receipts, outcomes)
+        return in_thread(store) if len(work.changes) > MOST_EVENTS_ON_THE_LOOP else store()
 
     def _store(
-        self,
-        connection: Connection,
-        work: UnitOfWork,
-        receipts: Receipts,
-        outcomes: list[Outcome],
-        check: Check | None,
+        self, connection: Connection, work: UnitOfWork, receipts: Receipts, outcomes: list[Outcome]
     ) -> Commit:
         indexes = (name for (name, _), changes in work.entries.items() if changes)
         streams, frontier = work.streams, self._frontier.copy()
@@ -238,10 +218,8 @@ class Writer:
             first_position=work.head + 1,
             hashes=[frontier.append(stored.state) for stored in work.stored_events],
             rows=rows_of(work, receipts),
-            check=check,
         )
-        if check is None:
-            connection.commit()
+        connection.commit()
         self._sent, self._frontier, self._last_time = None, frontier, work.now
         self._committed.absorb(streams, work.entries)
         if not self.watchdog.outage.loss:
@@ -250,7 +228,7 @@ class Writer:
 
     def _connected(self) -> Connection:
         if self._connection is None:
-            self._connection = aside(self._ledger.datastore.connect)
+            self._connection = in_thread(self._ledger.datastore.connect)
             self._connection.execute(_PLAN_BY_KEY)
         return self._connection
 
@@ -263,8 +241,8 @@ class Writer:
         self._last_time = datetime.min.replace(tzinfo=UTC)
 
 
-def _is_passing(error: psycopg.Error) -> bool:
-    """A full disk or a busy lock says nothing about the commands; an oversized key does."""
+def _is_transient(error: psycopg.Error) -> bool:
+    """A full disk or a busy lock may pass. An oversized key, in the same class, does not."""
     return isinstance(error, psycopg.OperationalError) and not isinstance(
         error, psycopg.errors.ProgramLimitExceeded
     )

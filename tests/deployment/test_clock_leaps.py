@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from domain.installation.outages import clock_fault
-from infra.ledger import turns
 from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.clock import FakeClock, at, eventually
@@ -20,8 +19,7 @@ def now():
 
 
 @pytest.fixture
-def database_clock(database_url, monkeypatch):
-    monkeypatch.setattr(turns, "KEPT_SECONDS", 0)  # or a leap is seen up to ten seconds later
+def database_clock(database_url):
     return DatabaseClock(database_url)
 
 

@@ -50,8 +50,8 @@ def test_a_writer_that_waits_for_the_lock_leaves_the_loop_free(world, database_u
 
 
 def test_a_long_command_gives_way_while_it_is_decided_and_stored(world, monkeypatch):
-    monkeypatch.setattr(fibers, "SECONDS_A_BREATH", 0)
-    monkeypatch.setattr(writer, "MOST_EVENTS_IN_A_BREATH", 10)
+    monkeypatch.setattr(fibers, "YIELD_AFTER_SECONDS", 0)
+    monkeypatch.setattr(writer, "MOST_EVENTS_ON_THE_LOOP", 10)
     threads, rows_of = [], writer.rows_of
     monkeypatch.setattr(
         writer, "rows_of", lambda *given: threads.append(threading.get_ident()) or rows_of(*given)
@@ -90,7 +90,7 @@ def test_the_server_answers_while_it_checks_submitted_code(admin, monkeypatch):
 
 
 def test_a_long_decision_is_not_taken_for_a_paused_server(world, monkeypatch):
-    monkeypatch.setattr(unit_of_work, "SECONDS_A_SIGN_OF_LIFE", 0)
+    monkeypatch.setattr(unit_of_work, "KEEPALIVE_SECONDS", 0)
     workflow = world.apply("w", {})
     pid = world.writer._connection.info.backend_pid
     last_heard = partial(world.sql, "SELECT query_start FROM pg_stat_activity WHERE pid = %s", pid)

@@ -16,7 +16,6 @@ from domain.workflows.definition import TaskEntry
 from infra.ledger import committed
 from infra.ledger.batch import Command, Done
 from infra.ledger.reading import Reads
-from infra.ledger.rebuild import rebuild
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
 from projections import tables
 from projections.tables import Rows, Table
@@ -209,33 +208,24 @@ def test_migrations_are_numbered_without_gaps_since_a_database_stores_only_their
     assert [int(file.name[:4]) for file in MIGRATIONS] == list(range(1, len(MIGRATIONS) + 1))
 
 
-def holds_the_lock(world):
+def test_a_command_is_decided_under_the_lock(world):
     query = """SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
                WHERE locktype = 'advisory' AND datname = current_database()"""
-    return bool(world.do(lambda work: world.sql(query)))
+
+    assert world.do(lambda work: world.sql(query))
 
 
-def test_a_command_is_decided_again_if_another_server_wrote_meanwhile(world, database_url, clock):
+def test_a_command_conflicts_with_what_another_server_wrote(world, database_url, clock):
     with World(database_url, clock) as other:
-        world.be_alone()
-        assert not holds_the_lock(world)
-        rivals = [lambda: other.do(users.create, "ana")]
-
-        def create_beside_a_rival(work):
-            users.create(work, "ana")
-            while rivals:
-                rivals.pop()()
-
+        other.do(users.create, "ana")
         with pytest.raises(Conflict):
-            world.do(create_beside_a_rival)
+            world.do(users.create, "ana")
 
     assert user_names(world) == ["admin", "ana"]
-    assert holds_the_lock(world)
 
 
 def test_a_refusal_is_not_made_from_an_outdated_cache(world, database_url, clock):
     with World(database_url, clock) as other:
-        world.be_alone()
         with pytest.raises(NotFound):
             world.do(editing.lock, "default", "a", False)
         other.do(save("a"))
@@ -243,15 +233,7 @@ def test_a_refusal_is_not_made_from_an_outdated_cache(world, database_url, clock
     assert world.do(editing.lock, "default", "a", False).locked_by == "admin"
 
 
-def test_a_turn_is_not_kept_across_a_rebuild(world):
-    world.be_alone()
-    rebuild(world.ledger)
-
-    assert holds_the_lock(world)
-
-
-def test_a_turn_is_not_kept_past_a_newer_schema(world):
-    world.be_alone()
+def test_a_running_writer_stops_at_a_newer_schema(world):
     world.sql("UPDATE installation SET schema_version = %s RETURNING id", len(MIGRATIONS) + 1)
 
     with pytest.raises(Unavailable, match="Another version"):
@@ -273,11 +255,9 @@ def test_a_commit_too_large_for_one_statement_is_still_all_or_nothing(world, mon
         task = save("a")(work)
         work.record(task, [VersionDescribed(task="a", version=key, description="x", previous=None)])
 
-    world.be_alone()
     with pytest.raises(Invalid, match="cannot be stored"):
         world.do(create, oversized_version)
     assert (user_names(world), world.sql("SELECT FROM attachments")) == (["admin"], [])
 
-    world.be_alone()
     world.do(create, save("a"))
     assert user_names(world) == ["admin", *"bcdef"]

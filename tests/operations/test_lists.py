@@ -128,7 +128,7 @@ def test_an_instance_that_changes_while_it_is_listed_does_not_end_the_list(api, 
 
     def rerun_and_then_page(*given):
         monkeypatch.undo()
-        fibers.aside(api.post, f"instances/{oldest}/rerun")
+        fibers.in_thread(api.post, f"instances/{oldest}/rerun")
         return page(*given)
 
     monkeypatch.setattr(instance_search, "merged_page", rerun_and_then_page)

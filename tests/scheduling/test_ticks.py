@@ -257,7 +257,6 @@ def test_a_lost_connection_is_no_tasks_fault(world, monkeypatch, caplog, generat
 
 def test_a_cancelled_read_is_no_tasks_fault_though_the_connection_lives(world, monkeypatch):
     world.apply("w", {"a": shell(), "b": shell(after=["a"])}, schedule=daily("02:00"))
-    world.be_alone()
 
     def be_cancelled(*_):
         monkeypatch.undo()

@@ -9,7 +9,7 @@ from domain.instances.decisions import Report
 from domain.workflows.definition import WorkflowFile
 from infra.ledger.batch import Command
 from infra.ledger.unit_of_work import Unchecked
-from infra.ledger.writer import TURNS_TO_BE_ALONE, Writer
+from infra.ledger.writer import Writer
 
 ADMIN = Actor("admin", ("admin",))
 
@@ -34,11 +34,6 @@ class World:
     def restart(self):
         """Forget all that the server holds in memory."""
         self.writer.close()
-
-    def be_alone(self):
-        """Once a writer has had some turns in a row, it decides before it takes the lock."""
-        for _ in range(TURNS_TO_BE_ALONE + 1):
-            self.do(lambda work: None)
 
     def do(self, handler, *arguments, actor=ADMIN, reason=None, **options):
         command = Command(actor, lambda work: handler(work, *arguments, **options), reason)
