@@ -106,7 +106,8 @@ def test_a_ledger_that_ran_ahead_is_set_back(start_server):
     api.put("calendars/shut", {"skip": ["2020-01-01"]})
     clock.advance(days=3)
     eventually(lambda: len(api.items("instances", state="succeeded")) == 7)
-    eventually(lambda: len(api.events(type="alert_rule.checked,baseline.met,baseline.missed")) == 2)
+    eventually(lambda: len(api.events(type="alert_rule.checked")) == 3)
+    eventually(lambda: len(api.events(type="baseline.met,baseline.missed")) == 3)
     api.put("calendars/shut", {"skip": [f"{now() + DAY / 2:%F}"]})
     api.apply(
         "new",
