@@ -64,8 +64,8 @@ class ProductionChange:
             )
 
     def supersede(self, work: Work, subjects: Sequence[Aggregate], **arguments: Any) -> None:
-        """End the pending releases that ask for something else. Leaving things as they are is a
-        wish too, so call this also where nothing changes.
+        """End the pending releases that ask for something else. Call this even if nothing changes:
+        asking for the present value overrules them too.
         """
         if subjects:
             wanted = (t for each in subjects for t in self._proposal(each, arguments).targets)
@@ -97,7 +97,7 @@ def alters_production(
 def supersede(
     work: Work, project: str, targets: Iterable[Target], unless: dict[str, Any] | None = None
 ) -> None:
-    """These have been decided anew, so an older release must not decide them when approved."""
+    """End the pending releases for these targets, whose approval would undo a newer decision."""
     pending = _pending(work, project)
     decided = set(targets) if pending else set()
     for release in pending:

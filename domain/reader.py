@@ -12,7 +12,7 @@ from domain.kernel.indexes import Index, Key, V
 
 
 class OverBudget(Exception):
-    """It is no `Refusal`, so that a handler which collects those does not go on past it."""
+    """Not a `Refusal`, so that a handler which collects refusals stops at it."""
 
 
 class Reader(Protocol):

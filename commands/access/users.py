@@ -56,7 +56,7 @@ def issue_token(
         used = work.load(Token, work.actor.token_id)
         issuers = tuple(dict.fromkeys([work.actor.name, *used.issuers]))
         if used.expires_at and "admin" not in work.actor.roles:
-            # Or a token could outlive its expiry by issuing another.
+            # Without this cap, a token could outlive its expiry by issuing another.
             expires_at = min(expires_at or used.expires_at, used.expires_at)
     event = TokenIssued(
         user=user.name,

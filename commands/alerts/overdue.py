@@ -32,7 +32,7 @@ def period_end(reader: Reader, instance: Instance) -> datetime:
 
 
 def report_blocked(work: Work, instance_id: str) -> None:
-    """For an instance whose period has ended. A cause is news again only after it has cleared."""
+    """For an instance whose period has ended. A cause alerts again only after it has cleared."""
     instance = work.load(Instance, instance_id)
     if (cause := blocking_cause(instance)) is None:
         return

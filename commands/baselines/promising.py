@@ -34,7 +34,7 @@ def delete_baseline(work: Work, project: str, name: str) -> Baseline:
 
 def record_finding(work: Work, finding: Finding) -> None:
     baseline = finding.baseline
-    if work.load(Baseline, baseline.id) == baseline:  # or else the next look will tell
+    if work.load(Baseline, baseline.id) == baseline:  # if it has changed, it is examined afresh
         work.record(baseline, finding.events)
         if finding.notice:
             raise_once(work, Sighting(baseline.project, finding.notice))

@@ -92,7 +92,7 @@ def _perform(
 def _refused_in_turn(
     reader: Reader, operation: Operation, tasks: list[Task], errors: dict[str, str]
 ) -> dict[str, str]:
-    """Found by trying again, each link of a long chain would cost a whole pass."""
+    """Those that rest on a refused task. Retries would need a pass for each link to find them."""
     standing = {task.id: task for task in tasks if task.name not in errors}
     refused, more = [task for task in tasks if task.name in errors], {}
     for cause in refused:

@@ -115,7 +115,7 @@ def _outside_values(
 
 
 def _require_whole_payloads(reader: Reader, occurrences: Sequence[str], unset: set[str]) -> None:
-    """A task's outputs are the payload of what it emits, where a default could stand in too."""
+    """Refuse to let a default stand in for an output that the emitting task withheld."""
     for occurrence in reader.load_all(Occurrence, occurrences if unset else ()):
         if occurrence.emitted_by:
             emitter = reader.load(Instance, occurrence.emitted_by)

@@ -41,7 +41,7 @@ UNTENDED = "Its children could not be made or stopped. The server's log says why
 
 
 def start_children(work: Work, started: Assignment, needs: Sequence[Need]) -> Refusal | None:
-    """A refusal says why it cannot have any."""
+    """Plan the children and make the first slice, or return why the keys cannot be read."""
     parent, outside = started.instance, {name: started.params[name] for name in started.outside}
     try:
         steps = _steps(work, started)
@@ -86,7 +86,7 @@ def _steps(reader: Reader, started: Assignment) -> list[str]:
 
 
 def _basis(reader: Reader, parent: Instance, needs: Sequence[Need]) -> str:
-    """One that is a child itself rests on what its parent rests on, whichever attempt that is."""
+    """A hash of the upstream attempts. A nested parent takes its own parent's, not its attempt."""
     rests_on: dict[str, object] = {n.status.instance: n.status.attempt for n in needs if n.status}
     if parent.parent and (above := reader.load(Instance, parent.parent).children):
         rests_on[parent.parent] = above.basis
@@ -101,7 +101,7 @@ def _do_slice(work: Work, parent: Instance) -> None:
     elif task and not task.live:
         work.record(parent, decisions.kill(parent))
     else:
-        # An operator who let the parent past a freeze meant its children.
+        # An operator let the parent past any older freeze, so that does not hold its children.
         hold = hold_on(work, task) if task else None
         is_new = hold and parent.started_at and hold.at > parent.started_at
         _make_slice(work, parent, parent.children, hold if is_new else None)

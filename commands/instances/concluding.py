@@ -36,7 +36,7 @@ def follow_its_family(work: Work, change: Change[Instance]) -> None:
             _reopen(work, work.load(Instance, after.parent), after)
         work.afterwards(_conclude_parent, after.parent, last=True)
     if after.children and after.state in ENDED and before.state not in ENDED:
-        # It was reopened for them, and has ended before it could start.
+        # A reopened parent can end before it starts. Its children would then wait for ever.
         for child in work.load_all(Instance, work.scan(UNFINISHED, after.id)):
             work.record(child, decisions.kill(child))
 
@@ -47,7 +47,7 @@ def follow_its_slices(work: Work, change: Change[Instance]) -> None:
 
 
 def _reopen(work: Work, parent: Instance, child: Instance) -> None:
-    """By a new attempt, which needs its permits and upstreams like any other."""
+    """Give the parent a new attempt, which waits for its upstreams and permits like any other."""
     task = None if parent.kind == "debug" else work.load(Task, parent.task_id)
     is_settled = parent.state == child.state == "succeeded" or (task and not task.live)
     if parent.state in ENDED and not is_settled and not stopping_above(work, parent):
@@ -73,7 +73,7 @@ def _conclude_parent(work: Work, id: str) -> None:
     own = version_of(work, parent).definition
     report = _report(work, parent, children, own)
     if own.for_each or not (parent.kind == "debug" or work.load(Task, parent.task_id).live):
-        own = own.replace(retries=0)  # each key has had its own
+        own = own.replace(retries=0)  # keys retry singly, and an offline task does not
     work.record(parent, decisions.end_attempt(parent, report, own, work.now))
 
 

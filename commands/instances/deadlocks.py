@@ -30,7 +30,7 @@ def watch_for_new_edges(work: Work, change: Change[Task]) -> None:
 
 
 def untangle_reruns(work: Work, rerun: Sequence[Instance]) -> None:
-    """Whoever asked for an old version does not get another in its place."""
+    """Break loops that a rerun closed, without changing the version of what was rerun."""
     asked = {instance.id for instance in rerun}
     changed = [each for each in rerun if each.kind != "debug" and _has_several_versions(work, each)]
     _untangle(work, changed, keeping=asked)
@@ -112,7 +112,7 @@ def _in_circles(reader: Reader, starts: Sequence[Instance]) -> list[Instance]:
 
 
 def _awaited_by(reader: Reader, instance: Instance) -> Iterator[Instance]:
-    """One that is yet to be made will be of the version in production."""
+    """The instances that it waits for. One that is yet to be made has the production version."""
     if instance.state not in ("waiting", "frozen"):
         return
     run = reader.load(Run, instance.run) if instance.run else _a_scheduled_run(instance)

@@ -17,19 +17,19 @@ TOO_MUCH_WORK = (
 
 @contextmanager
 def as_one(work: Work) -> Iterator[None]:
-    """A step of a background service, with all that follows from it. It fails by itself."""
+    """One step of a background service, with its policies. A failure undoes only this step."""
     with work.budget(MOST_STEPS), work.tentatively():
         yield
         work.settle()
 
 
 def reason_for(error: Exception, otherwise: str) -> str:
-    """What the task's owners are told. Any other error may hold what they should not see."""
+    """The message for the task's owners. An error's own text may hold what they should not see."""
     return TOO_MUCH_WORK if isinstance(error, OverBudget) else otherwise
 
 
 def raise_if_the_databases(error: Exception) -> None:
-    """It concerns the whole commit, even where the connection has survived it."""
+    """A database error is no one task's fault, so it fails the whole commit."""
     if hasattr(error, "sqlstate"):  # this layer does not import the driver
         raise error
 

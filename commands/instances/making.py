@@ -1,4 +1,4 @@
-"""Bringing an instance into being, already placed."""
+"""Making an instance. Its first event says what it waits for."""
 
 from datetime import datetime
 from typing import Any
@@ -52,7 +52,7 @@ def create_placed(work: Work, project: str, event: InstanceCreated) -> Instance:
 
 
 def fail_for_a_fault(work: Work, instance: Instance, message: str) -> Instance:
-    """A failure is seen, alerts its owners, holds back its downstream, and can be rerun."""
+    """Fail it, so that the fault shows, alerts its owners and can be cleared by a rerun."""
     if instance.state in ENDED:
         return instance
     failed = InstanceFailed(

@@ -101,7 +101,7 @@ def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]
 
 
 def _started_downstream(work: Work, roots: Sequence[Instance]) -> list[Instance]:
-    """Those that have not started will wait for the rerun by themselves."""
+    """The downstream to rerun. Unstarted instances are left out: they wait for it anyway."""
     found, seen, foreign = list(roots), {instance.id for instance in roots}, False
     for instance in found:
         for other in downstream_of(work, instance):

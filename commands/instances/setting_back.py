@@ -1,4 +1,4 @@
-"""When the ledger's time is set back, what was done for a time yet to come is done again then."""
+"""Setting the ledger's time back: work that was done for a future time is scheduled again."""
 
 from collections.abc import Mapping, Sequence
 
@@ -64,7 +64,7 @@ def _set_back_task(work: Work, task: Task) -> Task:
 
 
 def _set_back(work: Work, instance: Instance) -> bool:
-    """False if it ran by the wrong clock, and that has to stand."""
+    """False if it ran by the wrong clock, and cannot be scheduled again."""
     if instance.state == "waiting":  # perhaps for a retry, or up to a limit, that is now far off
         work.record(instance, decisions.place(instance, wait_of(work, _unplaced(instance))))
         return True

@@ -77,7 +77,7 @@ def _use_tick_alone(work: Work, cursor: Cursor) -> None:
         stop = TaskRescheduled(task=task.name, cursor=stop_ticking(work, task))
         with as_one(work):
             work.record(task, [stop])
-        with if_possible(), as_one(work):  # it may be the very thing that cannot be done
+        with if_possible(), as_one(work):  # making an instance may be what failed
             tick = cursor.next.tick
             instance = make_instance(work, _run_at(work, task, tick), task, tick)
             fail_for_a_fault(work, instance, STOPPED)
@@ -109,7 +109,7 @@ def _ring_alarms(work: Work) -> None:
     instances = work.load_all(Instance, [alarm.instance for alarm in alarms])
     if not instances:
         return
-    with if_possible():  # placing each instance finds whose fault it is
+    with if_possible():  # a fault shows again below, for its own instance
         warm_instances(work, instances)
     try:
         with as_one(work):

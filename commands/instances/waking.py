@@ -36,7 +36,7 @@ def take_production_version(work: Work, instance: Instance, task: Task) -> None:
 def place_again(work: Work, instance_id: str) -> None:
     instance = work.load(Instance, instance_id)
     if instance.state != "waiting":
-        work.record(instance, time_out(instance, work.now))  # a parent's alarm is its deadline
+        work.record(instance, time_out(instance, work.now))  # a parent, at its deadline
         return
     try:
         events = _given_up(work, instance) or _placed(work, instance)
@@ -54,7 +54,7 @@ def _placed(work: Work, instance: Instance) -> list[Event]:
 
 
 def _given_up(reader: Reader, instance: Instance) -> list[Event]:
-    """One that was made ahead follows `catch_up` too, if its time passed during an outage."""
+    """Skip an instance that was made ahead, if an outage passed its time and `catch_up` says so."""
     if instance.waiting_for != "time":
         return []
     catch_up = version_of(reader, instance).definition.catch_up
@@ -86,7 +86,7 @@ def _wake_unstarted_dependants(work: Work, upstream_id: str) -> None:
 
 
 def review_waits_around(work: Work, task: Task) -> None:
-    """Its ticks have changed, and so may the windows that hold them, and its own previous one."""
+    """After a task's ticks have changed, place its own and its dependants' instances again."""
     _wake(work, work.scan(UNSTARTED, task.id))
     for id in _names_of(task):
         work.afterwards(_wake_expectant, id)
@@ -97,7 +97,7 @@ def review_waits_around(work: Work, task: Task) -> None:
 def wake_its_dependants(work: Work, change: Change[Instance]) -> None:
     before, after = change.before, change.after
     if before is None:
-        # Peers in a run wait on it from the start, so they need hear only of bad news.
+        # Its peers in a run were placed to wait for it, so a pending one changes nothing.
         changed = after.kind in ON_TICKS or after.outcome != "pending"
     else:
         changed = before.outcome != after.outcome or (
@@ -141,7 +141,7 @@ def wake_those_who_wait_for_all_of_it(work: Work, change: Change[Workflow]) -> N
 
 @policy(TaskReleased)
 def mend_orphaned_instances(work: Work, change: Change[Task]) -> None:
-    """Their own version has an edge that leads nowhere, so they take up the one that mends it."""
+    """Instances whose version has an edge to a lost upstream take the version that drops it."""
     task = change.after
     if change.before and change.before.lost_upstreams and task.live:
         lost = set(change.before.lost_upstreams) - {id for _, id in task.live.upstreams()}
@@ -170,7 +170,7 @@ def pass_its_permits_on(work: Work, change: Change[Instance]) -> None:
     for key in sorted(permits_held_by(work, after) - {waiting_on}):
         for id in work.scan(WAITERS, key):
             place_again(work, id)
-            if work.load(Instance, id).is_queued:  # or else an upstream was rerun meanwhile
+            if work.load(Instance, id).is_queued:  # it may wait for a rerun upstream
                 break
     if stopped:
         for waiter in work.load_all(Instance, work.scan(WAITERS, SAME_TIME)):

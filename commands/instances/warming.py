@@ -38,7 +38,7 @@ def warm_instances(reader: Reader, instances: Sequence[Instance]) -> None:
 
 
 def warm_needs(reader: Reader, ticks: Iterable[tuple[Task, datetime]]) -> None:
-    """The upstreams of these tasks' production versions, and their statuses, within reason."""
+    """The upstreams of these tasks' production versions, and their statuses, up to a budget."""
     with suppress(OverBudget), reader.budget(STEPS_A_TURN // 2):
         _warm_needs(reader, ticks)
 

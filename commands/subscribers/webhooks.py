@@ -60,7 +60,7 @@ def delete(work: Work, name: str) -> Webhook:
 
 
 def note_trouble(work: Work, id: str, problem: str | None) -> None:
-    """Not an event: that would be one more for the failing webhook to be sent."""
+    """Kept in an attachment, because an event would itself be sent to the failing webhook."""
     webhook = work.load(Webhook, id)
     if not webhook.deleted:
         work.attach(webhook.trouble, problem.encode() if problem else None)

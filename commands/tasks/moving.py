@@ -97,7 +97,7 @@ def _relink(work: Work, task_id: str) -> None:
 
 
 def _written_from(reader: Reader, task: Task, upstream_id: str) -> str:
-    """Another project's new name is not for this one's members, so there the id stands in."""
+    """An upstream in another project is written as its id, since its new name may be secret."""
     address = address_of(reader, upstream_id)
     if address.project == task.project:
         return address.seen_from(task.address)

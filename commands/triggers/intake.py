@@ -115,7 +115,7 @@ def _take(work: Work, message: Incoming, owner: str | None) -> None:
     is_welcome = exists and topics_of(work, str(claimed)).triggers == place.topic
     flaw: Flaw | None
     if claimed and not is_welcome and (exists or owner):
-        # In a project's own topic the words are the same whether the other exists or not.
+        # The message must not reveal to this topic's readers whether the other project exists.
         flaw = Flaw("foreign", f"The topic {place.topic} does not speak for {claimed!r}.")
     elif isinstance(read, Flaw):
         flaw = read

@@ -89,7 +89,7 @@ def review_waits_for_it(work: Work, change: Change[Trigger]) -> None:
 def _sent_before(
     reader: Reader, trigger: Trigger, id: str, source: str | None
 ) -> Occurrence | None:
-    """Two of one id are different only if each has a source, and those differ."""
+    """The earlier occurrence with this id. Ids from two different sources do not collide."""
     if not (found := reader.find(SENT_AS, (trigger.id, id))):
         return None
     first = reader.load(Occurrence, found)
@@ -113,7 +113,7 @@ def _sent(reader: Reader, trigger: Trigger, at: datetime | None, **content: Any)
 def _occur(work: Work, trigger: Trigger, event: OccurrenceSent) -> Occurrence:
     waiters = work.load_all(Instance, work.scan(WAITERS, period_key(trigger.id, event.period)))
     starting = _started_by(work, trigger)
-    if event.single:  # a task that waits already goes before any workflow
+    if event.single:  # one consumer only: a waiting task, or else the first workflow
         starting = [] if waiters else starting[:1]
     runs = tuple(StartedRun(id=work.new_id(Run), workflow=each.name) for each, _ in starting)
     id = work.new_id(Occurrence)

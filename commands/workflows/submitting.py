@@ -31,7 +31,7 @@ def submit(
         tasks = tasks_named(work, home.name, only, within=workflow)
     workflows.require_latest(workflow, base, unchanged_since)
     require_unchanged(tasks, unchanged_since)
-    # Its settings go first, for the tasks to pin. If only tasks changed, its version follows them.
+    # Tasks pin the settings, so those are submitted first. If only tasks changed, it goes last.
     changed_itself = workflow.status != "submitted"
     if changed_itself:
         workflow = work.record(workflow, workflows.submit(workflow, description))

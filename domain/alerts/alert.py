@@ -87,7 +87,7 @@ class AlertRaised(Notice, Event, name="alert.raised"):
 
 
 class AlertRepeated(Event, name="alert.repeated"):
-    """Its cause struck again, and nobody is told again."""
+    """Its cause recurred. That is counted, and not sent."""
 
     title: str
     count: int

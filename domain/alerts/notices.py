@@ -84,6 +84,6 @@ def watches(reader: Reader, kind: type[W], project: str = "") -> list[W]:
 
 
 def deadline_to_judge(reader: Reader, watch: Watch) -> datetime | None:
-    """Not before the clock has caught up with it, or instances yet to be made would go unseen."""
+    """The oldest unjudged deadline, once the clock has made every instance that is due by it."""
     deadline, unmade = watch.unjudged_deadline(reader.now), reader.find(DUE)
     return None if deadline and unmade and unmade.next.due < deadline else deadline

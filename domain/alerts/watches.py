@@ -67,7 +67,7 @@ class Watch(WatchSettings, Named):
     progress = frozenset({"judged_to"})
 
     since: int
-    """The position at which it was made. Earlier events are not its business."""
+    """The position at which it was made. It ignores earlier events."""
     judged_to: datetime
     """Deadlines up to this one are settled, or came before it."""
 

@@ -10,7 +10,7 @@ from domain.tasks.versions import Submission
 
 Place = tuple[str, ...]
 
-# These speak of a tick or of the world outside, so they are the whole's alone.
+# These keys concern ticks or other tasks, so only the top task has them.
 OF_THE_WHOLE: dict[str, Any] = {
     name: TaskDefinition.model_fields[name].default
     for name in (
@@ -22,7 +22,7 @@ _HANDED_DOWN = ("priority", "resource_group", "queue", "cpu", "memory", "rerun")
 
 
 def pinned_for(subtask: str, file: str = "") -> str:
-    """Where the whole pins a subtask's file, or with no name its script. No name holds a colon."""
+    """The key under which a task pins a subtask's file, or its script. No name holds a colon."""
     return f"{subtask}:{file}"
 
 

@@ -102,7 +102,7 @@ def installation_of(reader: Reader) -> Installation:
 
 
 def is_paused(reader: Reader) -> bool:
-    """While it is, no tick may be made and no attempt claimed."""
+    """While scheduling is paused, no tick is made and no attempt is claimed."""
     return installation_of(reader).paused
 
 

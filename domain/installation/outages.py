@@ -30,7 +30,7 @@ class ClockFault(Model):
 def clock_fault(
     database: datetime, expected: datetime, ledger: datetime, has_grown: bool
 ) -> ClockFault | None:
-    """A new event vouches for its time, which is how one confirmation reaches every server."""
+    """A new event's time is trusted, so that one confirmation reaches every server."""
     is_vouched_for = has_grown and agree(database, ledger)
     if is_vouched_for or (agree(database, expected) and ledger - database <= CLOCK_TOLERANCE):
         return None

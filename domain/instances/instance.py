@@ -133,7 +133,7 @@ class Instance(InProject, stream="instance"):
         )
 
     def require_not_withheld(self, output: str) -> None:
-        """Before going on without it, which would pass for an answer of no rows."""
+        """Going on without a withheld output would make it look like a result of no rows."""
         if output in (self.withheld or ()):
             raise Invalid(
                 f"{self.task} gave no output {output!r}, because its last result has several "
@@ -313,7 +313,7 @@ class Instance(InProject, stream="instance"):
 
     @property
     def counts_for_schedule(self) -> bool:
-        """A backfill that never started, or ran before its tick, has not seen that tick's data."""
+        """Whether scheduled dependants may rest on it. A backfill must have run after its tick."""
         if self.kind == "scheduled":
             return True
         acted_at = self.started_at or (self.ended_at if self.state == "succeeded" else None)
@@ -348,7 +348,7 @@ class Instance(InProject, stream="instance"):
         id, wait = self.id, self.waits_for
         # Backfills go after all other work. Then priority counts, then age.
         place = instant_key(self.scheduled_at) if self.sequence is None else f"{self.sequence:07}"
-        if self.descent:  # a child goes where its parent went, so what was begun ends first
+        if self.descent:  # a child keeps its parent's place, so begun work ends first
             place = " ".join((place, *self.descent.ancestors))
         rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
         if wait is None:

@@ -176,7 +176,7 @@ def reject(release: Release) -> list[Event]:
 def supersede(
     release: Release, decided: set[Target], unless: dict[str, Any] | None = None
 ) -> list[Event]:
-    """It stands if all that it says of those things has the arguments `unless`."""
+    """It stays pending if all its proposals for these targets have the arguments `unless`."""
     differing = (proposal for proposal in release.proposals if proposal.arguments != unless)
     is_outdated = any(decided.intersection(proposal.targets) for proposal in differing)
     return [ReleaseRejected(superseded=True)] if is_outdated else []

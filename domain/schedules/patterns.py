@@ -63,7 +63,7 @@ class Days:
     """A calendar's switches: a day is open if an odd number of them are at or before it."""
 
     def seek(self, day: int, direction: Direction) -> int | None:
-        # The calendar and the rule take turns to leap ahead, until they agree.
+        # The calendar and the rule each skip to their next day, until both give the same.
         while (opened := self._seek_open(day, direction)) is not None:
             picked = self._seek_picked(opened, direction)
             if picked is None or picked == opened:

@@ -107,7 +107,7 @@ def _previous(downstream: Timetable, at: datetime, upstream: ScheduleHistory) ->
     if tick is None:
         return _Expected([])
     expected = _overlap(downstream.period(tick), upstream)
-    # A first run is free, also when the upstream's range starts with it.
+    # A first run has no previous tick to wait for, even at the start of the upstream's range.
     begins = upstream.at(at).starts_at
     if expected.expired and begins and tick < begins < period.end:
         return _Expected([])

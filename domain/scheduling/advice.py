@@ -26,7 +26,7 @@ STEPS_FOR_NOTES = 500_000
 
 
 def first_run_notes(reader: Reader, tasks: Sequence[Task]) -> list[str]:
-    """Advice is not worth a refusal, so it ends where it would cost too much."""
+    """The notes stop when their budget runs out, so that they never fail a submit."""
     notes = (note for task in tasks if task.eras for note in _notes_on(reader, task))
     found: list[str] = []
     with suppress(OverBudget, Invalid), reader.budget(STEPS_FOR_NOTES):

@@ -45,7 +45,7 @@ def ticks_in_window(
 
 
 def supposed_instance(reader: Reader, task: Task, at: datetime, kind: Kind, run: str) -> Instance:
-    """One of the production version that is not made, for asking what it would wait for."""
+    """An unrecorded instance of the production version, for asking what it would wait for."""
     assert task.live
     event = InstanceCreated(
         task=task.name, task_id=task.id, kind=kind, run=run, scheduled_at=at, **task.live.queueing
@@ -57,7 +57,7 @@ def upstream_tasks(reader: Reader, edge: Edge, id: str) -> list[Task]:
     return [reader.load(Task, id)] if edge.task else production_tasks(reader, id)
 
 
-# For one commit: which task, if any, last held up a wait for a whole workflow.
+# A cache for one commit: the task, if any, that last held up a wait for a whole workflow.
 _HOLDOUTS: WeakKeyDictionary[Reader, dict[Hashable, str | None]] = WeakKeyDictionary()
 
 
@@ -84,7 +84,7 @@ class Needs:
         yield from self._triggers()
 
     def one_unmet(self) -> Need | None:
-        """It may miss one that came up within this commit, which the claim then finds."""
+        """Its cache can miss a need that arose in this commit. The claim checks them all again."""
         if need := self._too_wide_ranges() or _first_unmet(self._predecessor()):
             return need
         for edge, id in self._edges():
@@ -146,7 +146,7 @@ class Needs:
         return any(self._expected(edge, each) == "window_too_wide" for each in ticking)
 
     def _holdout(self, edge: Edge, id: str) -> Need | None:
-        """All who wait alike for a whole workflow share one search through its tasks."""
+        """An unmet need on a whole workflow. Instances with the same window share one search."""
         instance, known = self._instance, _HOLDOUTS.setdefault(self._reader, {})
         alike = (instance.project, self._version.inherited.schedule, instance.scheduled_at)
         key = (edge, id, *alike, self._run.backfill and self._run.id)

@@ -1,4 +1,4 @@
-"""What stands at a task's ticks, as the instances of one run see it."""
+"""Which instance decides each of a task's ticks, as seen from one run."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -71,7 +71,7 @@ class TickView:
 
 
 def deciding(statuses: Iterable[Status], asker: Kind) -> Status | None:
-    """The newest that counts, of a tick's instances in the order that they were made."""
+    """Of a tick's instances, oldest first, the newest whose outcome counts for the asker."""
     found = None
     for each in statuses:
         # Other backfills count for a backfill, unless they ended without starting.

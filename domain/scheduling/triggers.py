@@ -50,7 +50,7 @@ def periods_in_window(
 
 def awaited(reader: Reader, instance: Instance, version: Submission) -> Iterator[Awaited]:
     """For each trigger, the latest period first, since that is likely to come last."""
-    # What stood when the instance fell due counts for good, so a queue or a retry loses nothing.
+    # Expiry is judged at the time that it fell due, so a queue or a retry loses no occurrence.
     due = instance.scheduled_at if instance.kind == "scheduled" else instance.created_at
     for listen in version.definition.listens if instance.kind in ON_TICKS else ():
         trigger = reader.load(Trigger, Trigger.id_of(instance.project, listen.trigger))

@@ -36,7 +36,7 @@ def version_of(reader: Reader, instance: Instance) -> Submission:
 
 
 def version_above(reader: Reader, child: Instance) -> Submission:
-    """That of its parent, as the child's own version has it."""
+    """Its parent's definition, in the child's own version."""
     return version_of(
         reader, reader.load(Instance, str(child.parent)).replace(version=child.version)
     )

@@ -104,7 +104,7 @@ def _pinned(file: VersionedFile) -> PinnedFile:
 def _other_authors(
     task: Task, workflow: Workflow | None, files: dict[str, VersionedFile], script: Script | None
 ) -> Iterator[str]:
-    """Settings and files that are not live yet ride along, and so do their authors."""
+    """The authors of the workflow settings and files that would go live with this version."""
     if workflow and workflow.submitted is None:
         yield from workflow.authors
     elif workflow and workflow.submitted and workflow.submitted != workflow.live:
@@ -177,7 +177,7 @@ class _CodeCheck:
 def _code_checks(
     reader: Reader, project: Project, task: str, version: Submission, saved: WorkflowSettings
 ) -> Iterator[Check]:
-    """They leave out ids, since a command that makes tasks gives them new ones at each decision."""
+    """Checks hold no ids: a command that is decided again gives its new tasks other ones."""
     inherited = version.inherited.replace(workflow_id=None, schedule=None)
     bare = version.replace(version="", saved_as="", authors=(), links={}, inherited=inherited)
     for place, part in parts(bare):

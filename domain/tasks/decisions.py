@@ -135,7 +135,7 @@ def needs_submit(task: Task, candidate: Submission) -> bool:
         return True
     if task.detached and last == task.live:  # it may be back in the workflow that it left
         return True
-    # A link that only the last submitter may follow is no change; one that leads elsewhere is.
+    # A link that this user may not see is not a change. One to another upstream is.
     relinked = any(last.links.get(name) != id for name, id in candidate.links.items())
     return relinked or any(getattr(last, name) != getattr(candidate, name) for name in PINNED)
 

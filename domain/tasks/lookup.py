@@ -77,7 +77,7 @@ def workflow_of(reader: Reader, task: Task) -> Workflow | None:
 
 
 def hold_above(reader: Reader, task: Task | Outline) -> Hold | None:
-    """Its workflow's or its project's. A draft's move must not free what is in production."""
+    """The freeze of its workflow or project. Moving a draft does not unfreeze production."""
     id = task.live_workflow_id if task.live else task.workflow_id
     workflow = reader.load(Workflow, id) if id else None
     return (workflow and workflow.hold) or project_of(reader, task.project).hold
@@ -177,7 +177,7 @@ def hold_on(reader: Reader, task: Task) -> Hold | None:
 
 
 def frozen_notes(reader: Reader, tasks: Iterable[Task]) -> list[str]:
-    """For whoever has just asked these tasks to run, and would wait in vain."""
+    """A warning for whoever has just asked for frozen tasks to run."""
     names = listed(task.name for task in tasks if hold_on(reader, task))
     return [f"These are frozen, and run only once unfrozen: {names}."] if names else []
 

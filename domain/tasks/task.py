@@ -64,7 +64,7 @@ class Task(InProject, stream="task"):
     eras: tuple[Era, ...] = ()
     """Its schedules since it last began to tick."""
     schedules: tuple[Adopted, ...] = ()
-    """Each as it went live, which a day ahead is before its era begins, if that ever does."""
+    """Each schedule as it went live. With day-ahead generation its era starts later, or never."""
     lost_upstreams: tuple[str, ...] = ()
     locked_by: str | None = None
     hold: Hold | None = None

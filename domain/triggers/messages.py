@@ -69,7 +69,7 @@ class TriggerMessage(Sending):
 
     @property
     def sender(self) -> str | None:
-        """Within whose ids its own is unique, if not within all."""
+        """The sender within which its id is unique. None if it is unique everywhere."""
         return None
 
 

@@ -81,7 +81,7 @@ def forecast(reader: Reader, baseline: Baseline, deadline: datetime, usual: Dura
     durations = usual({tick.task_id for tick in graph.unfinished})
     for tick in graph.unfinished:
         job = graph.jobs[tick]
-        # One that has overrun is taken to end this moment, so the margin gives the warning.
+        # An instance that has overrun is taken to end now. The margin then gives the warning.
         duration = max(durations.get(tick.task_id, job.duration), reader.now - job.earliest)
         graph.jobs[tick] = job._replace(duration=duration)
 

@@ -46,7 +46,7 @@ def sightings(reader: Reader, facts: Iterable[Fact]) -> Iterator[Sighting]:
             yield from _unless_faulty(fact, _orphaned(reader, fact))
         elif isinstance(event, QualityBreached) and event.kind in ALERTING_KINDS:
             yield from _unless_faulty(fact, _breached(reader, fact, event))
-        elif isinstance(event, AttemptEnded) and not event.parent:  # a parent speaks for them all
+        elif isinstance(event, AttemptEnded) and not event.parent:  # the parent alerts for these
             alike[_cause(fact, event)].append(fact)
     for cause, group in alike.items():
         yield from _unless_faulty(group[0], _ended(reader, cause, group))
@@ -85,7 +85,7 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
     facts = [fact for fact in facts if alert is None or fact.position > alert.seen_to]
     if not (positions := [fact.position for fact in facts]):
         return
-    # One that was raised by a clock which was ahead must not keep the next ones quiet.
+    # An alert dated in the future, by a wrong clock, must not silence later ones.
     if (
         alert
         and alert.raised_at <= reader.now + CLOCK_TOLERANCE
