@@ -38,7 +38,7 @@ def mariadb():
                 eventually(Path(socket).exists)
                 with pymysql.connect(unix_socket=socket, user="root") as admin:
                     admin.query("CREATE USER app@localhost IDENTIFIED BY 'p@ss/word'")
-                    admin.query("GRANT ALL ON *.* TO app@localhost")
+                    admin.query("GRANT ALL ON *.* TO app@localhost WITH GRANT OPTION")
 
                     def create():
                         admin.query(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')}")

@@ -75,6 +75,12 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
         ("Orders report,January\nname,amount\na,1\nb,2\n", {}, "give `skip_lines: 1`"),
         ("\nOrders,all\nAs of,2027-01-31\n,\nid,amount\n1,2\n", {}, "give `skip_lines: 4`"),
         ("Staff,all\n\nname,city\nAl,Rome\n", {}, "give `skip_lines: 2`"),
+        ("Orders,all\nname,amount\na,1\nb,2\nc,3\n", {}, "give `skip_lines: 1`"),
+        ("Staff list,January 2027\nname,city\nAl,Rome\n", {}, "give `skip_lines: 1`"),
+        ("Made by:,Al\nname,city\nAl,Rome\n", {}, "give `skip_lines: 1`"),
+        ("Report,2027-01-04\nAuthor,Al\nid,amount\n1,2\n", {}, "give `skip_lines: 2`"),
+        ("Sales,EUR,all\n\nregion,2025,2026\nN,1,2\n", {}, "give `skip_lines: 2`"),
+        ("Amount,net\n\nid,amount\n1,2\n", {}, "give `skip_lines: 2`"),
         ("1,amount\n2,b\n", {}, "Line 1 looks like a row"),
         ('amount\ta\n1\t"big\n2\tb\n3\t5" nail\n', {}, "on line 2 is closed in the middle"),
         ('amount\ta\n1\t"big\n2\tb\n3\t5"\n', {}, "on line 2 joins lines"),
@@ -211,6 +217,8 @@ def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
         ("name,a\n\nAl,Rome\nBo,Oslo\n", {"skip_lines": 0}, ["Rome", "Oslo"]),
         ("name,a\n\nAl,Rome\n\nBo,Oslo\n", {}, ["Rome", "Oslo"]),
         ("first name,a\nAl,NA\nBo,1\nCy,2\n", {}, ["NA", "1", "2"]),
+        ("n,a\nx,A1\ny,2\nz,3\nw,4\n", {}, ["A1", "2", "3", "4"]),
+        ("March,a\nyes,Al\nyes,Bo\n", {}, ["Al", "Bo"]),
         ('a\n" "\n', {}, [" "]),
         ("n,a", {}, []),
     ],
@@ -218,6 +226,14 @@ def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
 def test_quotes_and_headers_are_read_as_meant(project, tmp_path, content, options, values):
     outputs(project, sync(csv(tmp_path, content, **options), file(out := tmp_path / "out.jsonl")))
     assert [json.loads(line)["a"] for line in out.read_text().splitlines()] == values
+
+
+def test_a_header_that_the_task_or_the_target_names_is_no_title(project, warehouse_on, tmp_path):
+    origin = csv(tmp_path, "Product name,size\nShirt,XL\nShoe,42\nBoot,43\n")
+    task = sync(origin, table(warehouse_on("sqlite")), mode="overwrite")
+    assert "skip_lines: 0" in failure(project, task)
+    for settings in ({"types": {"size": "text"}}, {}):
+        assert outputs(project, task | settings) == {"rows": "3"}
 
 
 def test_quotes_are_followed_through_a_long_file(project, tmp_path):

@@ -188,6 +188,15 @@ def test_a_query_for_an_earlier_day_is_loaded(project, warehouse_on):
         assert outputs(project, task, {"day": day}) == {"rows": rows}
 
 
+def test_an_earlier_snapshot_is_loaded_though_it_has_the_latest_key(project, warehouse):
+    warehouse.rows("create table a (day int, id int, t int)")
+    warehouse.rows("insert into a values (2, 1, 5001), (1, 1, 5000), (1, 7, 0)")
+    for day in (2, 1):
+        origin = query(warehouse, f"select id, t from a where day = {day}")
+        outputs(project, sync(origin, table(warehouse), key="id", **INCREMENTAL))
+    assert warehouse.rows("select * from t order by id") == [(1, 5001), (7, 0)]
+
+
 def test_a_row_that_was_edited_in_place_is_not_added_again(project, warehouse_on):
     crm = warehouse_on("postgresql")
     crm.rows("create table a as select 1 id, date '2013-01-01' t, 'open' state")
@@ -298,6 +307,67 @@ def test_an_overwrite_spares_heirs_and_refuses_a_trigger_that_removes(project, w
     warehouse.rows(f"create trigger tidy after delete on t for each row {action}")
     assert "its trigger tidy" in failure(project, task)
     assert ids(warehouse, "other") == [7]
+
+
+@pytest.mark.parametrize("engine", ["postgresql", "mysql"])
+def test_rows_that_refer_to_the_table_behind_a_view_stay(project, warehouse_on, tmp_path, engine):
+    shop = warehouse_on(engine)
+    for sql in (
+        "create table base (id int primary key, name varchar(9))",
+        "create table child (id int, foreign key (id) references base (id) "
+        "on delete cascade on update cascade)",
+        "insert into base values (1, 'a'), (2, 'b')",
+        "insert into child values (1)",
+        "create view t as select * from base",
+        "create view renamed as select id as n, name from t",
+    ):
+        shop.rows(sql)
+
+    def task(content, view, **settings):
+        return sync(csv(tmp_path, content), table(shop, view), **settings)
+
+    outputs(project, task("id,name\n1,c\n", "t", mode="overwrite"))
+    assert "Rows of child refer" in failure(project, task("id,name\n3,c\n", "t", mode="overwrite"))
+    assert "child refers" in failure(project, task("n,name\n1,c\n", "renamed", mode="overwrite"))
+    assert "child would change" in failure(project, task("n,name\n3,c\n", "renamed", key="name"))
+    assert (shop.rows("select * from base"), ids(shop, "child")) == ([(1, "c")], [1])
+
+
+def test_a_foreign_key_that_mysql_hides_from_the_account_does_not_cascade(
+    project, warehouse_on, tmp_path
+):
+    shop = warehouse_on("mysql")
+    for sql in (
+        "create table t (id int primary key)",
+        "create table child (id int, foreign key (id) references t (id) on delete cascade)",
+        "create table strict (id int, foreign key (id) references t (id))",
+        "insert into t values (1)",
+        "insert into child values (1)",
+        "create user loader@localhost identified by 'p@ss/word'",
+        "grant select, insert, delete on t to loader@localhost",
+    ):
+        shop.rows(sql)
+    limited = Warehouse(project, "mysql", shop.url.replace("app:", "loader:"))
+    task = sync(csv(tmp_path, "id\n1\n2\n"), table(limited), mode="overwrite")
+    outputs(project, task)
+    assert (ids(shop), ids(shop, "child")) == ([1, 2], [1])
+    shop.rows("insert into strict values (2)")
+    assert "1451" in failure(project, task)
+
+
+def test_a_rule_may_not_remove_rows_elsewhere_nor_double_them(project, warehouse_on, tmp_path):
+    shop = warehouse_on("postgresql")
+    shop.rows("""
+        create table t (id int); create table heir () inherits (t);
+        create function route() returns trigger language plpgsql
+            as 'begin insert into heir values (new.id); return null; end';
+        create trigger route before insert on t for each row execute function route()""")
+    task = sync(csv(tmp_path, "id\n1\n"), table(shop), mode="overwrite")
+    outputs(project, task)
+    assert "would be there twice" in failure(project, task)
+    shop.rows("create rule tidy as on delete to t do also delete from heir")
+    assert "tidy, which removes rows" in failure(project, task)
+    assert ids(shop) == [1]
 
 
 def test_an_identity_column_is_copied_with_a_key(project, warehouse_on, tmp_path):

@@ -3,6 +3,7 @@
 SYNC_SEED chooses other random values and cases, and SYNC_CASES how many of those are tried.
 """
 
+import json
 import os
 import signal
 from contextlib import nullcontext
@@ -283,3 +284,70 @@ def test_the_ends_of_a_range_arrive_or_are_named(new_end, copy):
     origin.fill({"a": "text"}, [[1.5], ["inf"]])
     with pytest.raises(Failed, match="Row 2, column a: the value is NaN or infinite"):
         copy(origin, new_end("mysql"), types={"a": "float"})
+
+
+@pytest.mark.parametrize(
+    ("engine", "native", "exact", "altered"),
+    [
+        ("postgresql", "numeric(5,2)[]", "{{1.01},{NULL}}", "{{1},{1.005}}"),
+        ("postgresql", "real[]", "{0.1,NaN}", "{16777217}"),
+        ("postgresql", "varchar(2)[]", '{"a ",b}', '{"ab "}'),
+        ("postgresql", "timestamp(0)[]", '{"2027-01-02 10:00:00"}', '{"2027-01-02 10:00:00.6"}'),
+        ("postgresql", "date[]", "{2027-01-02,infinity}", "{01/02/2027}"),
+        ("postgresql", "price[]", "{1.01}", "{1.005}"),
+        ("postgresql", "item", '("a,1.005",1.01)', "(a,1.005)"),
+        ("postgresql", "item[]", '{"(a,1.01)"}', '{"(a,1.005)"}'),
+        ("postgresql", "interval(0)", "00:00:02", "1.6 seconds"),
+        ("duckdb", "int[]", "[1, 2]", "[1.5]"),
+        ("duckdb", "decimal(5,2)[2]", "[1.01, 2.00]", "[1, 1.005]"),
+        ("duckdb", "int[][]", "[[1], []]", "[[1], [1.5]]"),
+        ("duckdb", "struct(a double, B int)", '{"a": 1.5, "B": 1}', '{"a": 1, "B": 1.5}'),
+        ("duckdb", "map(text, int)", '{"a": 1}', '{"a": 1.5}'),
+    ],
+)
+def test_the_parts_of_a_value_arrive_exactly_unless_it_is_handed_over(
+    new_end, copy, engine, native, exact, altered
+):
+    origin, target = new_end("csv"), new_end(engine)
+    if engine == "postgresql":
+        price, item = f"price_{target.name}", f"item_{target.name}"
+        execute(target.url, f"create domain {price} as numeric(5,2)")
+        execute(target.url, f"create type {item} as (name text, price {price})")
+        native = native.replace("price", price).replace("item", item)
+    made(target, f"v {native}")
+    origin.fill({"v": "text"}, [[exact], [altered]])
+    with pytest.raises(Failed, match="Row 2, column v"):
+        copy(origin, target)
+    origin.fill({"v": "text"}, [[exact]])
+    copy(origin, target)
+    [(found,)] = rows_of(target, "v::text" if engine == "postgresql" else "v::json")
+    assert found == (exact if engine == "postgresql" else json.loads(exact))
+    if engine == "postgresql":
+        origin.fill({"v": "text"}, [[altered]])
+        copy(origin, target, types={"v": "text"})
+        assert rows_of(target, "count(*)") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    ("engine", "native", "value"),
+    [
+        ("mysql", "int auto_increment primary key", None),
+        ("mysql", "timestamp not null", None),
+        ("mysql", "tinytext", "é" * 127 + "  "),
+        ("sqlite", "integer primary key", None),
+        ("postgresql", "name", "x" * 64),
+    ],
+)
+def test_a_target_neither_makes_a_value_up_nor_cuts_it(new_end, copy, engine, native, value):
+    origin, target = new_end("jsonl"), made(new_end(engine), f"n int, v {native}")
+    origin.fill({"n": "integer", "v": "text"}, [(1, value)])
+    with pytest.raises(Failed, match="Row 1, column v"):
+        copy(origin, target)
+
+
+@pytest.mark.parametrize("settings", [{}, {"key": "id"}])
+def test_mysql_does_not_renumber_an_id_of_zero(new_end, copy, settings):
+    origin, target = new_end("csv"), made(new_end("mysql"), "id int auto_increment primary key")
+    origin.fill({"id": "integer"}, [[0], [5]])
+    copy(origin, target, **settings)
+    assert rows_of(target) == [(0,), (5,)]

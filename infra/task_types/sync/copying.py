@@ -60,7 +60,7 @@ class _Copy:
                 )
                 old = read_file(there, self._stack)
                 existing = dict(zip(old.names, old.types, strict=True))
-            rows = reader.read(origin.table)
+            rows = reader.read(origin.table, columns=existing or ())
             if rows.names:
                 rows = mapped(rows, self._sync, origin, existing)
             elif old:  # a file of JSON Lines with no lines

@@ -14,6 +14,12 @@ NO_QUOTING = "If quotes are ordinary characters in this file, give `quoted: fals
 
 _MOST_TITLES = 10
 _FIGURE = re.compile(r"[-+($€£]?\d[-+\d.,:/ TZ%)]*")
+_YEAR = re.compile(r"(19|20)\d\d")
+_IN_A_TITLE = re.compile(
+    r"^#\s|\b(19|20)\d\d\b|^(january|february|march|april|may|june|july|august|september|october"
+    r"|november|december)$",
+    re.IGNORECASE,
+)
 _FOR_NO_VALUE = {"na", "n/a", "nan", "null", "none", "nil", "unknown", "true", "false"}
 
 
@@ -72,34 +78,57 @@ def _lines_in(text: str) -> int:
     return text.count("\n") or text.count("\r")
 
 
-def require_header(rows: Sequence[list[str]], line: int, missing: Iterable[str]) -> None:
-    """`rows` are the first few, empty ones too, from the supposed header on the file's `line`."""
-    markers = _FOR_NO_VALUE.union(each.casefold() for each in missing)
+def require_header(
+    rows: Sequence[list[str]], line: int, missing: Iterable[str], expected: Iterable[str]
+) -> None:
+    """`rows` are the first few, empty ones too, from the supposed header on the file's `line`.
+
+    It is no title if it alone has one of the `expected` names.
+    """
     filled = [(n, [cell.strip() for cell in row]) for n, row in enumerate(rows) if _has_text(row)]
-    (_, top), *body = filled
-    as_it_is = f"If line {line} is the header, give `skip_lines: {line - 1}`."
-
-    def is_name(cell: str) -> bool:
-        return any(map(str.isalpha, cell)) and not (
-            _FIGURE.fullmatch(cell) or cell.casefold() in markers
+    top, as_it_is = filled[0][1], f"If line {line} is the header, give `skip_lines: {line - 1}`."
+    names = {name.casefold() for name in expected}
+    naming = [n for n, row in filled[:_MOST_TITLES] if names.intersection(map(str.casefold, row))]
+    if naming != [0] and (number := _likelier_header(filled, missing)):
+        raise Failed(
+            f"Line {line} looks like a title, and line {line + number} like the header. "
+            f"If so, give `skip_lines: {line + number - 1}` in `from`. {as_it_is}"
         )
-
-    for place, (number, row) in enumerate(body[: min(_MOST_TITLES, len(body) - 1)]):
-        if len(set(row)) < max(len(row), 2) or not all(map(is_name, row)):
-            continue
-        below = body[place + 1 :]
-        figures = _columns_of_figures([cells for _, cells in below])
-        is_set_off = not _has_text(rows[number - 1]) and below[0][0] == number + 1
-        is_wordier = " " in "".join(top) and " " not in "".join(row)
-        if (is_set_off and (figures or not place)) or (
-            not place and len(below) > 1 and len(figures) + is_wordier > 1
-        ):
-            raise Failed(
-                f"Line {line} looks like a title, and line {line + number} like the header. "
-                f"If so, give `skip_lines: {line + number - 1}` in `from`. {as_it_is}"
-            )
-    if body and 0 in _columns_of_figures([cells for _, cells in filled]) and top[0]:
+    if filled[1:] and 0 in _columns_of_figures([cells for _, cells in filled]) and top[0]:
         raise Failed(f"Line {line} looks like a row, and the file needs a header. {as_it_is}")
+
+
+def _likelier_header(filled: list[tuple[int, list[str]]], missing: Iterable[str]) -> int | None:
+    """The number of a row of names that an empty line, figures below it or a title marks out."""
+    markers = _FOR_NO_VALUE.union(each.casefold() for each in missing)
+    top, among_words = filled[0][1], None
+    is_title = sum(bool(_IN_A_TITLE.search(cell)) for cell in top) == 1 or top[0].endswith(":")
+
+    def is_name(cell: str, column: Sequence[str]) -> bool:
+        if _YEAR.fullmatch(cell):
+            return all(map(_FIGURE.fullmatch, column)) and not any(map(_YEAR.fullmatch, column))
+        is_word = any(map(str.isalpha, cell)) and not _FIGURE.fullmatch(cell)
+        return is_word and cell.casefold() not in markers
+
+    for place in range(1, min(_MOST_TITLES + 1, len(filled) - 1)):
+        (number, row), below = filled[place], [cells for _, cells in filled[place + 1 :]]
+        columns = zip(*below, strict=False)
+        if len(set(row)) < max(len(row), 2) or not all(map(is_name, row, columns)):
+            continue
+        is_first = place == 1
+        is_set_off = filled[place - 1][0] < number - 1 and filled[place + 1][0] == number + 1
+        figures = _columns_of_figures(below)
+        words = [n for n in figures if n < len(row) and not re.search(r"\d", row[n])]
+        is_wordier = " " in "".join(top) and " " not in "".join(row)
+        signs = len(words) + bool(words) * (is_wordier + (len(below) > 2))
+        if (figures and (is_set_off or is_title)) or (is_first and signs > 1):
+            return number
+        recurs = any(
+            cell == other for cells in below for cell, other in zip(row, cells, strict=False)
+        )
+        if is_first and (is_set_off or (is_title and not recurs)):
+            among_words = number
+    return among_words
 
 
 def _has_text(row: list[str]) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from itertools import chain, count, islice
 from typing import IO, Any
@@ -31,7 +31,7 @@ _NAMED_DELIMITER = re.compile(r"sep=(.)\s*")
 _BLANK_LINES = [*(" " * width for width in range(81)), "\t"]
 
 
-def read_csv(text: IO[str], origin: Origin) -> Rows:
+def read_csv(text: IO[str], origin: Origin, expected: Iterable[str]) -> Rows:
     numbers = count((origin.skip_lines or 0) + 1)
     lines = zip(numbers, iter(lambda: text.readline(LONGEST_ROW), ""), strict=False)
     filled = ((number, line) for number, line in lines if not _EMPTY_ROW.fullmatch(line))
@@ -55,7 +55,7 @@ def read_csv(text: IO[str], origin: Origin) -> Rows:
         )
     if origin.skip_lines is None:
         sample = parsed(io.StringIO(start[: csv.field_size_limit()], newline=""))
-        require_header([header, *sample], top, origin.missing)
+        require_header([header, *sample], top, origin.missing, expected)
     size = LONGEST_ROW // 4  # a character has up to four bytes
     pieces: Iterator[str] = chain([start], iter(lambda: text.read(size) + text.readline(size), ""))
     if origin.quoted is not False:

@@ -86,7 +86,7 @@ def empty(store: Store, table: str, part: Slice, names: list[str]) -> list[Refer
     if references:
         store.keep_referrers_out(table)
     if not (used := [each for each in references if _reaches(store, table, each, condition)]):
-        store.execute(f"{store.delete(table)} WHERE {condition}")
+        store.delete(table, condition)
     elif not set(used[0].referred) <= set(names):
         raise Failed(
             f"{used[0].table} refers to {table} by {', '.join(used[0].referred)}, which is not "
@@ -114,7 +114,7 @@ def replace(stage: Stage, part: Slice, references: list[Reference]) -> None:
                 "and would be removed or changed with them. Remove them first, sync both `tables`, "
                 "or use `mode: append` with a `key`."
             )
-    store.execute(f"{store.delete(table)} WHERE {is_gone}")
+    store.delete(table, is_gone)
     stage.merge(key)
 
 
@@ -128,6 +128,8 @@ def _spelled(name: str, texts: Array, type: ColumnType) -> str:
 
 
 def _reaches(store: Store, table: str, reference: Reference, condition: str) -> bool:
+    if not set(reference.referred) <= set(store.natives(table)):  # a view hides or renames them
+        return store.has_rows(table, condition)
     target = store.table(table)
     matching = " AND ".join(
         f"referrer.{store.name(theirs)} = {target}.{store.name(ours)}"

@@ -29,7 +29,8 @@ from infra.worker.running import Failed
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
-def read_file(origin: Origin, stack: ExitStack) -> Rows:
+def read_file(origin: Origin, stack: ExitStack, expected: Iterable[str] = ()) -> Rows:
+    """`expected` are names that its columns are known to have."""
     path = Path(origin.file or "")
     with _explained(origin):
         if origin.file_format == "parquet":
@@ -39,7 +40,8 @@ def read_file(origin: Origin, stack: ExitStack) -> Rows:
             text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
             for _ in range(origin.skip_lines or 0):
                 text.readline(LONGEST_ROW)
-            rows = read_csv(text, origin) if origin.file_format == "csv" else _read_jsonl(text)
+            is_csv = origin.file_format == "csv"
+            rows = read_csv(text, origin, expected) if is_csv else _read_jsonl(text)
 
     def explained(batches: Iterable[Batch]) -> Iterator[Batch]:
         with _explained(origin):

@@ -1,7 +1,7 @@
 """Values that a column would take without a word, and keep as something else."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from infra.task_types.sync.rows import Array, Batch, Rows, refusal
+from infra.task_types.sync.spelling import OR_ROUNDED
+from infra.worker.running import Failed
 
 
 class Limit(NamedTuple):
@@ -17,21 +19,44 @@ class Limit(NamedTuple):
     """A pattern. The texts that it finds are altered, unless `altered` picks among them."""
     altered: Callable[[Array], Iterator[str]] | None = None
     then: "Limit | None" = None
+    can_be_waived: bool = False
+    """By `text` in `types`, though its column's values travel as text anyway."""
+
+    def links(self) -> list["Limit"]:
+        return [self, *(self.then.links() if self.then else [])]
+
+    def breaches(self, texts: Array) -> Iterable[str]:
+        suspects = texts.filter(pc.match_substring_regex(texts, self.suspects))
+        return self.altered(suspects) if self.altered else suspects[:1].to_pylist()
 
     def require(self, column: str, texts: Array, done: int) -> None:
-        suspects = texts.filter(pc.match_substring_regex(texts, self.suspects))
-        for text in self.altered(suspects) if self.altered else suspects[:1].to_pylist():
-            raise refusal(done + pc.index(texts, text).as_py() + 1, column, text, self.cause)
-        if self.then:
-            self.then.require(column, texts, done)
+        for limit in self.links():
+            for text in limit.breaches(texts):
+                raise refusal(done + pc.index(texts, text).as_py() + 1, column, text, limit.cause)
 
 
-def within(limits: Mapping[str, Limit | None], rows: Rows) -> Iterator[Batch]:
+def chained(limits: Iterable[Limit | None]) -> Limit | None:
+    found = None
+    for link in reversed([link for limit in limits if limit for link in limit.links()]):
+        found = link._replace(then=found)
+    return found
+
+
+def within(
+    limits: Mapping[str, Limit | None], generated: Collection[str], rows: Rows
+) -> Iterator[Batch]:
+    """The `generated` columns would put a value of their own for a null."""
     done = 0
     for batch in rows.batches:
         for name, texts in zip(rows.names, batch, strict=True):
             if limit := limits[name]:
                 limit.require(name, texts, done)
+            if name in generated and texts.null_count:
+                raise Failed(
+                    f"Row {done + pc.index(texts.is_null(), True).as_py() + 1:,}, column {name}: "
+                    "there is no value, and the target would make one up. If it should, leave the "
+                    "column out in `columns`."
+                )
         done += len(batch[0])
         yield batch
 
@@ -47,7 +72,7 @@ def sizes_in(native: str) -> list[int]:
 
 
 def second_digits(digits: int) -> Limit:
-    cause = f"has more digits of a second than the {digits} that its column keeps. {_REMEDY}"
+    cause = f"has more digits of a second than the {digits} that its column keeps. {OR_ROUNDED}"
     return Limit(cause, rf":\d\d\.\d{{{digits}}}\d*[1-9]")
 
 
@@ -55,12 +80,15 @@ def places(scale: int) -> Limit:
     """For a column of numbers that `ColumnType` does not describe. The scale may be negative."""
 
     def is_rounded(text: str) -> bool:
+        if not re.fullmatch(r"[-+]?\d*\.?\d+([eE][-+]?\d{1,6})?", text):
+            return False
         _, digits, exponent = Decimal(text).as_tuple()
         extra = -scale - int(exponent)
         return extra > 0 and any(digits[-extra:])
 
-    cause = f"would be rounded to {scale} places. {_REMEDY}"
-    return Limit(cause, r"^[-+]?\d*\.?\d+([eE][-+]?\d{1,6})?$", where(is_rounded))
+    cause = f"would be rounded to {scale} places. {OR_ROUNDED}"
+    suspects = rf"\.\d{{{scale}}}\d*[1-9]|\d[eE]" if scale >= 0 else ""
+    return Limit(cause, suspects, where(is_rounded))
 
 
 def length(most: int) -> Limit:
@@ -83,10 +111,9 @@ def _float(width: Any, suspects: str) -> Limit:
                 yield text
 
     return Limit(
-        f"would be rounded as a float of {width.bit_width} bits. {_REMEDY}", suspects, altered
+        f"would be rounded as a float of {width.bit_width} bits. {OR_ROUNDED}", suspects, altered
     )
 
 
-_REMEDY = "Make the column wider, or let the target round it: give it `text` in `types`."
 SINGLE = _float(pa.float32(), r"\d[eE]|(\d\.?){7}")
 DOUBLE = _float(pa.float64(), r"\d[eE]|(\d\.?){16}")

@@ -7,7 +7,7 @@ from domain.task_types.sync import Sync
 from infra.task_types.sync import emptying
 from infra.task_types.sync.cursors import Mark, mark_of, require_an_order, since
 from infra.task_types.sync.engines.store import Reference, Store
-from infra.task_types.sync.mapping import among, mapped, type_for
+from infra.task_types.sync.mapping import among, declared_type, mapped, type_for
 from infra.task_types.sync.origins import Reader
 from infra.task_types.sync.rows import Batch, Rows
 from infra.task_types.sync.staging import STAGE, Stage
@@ -25,7 +25,7 @@ class Load:
         self._existing = None if self.is_new else store.columns(table)
         self._references: list[Reference] = []
         self._mark: Mark | None = None
-        self._count = 0
+        self._count = self._spared = 0
         # A file is read whole anyway, and may be of any day, so all its rows are compared.
         self._skips_old_rows = bool(sync.cursor and self._existing and reader.store)
         self.rows = self._read()
@@ -40,9 +40,23 @@ class Load:
 
     def empty(self) -> None:
         self._references = emptying.empty(self._store, self.table, self._slice(), self.rows.names)
+        self._spared = self._inherited_rows()
 
     def fill(self) -> int:
         """How many rows it wrote."""
+        count = self._write()
+        if self._spared and self._inherited_rows() > self._spared:
+            raise Failed(
+                f"{self.table} passes new rows on to tables that inherit from it, whose old rows a "
+                "sync does not remove, so they would be there twice. Append with a `key` instead."
+            )
+        return count
+
+    def _inherited_rows(self) -> int:
+        condition = self._slice().condition(self._store, self.table)
+        return self._store.inherited_rows(self.table, condition)
+
+    def _write(self) -> int:
         sync, store, rows = self._sync, self._store, self.rows
         if not rows.names:  # a file of JSON Lines with no lines
             list(rows.batches)
@@ -75,14 +89,14 @@ class Load:
             cursor = among(existing, sync.cursor, "The target")
             if (type := type_for(cursor, TEXT, sync, existing)) != TEXT:
                 bound = self._bound(cursor, type)
-        found = self._reader.read(self._name, bound)
+        found = self._reader.read(self._name, bound, existing or ())
         if not found.names:
             return found
         oddities = (
             self._store.oddities if isinstance(self._reader.store, self._store.__class__) else None
         )
         rows = mapped(found, sync, self._reader.origin, existing, oddities)
-        rows = self._store.checked(None if self.is_new else self.table, rows)
+        rows = self._store.checked(None if self.is_new else self.table, rows, self._waived(rows))
         if not sync.cursor:
             return rows
         cursor = among(rows.names, sync.cursor, "What is copied")
@@ -90,6 +104,15 @@ class Load:
         if self._skips_old_rows and not bound:  # only the origin could tell the cursor's type
             bound = self._bound(cursor, type)
         return rows._replace(batches=since(rows, cursor, bound))
+
+    def _waived(self, rows: Rows) -> set[str]:
+        """Looking inside arrays is slow, and needless if their origin has the same type."""
+        sync, store, origin = self._sync, self._store, self._reader.store
+        waived = {name for name in rows.names if declared_type(name, sync) == TEXT}
+        if self._name and self._existing and isinstance(origin, type(store)):
+            theirs, ours = origin.natives(self._name), store.natives(self.table)
+            waived |= {n for n in rows.names if theirs.get(sync.columns.get(n, n)) == ours[n]}
+        return waived
 
     def _bound(self, cursor: str, type: ColumnType) -> Mark | None:
         self._mark = mark_of(self._store, self.table, cursor, type)
@@ -110,11 +133,17 @@ class Load:
         later day's query, or from another database that feeds the same table.
         """
         column, stored = f"{stage.target}.{self._store.name(cursor)}", self._existing or {}
-        staged = f"SELECT DISTINCT {stage.content(identity, STAGE)} FROM {STAGE}"
-        return self._store.has_rows(
-            self.table,
-            f"{self._store.equals(column, stored[cursor], *mark)} "
-            f"AND {stage.content(identity, stage.target)} IN ({staged})",
+        staged = (
+            f"SELECT DISTINCT {stage.content(identity, STAGE)} AS content, "
+            f"{stage.ordered(cursor, STAGE)} AS place FROM {STAGE}"
+        )
+        return bool(
+            stage.first(
+                f"SELECT 1 FROM {stage.target} JOIN ({staged}) AS staged "
+                f"ON staged.content = {stage.content(identity, stage.target)} "
+                f"WHERE {self._store.equals(column, stored[cursor], *mark)} "
+                f"AND staged.place >= {stage.ordered(cursor, stage.target)}"
+            )
         )
 
     def _identity(self, stage: Stage, primary_key: list[str], cursor: str) -> list[str]:

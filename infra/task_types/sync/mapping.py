@@ -40,11 +40,15 @@ def mapped(
 
 def type_for(name: str, found: ColumnType, sync: Sync, existing: Columns | None) -> ColumnType:
     """`text` in `types` hands a value over unchecked, for the database to read as it will."""
-    given = (written for key, written in sync.types.items() if key.casefold() == name.casefold())
-    declared = column_type(next(given, ""))
+    declared = declared_type(name, sync)
     if existing and existing[name] != TEXT and declared != TEXT:
         return existing[name]
     return declared or found
+
+
+def declared_type(name: str, sync: Sync) -> ColumnType | None:
+    given = (written for key, written in sync.types.items() if key.casefold() == name.casefold())
+    return column_type(next(given, ""))
 
 
 def among(names: Collection[str], name: str, whose: str) -> str:

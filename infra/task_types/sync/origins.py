@@ -1,5 +1,6 @@
 """Reading what a sync copies: a file, a query, or tables."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 
 from domain.sql.statements import statements
@@ -28,10 +29,14 @@ class Reader:
         mapped = (each for name, each in sync.columns.items() if _alike(name, sync.cursor))
         self._cursor = next(mapped, sync.cursor)
 
-    def read(self, table: str | None, bound: Mark | None = None) -> Rows:
-        """It may leave out rows whose cursor is less than `bound`."""
+    def read(
+        self, table: str | None, bound: Mark | None = None, columns: Iterable[str] = ()
+    ) -> Rows:
+        """It may leave out rows whose cursor is less than `bound`. `columns` are the target's."""
         if (store := self.store) is None:
-            return read_file(self.origin, self._stack)
+            sync = self._sync
+            expected = [*sync.columns.values()] or [*columns, *sync.types, *sync.key]
+            return read_file(self.origin, self._stack, expected)
         query, values = self._settled.get(table) or self._query(store, table)
         for name, type in store.cursor_types(table, query, values).items() if bound else ():
             if bound and _alike(name, self._cursor):

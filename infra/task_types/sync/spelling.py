@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from domain.task_types.columns import ColumnType
 
 OR_MISSING = "If it stands for no value, list it as `missing` in `from`."
+OR_ROUNDED = "Make the column wider, or let the target round it: give it `text` in `types`."
 ZERO_DATE = r"^0000-00-00( 00:00(:00(\.0+)?)?)?$"
 
 _NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,6})?")
@@ -44,7 +45,7 @@ def number(text: str, type: ColumnType, mark: str | None, point_may_group: bool)
         return str(value) if "e" in plain.lower() else f"{value:f}"
     is_too_great = value and value.adjusted() >= type.precision - type.scale
     if is_too_great or Decimal(fitted := f"{value:.{type.scale}f}") != value:
-        raise ValueError(f"would lose digits as a {type}. Give its column a wider type.")
+        raise ValueError(f"would lose digits as a {type}. {OR_ROUNDED}")
     return fitted
 
 

@@ -166,7 +166,11 @@ class Stage:
         guarded = dict.fromkeys(fixed, f"{self.table} generates it always")
         for reference in self.store.references(self.table):
             if reference.follows_updates:
-                guarded |= dict.fromkeys(reference.referred, f"{reference.table} would change too")
+                # Behind a view that renames them, they may be any.
+                referred = (
+                    reference.referred if set(reference.referred) <= {*self._stored} else names
+                )
+                guarded |= dict.fromkeys(referred, f"{reference.table} would change too")
         for name in names:
             if name in guarded and self._matched([name], f"{matching} AND {self.differs([name])}"):
                 raise Failed(

@@ -6,8 +6,9 @@ import pyarrow as pa
 
 from domain.sql.binding import bind
 from domain.task_types.columns import TEXT, ColumnType
+from infra.task_types.sync import nested
 from infra.task_types.sync.engines.store import Columns, Spellings, Store
-from infra.task_types.sync.limits import SINGLE, Limit, places, second_digits
+from infra.task_types.sync.limits import SINGLE, Limit, chained, places, second_digits
 from infra.task_types.sync.rows import Rows, from_arrow, typed
 
 _LOST_IN_ARROW = re.compile(r"\b(bit|interval|time with time zone|uhugeint|bignum)($|[\[,)])")
@@ -94,7 +95,17 @@ class DuckDb(Store):
         return _OWN_TYPES.get(native) or super()._type_of(native)
 
     def _limit(self, native: str, type: ColumnType) -> Limit | None:
-        return _LIMITS.get(native)
+        if native == "json" or self._type_of(native).kind != "json":
+            return _LIMITS.get(native)
+        whole = self.raw.dtype(native)
+        parts = {name: str(part).lower() for name, part in whole.children}
+        if whole.id != "struct":
+            return self._inside(None, parts.get("child") or parts.get("value", ""))
+        return chained(self._inside(name, part) for name, part in parts.items())
+
+    def _inside(self, key: str | None, native: str) -> Limit | None:
+        type = self._type_of(native)
+        return nested.inside(nested.in_json(key), type, self._limit(native, type))
 
     def _described(self, query: str, values: dict[str, str]) -> list[tuple[str, str]]:
         self._run(f"SELECT * FROM ({query}\n) LIMIT 0", values)

@@ -33,6 +33,7 @@ _UNWANTED_MODES = {"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_
 _NO_LIMIT = f"LIMIT {2**64 - 1}"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LONG = re.compile(r"\w*(text|blob)|\w*(char|binary)\(\d{3}")
+_IN_A_VIEW = re.compile(r"(?:from|join) \(*`([^`]+)`\.`([^`]+)`")  # as the server rewrites it
 _SCHEMA = "COALESCE(NULLIF(:schema, ''), DATABASE())"
 _REFERENCES = f"""
     SELECT k.table_schema, k.table_name, k.constraint_name, delete_rule, update_rule,
@@ -42,6 +43,13 @@ _REFERENCES = f"""
     USING (constraint_schema, constraint_name, table_name)
     WHERE referenced_table_schema = {_SCHEMA} AND k.referenced_table_name = :name
     ORDER BY 1, 2, 3, ordinal_position
+"""
+_MAY_WRITE_ALL = f"""
+    SELECT 1 FROM (
+        SELECT grantee, privilege_type FROM information_schema.user_privileges UNION ALL
+        SELECT grantee, privilege_type FROM information_schema.schema_privileges
+        WHERE {_SCHEMA} LIKE table_schema
+    ) AS p WHERE privilege_type = 'DELETE' AND REPLACE(grantee, '''', '') = CURRENT_USER()
 """
 
 
@@ -173,7 +181,20 @@ class MySql(Store):
             deletes, updates = (rule not in ("RESTRICT", "NO ACTION") for rule in rules)
             quoted = f"{self.name(schema)}.{self.name(name)}"
             found.append(Reference(name, quoted, columns, referred, deletes, updates, bool(is_own)))
-        return found
+        behind = (each for base in self._behind(table) for each in self.references(base))
+        return found + [each._replace(is_own=False) for each in behind]
+
+    def delete(self, table: str, condition: str) -> None:
+        """An account is not told of foreign keys in tables that it may not write."""
+        if self._about(table, _MAY_WRITE_ALL):
+            super().delete(table, condition)
+            return
+        self.execute("SAVEPOINT flowledger_trial")
+        super().delete(table, condition)  # those that forbid it say so
+        self.execute("ROLLBACK TO flowledger_trial")
+        self.execute("SET @flowledger_checks = @@foreign_key_checks, foreign_key_checks = 0")
+        super().delete(table, condition)  # and the others do not cascade
+        self.execute("SET foreign_key_checks = @flowledger_checks")
 
     def delete_triggers(self, table: str) -> dict[str, str]:
         query = (
@@ -181,7 +202,31 @@ class MySql(Store):
             f"event_manipulation = 'DELETE' AND event_object_schema = {_SCHEMA} "
             "AND event_object_table = :name"
         )
-        return {name: code or "" for name, code in self._about(table, query)}
+        found = {name: code or "" for name, code in self._about(table, query)}
+        for base in self._behind(table):
+            found |= self.delete_triggers(base)
+        return found
+
+    def _behind(self, table: str) -> list[str]:
+        """The tables and views that it reads, if it is a view."""
+        query = "SELECT view_definition FROM information_schema.views "
+        for (sql,) in self._about(
+            table, f"{query} WHERE table_schema = {_SCHEMA} AND table_name = :name"
+        ):
+            if not sql:
+                raise Failed(
+                    f"{table} is a view, and this account may not see which tables would change "
+                    "with it. Grant it SHOW VIEW, or write to the table."
+                )
+            return sorted({".".join(names) for names in _IN_A_VIEW.findall(sql)})
+        return []
+
+    def _generated(self, table: str) -> list[str]:
+        found = self.execute(
+            f"SHOW COLUMNS FROM {self.table(table)} WHERE INSTR(Extra, 'auto_increment') "
+            "OR (`Null` = 'NO' AND INSTR(Type, 'timestamp') = 1)"
+        )
+        return list(found.scalars())
 
     def ordered(self, sql: str, stored: ColumnType, type: ColumnType) -> str:
         if stored != TEXT or type.kind not in (*NUMBERS, *TIMES):

@@ -51,6 +51,10 @@ def limit_of(native: str) -> Limit | None:
             return Limit("would be taken for a year of four digits.", r"^0*[1-9]\d?$")
         case "varchar", [most]:
             return limits.length(most)
+        case "tinytext" | "text" as kind, _:
+            most = 2**8 - 1 if kind == "tinytext" else 2**16 - 1
+            cause = f"is longer than the {most:,} bytes that its column keeps. Make that wider."
+            return Limit(cause, r"\s$", where(lambda text: len(text.encode()) > most))
         case "char", [width]:  # one that fills the column is padded, as another char gives it
             cause = "ends in a space, which a char column drops. Make that a varchar."
             return Limit(cause, " $", where(lambda text: len(text) != width))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from domain.sql.binding import bind
 from domain.task_types.columns import ColumnType
-from infra.task_types.sync import limits
+from infra.task_types.sync import limits, nested
 from infra.task_types.sync.csv_files import csv_lines
 from infra.task_types.sync.engines.postgres_writers import Writers, await_end, writers
 from infra.task_types.sync.engines.store import (
@@ -25,6 +25,15 @@ from infra.task_types.sync.rows import Rows, from_texts
 _WITH_PARTITIONS = (
     "(SELECT to_regclass(:name) UNION SELECT relid FROM pg_partition_tree(to_regclass(:name)))"
 )
+_BEHIND = """(
+    WITH RECURSIVE behind (id) AS (
+        SELECT to_regclass(:name)::oid
+        UNION SELECT refobjid FROM behind JOIN pg_rewrite ON ev_class = id AND ev_type = '1'
+        JOIN pg_class ON pg_class.oid = id AND relkind = 'v'
+        JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid
+        WHERE refclassid = 'pg_class'::regclass
+    ) SELECT id FROM behind UNION SELECT relid FROM behind, pg_partition_tree(id)
+)"""
 _NAMES = """ARRAY(
     SELECT attname::text FROM unnest({}) WITH ORDINALITY AS k (attnum, place)
     JOIN pg_attribute USING (attnum) WHERE attrelid = {} ORDER BY place
@@ -34,12 +43,15 @@ _REFERENCES = f"""
         {_NAMES.format("conkey", "conrelid")}, {_NAMES.format("confkey", "confrelid")},
         confdeltype IN ('c', 'n', 'd'), confupdtype IN ('c', 'n', 'd'),
         conrelid IN {_WITH_PARTITIONS}
-    FROM pg_constraint WHERE contype = 'f' AND confrelid IN {_WITH_PARTITIONS} ORDER BY oid
+    FROM pg_constraint WHERE contype = 'f' AND confrelid IN {_BEHIND} ORDER BY oid
 """
 _DELETE_TRIGGERS = f"""
     SELECT tgname, prosrc FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
-    WHERE tgrelid IN {_WITH_PARTITIONS} AND tgtype & 8 > 0 AND tgenabled <> 'D' AND NOT tgisinternal
+    WHERE tgrelid IN {_BEHIND} AND tgtype & 8 > 0 AND tgenabled <> 'D' AND NOT tgisinternal
+    UNION ALL SELECT rulename, pg_get_ruledef(oid) FROM pg_rewrite
+    WHERE ev_class IN {_BEHIND} AND ev_type = '4' AND ev_enabled <> 'D' AND NOT is_instead
 """
+_TOO_LONG = "is longer than its column keeps. Make that text."
 
 
 class Postgres(Store):
@@ -150,12 +162,21 @@ class Postgres(Store):
     def insert(self, table: str, columns: Iterable[str]) -> str:
         return f"{super().insert(table, columns)} OVERRIDING SYSTEM VALUE"  # as COPY does
 
-    def delete(self, table: str) -> str:
+    def delete(self, table: str, condition: str) -> None:
         """Its partitions are part of it, and the tables that inherit from it are not."""
         [(kind,)] = self._about(
             table, "SELECT relkind FROM pg_class WHERE oid = to_regclass(:name)"
         )
-        return f"DELETE FROM {'ONLY ' * (kind == 'r')}{self.table(table)}"
+        self.execute(f"DELETE FROM {'ONLY ' * (kind == 'r')}{self.table(table)} WHERE {condition}")
+
+    def inherited_rows(self, table: str, condition: str) -> int:
+        query = "SELECT 1 FROM pg_class WHERE oid = to_regclass(:name) AND relkind = 'r' "
+        if not self._about(table, f"{query} AND relhassubclass"):
+            return 0
+        name = self.table(table)
+        inherited = f"tableoid <> CAST({self.literal(name)} AS regclass)"
+        count = f"SELECT count(*) FROM {name} WHERE {condition} AND {inherited}"
+        return int(self.execute(count).scalar_one())
 
     def _about(self, table: str, query: str) -> list[Any]:
         return [tuple(row) for row in self.execute(query, {"name": self.table(table)})]
@@ -190,8 +211,17 @@ class Postgres(Store):
 
     def _limit(self, native: str, type: ColumnType) -> Limit | None:
         match native.partition("(")[0], limits.sizes_in(native):
-            case _ if native.endswith("]"):
-                return None
+            case _ if native.endswith("[]"):
+                return self._inside(nested.in_array, native.removesuffix("[]"))
+            case _ if native.isdecimal():
+                return self._limit_of_own_type(native)
+            case "interval", [digits] if digits < 6:
+                finer = rf"(:\d\d\.\d{{{digits}}}\d*[1-9]|\.\d{{{digits}}}\d*[1-9]0* *[sS])"
+                return limits.second_digits(digits)._replace(suspects=finer, can_be_waived=True)
+            case "name", _:
+                return Limit(_TOO_LONG, "", limits.where(lambda text: len(text.encode()) > 63))
+            case '"char"', _:
+                return Limit(_TOO_LONG, r"^[^\\].")
             case "float4", _:
                 return limits.SINGLE
             case "time" | "timetz" | "timestamp" | "timestamptz", sizes:
@@ -204,3 +234,20 @@ class Postgres(Store):
             case "varchar", [most]:
                 return limits.length(most)
         return None
+
+    def _inside(self, parts: nested.Parts, native: str) -> Limit | None:
+        type = self._type_of(native)
+        return nested.inside(parts, type, self._limit(native, type))
+
+    def _limit_of_own_type(self, oid: str) -> Limit | None:
+        """The driver knows a type that the database defines only by its number."""
+        query = f"SELECT format_type(oid, NULL), typcategory FROM pg_type WHERE oid = {oid}"
+        name, category = self.execute(query).one()
+        if category == "A":
+            [(_, native)] = self._described(f"SELECT (CAST(NULL AS {name}))[1]", {})
+            return self._inside(nested.in_array, native)
+        fields = self._described(f"SELECT (CAST(NULL AS {name})).*", {}) if category == "C" else []
+        return limits.chained(
+            self._inside(nested.in_record(place), native)
+            for place, (_, native) in enumerate(fields)
+        )

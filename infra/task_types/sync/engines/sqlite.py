@@ -54,6 +54,10 @@ class Sqlite(Store):
     def primary_key(self, table: str) -> list[str]:
         return self._reflected_key(table)
 
+    def _generated(self, table: str) -> list[str]:
+        key = self.primary_key(table)
+        return key if len(key) == 1 and self.natives(table)[key[0]] == "integer" else []
+
     def delete_triggers(self, table: str) -> dict[str, str]:
         found = self.execute(
             "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' "

@@ -1,5 +1,5 @@
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple
 
@@ -83,15 +83,19 @@ class Store:
     def columns(self, table: str) -> Columns:
         return {name: self._type_of(native) for name, native in self.natives(table).items()}
 
-    def checked(self, table: str | None, rows: Rows) -> Rows:
-        """They fail at a value that its column would alter. With no `table`, that is a new one."""
+    def checked(self, table: str | None, rows: Rows, waived: Collection[str]) -> Rows:
+        """They fail at a value that its column would alter. With no `table`, that is a new one.
+
+        In the `waived` columns, a limit that can be waived is.
+        """
         natives = self.natives(table) if table else {}
         limits = {}
         for name, type in zip(rows.names, rows.types, strict=True):
             native = natives[name] if table else self.spelling(type).lower()
             is_unchecked = type == TEXT and self._type_of(native) != TEXT
-            limits[name] = None if is_unchecked else self._limit(native, type)
-        return rows._replace(batches=within(limits, rows))
+            limit = None if is_unchecked else self._limit(native, type)
+            limits[name] = None if limit and limit.can_be_waived and name in waived else limit
+        return rows._replace(batches=within(limits, self._generated(table) if table else (), rows))
 
     def declared(self, table: str) -> Columns:
         """The types of a table's columns, where they say more than `read` could tell."""
@@ -127,7 +131,12 @@ class Store:
         return []
 
     def references(self, table: str) -> list[Reference]:
+        """Those to a view are those to the tables behind it, by their names for the columns."""
         return []
+
+    def inherited_rows(self, table: str, condition: str) -> int:
+        """How many of its rows are in tables that inherit from it, which `delete` spares."""
+        return 0
 
     def delete_triggers(self, table: str) -> dict[str, str]:
         """The code of each, by its name."""
@@ -170,8 +179,8 @@ class Store:
         """How many rows it wrote."""
         return self.execute(statement).rowcount
 
-    def delete(self, table: str) -> str:
-        return f"DELETE FROM {self.table(table)}"
+    def delete(self, table: str, condition: str) -> None:
+        self.execute(f"DELETE FROM {self.table(table)} WHERE {condition}")
 
     def spelling(self, type: ColumnType) -> str:
         precision, scale = self.widest_decimal
@@ -203,6 +212,10 @@ class Store:
         schema, _, name = table.rpartition(".")
         found = inspect(self.database.connection).get_pk_constraint(name, schema or None)
         return found["constrained_columns"]
+
+    def _generated(self, table: str) -> list[str]:
+        """The columns that take a null for a request to make up a value."""
+        return []
 
     def _values(self, texts: Array, type: ColumnType) -> list[Any]:
         return list(typed(texts, type).to_pylist())
