@@ -6,8 +6,7 @@ from shlex import quote
 from typing import Any, NamedTuple, TypeVar
 
 from domain.access.actors import Permission
-from domain.access.authorization import project_of
-from domain.access.users import User, user_id
+from domain.access.authorization import project_of, user_may
 from domain.alerts.alert import ALERTED, Alert, Notice
 from domain.alerts.watches import Watch
 from domain.instances.cursors import DUE
@@ -30,11 +29,7 @@ class Sighting(NamedTuple):
 
 
 def can_hear(reader: Reader, project: str, name: str) -> bool:
-    user = reader.get(User, user_id(name))
-    if user is None or user.disabled:
-        return False
-    roles = project_of(reader, project).members.get(name, ())
-    return Permission.READ.granted_by((*user.roles, *roles))
+    return user_may(reader, name, project_of(reader, project), Permission.READ)
 
 
 def audience(
