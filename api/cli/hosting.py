@@ -18,7 +18,7 @@ from infra.system.data_folder import UnusableFolder
 
 
 def settings_from(**options: Any) -> Settings:
-    """The environment's, under those options that were given."""
+    """The settings in the environment, overridden by the options that were given."""
     options = given(**options)
     try:
         return Settings(**options)

@@ -55,7 +55,7 @@ def latest_instance(cli: Session, target: str, at: str | None) -> str:
 
 
 def only_instance(cli: Session, target: str, at: str | None) -> str:
-    """For a verb that changes it, which must not guess."""
+    """For a verb that changes an instance, and so must not choose among several."""
     if is_id(target, "instance"):
         return target
     instance, *others = found = instances_of(cli, target, at)

@@ -23,7 +23,7 @@ class Refused(Exception):
 
 
 class ApiCall(Response):
-    """As a response, it relays the route's answer to the browser as that comes."""
+    """A call of an API route. Returned as a response, it streams that route's answer."""
 
     def __init__(
         self, request: Request, actor: Actor, method: str, path: str, query: str, body: bytes = b""

@@ -86,7 +86,7 @@ class Session(NamedTuple):
 
     @property
     def actor(self) -> Actor:
-        """Without roles, as the gate gives it: each command and query looks them up itself."""
+        """It carries no roles, since each command and query looks them up itself."""
         return self.viewer.actor._replace(roles=())
 
 

@@ -13,8 +13,8 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from api.console.bridge import ApiCall, Refused
 from api.console.security import HEADERS, Session, csrf_token, session_of
 from api.http.calls import Call
+from api.http.limits import allowance_of, metered
 from api.http.routing import Routes
-from api.http.sending import metered
 from domain.access.actors import Actor, Permission
 from domain.kernel.errors import NotAuthenticated
 from projections.paging import Paging
@@ -93,7 +93,7 @@ class Visit:
             "now": self.call.services.reads.now(),
         }
         call, actor = self.call, self.session.actor
-        allowance = call.request.app.state.gate.allowance(actor, call.services.settings.rate_limit)
+        allowance = allowance_of(call.request, actor)
         return metered(await rendered(call, actor, template, around | values, status), allowance)
 
 

@@ -31,6 +31,6 @@ def words(name: object) -> str:
 
 
 def address(home: str, things: str, name: str) -> str:
-    """That of a thing of this project. One of another project, `project:name`, leads there."""
+    """The URL of a thing's page. A `project:name` leads into that other project."""
     other, _, own = name.rpartition(":")
     return f"{'/p/' + quote(other) if other else home}/{things}/{quote(own)}"

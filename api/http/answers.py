@@ -45,7 +45,7 @@ def answer_model(view: type[BaseModel]) -> type[BaseModel]:
 def answer_of(
     work: Work, handle: Callable[[Work], object], view: type[View] | None, dry_run: bool, plan: bool
 ) -> bytes:
-    """Made inside the commit, so that it can be stored for a repeat, or be that of a dry run."""
+    """Runs before the commit, since a receipt stores the answer and a dry run never commits."""
     before = work.position
     result = handle(work)
     work.settle()

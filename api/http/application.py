@@ -15,7 +15,7 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import Receive, Scope, Send
 
 from api.composition import modules_of
-from api.http.gate import Gate
+from api.http.guard import Authenticator
 from api.http.problems import handle_problems
 from api.http.reports import describe_formats
 from api.http.routing import Route, Routes
@@ -28,7 +28,10 @@ resource and the ledger's `position`. Errors are RFC 9457 problem details.
 
 
 class Dispatcher(BaseRoute):
-    """Looks a route up by its path's fixed segments, and builds it when it is first wanted."""
+    """Looks a route up by its path's fixed segments, and builds it on first use.
+
+    FastAPI builds all routes at the start, and tries them one by one (see docs/performance.md).
+    """
 
     def __init__(self, routes: Iterable[tuple[str, Callable[[], BaseRoute]]]) -> None:
         self._routes: dict[Segments, list[Callable[[], BaseRoute]]] = defaultdict(list)
@@ -79,7 +82,8 @@ def create_app() -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.gate = Gate()
+    app.state.authenticator = Authenticator()
+    app.state.allowances = {}
     app.router.routes.insert(0, Dispatcher((route.path, route.build) for route in all_routes()))
     handle_problems(app)
     app.openapi = _openapi  # type: ignore[method-assign]

@@ -67,7 +67,7 @@ class Call:
 
     @property
     def reads(self) -> Share:
-        """The caller's share. Unlike `query`, it checks no rights."""
+        """The caller's share of the reader threads. Unlike `query`, it checks no rights."""
         return self.services.reads.share_of(self.actor.name, self.is_costly)
 
     async def in_thread(self, function: Callable[..., T], *arguments: object) -> T:
@@ -88,7 +88,7 @@ class Call:
     async def submit(
         self, handle: Callable[[Work], object], body: bytes | None = None
     ) -> Done[bytes]:
-        """`body` stands in for one that holds a secret, in telling a repeat from a new request."""
+        """If the request holds a secret, pass another `body` for the idempotency fingerprint."""
         dry_run = self.dry_run
         if self.precondition:
             handle = partial(self.precondition.run, handle)
@@ -110,7 +110,7 @@ class Call:
         )
 
     def respond(self, answer: bytes, **once: Any) -> Response:
-        """`once` is added to this answer alone, and never stored."""
+        """`once` has fields for this answer only, which a repeated request does not get."""
         document = orjson.loads(answer)
         return json_response(document | once if once else answer, document.get("etag"))
 
@@ -135,7 +135,10 @@ class Call:
         return await self.reads.run(authorized)
 
     async def _decided(self, command: Command[T]) -> Done[T]:
-        """Its checks run between its turns in the writer. A new turn may find newer code."""
+        """Submit it. If it needs code checked first, do that in a reader and submit it again.
+
+        The code may have changed meanwhile, so this can take several rounds.
+        """
         reads = self.services.reads
         share = reads.share_of((self.actor.name, "checks"), costly=True)
         for _ in range(MOST_DECISIONS):

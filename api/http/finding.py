@@ -38,7 +38,7 @@ class Period(NamedTuple):
 
 
 def current(query: Query, listing: Listing, name: str, or_deleted: bool = False) -> Row:
-    """Its view. History outlives deletion, so routes that read history say `or_deleted`."""
+    """The named thing's view. Routes that read history pass `or_deleted`."""
     local = normalized(name).removeprefix(f"{query.project}:")
     if row := listing.find(query.connection, query.project, local, or_deleted):
         return dict(row["view"])
@@ -46,7 +46,7 @@ def current(query: Query, listing: Listing, name: str, or_deleted: bool = False)
 
 
 def about(query: Query, subject: str | None) -> Where:
-    """An id means that thing alone, and a name all that ever had it."""
+    """A filter on the log. An id matches one thing, and a name everything that ever had it."""
     local = normalized(subject or "")
     is_exact = is_id(local) or local == INSTALLATION or local.partition(":")[0] in AGGREGATE_KINDS
     if is_exact or not local:
@@ -72,7 +72,7 @@ def _ever_named(query: Query, kinds: Sequence[str], name: str, noun: str) -> Whe
 
 
 def as_of(query: Query, kind: type[A], name: str, moment: str, or_deleted: bool = False) -> A:
-    """As `current` would have found it then."""
+    """The thing that had this name at that moment, in its state of then."""
     position, local = position_of(query, moment), normalized(name).removeprefix(f"{query.project}:")
     connection, project = query.connection, query.project
     ids = [local] if is_id(local) else ever_named(connection, project, [kind.stream_kind], local)
@@ -89,7 +89,7 @@ def as_of(query: Query, kind: type[A], name: str, moment: str, or_deleted: bool 
 
 
 def position_of(query: Query, moment: str, field: str = "as_of") -> int:
-    """That of the last event at or before a time or a position. For `to`, see `_instant_as`."""
+    """The position of the last event at or before `moment`, which is a time or a position."""
     if not _is_position(moment):
         return position_at(query.connection, _instant_as(query, moment, field))
     if len(moment) > 18 or int(moment) > query.reads.ledger.head():
@@ -135,7 +135,7 @@ def _is_position(text: str) -> bool:
 
 
 def exact_instant(query: Query, text: str, field: str) -> datetime:
-    """Schedules count whole seconds, but events are microseconds apart."""
+    """Like `instant`, but keeps fractions of a second, since events are microseconds apart."""
     seconds = _SECONDS.search(text)
     microseconds = int((seconds[1] or "")[:6].ljust(6, "0")) if seconds else 0
     return instant(query, text, field) + microseconds * _TICK

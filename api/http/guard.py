@@ -3,21 +3,25 @@
 import asyncio
 import codecs
 from collections.abc import Callable, Coroutine
+from hmac import compare_digest
 from typing import Any, cast
 
 import orjson
+from cachetools import LRUCache
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from api.http.allowance import Allowance
-from api.http.gate import Gate
-from api.http.sending import metered
+from api.http.limits import Allowance, allowance_of, metered
 from domain.access.actors import NOBODY, Actor
-from domain.kernel.errors import Invalid, TooLarge
+from domain.access.tokens import digest_of, require_usable
+from domain.kernel.errors import Invalid, NotAuthenticated, TooLarge
+from domain.kernel.names import is_id
 from domain.kernel.numbers import with_exact_numbers
 from infra.ledger.envelope import refuse_nul
+from infra.ledger.reading import Reads
+from projections.access import viewer
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
 BODY_BYTES_ON_THE_LOOP = 16 * 1024
@@ -27,6 +31,35 @@ MAX_VALUES = 1_000_000
 BODY_SECONDS = 300
 # The console calls routes within this process, with its user in the scope under this key.
 SIGNED_IN = "flowledger.signed_in"
+
+
+class Authenticator:
+    """Turns a bearer token into an actor, before anything else of the request is read.
+
+    It caches only that a token is genuine. Each command and query checks again whether the token
+    is still valid and what it may do, so a revocation counts at once on every server.
+    """
+
+    def __init__(self) -> None:
+        self._genuine: LRUCache[str, Actor] = LRUCache(10_000)
+
+    async def identify(self, reads: Reads, authorization: str | None) -> Actor:
+        scheme, _, token = (authorization or "").strip().partition(" ")
+        if scheme.lower() != "bearer":
+            raise NotAuthenticated(
+                "Send a token as `Authorization: Bearer <token>`. The first one is in admin.token, "
+                "in the server's data folder."
+            )
+        if (key := digest_of(token)) in self._genuine:
+            return self._genuine[key]
+        id, _, secret = token.strip().partition(".")
+        share = reads.share_of(NOBODY.name)
+        found = await share.run(lambda connection: viewer(connection, id)) if is_id(id) else None
+        if found is None or not compare_digest(found.digest, digest_of(secret)):
+            raise NotAuthenticated("This token is not known here.")
+        require_usable(found.expires_at, found.revoked_at, reads.now())
+        actor = self._genuine[key] = Actor(found.actor.name, token_id=id)
+        return actor
 
 
 class LimitedRoute(APIRoute):
@@ -43,7 +76,7 @@ class LimitedRoute(APIRoute):
             scope["actor"] = actor = await self.identify(request)
             _check_url(scope["raw_path"] + scope["query_string"])
             state, body = request.app.state, bytearray()
-            allowance = state.gate.allowance(actor, state.services.settings.rate_limit)
+            allowance = allowance_of(request, actor)
             allowance.admit()
             try:
                 if scope["method"] == "GET":
@@ -53,19 +86,19 @@ class LimitedRoute(APIRoute):
                 if takes_json and len(body) > BODY_BYTES_ON_THE_LOOP and actor is not NOBODY:
                     threads = state.services.request_threads
                     return await handle(await threads.run(actor.name, self._checked, request, body))
-                return await handle(_Loaded.of(request, bytes(body), takes_json))
+                return await handle(_ParsedRequest.of(request, bytes(body), takes_json))
             finally:
                 allowance.release(len(body))
 
         return guarded
 
-    def _checked(self, request: Request, body: bytearray) -> "_Loaded":
-        """Validation parses dates and schedules, and FastAPI would do it on the writer's thread.
+    def _checked(self, request: Request, body: bytearray) -> "_ParsedRequest":
+        """Validate a large body in a thread, since FastAPI would do it on the event loop.
 
-        It passes a model through as it is.
+        FastAPI then finds a finished model, and does not validate it again.
         """
         assert self.body_field
-        loaded = _Loaded.of(request, bytes(body), takes_json=True)
+        loaded = _ParsedRequest.of(request, bytes(body), takes_json=True)
         loaded.document, errors = self.body_field.validate(loaded.document, loc=("body",))
         if errors:
             raise RequestValidationError(errors)
@@ -76,12 +109,12 @@ class GuardedRoute(LimitedRoute):
     async def identify(self, request: Request) -> Actor:
         if signed_in := request.scope.get(SIGNED_IN):
             return cast(Actor, signed_in)
-        gate: Gate = request.app.state.gate
+        authenticator: Authenticator = request.app.state.authenticator
         reads = request.app.state.services.reads
-        return await gate.identify(reads, request.headers.get("authorization"))
+        return await authenticator.identify(reads, request.headers.get("authorization"))
 
 
-class _Loaded(Request):
+class _ParsedRequest(Request):
     """A request whose body has been read within the limit. The API takes only JSON, so a body is
     read as that whatever type it declares.
     """
@@ -90,7 +123,7 @@ class _Loaded(Request):
     document: Any = None
 
     @classmethod
-    def of(cls, request: Request, content: bytes, takes_json: bool) -> "_Loaded":
+    def of(cls, request: Request, content: bytes, takes_json: bool) -> "_ParsedRequest":
         headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         loaded = cls(request.scope, request.receive)

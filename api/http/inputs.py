@@ -2,8 +2,8 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Header, Query
-from pydantic import AfterValidator, Field
+from fastapi import Query
+from pydantic import Field
 
 from domain.kernel.model import Written
 from domain.kernel.names import Prose
@@ -36,15 +36,6 @@ class RunRequest(Reason):
     params: Values = {}
 
 
-def _bare_tag(header: str | None) -> str | None:
-    return header and header.strip().removeprefix("W/").strip('"')
-
-
-IfMatch = Annotated[
-    str | None,
-    Header(alias="If-Match", description="The ETag that was read, or * to overwrite."),
-    AfterValidator(_bare_tag),
-]
 AsOf = Annotated[str | None, Query(description="A time, or a ledger position.")]
 Wait = Annotated[float, Query(ge=0, le=600, description="Seconds to hold the answer, at most.")]
 Order = Literal["oldest", "newest"]

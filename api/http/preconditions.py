@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from fastapi import Header
+from pydantic import AfterValidator
 
 from commands.work import Work
 from domain.kernel.aggregates import Named
@@ -14,6 +17,17 @@ Exists = Callable[[Reader, str, str], object]
 
 It is asked before the caller's rights are checked, so it refuses nothing itself.
 """
+
+
+def _bare_tag(header: str | None) -> str | None:
+    return header and header.strip().removeprefix("W/").strip('"')
+
+
+IfMatch = Annotated[
+    str | None,
+    Header(alias="If-Match", description="The ETag that was read, or * to overwrite."),
+    AfterValidator(_bare_tag),
+]
 
 
 def named(kind: type[Named]) -> Exists:
@@ -37,7 +51,8 @@ class Precondition(NamedTuple):
     def run(self, handle: Callable[[Work], object], work: Work) -> object:
         if not (problem := self._problem(self.exists(work, self.project, self.name))):
             return handle(work)
-        # Only a caller whom the handler lets in may learn of it. The refusal undoes its work.
+        # The handler runs for its check of the caller's rights, so that a stranger learns nothing
+        # about the name. Raising afterwards undoes whatever it recorded.
         with suppress(BaseVersionRequired, Conflict, Locked):
             handle(work)
         raise Stale(Problem(f"{self.name} {problem}", (self.field,)))

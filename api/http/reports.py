@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from api.http.answers import to_json
 from api.http.calls import Call, Query
-from api.http.sending import Download
+from api.http.limits import Download
 from projections.paging import PAGE_BYTES, Page, Paging
 
 JSON_LINES = "application/x-ndjson"

@@ -20,8 +20,7 @@ from pydantic import BaseModel
 from api.http.answers import answer_model, json_response
 from api.http.calls import Call
 from api.http.guard import GuardedRoute, LimitedRoute
-from api.http.inputs import IfMatch
-from api.http.preconditions import Exists, Precondition, asks_to_create
+from api.http.preconditions import Exists, IfMatch, Precondition, asks_to_create
 from api.http.problems import MEDIA_TYPE, ProblemDetails
 from domain.kernel.names import normalized
 from projections.paging import Paging
@@ -45,7 +44,7 @@ _PAGING = [
     _parameter("limit", Annotated[int, fastapi.Query(ge=1, le=1000)], 100),
     _parameter("cursor", str | None, None),
 ]
-# Read by `Call`, so they are declared for the documents only.
+# Read by `Call`, so they are declared only for the OpenAPI document.
 _OF_COMMANDS = [
     _parameter(
         "dry_run", Annotated[bool, fastapi.Query(description="Answer, and record nothing.")], False
@@ -76,7 +75,7 @@ class Route:
     exists: Exists | None = None
 
     def build(self, documented: bool = False) -> APIRoute:
-        """Answers' models are only for the documents: building them all takes a second."""
+        """Response models are slow to build, so they are built only for the OpenAPI document."""
         kind = LimitedRoute if self.public else GuardedRoute
         described = self._documentation() if documented else {}
         return kind(self.path, self._endpoint(documented), methods=[self.method], **described)
@@ -171,7 +170,7 @@ class Routes:
     ) -> Callable[[F], F]:
         """`answer` is its answer's model where that is more than `view`.
 
-        A `brief` one, as `Command` defines it, is spared the trip to a thread.
+        A `brief` one runs on the event loop's thread (see `Command.brief`).
         Every PUT gives `exists`, for `If-None-Match`.
         """
         options = {"exists": exists, "view": view, "with_plan": with_plan, "brief": brief}
@@ -180,7 +179,7 @@ class Routes:
     def query(
         self, path: str, answer: Any, method: str = "GET", brief: bool = False, costly: bool = False
     ) -> Callable[[F], F]:
-        """A `brief` one only fetches a page of stored rows, and is spared the trip to a thread.
+        """A `brief` one only fetches a page of stored rows, and runs on the event loop's thread.
 
         A `costly` one parses or compares code. Each user's run one at a time, apart from the rest.
         """

@@ -12,7 +12,7 @@ import uvicorn
 
 from api.composition import running_services
 from api.http.application import create_app
-from api.http.heads import BoundedHeads
+from api.http.limits import BoundedHeads
 from api.site import Ready, Site
 from infra.ledger.watchdog import Clock
 from infra.server.settings import Settings

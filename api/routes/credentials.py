@@ -34,7 +34,7 @@ def _checked_url(url: str) -> str:
         parts = urlsplit(url)
     except ValueError:
         parts = urlsplit("")
-    # An @ after the host means that a password was cut short, and its rest taken for the host.
+    # An @ after the host means that part of an unescaped password was parsed as the host.
     cut_short = "#" in url or (parts.netloc and "@" in (parts.path or parts.query))
     if cut_short or not re.match(r"[a-z][\w+]*://", url, re.I):
         raise ValueError("Write it like postgresql://user:password@host/db, with / ? # escaped.")
@@ -120,7 +120,7 @@ def delete_source(work: Work, project: str, name: str, body: Reason = Reason()) 
 
 
 def _respond(call: Call, answer: bytes, what: str, value: str | None) -> Response:
-    """That a value is short helps to guess it, so the note is never stored."""
+    """The note is left out of the stored answer: knowing that a secret is short helps guess it."""
     if not value or is_long(value):
         return call.respond(answer)
     note = (

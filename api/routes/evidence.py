@@ -9,7 +9,7 @@ from fastapi import Response
 from api.http.calls import Call, Query
 from api.http.reports import JSON_LINES, download
 from api.http.routing import PROJECT, Routes
-from api.http.vouching import notary_of, unless_tampered
+from api.routes.proofs import notary_of, unless_tampered
 from commands.instances.operating import instance_named
 from domain.audit.evidence import Packer
 from domain.audit.proofs import consistency_spans

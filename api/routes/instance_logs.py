@@ -8,8 +8,8 @@ from fastapi import Response
 
 from api.http.calls import Call, Query
 from api.http.finding import current
+from api.http.limits import Download
 from api.http.routing import PROJECT, Routes
-from api.http.sending import Download
 from domain.installation.installation import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
@@ -52,7 +52,7 @@ async def _log_chunks(
     call: Call, id: str, attempt: int, offset: int, follow: bool, only_this_attempt: bool
 ) -> AsyncIterator[bytes]:
     def read(query: Query) -> tuple[dict[str, Any], bytes]:
-        # The state first: a log is whole before its attempt is recorded as ended.
+        # Read the state before the log: if the attempt had ended by then, its log is complete.
         view, chunk = current(query, INSTANCES, id), read_log(query.connection, id, attempt, offset)
         is_live = view["state"] == "running" and view["attempts"] == attempt
         return view, chunk or (b"" if offset or is_live else _pruning_notice(query, id, attempt))

@@ -11,10 +11,10 @@ from fastapi import Response
 
 from api.http.answers import to_json
 from api.http.calls import Call, Query
+from api.http.limits import Download
 from api.http.reports import JSON_LINES, download
 from api.http.routing import Routes
-from api.http.sending import Download
-from api.http.vouching import notary_of
+from api.routes.proofs import notary_of
 from domain.access.actors import require_installation_role
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model

@@ -1,7 +1,7 @@
 """The key, checkpoints and proofs. They give away no event, so any token may ask."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import fastapi
 from fastapi import Response
@@ -10,21 +10,33 @@ from fastapi.responses import PlainTextResponse
 from api.http.calls import Call, Query
 from api.http.inputs import Reason
 from api.http.routing import Routes
-from api.http.vouching import notary_of, unless_tampered
 from commands.installation import administering
 from commands.work import Work
 from domain.audit.checkpoints import in_base64
+from domain.audit.findings import Unverified
 from domain.audit.proofs import Span, consistency_spans, inclusion_spans
-from domain.kernel.errors import Invalid, Problem
+from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
-from infra.audit.notary import checkpoints_after
+from infra.audit.notary import Notary, checkpoints_after
 from infra.ledger.tree import span_roots
 from projections.events import last_position
 from projections.paging import Page
 
+T = TypeVar("T")
 routes = Routes("Ledger", "/ledger")
 
 Size = Annotated[int | None, fastapi.Query(ge=0, description="Default: all events.")]
+
+
+def notary_of(call: Call) -> Notary:
+    return Notary(call.services.reads.ledger, call.services.folder)
+
+
+async def unless_tampered(call: Call, ask: Callable[[Query], T]) -> T:
+    try:
+        return await call.query(ask)
+    except Unverified as fault:
+        raise Conflict(f"The server cannot vouch for the ledger. {fault}") from None
 
 
 class Proof(Model):

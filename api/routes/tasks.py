@@ -7,7 +7,8 @@ from pydantic import Field
 from api.http import finding
 from api.http.calls import Query
 from api.http.finding import current
-from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
+from api.http.inputs import AsOf, Forced, Reason, Submit, Unfreeze
+from api.http.preconditions import IfMatch
 from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import freezing

@@ -7,7 +7,8 @@ from api.http import finding
 from api.http.answers import shown
 from api.http.calls import Call, Query
 from api.http.finding import current
-from api.http.inputs import AsOf, Forced, IfMatch, Reason, Submit, Unfreeze
+from api.http.inputs import AsOf, Forced, Reason, Submit, Unfreeze
+from api.http.preconditions import IfMatch
 from api.http.routing import PROJECT, Routes
 from commands.batches.operations import UnchangedSince
 from commands.instances import freezing

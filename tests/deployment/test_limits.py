@@ -2,9 +2,8 @@ import socket
 
 import pytest
 
-from api.http import allowance, guard
-from api.http.allowance import Allowance
-from api.http.heads import MAX_HEAD_BYTES
+from api.http import guard, limits
+from api.http.limits import MAX_HEAD_BYTES, Allowance
 from domain.kernel.errors import TooMany
 
 
@@ -33,12 +32,12 @@ def test_the_rate_holds_over_time_and_refusals_cost_nothing():
             continue
         admitted += 1
         user.release(0)
-    assert admitted == pytest.approx(100 * (10 + allowance.BURST_SECONDS), abs=2)
+    assert admitted == pytest.approx(100 * (10 + limits.BURST_SECONDS), abs=2)
 
 
 def test_waiting_requests_are_bounded_until_one_is_answered():
     user = Allowance(None)
-    for _ in range(allowance.MOST_REQUESTS_IN_HAND):
+    for _ in range(limits.MOST_REQUESTS_IN_FLIGHT):
         user.admit()
     with pytest.raises(TooMany, match="5,000 requests waiting"):
         user.admit()
@@ -47,7 +46,7 @@ def test_waiting_requests_are_bounded_until_one_is_answered():
 
 
 def test_a_body_counts_only_while_it_is_in_hand(api, monkeypatch):
-    monkeypatch.setattr(allowance, "MOST_BYTES_IN_HAND", 2**20)
+    monkeypatch.setattr(limits, "MOST_BYTES_IN_FLIGHT", 2**20)
     for _ in range(3):
         api.put("resources/big", b"x" * (2**20 + 1), expect=429)
         api.put("resources/fits", b"x" * 2**20)

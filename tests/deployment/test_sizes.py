@@ -5,7 +5,7 @@ import socket
 import orjson
 import pytest
 
-from api.http import allowance
+from api.http import limits
 from api.routes.instance_logs import LOG_MEMORY
 from infra.server.logs import BYTES_A_READ, read_log
 from projections import paging
@@ -114,7 +114,7 @@ def test_what_a_user_leaves_unread_is_bounded_until_they_hang_up(api, monkeypatc
     else:
         api.put("resources/big", b"y" * size)
         path, each = "resources/big/content", size
-    monkeypatch.setattr(allowance, "MOST_BYTES_UNREAD", 2 * each)
+    monkeypatch.setattr(limits, "MOST_BYTES_UNREAD", 2 * each)
     user = api.new_user("auditor")
 
     with left_unread(user, path), left_unread(user, path):

@@ -32,7 +32,7 @@ LONGEST_LINE = 1 << 27
 
 
 class Sink(Protocol):
-    """Sees all that is read, before it is known to be good."""
+    """Receives each record as it is read, before the export is known to be valid."""
 
     def event(self, envelope: bytes) -> None: ...
 

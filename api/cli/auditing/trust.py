@@ -51,7 +51,7 @@ class Trust(NamedTuple):
         return cls([_key(text) for text in keys or ()], against or [])
 
     def keys(self, offered: str) -> list[VerifierKey]:
-        """The one that came with what is being checked counts only if none was given."""
+        """The key that an export or a server offers is trusted only if the auditor gave none."""
         with blaming("The key that came with it"):
             own = VerifierKey.parse(offered)
         return self.given_keys or [own]

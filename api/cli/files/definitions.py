@@ -78,7 +78,7 @@ def _read_code(entry: Map, file: Path) -> str:
 
 
 def _script(folder: Path, name: str) -> Path:
-    """Its text goes to the server, and whoever wrote the workflow may not be who applies it."""
+    """A workflow may come from someone else, so it must not make us upload any file it names."""
     repository = _repository_of(folder)
     root, script = repository or folder, Path(os.path.realpath(folder / name))
     if not script.is_relative_to(root):

@@ -83,7 +83,7 @@ def read_yaml_file(text: str, file: object) -> Any:
 
 
 def _refuse_no_break_space(after: str, text: str, file: object) -> None:
-    """Web pages indent with them. YAML takes them for letters, and stumbles lines later."""
+    """Text pasted from a web page has no-break spaces. YAML reads them as text, and fails later."""
     if found := re.search(f"^{after}\xa0", text, re.M):
         line = text.count("\n", 0, found.start()) + 1
         message = "This is not valid YAML. Replace the no-break spaces with plain ones."

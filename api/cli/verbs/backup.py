@@ -38,7 +38,7 @@ def backup(
         NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as draft,
         terminal.progress("Backing up") as advance,
     ):
-        try:  # half a backup never has the name of a whole one
+        try:  # renamed only when complete, so that a partial file is never taken for a backup
             events = take_backup(url, DataFolder(settings.data_dir), draft, advance)
             draft.flush()
             os.fsync(draft)

@@ -27,7 +27,7 @@ async def moment(visit: Visit) -> Values:
     found = await visit.listing("production", by=("as_of",), kind="task", limit=100)
     tasks = {part["name"]: part for part in found["items"]}
     recent = await visit.items("history", type="task.*,workflow.*", limit=200)
-    # A command's events share their time. Only its last one is a moment that anyone saw.
+    # A command is atomic, so the state after its last event is the only one that existed.
     stops = {each["time"]: each for each in reversed(recent) if each["type"] not in _NO_STOPS}
     then = await visit.attempt("history", limit=1, as_of=visit.args.get("as_of"))
     return {

@@ -53,9 +53,9 @@ async def sign_in(call: Call) -> Response:
     form = dict(parse_qsl((await request.body())[:8192].decode(errors="replace")))
     try:
         bearer = f"Bearer {form.get('token', '').strip() or '-'}"
-        actor = await request.app.state.gate.identify(services.reads, bearer)
+        actor = await request.app.state.authenticator.identify(services.reads, bearer)
         request.scope["actor"] = call.actor = actor
-        await call.query(lambda query: None)  # the gate does not know of revocations
+        await call.query(lambda query: None)  # only a query checks for revocation
     except NotAuthenticated as refusal:
         return await rendered(
             call, call.actor, "sign_in", {"next": form.get("next"), "error": str(refusal)}, 401
