@@ -9,6 +9,7 @@ from domain.sql import transactions
 from domain.sql.statements import Statement, statements
 from domain.sql.syntax import engine_of, syntax_of
 from infra.databases.connecting import Database, connect, failure, warm_up
+from infra.databases.duckdb_values import ExactQuery
 from infra.databases.functions import register
 from infra.databases.values import give_outputs, table
 from infra.worker.running import Failed, RunningTask
@@ -72,13 +73,16 @@ def _execute(task: RunningTask, database: Database, statement: Statement) -> Row
     started = time.monotonic()
     rows: Rows | None = None
     try:
-        result = database.execute(statement.text, task.values)
+        exact = ExactQuery.of(database, statement.text, statement.words, task.values)
+        result = database.execute((exact or statement).text, task.values)
         count, cursor = result.rowcount, result.cursor
         if result.returns_rows:
             columns, first = list(result.keys()), result.fetchmany(PREVIEW_ROWS)
             # To the end, since some engines work only as far as they are read.
             count = len(first) + sum(map(len, result.partitions(10_000)))
             rows = Rows(columns, first, count)
+            if exact:
+                rows = Rows(exact.columns, list(map(exact.row, first)), count)
     except Exception as error:
         names = [statement.text, database.connection.engine.url.database or ""]
         raise failure(f"{statement.place} failed: {opening}\n", error, *names) from None

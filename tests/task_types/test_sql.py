@@ -175,6 +175,20 @@ def test_outputs_keep_their_digits_and_zones(postgres):
     }
 
 
+def test_duckdbs_times_come_out_as_it_has_them(warehouse_on):
+    script = """with t as (select interval 1 month as i, 'infinity'::date as d)
+                select *, date '9999-12-31' as last, timestamp '2027-01-02 03:04:05' as t, :x as x,
+                       '2027-01-02 03:04:05.123456789'::timestamp_ns as n from t -- the end"""
+    assert warehouse_on("duckdb").outputs(script, {"x": "a"}) == {
+        "i": "1 month",
+        "d": "infinity",
+        "last": "9999-12-31",
+        "t": "2027-01-02T03:04:05",
+        "x": "a",
+        "n": "2027-01-02 03:04:05.123456789",
+    }
+
+
 def test_values_that_python_lacks_come_out_as_the_database_has_them(postgres):
     script = """select interval '1 mon 2 days' as i, 'infinity'::date as d, array[1.5] as a,
                        '{"n": 12345678901234567.89}'::jsonb as j"""
