@@ -23,6 +23,8 @@ from domain.tasks.edges import Edge
 from domain.tasks.lookup import for_each, resolve
 from domain.tasks.task import MENTIONS, Task
 
+STEPS_AN_EDGE = 20
+
 UnchangedSince = Annotated[
     int | None, Field(ge=0, description="A ledger position. What was saved after it is refused.")
 ]
@@ -123,6 +125,8 @@ class ChangeDependencies(Operation):
         def save(task: Task) -> None:
             editing.save(work, task, task.draft.definition.revised(after=self._edges(work, task)))
 
+        # Counted first: a small request can ask for millions of edges, and each is slow to make.
+        work.spend(len(tasks) * (len(self.add) + len(self.remove)) * STEPS_AN_EDGE)
         for_each(tasks, save)
 
     def _edges(self, reader: Reader, task: Task) -> list[Edge]:

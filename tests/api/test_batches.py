@@ -1,5 +1,7 @@
 """One operation over a selection of tasks."""
 
+import pytest
+
 from commands.batches import operations
 from tests.support.client import shell
 from tests.support.refusals import nothing_recorded
@@ -94,3 +96,13 @@ def test_a_refusal_carries_along_a_chain_in_one_pass(api, monkeypatch):
     api.apply("w", {"t0": shell(), **chain, "outside": shell(after=["t9"])})
     assert batch(api, "delete", selection, atomic=False)["counts"] == {"changed": 1, "refused": 10}
     assert len(passes) == 3 + 2
+
+
+@pytest.mark.parametrize("key", ["add", "remove"])
+def test_a_batch_of_too_many_edges_is_refused_before_any_is_made(api, key):
+    api.apply("w", {f"t{n}": shell() for n in range(51)}, submit=False)
+    batch = {"operation": "dependencies", "tasks": [f"w.t{n}" for n in range(51)]}
+
+    refusal = api.post("batches", batch | {key: [f"up{n}" for n in range(10_000)]}, expect=413)
+
+    assert "fewer tasks" in refusal["detail"]
