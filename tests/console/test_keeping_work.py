@@ -158,6 +158,22 @@ def test_edit_is_refused_after_a_colleagues_change_and_then_keeps_both(api, visi
     assert api.get("triggers/t").items() >= (theirs | {"ttl": "3h"}).items()
 
 
+def test_a_refused_edit_stays_open_when_its_row_moves(api, visit):
+    api.put("alert-rules/mine", {"when": "timed_out"})
+    page = visit(api, "/alerts", refusals=[412])
+    press(page, "Edit rule")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Tell these users").fill(api.name)
+    for name in ("above", "mine"):
+        api.put(f"alert-rules/{name}", {"when": "orphaned"})
+    press(dialog, "Edit rule")
+    expect(dialog.locator(".error")).to_contain_text("mine has changed")
+    press(dialog, "Edit rule")
+    toasted(page, "Done.")
+    rules = [(rule["when"], rule["users"]) for rule in api.items("alert-rules")]
+    assert rules == [("orphaned", []), ("orphaned", [api.name])]
+
+
 def test_numbers_arrive_as_they_are_typed(api, visit):
     api.put("triggers/t", {"cycle": "day"})
     page = visit(api, "/triggers/t")

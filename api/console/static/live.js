@@ -22,6 +22,14 @@ function patch(old, fresh) {
     else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
   }
   const [olds, news] = [[...old.childNodes], [...fresh.childNodes]];
+  // The row of an open dialog must meet its own new state, wherever that now stands.
+  const open = old.querySelector("dialog[open][data-key]");
+  const placeIn = (nodes) => nodes.findIndex((node) => node.querySelector?.(`dialog[data-key="${CSS.escape(open.dataset.key)}"]`));
+  const [from, to] = open ? [placeIn(olds), placeIn(news)] : [];
+  if (from !== to && from >= 0 && to >= 0) {
+    for (const before of olds.splice(0, from)) before.remove();
+    old.prepend(...news.splice(0, to));
+  }
   olds.forEach((child, n) => (n < news.length ? patch(child, news[n]) : child.remove()));
   old.append(...news.slice(olds.length));
 }
