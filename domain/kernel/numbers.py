@@ -15,6 +15,7 @@ _WHOLE = range(-(2**63), 2**64)
 class _Spelled(float):
     """Where text is wanted, as in a parameter, 1.10 stays 1.10."""
 
+    __slots__ = ("spelling",)
     spelling: str
 
     def __new__(cls, spelling: str) -> Self:
