@@ -1,6 +1,6 @@
 """All that a rule may ask of the ledger. Rules are functions of one moment of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Protocol
@@ -9,6 +9,9 @@ from domain.access.actors import Actor
 from domain.kernel.aggregates import A, N
 from domain.kernel.errors import Problem
 from domain.kernel.indexes import Index, Key, V
+from domain.kernel.model import did_you_mean
+
+MOST_STEPS_FOR_SUGGESTIONS = 500_000
 
 
 class OverBudget(Exception):
@@ -70,3 +73,15 @@ class Check(Protocol):
     """
 
     def problems(self, reader: Reader) -> Iterable[Problem]: ...
+
+
+def suggestion(reader: Reader, typed: str, choices: Collection[str]) -> str:
+    """`did_you_mean`, where a user supplies both many mistakes and many choices.
+
+    Comparing names is slow, so a command that has done much goes without.
+    """
+    steps = len(choices) * (10 + len(typed) ** 2 // 10)
+    if reader.spent + steps > MOST_STEPS_FOR_SUGGESTIONS:
+        return ""
+    reader.spend(steps)
+    return did_you_mean(typed, choices)

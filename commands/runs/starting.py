@@ -55,7 +55,7 @@ def run(
     project = authorize(work, project_name, Permission.RUN if kind == "manual" else Permission.EDIT)
     workflow, tasks = _production(work, project, target)
     versions = [task.live for task in tasks if task.live]
-    require_declared(project, versions, params)
+    require_declared(work, project, versions, params)
     moment = _moment(work, project, versions, at)
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
     for task in tasks:
@@ -196,7 +196,11 @@ def _debug_problems(
     own = [Problem(message, (field,), task.name) for field, message in missing]
     if isinstance(settings := definition.settings, Unusable):
         own += [reason._replace(task=task.name) for reason in settings.reasons]
-    return [*own, *family_problems(project, task.name, draft), *link_problems(reader, task, draft)]
+    return [
+        *own,
+        *family_problems(reader, project, task.name, draft),
+        *link_problems(reader, task, draft),
+    ]
 
 
 def _moment(

@@ -6,12 +6,11 @@ from typing import Any
 
 from domain.children.versions import Place, as_it_runs, parts, pinned_for
 from domain.kernel.errors import Problem, refuse_any
-from domain.kernel.model import did_you_mean
 from domain.kernel.versions import version_after
 from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
-from domain.reader import Check, Reader
+from domain.reader import Check, Reader, suggestion
 from domain.resources.lookup import blob, find_file
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
@@ -28,7 +27,6 @@ from domain.workflows.definition import WorkflowSettings
 from domain.workflows.workflow import Workflow
 
 MOST_SIBLINGS_TO_SUGGEST = 100
-MOST_EDGES_TO_SUGGEST_FOR = 20
 
 
 def candidate(
@@ -138,10 +136,10 @@ def context_of(reader: Reader, project: Project, version: Submission) -> Context
 def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
     definition = version.definition
     unknown = [(n, e) for n, e in enumerate(definition.after) if e.target not in version.links]
-    siblings = _sibling_names(reader, task) if 0 < len(unknown) <= MOST_EDGES_TO_SUGGEST_FOR else []
+    siblings = _sibling_names(reader, task) if unknown else []
     for number, edge in unknown:
         kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
-        hint = did_you_mean(edge.target, siblings)
+        hint = suggestion(reader, edge.target, siblings)
         yield Problem(f"There is no {kind} {name!r}.{hint}", ("after", number), task.name)
     waited_for = {id for _, id in version.upstreams()} if definition.inputs else set()
     for name, source in definition.inputs.items():
@@ -216,7 +214,7 @@ def own_problems(
     for place, part in parts(version):
         for field, message in missing_settings(reader, project, part):
             yield Problem(message, (*place, field), task.name)
-    yield from family_problems(project, task.name, version)
+    yield from family_problems(reader, project, task.name, version)
     for field, message in (
         *_schedule_problems(reader, project, workflow, version),
         *listening_problems(reader, project.name, workflow, version),
@@ -257,7 +255,7 @@ def missing_settings(
         if split_pin(pin)[0] not in version.resources:
             yield "resources", f"There is no resource {pin!r}."
     if (group := definition.resource_group) and group not in project.resource_groups:
-        hint = did_you_mean(group, project.resource_groups)
+        hint = suggestion(reader, group, project.resource_groups)
         yield "resource_group", f"There is no resource group {group!r}.{hint}"
     if (
         schedule
@@ -281,7 +279,7 @@ def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
 
 
 def require_declared(
-    project: Project, versions: Sequence[Submission], params: Mapping[str, str]
+    reader: Reader, project: Project, versions: Sequence[Submission], params: Mapping[str, str]
 ) -> None:
     if not params:
         return
@@ -289,7 +287,8 @@ def require_declared(
     known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
     refuse_any(
         Problem(
-            f"No task of this run has this parameter.{did_you_mean(name, known)}", ("params", name)
+            f"No task of this run has this parameter.{suggestion(reader, name, known)}",
+            ("params", name),
         )
         for name in params
         if not any(takes(version, own, name) for version, own in declared)

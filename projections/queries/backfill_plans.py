@@ -95,7 +95,7 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     refuse_any(_unschedulable(reader, tasks), Conflict)
     if request.downstream:
         tasks = _with_downstream(reader, tasks)
-    require_declared(project, [task.live for task in tasks if task.live], request.params)
+    require_declared(reader, project, [task.live for task in tasks if task.live], request.params)
     planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
     _require_within_limit(len(planned))
     if not planned:

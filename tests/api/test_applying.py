@@ -179,3 +179,15 @@ def test_export_then_apply_gives_an_equal_workflow(shared_server, file):
     assert second.get(path) == exported
     assert not first.post("apply", exported)["changed"]
     assert not second.post("apply", file)["changed"]
+
+
+@pytest.mark.parametrize("in_composite", [False, True])
+def test_only_the_first_of_many_mistakes_get_a_suggestion(api, monkeypatch, in_composite):
+    monkeypatch.setattr("domain.reader.MOST_STEPS_FOR_SUGGESTIONS", 10_000)
+    tasks = {f"load{n}": shell(after=[f"laod{k}" for k in range(10)]) for n in range(20)}
+    tasks = {"all": {"type": "composite", "tasks": tasks}} if in_composite else tasks
+
+    errors = api.apply("w", tasks, expect=422)["errors"]
+
+    suggests = ["Did you mean" in error["message"] for error in errors]
+    assert (len(suggests), suggests[0], suggests[-1]) == (200, True, False)
