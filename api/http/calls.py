@@ -35,7 +35,6 @@ MAX_KEY_LENGTH = 255
 MOST_DECISIONS = 8
 
 _FLAG = TypeAdapter(bool)
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
