@@ -48,6 +48,7 @@ def rebuild_offline(settings: Settings, progress: Callable[[int, int], None]) ->
 
 def _tune_interpreter() -> None:
     linux.share_one_heap()
-    # Cached states hold no cycles. 2000 is past the step at which `Garbage` collects old objects.
+    # Cached states hold no cycles, so collect seldom. Old objects are left to `Garbage`, which
+    # collects them before the second threshold is reached.
     gc.set_threshold(50_000, 2000)
-    sys.setswitchinterval(0.002)  # a thread gets it back soon after a round trip to the database
+    sys.setswitchinterval(0.002)  # so that a thread gets the GIL back soon after a query

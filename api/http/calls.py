@@ -139,12 +139,12 @@ class Call:
         The code may have changed meanwhile, so this can take several rounds.
         """
         reads = self.services.reads
-        share = reads.share_of((self.actor.name, "checks"), costly=True)
         for _ in range(MOST_DECISIONS):
             try:
                 return await self.services.bus.submit(command)
             except Unchecked as unchecked:
                 run = partial(command.after_running, unchecked.checks, reads.ledger, reads.now())
+            share = reads.share_of((self.actor.name, "checks"), costly=True)
             command = await share.in_thread(run)
         raise Unavailable("Its tasks kept changing while their code was checked. Try again soon.")
 

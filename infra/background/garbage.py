@@ -9,8 +9,9 @@ STEPS_A_FULL_COLLECTION = 1800
 
 
 class Garbage(Service):
-    """Python collects once it has allocated more than it freed. A full cache frees as much as it
-    allocates, so all of it would pass for young, and be looked through at one go.
+    """Python starts a collection when allocations outnumber deallocations. A full cache frees an
+    object for each that it gains, so no collection starts, the young generation grows to the size
+    of the cache, and the next one is a long pause. Collecting on a timer keeps each pause short.
     """
 
     async def run_once(self) -> float:
