@@ -77,6 +77,28 @@ def envelopes_containing(
     return [row["state"] for row in connection.execute(query, [after, last, *texts], binary=True)]
 
 
+def envelopes_at(connection: Connection, positions: Sequence[int]) -> list[bytes]:
+    query = """SELECT state FROM events WHERE notification_id = ANY(%s::bigint[])
+               ORDER BY notification_id"""
+    return [row["state"] for row in connection.execute(query, [positions], binary=True)]
+
+
+def positions_in_streams(
+    connection: Connection, types: Sequence[str], not_ending_in: Sequence[str]
+) -> list[int]:
+    """In order, of the events of those types (or with none, of all) in the streams that count."""
+    query = """
+        SELECT array_agg(position ORDER BY position) AS found FROM (
+            SELECT unnest(array_agg(notification_id)) AS position FROM events
+            WHERE topic = ANY(%(types)s::text[]) OR cardinality(%(types)s::text[]) = 0
+            GROUP BY originator_id HAVING max(notification_id) IS DISTINCT FROM
+                max(notification_id) FILTER (WHERE topic = ANY(%(endings)s::text[]))
+        ) wanted
+    """
+    [row] = connection.execute(query, {"types": types, "endings": not_ending_in}, binary=True)
+    return row["found"] or []
+
+
 def hashes_at(connection: Connection, positions: Iterable[int]) -> dict[int, bytes]:
     query = "SELECT notification_id, hashes FROM events WHERE notification_id = ANY(%s::bigint[])"
     rows = connection.execute(query, [list(positions)], binary=True)

@@ -1,10 +1,11 @@
 """Where the decision indexes are stored.
 
 Most entries have a row each in `index_entries`. Those that change with every run are read from a
-row that the same commit writes anyway, so they cost no write of their own.
+row that the same commit writes anyway, so they cost no write of their own. While `instances` is
+being rebuilt, its entries have rows here after all, so that scheduling goes on.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -55,12 +56,10 @@ INDEX_ENTRIES = Projection(
     version=3,
 )
 
-_ELSEWHERE = {
-    DUE.name: f"SELECT '', {_DUE_PLACE}, value FROM index_entries WHERE {_IS_CURSOR}",
-    **{
-        name: f"SELECT {key}, {place}, {value} FROM instances WHERE {key} IS NOT NULL"
-        for name, (key, place, value) in _COLUMNS_OF.items()
-    },
+_OF_CURSORS = {DUE.name: f"SELECT '', {_DUE_PLACE}, value FROM index_entries WHERE {_IS_CURSOR}"}
+_ELSEWHERE = _OF_CURSORS | {
+    name: f"SELECT {key}, {place}, {value} FROM instances WHERE {key} IS NOT NULL"
+    for name, (key, place, value) in _COLUMNS_OF.items()
 }
 
 
@@ -78,8 +77,9 @@ def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any
     """The values of each index and key, by their place. None takes an entry away."""
     kept: list[Row] = []
     gone: list[Row] = []
+    elsewhere = _elsewhere(rows.without)
     for (name, key), changes in buckets.items():
-        if name not in _ELSEWHERE:
+        if name not in elsewhere:
             for place, value in changes.items():
                 row = {"name": name, "key": key, "place": place, "value": value}
                 (gone if value is None else kept).append(row)
@@ -87,23 +87,43 @@ def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any
 
 
 def first_entries(
-    connection: Connection, name: str, keys: Sequence[str], start: str, limit: int
+    connection: Connection,
+    name: str,
+    keys: Sequence[str],
+    start: str,
+    limit: int,
+    unbuilt: Collection[str],
 ) -> list[dict[str, Any]]:
     """For each key, its first `limit` entries from `start` on."""
     query = f"""
         SELECT entry.* FROM json_array_elements_text(%s::json) AS wanted(key), LATERAL (
-            SELECT * FROM {_entries_of(name)}
+            SELECT * FROM {_entries_of(name, unbuilt)}
             WHERE key = wanted.key AND place >= %s ORDER BY place LIMIT %s
         ) entry
     """
     return connection.execute(query, [orjson.dumps(keys).decode(), start, limit]).fetchall()
 
 
-def count_entries(connection: Connection, index: Index[Any]) -> int:
-    [row] = connection.execute(f"SELECT count(*) FROM {_entries_of(index.name)}")
+def count_entries(connection: Connection, index: Index[Any], unbuilt: Collection[str]) -> int:
+    [row] = connection.execute(f"SELECT count(*) FROM {_entries_of(index.name, unbuilt)}")
     return int(row["count"])
 
 
-def _entries_of(name: str) -> str:
+def copy_out_of_instances(connection: Connection) -> None:
+    """Before that table is dropped. An index that it has no columns for has its rows here."""
+    columns = connection.execute("SELECT * FROM instances LIMIT 0").description or []
+    for name, (key, _, _) in _COLUMNS_OF.items():
+        if any(column.name == key for column in columns):
+            connection.execute("DELETE FROM index_entries WHERE name = %s", [name])
+            connection.execute(
+                f"INSERT INTO index_entries SELECT '{name}', * FROM {_entries_of(name, ())}"
+            )
+
+
+def _elsewhere(unbuilt: Collection[str]) -> Mapping[str, str]:
+    return _OF_CURSORS if "instances" in unbuilt else _ELSEWHERE
+
+
+def _entries_of(name: str, unbuilt: Collection[str]) -> str:
     own_rows = f"SELECT key, place, value FROM index_entries WHERE name = '{name}'"
-    return f"({_ELSEWHERE.get(name, own_rows)}) entries(key, place, value)"
+    return f"({_elsewhere(unbuilt).get(name, own_rows)}) entries(key, place, value)"

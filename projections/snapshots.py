@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from domain.kernel.aggregates import Aggregate, Change
+from domain.kernel.aggregates import AGGREGATE_KINDS, Aggregate, Change
 from domain.kernel.events import Event
 from projections.tables import ID, Projection, Row
 
@@ -18,6 +18,7 @@ SNAPSHOTS = Projection(
     },
     key=["originator_id", "originator_version"],
     rows="append",
+    shapes=AGGREGATE_KINDS.values,
 )
 
 

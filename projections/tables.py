@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -10,9 +10,11 @@ import orjson
 import psycopg
 from pydantic import BaseModel
 
-from domain.kernel.aggregates import A, Aggregate, Change
+from domain.kernel.aggregates import AGGREGATE_KINDS, A, Aggregate, Change
 from domain.kernel.events import Event
+from domain.kernel.model import Model
 from domain.kernel.remembering import remembered
+from domain.kernel.stored import field_names
 
 Connection = psycopg.Connection[dict[str, Any]]
 Row = dict[str, Any]
@@ -74,8 +76,8 @@ _FOLLOWERS: dict[type, list[tuple["Projection", Callable[..., Iterable[Row | Gon
 class Projection(Table):
     """A table derived from the ledger alone.
 
-    A change to its columns, indexes or `version` rebuilds it at the next start. Raise `version`
-    when the same events should give other rows.
+    A change to its columns, indexes or `version` rebuilds it, and no other, after the next start.
+    Raise `version` when the same events should give other rows, as after a change to a fold.
     """
 
     def __init__(
@@ -86,24 +88,48 @@ class Projection(Table):
         indexes: Sequence[str] = (),
         rows: RowMode = "replace",
         version: int = 1,
+        shapes: Callable[[], Iterable[type[Model]]] = tuple,
     ) -> None:
+        """`shapes` gives the models that its rows hold as JSON. Their fields count as columns."""
         super().__init__(name, columns, key, rows)
         self.indexes = indexes
         self.version = str(version)
+        self._shapes = shapes
+        self._causes: set[type[Event | Aggregate]] = set()
         PROJECTIONS.append(self)
+
+    @property
+    def definition(self) -> str:
+        """It differs whenever stored rows may not be what this code would write."""
+        return f"{self.create_sql()} {self.indexes} {self._fields} v{self.version}"
+
+    @cached_property
+    def _fields(self) -> list[list[str]]:
+        return field_names(*self._shapes())
+
+    @property
+    def stream_kinds(self) -> set[str]:
+        """Those whose events it is made from."""
+        kinds = {getattr(cause, "stream_kind", "") for cause in self._causes}
+        return set(AGGREGATE_KINDS) if "" in kinds else kinds
 
     def create_sql(self) -> str:
         columns = ", ".join(f"{name} {kind}" for name, kind in self.columns.items())
         return f"CREATE TABLE {self.name} ({columns}, PRIMARY KEY ({', '.join(self.key)}))"
 
     def index_sql(self) -> list[str]:
-        return [f"CREATE INDEX ON {self.name} {on}" for on in self.indexes]
+        return [
+            f"CREATE INDEX IF NOT EXISTS {self.name}_{number} ON {self.name} {on}"
+            for number, on in enumerate(self.indexes, 1)
+        ]
 
     def mirrors(self, kind: type[A], if_changed: bool = False) -> Callable[[Mirror[A]], Mirror[A]]:
         """Keep one row for each aggregate, keyed by `id` and made from its latest state.
 
         `if_changed` is for a row that most events leave alone: it spares them the write.
         """
+
+        self._causes.add(kind)
 
         def register(row_of: Mirror[A]) -> Mirror[A]:
             _MIRRORS[kind].append((self, remembered(row_of) if if_changed else row_of, if_changed))
@@ -113,6 +139,8 @@ class Projection(Table):
 
     def follows(self, *causes: type[Event | Aggregate]) -> Callable[[Follower], Follower]:
         """Make rows from these events, from all of these aggregates', or with `Event` from all."""
+
+        self._causes.update(causes)
 
         def register(rows_of: Follower) -> Follower:
             for cause in causes:
@@ -125,10 +153,12 @@ class Projection(Table):
 class Rows:
     """All that one commit writes. The last word on each key wins.
 
-    One statement stores it, unless it is very large.
+    One statement stores it, unless it is very large. It makes no rows for the projections that it
+    is to go `without`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, without: frozenset[str] = frozenset()) -> None:
+        self.without = without
         self._put: dict[Table, dict[object, Row]] = defaultdict(dict)
         self._gone: dict[Table, dict[object, Row]] = defaultdict(dict)
 
@@ -158,10 +188,14 @@ class Rows:
             latest[id] = change.after
             for cause in (Event, type(change.after), type(change.fact.event)):
                 for table, rows_of in _FOLLOWERS.get(cause, ()):
+                    if table.name in self.without:
+                        continue
                     for row in rows_of(change):
                         self.put(table, row)
         for id, state in latest.items():
             for table, row_of, if_changed in _MIRRORS.get(type(state), ()):
+                if table.name in self.without:
+                    continue
                 before, mirrored = earliest[id], row_of(state)
                 if not (if_changed and before and row_of(before) == mirrored):
                     self.put(table, mirrored or Gone({"id": id}))

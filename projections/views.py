@@ -55,10 +55,9 @@ class Listing(Projection):
         indexes: Sequence[str] = ("(project, name)",),
     ) -> None:
         common = {"id": ID, "project": ID, "name": ID, "deleted": "boolean", "view": "json"}
-        super().__init__(name, common | (columns or {}), indexes=indexes)
+        super().__init__(name, common | (columns or {}), indexes=indexes, shapes=lambda: [view])
         self.has_names = any(index.startswith("(project, name") for index in indexes)
         self.noun = kind.stream_kind
-        self.version += f" {list(view.model_fields)}"
 
         @self.mirrors(kind)
         def row(state: A) -> Row:

@@ -1,4 +1,5 @@
 import os
+import threading
 from contextlib import ExitStack
 from itertools import count
 
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from psycopg.conninfo import make_conninfo
 
 from api.composition import open_ledger
+from infra.background import rebuilder
+from infra.ledger import upgrade
 from infra.postgres.embedded import embedded_postgres
 from tests.support.clock import FakeClock
 from tests.support.servers import ServerProcess, ServerThread
@@ -116,3 +119,13 @@ def api(shared_server):
 def world(database_url, clock):
     with World(database_url, clock) as world:
         yield world
+
+
+@pytest.fixture
+def held_back(monkeypatch):
+    """An upgrade takes any ledger for a large one, and builds no projection until this is set."""
+    release, build = threading.Event(), rebuilder.build_missing
+    monkeypatch.setattr(upgrade, "FEW_EVENTS", 0)
+    monkeypatch.setattr(rebuilder, "build_missing", lambda *args: release.is_set() and build(*args))
+    monkeypatch.setattr(rebuilder, "WHILE_ANOTHER_BUILDS", 0.02)
+    return release

@@ -28,6 +28,7 @@ STATUSES: dict[type[Refusal], int] = {
     errors.BaseVersionRequired: 428,
     errors.TooMany: 429,
     errors.Unavailable: 503,
+    errors.Rebuilding: 503,
 }
 _RETRY = {"Retry-After": "1"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY, 503: _RETRY}

@@ -20,7 +20,7 @@ from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
 from infra.audit.contents import contents_between, records
 from infra.audit.inspection import inspect
-from infra.ledger.rebuild import rebuild
+from infra.ledger.rebuild import rebuild, refusal
 from projections.events import exact_lines, last_position, leaf_hashes
 
 routes = Routes("Ledger", "/ledger")
@@ -80,7 +80,13 @@ async def verification(call: Call, read_models: bool = True) -> Response:
     """Check events, checkpoints, logs, files and read models. Lines of progress come first. The
     last has `verified`, and without one the check was cut short.
     """
-    await call.query(_require_auditor)
+
+    def check(query: Query) -> None:
+        _require_auditor(query)
+        if read_models and (unbuilt := query.reads.ledger.unbuilt()):
+            raise refusal(query.reads.ledger, unbuilt, unbuilt)
+
+    await call.query(check)
     reports = inspect(call.services.reads.ledger, notary_of(call), read_models)
 
     async def lines() -> AsyncIterator[bytes]:

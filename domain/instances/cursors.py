@@ -69,9 +69,9 @@ class Gap(NamedTuple):
         return f"{(FOR_EVER - datetime.fromisoformat(self.last)) // INSTANT:018}"
 
 
-CURSORS = Index("cursors", Cursor)  # task → its cursor
-DUE = Index("due", Cursor)  # every cursor, the soonest first
-GAPS = Index("gaps", Gap)  # task → its gaps, the latest first
+CURSORS = Index("cursors", Cursor, history=True)  # task → its cursor
+DUE = Index("due", Cursor, history=True)  # every cursor, the soonest first
+GAPS = Index("gaps", Gap, history=True)  # task → its gaps, the latest first
 
 
 class CursorMove(Model):

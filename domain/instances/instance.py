@@ -51,10 +51,12 @@ class Alarm(NamedTuple):
     at: str
 
 
-STATUSES = Index("slots", Status)  # status key → its instances, the oldest first
+# status key → its instances, the oldest first
+STATUSES = Index("slots", Status, history=True)
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
-PARENTS = Index("parents", Attempt)  # those that run as children, and so hold no slot or lease
+# those that run as children, and so hold no slot or lease
+PARENTS = Index("parents", Attempt, streams=("instance",))
 # The values of all these are instance ids.
 RUNNING: Index = Index("running")
 WAITERS: Index = Index("waiters")  # what they wait on

@@ -67,6 +67,10 @@ class Unavailable(Refusal):
     """Worth trying again soon."""
 
 
+class Rebuilding(Unavailable):
+    """A projection that this needs is being made anew."""
+
+
 class Invalid(Refusal):
     pass
 

@@ -31,12 +31,23 @@ class Index(Generic[V]):
 
     A new index, or a change to its row or `version`, builds the entries anew at the next start.
     Raise `version` when the same events should give other entries.
+
+    That reads the unfinished streams, or with `history`, the instances and runs that have succeeded
+    too. Naming the kinds of `streams` that make its entries spares it the others.
     """
 
-    def __init__(self, name: str, row: Callable[..., V] | None = None, version: int = 1) -> None:
+    def __init__(
+        self,
+        name: str,
+        row: Callable[..., V] | None = None,
+        version: int = 1,
+        history: bool = False,
+        streams: tuple[str, ...] = (),
+    ) -> None:
         self.name = name
         self.row = row
-        self.version = f"{version} {getattr(row, '_fields', ())}"
+        self.history, self.streams = history, streams
+        self.version = " ".join([str(version), *getattr(row, "_fields", ())])
         if INDEXES.setdefault(name, self) is not self:
             raise TypeError(f"Two indexes are named {name}.")
 

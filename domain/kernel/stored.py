@@ -5,7 +5,7 @@ input, and can be tightened without making history unreadable.
 """
 
 from functools import cache, partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 from pydantic_core import SchemaValidator, core_schema
 
@@ -19,6 +19,20 @@ _PARTS = ("schema", "items_schema", "keys_schema", "values_schema", "choices", "
 
 def load(kind: type[M], data: object, from_attributes: bool = False) -> M:
     return cast(M, _reader(kind).validate_python(data, from_attributes=from_attributes))
+
+
+def field_names(*kinds: type[Model]) -> list[list[str]]:
+    """Theirs, and those of every model inside them: enough to tell that a shape has changed."""
+    found: dict[type[Model], list[str]] = {}
+    waiting: list[Any] = list(kinds)
+    while waiting:
+        kind = waiting.pop()
+        if parts := get_args(kind):
+            waiting += parts
+        elif isinstance(kind, type) and issubclass(kind, Model) and kind not in found:
+            found[kind] = list(kind.model_fields)
+            waiting += (field.annotation for field in kind.model_fields.values())
+    return sorted(found.values())
 
 
 @cache

@@ -12,7 +12,8 @@ ReleaseState = Literal["pending", "approved", "rejected"]
 
 BYTES_IN_A_PART = 384 * 1024  # leaves room in an event for its envelope
 
-PENDING: Index = Index("pending")  # project → its pending releases that hold proposals
+# project → its pending releases that hold proposals
+PENDING: Index = Index("pending", streams=("release",))
 
 Target = tuple[str, str]
 """One thing that a proposal decides, such as `("task.change_owner", id)`."""

@@ -12,7 +12,7 @@ from domain.kernel.model import Model
 
 RunState = Literal["running", "succeeded", "failed", "killed"]
 
-SCHEDULED_RUNS: Index = Index("scheduled_runs")  # a workflow's tick key → run id
+SCHEDULED_RUNS: Index = Index("scheduled_runs", history=True)  # a workflow's tick key → run id
 BUSY_RUNS: Index = Index("busy_runs")  # ids of those with instances yet to make, or to cancel
 
 

@@ -114,14 +114,13 @@ def _check_read_models(ledger: Ledger, connection: Connection, size: int) -> Ite
     """Rebuild them beside the live ones, then catch up and compare within one snapshot."""
     connection.execute("SET lock_timeout = 0; SET enable_seqscan = off")
     connection.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])
-    replay = Replay(ledger, connection, SHADOW_SCHEMA)
+    replay = Replay(ledger, connection, PROJECTIONS)
     try:
         while replay.advance() == CHUNK:
             yield {"stage": "read models", "done": min(size, replay.position), "total": size}
         with connection.transaction():
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            while replay.advance():
-                pass
+            replay.catch_up()
             connection.execute("SET LOCAL enable_seqscan = on")
             faults = [fault for table in PROJECTIONS if (fault := _disagreement(connection, table))]
     finally:

@@ -116,6 +116,7 @@ def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
         loader.event(ledger.mapper.to_stored_event(loader.closing_fact(event)).state)  # type: ignore[arg-type]
         loader.flush()
         connection.execute("UPDATE installation SET views_version = ''")
+        connection.execute("DELETE FROM projection_versions")
 
 
 def bring_up(ledger: Ledger, progress: Progress, has_plans: bool = False) -> None:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 
-from domain.kernel.errors import Unavailable
+from domain.kernel.errors import Rebuilding, Unavailable
 from infra.server.services import Services
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,8 @@ class Service(ABC):
             while True:
                 try:
                     pause = await self.run_once()
+                except Rebuilding:  # expected, and logged once by the rebuilder
+                    await asyncio.sleep(PAUSE_AFTER_FAILURE)
                 except Exception as error:
                     is_fault = not isinstance(error, Unavailable)
                     log.error("%s failed: %s", type(self).__name__, error, exc_info=is_fault)

@@ -1,4 +1,4 @@
-"""The eventsourcing library, fitted to a ledger with one writer. All subclassing is here."""
+"""The eventsourcing library, which reads the ledger. The writer appends by itself."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,12 +7,13 @@ from typing import Any
 
 import orjson
 from eventsourcing.application import AggregateNotFoundError, Application
-from eventsourcing.persistence import EventStore, Mapper, StoredEvent, Transcoder
+from eventsourcing.persistence import EventStore, JSONTranscoder, Mapper, StoredEvent
 from eventsourcing.postgres import (
     PostgresAggregateRecorder,
     PostgresApplicationRecorder,
     PostgresDatastore,
     PostgresFactory,
+    PostgresTrackingRecorder,
 )
 from eventsourcing.utils import Environment, EnvType
 from psycopg import sql
@@ -26,8 +27,9 @@ from infra.ledger.connecting import KEEPALIVE_SETTINGS, connection_options, requ
 from infra.ledger.fibers import FiberConnection
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
 from infra.ledger.streams import Stream, fold
+from infra.ledger.versions import unbuilt_in
 from projections.events import EVENTS, stream_rows, version_at
-from projections.tables import Connection, Rows
+from projections.tables import Connection
 
 LATEST = 2**62  # a version that no stream reaches
 POOL_SIZE = 16  # one for each thread of `Reads`
@@ -107,44 +109,10 @@ class Factory(PostgresFactory):
         self.datastore = datastore
 
 
-class Recorder(PostgresApplicationRecorder):
-    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> list[int]:
-        """Append at the writer's positions, in one statement with the commit's other rows.
-
-        The writer's advisory lock stands in for the library's table lock, which stalls behind
-        autovacuum, and its positions for a sequence, which would leave gaps.
-        """
-        rows: Rows = kwargs["rows"]
-        positions = range(kwargs["first_position"], kwargs["first_position"] + len(stored_events))
-        events = [
-            {**vars(stored), "notification_id": position, "hashes": hashes}
-            for stored, position, hashes in zip(
-                stored_events, positions, kwargs["hashes"], strict=True
-            )
-        ]
-        rows.put_distinct(EVENTS, events)
-        with self.datastore.get_connection() as connection:
-            rows.write(connection)
-        return list(positions)
-
-    def select_streams(self, versions: Mapping[str, int]) -> Iterator[tuple[bool, StoredEvent]]:
-        """For many streams, each up to a version: the last snapshot (marked True), then events."""
-        with self.datastore.get_connection() as connection:
-            for row in stream_rows(connection, versions):
-                yield row.pop("is_snapshot"), StoredEvent(**row)
-
-
-class OrjsonTranscoder(Transcoder):
-    def encode(self, obj: Any) -> bytes:
-        return orjson.dumps(obj)
-
-    def decode(self, data: bytes) -> Any:
-        return orjson.loads(data)
-
-
 class FactMapper(Mapper[str]):
+    """The library's own form would not be CloudEvents, and would name a type by its import path."""
+
     def __init__(self, source: str) -> None:
-        super().__init__(OrjsonTranscoder())
         self.source = source
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
@@ -167,7 +135,7 @@ class SnapshotMapper(Mapper[str]):
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
         kind = AGGREGATE_KINDS[stored_event.topic]
-        state = load(kind, self.transcoder.decode(stored_event.state))
+        state = load(kind, orjson.loads(stored_event.state))
         return Snapshot(state, stored_event.originator_version)
 
 
@@ -175,7 +143,6 @@ class Ledger(Application[str]):
     """The stored events, and any aggregate at any version."""
 
     log_section_size = 10_000
-    recorder: Recorder
 
     def __init__(self, url: str) -> None:
         require_own_sessions(url)
@@ -183,7 +150,11 @@ class Ledger(Application[str]):
         with self.datastore.connect() as connection:
             self.installation_id = migrate(connection)
         self.datastore.pool.open()
-        self._snapshot_mapper = SnapshotMapper(OrjsonTranscoder())
+        self._snapshot_mapper = SnapshotMapper(JSONTranscoder())
+        self.tracking = PostgresTrackingRecorder(
+            self.datastore, tracking_table_name="rebuild_positions"
+        )
+        self._is_all_built = False
         super().__init__()
 
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
@@ -196,8 +167,8 @@ class Ledger(Application[str]):
     def construct_mapper(self) -> FactMapper:
         return FactMapper(f"/flowledger/{self.installation_id}")
 
-    def construct_recorder(self) -> Recorder:
-        return Recorder(self.datastore, events_table_name=EVENTS.name)
+    def construct_recorder(self) -> PostgresApplicationRecorder:
+        return PostgresApplicationRecorder(self.datastore, events_table_name=EVENTS.name)
 
     def construct_snapshot_store(self) -> EventStore[str]:
         recorder = PostgresAggregateRecorder(self.datastore)
@@ -218,12 +189,13 @@ class Ledger(Application[str]):
         return self.streams_at(dict.fromkeys(ids, LATEST))
 
     def streams_at(self, versions: Mapping[str, int]) -> dict[str, Stream | None]:
+        """In one round trip, where the repository would take two for each."""
         found: dict[str, Stream | None] = dict.fromkeys(versions)
-        for is_snapshot, stored in self.recorder.select_streams(versions):
-            mapper = self._snapshot_mapper if is_snapshot else self.mapper
-            item: Any = mapper.to_domain_event(stored)
-            id = str(stored.originator_id)
-            found[id] = fold(found[id], [item])
+        with self.datastore.get_connection() as connection:
+            for row in stream_rows(connection, versions):
+                mapper = self._snapshot_mapper if row.pop("is_snapshot") else self.mapper
+                item: Any = mapper.to_domain_event(StoredEvent(**row))
+                found[row["originator_id"]] = fold(found[row["originator_id"]], [item])
         return found
 
     def streams_as_of(self, ids: Sequence[str], position: int) -> dict[str, Stream | None]:
@@ -242,12 +214,24 @@ class Ledger(Application[str]):
     def state_at(self, id: str, position: int) -> Aggregate | None:
         return self.states_at([id], position).get(id)
 
-    def facts(self, after: int, limit: int) -> list[Fact]:
-        notifications = self.notification_log.select(after + 1, limit)
+    def facts(
+        self, after: int, limit: int, last: int | None = None, types: Sequence[str] = ()
+    ) -> list[Fact]:
+        """With no types, those of every type."""
+        notifications = self.notification_log.select(after + 1, limit, last, types)
         return [envelope.decode(notification.state) for notification in notifications]
 
     def holds(self, position: int, event_id: str) -> bool:
         return any(fact.id == event_id for fact in self.facts(position - 1, limit=1))
+
+    def unbuilt(self, afresh: bool = False) -> frozenset[str]:
+        """The projections that an upgrade has yet to build. Once none is left, it stops asking."""
+        if self._is_all_built and not afresh:
+            return frozenset()
+        with self.datastore.get_connection() as connection:
+            names = unbuilt_in(connection)
+        self._is_all_built = not names
+        return names
 
     def head(self) -> int:
         return self.recorder.max_notification_id() or 0

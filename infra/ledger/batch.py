@@ -10,12 +10,14 @@ import psycopg
 from commands.work import MOST_STEPS, Work
 from domain.access.actors import Actor
 from domain.access.authorization import confirm
+from domain.audit.merkle import Frontier
 from domain.kernel.errors import Problem, TooLarge
 from domain.reader import Check, OverBudget
 from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
 from infra.ledger.receipts import Idempotency, Receipts
 from infra.ledger.unit_of_work import UnitOfWork
+from projections.events import EVENTS
 from projections.index_entries import store_entries
 from projections.tables import Gone, Rows, Table
 
@@ -101,9 +103,16 @@ def _decide(work: UnitOfWork, command: Command[Any], receipts: Receipts) -> Done
     return Done(value, work.position)
 
 
-def rows_of(work: UnitOfWork, receipts: Receipts) -> Rows:
-    """All that commits beside the events themselves."""
-    rows = Rows()
+def rows_of(
+    work: UnitOfWork, receipts: Receipts, frontier: Frontier, unbuilt: frozenset[str]
+) -> Rows:
+    """All that a commit writes. It moves the frontier on."""
+    rows = Rows(without=unbuilt)
+    events = [
+        {**vars(stored), "notification_id": position, "hashes": frontier.append(stored.state)}
+        for position, stored in enumerate(work.stored_events, work.head + 1)
+    ]
+    rows.put_distinct(EVENTS, events)
     rows.project(work.changes)
     store_entries(rows, work.entries)
     for key, content in work.attachments.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -54,6 +55,11 @@ class Committed:
         self._pages: LRUCache[Bucket, Page] = LRUCache(
             CACHED_ENTRIES, lambda page: 1 + len(page.entries)
         )
+
+    @cached_property
+    def unbuilt(self) -> frozenset[str]:
+        """The projections that were still to be built when it first asked."""
+        return self.ledger.unbuilt()
 
     def stream(self, id: str) -> Stream | None:
         try:
@@ -137,7 +143,7 @@ class Committed:
     def _fetch(self, index: Index[Any], keys: list[str], start: str) -> dict[str, Page]:
         pages = {key: Page() for key in keys}
         with self.ledger.datastore.get_connection() as connection:
-            rows = first_entries(connection, index.name, keys, start, PAGE_SIZE)
+            rows = first_entries(connection, index.name, keys, start, PAGE_SIZE, self.unbuilt)
         for row in rows:
             page = pages[row["key"]]
             page.entries[row["place"]] = index.row(*row["value"]) if index.row else row["value"]

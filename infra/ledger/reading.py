@@ -1,5 +1,6 @@
 """Queries. All but the briefest run in threads, so that none holds up the writer."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from domain.reader import Reader
 from infra.ledger import fibers
 from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
+from infra.ledger.rebuild import refusal
 from infra.ledger.schema import VIEWS_SCHEMA
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.watchdog import Watchdog
@@ -30,6 +32,10 @@ _AS_SNAPSHOT = """
 # Names resolve as they are now, while the catalogue's rows are read as of the snapshot.
 _SAME_VIEWS = f"""
     SELECT FROM pg_namespace WHERE nspname = '{VIEWS_SCHEMA}' AND oid = to_regnamespace(nspname)
+    AND NOT EXISTS (
+        SELECT FROM projection_versions
+        WHERE version IS NULL AND to_regclass('{VIEWS_SCHEMA}.' || quote_ident(name)) IS NOT NULL
+    )
 """
 
 
@@ -94,7 +100,7 @@ class Reads:
             self._own = None
         self._own = self._own or fibers.in_thread(datastore.connect)
         with datastore.bound_to(self._own):
-            return _ask(query, self._own)
+            return _ask(query, self._own, self.ledger)
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ class Share:
         datastore = self.reads.ledger.datastore
         try:
             with datastore.get_connection() as connection:
-                return _ask(query, connection)
+                return _ask(query, connection, self.reads.ledger)
         except psycopg.OperationalError as error:
             if not may_retry:
                 raise Unavailable("The database is unavailable. Try again soon.") from error
@@ -143,9 +149,19 @@ def snapshot(connection: Connection) -> Iterator[None]:
             _require_the_same_views(connection)
 
 
-def _ask(query: Callable[[Connection], T], connection: Connection) -> T:
+def _ask(
+    query: Callable[[Connection], T], connection: Connection, ledger: Ledger, may_retry: bool = True
+) -> T:
     try:
         return query(connection)
+    except psycopg.errors.UndefinedTable as error:
+        # A projection has no table until it is whole, so no route has to say which ones it reads.
+        unbuilt = ledger.unbuilt(afresh=True)
+        if needed := unbuilt.intersection(re.findall(r"\w+", error.diag.message_primary or "")):
+            raise refusal(ledger, unbuilt, needed) from None
+        if not may_retry:
+            raise
+        return _ask(query, connection, ledger, may_retry=False)  # it has just been put in place
     except StopIteration as error:  # a Future cannot hold it, so the caller would hang
         raise RuntimeError("A query ran off the end of an iterator.") from error
     except psycopg.DataError as error:

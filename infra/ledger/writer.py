@@ -18,11 +18,11 @@ from infra.ledger.application import Ledger
 from infra.ledger.batch import Command, Outcome, decide_all, rows_of
 from infra.ledger.committed import Committed
 from infra.ledger.fibers import in_thread
-from infra.ledger.rebuild import views_version
 from infra.ledger.receipts import Receipts
 from infra.ledger.schema import MIGRATIONS, WRITER_LOCK
 from infra.ledger.tree import subtree_hashes
 from infra.ledger.unit_of_work import UnitOfWork
+from infra.ledger.versions import views_version
 from infra.ledger.watchdog import Clock, Watchdog
 from infra.system.data_folder import DataFolder
 from projections.events import subjects_between
@@ -198,6 +198,8 @@ class Writer:
     def _write(
         self, connection: Connection, commands: Sequence[Command[Any]], now: datetime
     ) -> Commit:
+        if self._committed.unbuilt and self._committed.unbuilt != self._ledger.unbuilt():
+            self._committed = Committed(self._ledger)  # a projection has been put in place
         work = UnitOfWork(self._committed, self._frontier.size, now)
         keys = (command.idempotency.key for command in commands if command.idempotency)
         receipts = Receipts(connection, keys, now)
@@ -213,12 +215,7 @@ class Writer:
         streams, frontier = work.streams, self._frontier.copy()
         commit = Commit(outcomes, work.position, {*streams, *indexes})
         self._sent = _Sent(work.changes[0].fact, commit) if work.changes else None
-        self._ledger.recorder.insert_events(
-            work.stored_events,
-            first_position=work.head + 1,
-            hashes=[frontier.append(stored.state) for stored in work.stored_events],
-            rows=rows_of(work, receipts),
-        )
+        rows_of(work, receipts, frontier, self._committed.unbuilt).write(connection)
         connection.commit()
         self._sent, self._frontier, self._last_time = None, frontier, work.now
         self._committed.absorb(streams, work.entries)

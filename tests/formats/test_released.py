@@ -11,7 +11,7 @@ from projections.tables import PROJECTIONS
 from tests.formats.record import answer_in
 from tests.histories.library import differences
 from tests.support.cli import Cli, invoke
-from tests.support.clock import FakeClock
+from tests.support.clock import FakeClock, eventually
 
 # Answers that were wrong, each a pattern for a request and then a place in its answer.
 MENDED = [r"/provenance\.written_by$"]  # a composite named no author
@@ -59,6 +59,18 @@ def test_a_data_folder(stored, start_server, clock):
 
     assert changed_answers(api, stored) == []
     goes_on(api, stored, clock)
+
+
+def test_a_large_data_folder_is_served_while_it_is_rebuilt(stored, start_server, clock, held_back):
+    api = start_server(clock, data_dir=stored / "data", database_url=None).admin
+
+    assert api.get("/me")["name"] == "admin"
+    assert api.get("instances", expect=503)["rebuilding"]["read_models"]
+    held_back.set()
+    eventually(lambda: api.send("GET", "/ledger/verification").status_code == 200)
+
+    assert changed_answers(api, stored) == []
+    goes_on(api, stored, clock)  # which compares all that was kept with a rebuild
 
 
 def test_a_backup(stored, start_server, clock, database_url, tmp_path):

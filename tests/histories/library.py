@@ -8,7 +8,8 @@ import orjson
 from domain.kernel.aggregates import evolve
 from infra.audit.restoring import Loader
 from infra.ledger import envelope
-from infra.ledger.rebuild import SHADOW_SCHEMA, Replay
+from infra.ledger.rebuild import Replay
+from projections.tables import PROJECTIONS
 
 FOLDER = Path(__file__).with_name("recorded")
 RENAMED_FIELDS = {"instance": {"brood": "children"}}  # by kind of stream: a state's, then and now
@@ -74,7 +75,7 @@ def replay(ledger, envelopes):
         for line in envelopes:
             loader.event(line)
         loader.flush()
-        projecting = Replay(ledger, connection, SHADOW_SCHEMA)
+        projecting = Replay(ledger, connection, PROJECTIONS)
         while projecting.advance():
             pass
         return projecting.position

@@ -77,7 +77,7 @@ def test_the_start_of_a_long_index_is_read_without_the_rest(world):
 
         for index in (*OF_INSTANCES, DUE):
             metered = Metered(connection)
-            found = first_entries(metered, index.name, [""], "", 5)
+            found = first_entries(metered, index.name, [""], "", 5, unbuilt=())
 
             assert len(found) == 5
             assert metered.buffers < 12, index.name

@@ -21,7 +21,10 @@ from projections.events import exact_lines, last_position
 from projections.tables import Connection
 
 # Any table that a migration adds is backed up, unless it is named here.
-_NOT_COPIED = ["events", "installation", "key_hashes", "renewals"]
+_NOT_COPIED = [
+    *("events", "installation", "key_hashes", "renewals"),
+    *("projection_versions", "rebuild_positions", "snapshots"),
+]
 
 
 def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) -> int:

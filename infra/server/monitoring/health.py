@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from domain.kernel.model import Model
-from infra.ledger.rebuild import views_version
 from infra.ledger.schema import MIGRATIONS
+from infra.ledger.versions import views_version
 from infra.server.services import Services
 
 TIME_LIMIT = 2.0

@@ -48,6 +48,11 @@ def position(services: Services, connection: Connection) -> Iterator[Sample]:
     yield (services.reads.ledger.head(),)
 
 
+@metric("read_models_rebuilding", "Read models that an upgrade has yet to build.")
+def rebuilding(services: Services, connection: Connection) -> Iterator[Sample]:
+    yield (len(services.reads.ledger.unbuilt()),)
+
+
 @metric("reactor_lag_events", "Events that a background reactor has yet to deal with.", "reactor")
 def reactor_lag(services: Services, connection: Connection) -> Iterator[Sample]:
     positions, head = cursors(connection), services.reads.ledger.head()
@@ -72,7 +77,7 @@ def unfinished_instances(services: Services, connection: Connection) -> Iterator
 
 @metric("queued_instances", "Instances that lack only a slot.")
 def queued_instances(services: Services, connection: Connection) -> Iterator[Sample]:
-    yield (count_entries(connection, QUEUE),)
+    yield (count_entries(connection, QUEUE, services.reads.ledger.unbuilt()),)
 
 
 @metric("slots", "How many tasks this server runs at once, at most.")

@@ -10,6 +10,8 @@ Any module that is imported at start can add one:
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from psycopg.errors import UndefinedTable
+
 from infra.server.services import Services
 from projections.tables import Connection
 
@@ -43,13 +45,19 @@ def exposition(services: Services, connection: Connection) -> bytes:
     from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+    unbuilt = services.reads.ledger.unbuilt()
+
     class Measured:
         def collect(self) -> Iterator[Metric]:
             for name, (help, labels, measure) in _METRICS.items():
                 kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
                 family = kind(name, help, labels=labels)
-                for value, *label_values in measure(services, connection):
-                    family.add_metric(label_values, value)
+                try:
+                    for value, *label_values in measure(services, connection):
+                        family.add_metric(label_values, value)
+                except UndefinedTable:  # it has no samples until its projection is rebuilt
+                    if not unbuilt:
+                        raise
                 yield family
 
     registry = CollectorRegistry()
