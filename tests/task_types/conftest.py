@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import nullcontext
@@ -12,8 +13,10 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL
 
+from infra.worker.running import RunningTask
 from tests.support.clock import eventually
 from tests.task_types.engines import thrift_server, trino_server
+from tests.task_types.syncing import InProcess
 from tests.task_types.warehouse import Warehouse, execute
 
 _numbers = count()
@@ -72,6 +75,16 @@ def _server(variable, start, folders):
 def project(shared_server):
     """One for all, so that they share a worker and its templates."""
     return shared_server.admin.new_project()
+
+
+@pytest.fixture
+def here(monkeypatch, tmp_path_factory):
+    """Runs a sync with no server or worker, which take most of a small one's time."""
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("attempt"))
+    monkeypatch.setenv("FLOWLEDGER_OUTPUT", str(folder / "outputs"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(RunningTask, "on_kill", lambda *_: nullcontext())
+    return InProcess()
 
 
 @pytest.fixture(scope="session")

@@ -42,12 +42,12 @@ def test_values_survive_a_round_trip_through_each_engine(project, warehouse, tmp
     assert list(second.values()) == [2, *[None] * 7, ""]
 
 
-def test_append_overwrite_and_incremental(project, warehouse, tmp_path):
+def test_append_overwrite_and_incremental(here, warehouse, tmp_path):
     def load(rows, **settings):
         origin = csv(tmp_path, f"n,Label\n{rows}")
         mapping = {"id": "n", "name": "label"}
         task = sync(origin, table(warehouse), columns=mapping, types={"id": "int"}, **settings)
-        return outputs(project, task)["rows"], warehouse.rows("select * from t order by id")
+        return here.outputs(task)["rows"], warehouse.rows("select * from t order by id")
 
     load("1,a\n")
     assert load("2,b\n") == ("1", [(1, "a"), (2, "b")])
@@ -58,35 +58,35 @@ def test_append_overwrite_and_incremental(project, warehouse, tmp_path):
     assert changed == ("2", [(8, "b"), (9, "c"), (10, "e"), (11, "f")])
 
 
-def test_several_tables_are_loaded_by_a_time_cursor_all_or_none(project, warehouse, warehouse_on):
+def test_several_tables_are_loaded_by_a_time_cursor_all_or_none(here, warehouse, warehouse_on):
     crm = warehouse_on("postgresql")
     for name in "ab":
         crm.rows(f"create table {name} as select 1 id, timestamptz '2013-01-01 12:00+05' at")
     origin = {"source": crm.name, "tables": ["a", "public.b"]}
     task = sync(origin, {"source": warehouse.name}, mode="incremental", cursor="at")
     crm.rows("insert into b values (2, null)")
-    assert "A row has no at" in failure(project, task)
+    assert "A row has no at" in here.failure(task)
     with pytest.raises(Exception, match=r"exist|no such table"):
         warehouse.rows("select * from a")
 
     crm.rows("update b set at = '2013-01-01 08:00Z' where id = 2")
-    assert outputs(project, task) == {"rows": "3"}
+    assert here.outputs(task) == {"rows": "3"}
     crm.rows("insert into a values (3, '2013-01-01 03:00-05'), (4, '2013-01-01 05:59Z')")
-    assert outputs(project, task) == {"rows": "1"}
+    assert here.outputs(task) == {"rows": "1"}
     assert warehouse.rows("select id from a order by id") == [(1,), (3,)]
     back = sync(table(warehouse, "a"), table(crm, "b"), mode="incremental", cursor="at")
-    assert outputs(project, back) == {"rows": "1"}
+    assert here.outputs(back) == {"rows": "1"}
 
 
-def test_a_failure_late_in_the_rows_leaves_the_table_as_it_was(project, warehouse, tmp_path):
+def test_a_failure_late_in_the_rows_leaves_the_table_as_it_was(here, warehouse, tmp_path):
     warehouse.rows("create table t (id integer primary key, pad text)")
     warehouse.rows("insert into t values (-1, 'old')")
     rows = "id,pad\n" + "".join(f"{n},{'x' * 3000}\n" for n in range(500))
     bad_value = sync(csv(tmp_path, rows + "many,x\n"), table(warehouse), mode="overwrite")
-    assert "Row 501, column id: the value is no integer" in failure(project, bad_value)
+    assert "Row 501, column id: the value is no integer" in here.failure(bad_value)
     repeated = sync(csv(tmp_path, rows + "7,x\n"), table(warehouse), mode="overwrite")
-    assert "The sync to t failed" in failure(project, repeated)
-    assert "empty or repeated" in failure(project, repeated | {"mode": "append", "key": "id"})
+    assert "The sync to t failed" in here.failure(repeated)
+    assert "empty or repeated" in here.failure(repeated | {"mode": "append", "key": "id"})
     assert warehouse.rows("select * from t") == [(-1, "old")]
 
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.task_types.running import failure, outputs, run
+from tests.task_types.running import outputs, run
 from tests.task_types.syncing import csv, file, sync, table
 
 CLEAN = "zip,amount,note\n00501,12.50,café\n10001,-3,\n"
@@ -41,9 +41,9 @@ def converting(tmp_path):
     ],
 )
 def test_a_file_as_people_save_it_loads_like_a_clean_one(
-    project, converting, tmp_path, content, options
+    here, converting, tmp_path, content, options
 ):
-    outputs(project, converting(content, **options))
+    here.outputs(converting(content, **options))
     assert (tmp_path / "out.jsonl").read_text() == ROWS
 
 
@@ -100,9 +100,9 @@ def test_a_file_as_people_save_it_loads_like_a_clean_one(
     ],
 )
 def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(
-    project, converting, tmp_path, content, options, cause
+    here, converting, tmp_path, content, options, cause
 ):
-    assert cause in failure(project, converting(content, **options))
+    assert cause in here.failure(converting(content, **options))
     assert not list(tmp_path.glob("*out*"))
 
 
@@ -133,9 +133,9 @@ def test_an_ambiguous_or_broken_file_is_refused_with_the_cause(
     ],
 )
 def test_a_value_is_read_as_it_is_spelled_or_as_an_option_says(
-    project, converting, tmp_path, text, options, value
+    here, converting, tmp_path, text, options, value
 ):
-    outputs(project, converting(f"a;amount\nx;{text}\n", **options))
+    here.outputs(converting(f"a;amount\nx;{text}\n", **options))
     assert json.loads((tmp_path / "out.jsonl").read_text())["amount"] == value
 
 
@@ -152,32 +152,32 @@ def test_rows_pass_through_every_format_and_are_appended_to_each(project, tmp_pa
     assert '"\'=1+1"' in (tmp_path / "d.csv").read_text()
 
 
-def test_the_options_for_text_leave_numbers_alone(project, tmp_path):
+def test_the_options_for_text_leave_numbers_alone(here, tmp_path):
     rows = f'{{"n":1.234,"deep":[{2**64},null]}}\n'
     task = sync(csv(tmp_path, rows, "in.jsonl", decimal=","), file(tmp_path / "out.jsonl"))
-    outputs(project, task)
+    here.outputs(task)
     assert (tmp_path / "out.jsonl").read_text() == rows
 
 
-def test_parquet_keeps_what_arrow_would_misspell(project, tmp_path):
+def test_parquet_keeps_what_arrow_would_misspell(here, tmp_path):
     old = pa.array([datetime(1970, 1, 1, tzinfo=UTC)], pa.timestamp("ms", "Africa/Monrovia"))
     columns = {"at": old, "took": [timedelta(seconds=90)], "deep": [[1.5, float("nan")]]}
     pq.write_table(pa.table(columns), tmp_path / "in.parquet")
-    outputs(project, sync(file(tmp_path / "in.parquet"), file(tmp_path / "out.jsonl")))
+    here.outputs(sync(file(tmp_path / "in.parquet"), file(tmp_path / "out.jsonl")))
     values = json.loads((tmp_path / "out.jsonl").read_text()).values()
     assert [*values] == ["1970-01-01 00:00:00.000Z", "00:01:30", [1.5, "nan"]]
 
 
-def test_sqlite_is_not_left_to_round_a_decimal(project, warehouse_on, tmp_path):
+def test_sqlite_is_not_left_to_round_a_decimal(here, warehouse_on, tmp_path):
     shop = warehouse_on("sqlite")
     shop.rows("create table t (amount decimal(30, 2))")
     task = sync(csv(tmp_path, "amount\n12345678901234567.89\n"), table(shop))
-    assert "SQLite would round" in failure(project, task)
+    assert "SQLite would round" in here.failure(task)
 
 
-def test_sqlite_is_not_left_to_make_a_null_of_nan(project, warehouse_on, tmp_path):
+def test_sqlite_is_not_left_to_make_a_null_of_nan(here, warehouse_on, tmp_path):
     task = sync(csv(tmp_path, "x\nNaN\n"), table(warehouse_on("sqlite")), types={"x": "float"})
-    assert "SQLite has no NaN" in failure(project, task)
+    assert "SQLite has no NaN" in here.failure(task)
 
 
 def test_a_sync_that_is_undone_has_written_no_rows(project, warehouse_on, tmp_path):
@@ -196,15 +196,15 @@ def test_a_sync_that_is_undone_has_written_no_rows(project, warehouse_on, tmp_pa
         ),
     ],
 )
-def test_appending_leaves_what_a_file_held_as_it_was(project, tmp_path, name, before, after):
+def test_appending_leaves_what_a_file_held_as_it_was(here, tmp_path, name, before, after):
     task = sync(csv(tmp_path, "a,b\n2,y\n"), csv(tmp_path, before, name), mode="append")
-    outputs(project, task)
+    here.outputs(task)
     assert (tmp_path / name).read_text() == after
 
 
-def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
+def test_an_empty_text_is_a_row_of_a_single_column(here, tmp_path):
     task = sync(csv(tmp_path, 'a\n""\n\n \nx\n'), file(tmp_path / "out.jsonl"))
-    outputs(project, task)
+    here.outputs(task)
     assert (tmp_path / "out.jsonl").read_text() == '{"a":""}\n{"a":"x"}\n'
 
 
@@ -223,24 +223,24 @@ def test_an_empty_text_is_a_row_of_a_single_column(project, tmp_path):
         ("n,a", {}, []),
     ],
 )
-def test_quotes_and_headers_are_read_as_meant(project, tmp_path, content, options, values):
-    outputs(project, sync(csv(tmp_path, content, **options), file(out := tmp_path / "out.jsonl")))
+def test_quotes_and_headers_are_read_as_meant(here, tmp_path, content, options, values):
+    here.outputs(sync(csv(tmp_path, content, **options), file(out := tmp_path / "out.jsonl")))
     assert [json.loads(line)["a"] for line in out.read_text().splitlines()] == values
 
 
-def test_a_header_that_the_task_or_the_target_names_is_no_title(project, warehouse_on, tmp_path):
+def test_a_header_that_the_task_or_the_target_names_is_no_title(here, warehouse_on, tmp_path):
     origin = csv(tmp_path, "Product name,size\nShirt,XL\nShoe,42\nBoot,43\n")
     task = sync(origin, table(warehouse_on("sqlite")), mode="overwrite")
-    assert "skip_lines: 0" in failure(project, task)
+    assert "skip_lines: 0" in here.failure(task)
     for settings in ({"types": {"size": "text"}}, {}):
-        assert outputs(project, task | settings) == {"rows": "3"}
+        assert here.outputs(task | settings) == {"rows": "3"}
 
 
-def test_quotes_are_followed_through_a_long_file(project, tmp_path):
+def test_quotes_are_followed_through_a_long_file(here, tmp_path):
     rows = "n,a\n" + ('1,"' + "a line\n" * 999 + '"\n') * 100
     out = file(tmp_path / "out.jsonl")
-    assert outputs(project, sync(csv(tmp_path, rows), out)) == {"rows": "100"}
-    assert "line 100,002 " in failure(project, sync(csv(tmp_path, rows + '2,"a"b\n'), out))
+    assert here.outputs(sync(csv(tmp_path, rows), out)) == {"rows": "100"}
+    assert "line 100,002 " in here.failure(sync(csv(tmp_path, rows + '2,"a"b\n'), out))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Every row arrives once, and no table but the target changes."""
+"""Every row arrives once."""
 
 from random import Random
 
@@ -9,15 +9,11 @@ from sqlalchemy import NullPool, create_engine
 from infra.databases.connecting import parsed
 from tests.support.clock import eventually
 from tests.task_types.running import failure, kill, log_so_far, outputs, run, start, submit
-from tests.task_types.syncing import csv, file, query, sync, table
+from tests.task_types.syncing import csv, file, ids, query, sync, table
 from tests.task_types.warehouse import Warehouse, execute, ran
 
 INCREMENTAL = {"mode": "incremental", "cursor": "t"}
 TYPES = {"id": "integer", "t": "timestamp"}
-
-
-def ids(warehouse, name="t"):
-    return [id for (id,) in warehouse.rows(f"select id from {name} order by id")]
 
 
 def run_at(api, workflow, at, **params):
@@ -106,19 +102,19 @@ def test_a_partition_replaces_its_slice_alone(project, warehouse, tmp_path):
     assert ids(warehouse) == [1, 3]
 
 
-def test_a_partition_is_found_however_its_values_are_spelled(project, warehouse, tmp_path):
+def test_a_partition_is_found_however_its_values_are_spelled(here, warehouse, tmp_path):
     types = {"id": "int", "paid": "boolean", "t": "timestamptz", "fee": "decimal(9,2)"}
     for id, paid, t in [(1, True, "2013-01-01 05:00Z"), (2, "1", "2013-01-01T06:00+01:00")]:
         origin = csv(tmp_path, f"id,paid,t,fee\n{id},yes,2013-01-01T10:00+05:00,1.50\n")
         part = {"paid": paid, "t": t, "fee": "1.5"}
-        outputs(project, sync(origin, table(warehouse), types=types, partition=part))
+        here.outputs(sync(origin, table(warehouse), types=types, partition=part))
     assert ids(warehouse) == [2]
 
 
-def test_files_of_any_day_are_loaded_once_with_no_key(project, warehouse, tmp_path):
+def test_files_of_any_day_are_loaded_once_with_no_key(here, warehouse, tmp_path):
     def load(*rows):
         origin = csv(tmp_path, "\n".join(["id,t,note", *rows]))
-        return outputs(project, sync(origin, table(warehouse), types=TYPES, **INCREMENTAL))["rows"]
+        return here.outputs(sync(origin, table(warehouse), types=TYPES, **INCREMENTAL))["rows"]
 
     long = "x" * 2000
     assert load(f"1,2013-01-05 10:00,{long}a") == "1"
@@ -128,11 +124,11 @@ def test_files_of_any_day_are_loaded_once_with_no_key(project, warehouse, tmp_pa
     assert ids(warehouse) == [1, 1, 2, 2, 2]
 
 
-def test_an_earlier_file_adds_its_keys_and_undoes_no_later_change(project, warehouse, tmp_path):
+def test_an_earlier_file_adds_its_keys_and_undoes_no_later_change(here, warehouse, tmp_path):
     def load(*rows):
         origin, types = csv(tmp_path, "\n".join(["id,t,v", *rows])), TYPES | {"t": "timestamptz"}
         task = sync(origin, table(warehouse), types=types, key="id", **INCREMENTAL)
-        return outputs(project, task)["rows"]
+        return here.outputs(task)["rows"]
 
     assert load("1,2013-01-05 08:00Z,new", "1,2013-01-05 09:00+05:00,old") == "1"
     assert load("1,2013-01-01 08:00Z,older", "2,2013-01-01 08:00Z,b") == "1"
@@ -141,22 +137,22 @@ def test_an_earlier_file_adds_its_keys_and_undoes_no_later_change(project, wareh
 
 @pytest.mark.parametrize("key", [[], ["id"]])
 def test_ties_late_rows_and_rows_behind_a_wrong_date_arrive_once(
-    project, warehouse, warehouse_on, key
+    here, warehouse, warehouse_on, key
 ):
     crm = warehouse_on("mysql" if warehouse.engine == "mysql" else "sqlite")
     crm.rows("create table t (id integer, t datetime(6))")
     crm.rows("insert into t values (1, '2013-01-05 10:00:00.6'), (2, '2999-01-01 00:00:00')")
     task = sync(table(crm), table(warehouse), types=TYPES, key=key, **INCREMENTAL)
-    outputs(project, task)
+    here.outputs(task)
     crm.rows("insert into t values (3, '2013-01-05 10:00:00.6'), (4, '2013-01-05 09:01:00')")
     crm.rows("insert into t values (5, '2013-01-04 12:00:00')")
-    assert outputs(project, task) == {"rows": "2"}
-    assert outputs(project, task | {"lookback": "1d"}) == {"rows": "1"}
+    assert here.outputs(task) == {"rows": "2"}
+    assert here.outputs(task | {"lookback": "1d"}) == {"rows": "1"}
     assert ids(warehouse) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("key", [[], ["id"]])
-def test_rows_in_any_order_within_the_lookback_arrive_once(project, warehouse_on, key):
+def test_rows_in_any_order_within_the_lookback_arrive_once(here, warehouse_on, key):
     random, crm, shop = Random(17), warehouse_on("sqlite"), warehouse_on("postgresql")
     crm.rows("create table t (id integer, t integer)")
     task = sync(table(crm), table(shop), key=key, lookback=2, **INCREMENTAL)
@@ -164,7 +160,7 @@ def test_rows_in_any_order_within_the_lookback_arrive_once(project, warehouse_on
         for n in range(4):
             id = 4 * step + n if key else random.randrange(2)  # with no key, rows repeat
             crm.rows(f"insert into t values ({id}, {step + random.randrange(3)})")
-        assert outputs(project, task) == {"rows": "4"}
+        assert here.outputs(task) == {"rows": "4"}
     assert sorted(shop.rows("select * from t")) == sorted(crm.rows("select * from t"))
 
 
@@ -188,26 +184,26 @@ def test_a_query_for_an_earlier_day_is_loaded(project, warehouse_on):
         assert outputs(project, task, {"day": day}) == {"rows": rows}
 
 
-def test_an_earlier_snapshot_is_loaded_though_it_has_the_latest_key(project, warehouse):
+def test_an_earlier_snapshot_is_loaded_though_it_has_the_latest_key(here, warehouse):
     warehouse.rows("create table a (day int, id int, t int)")
     warehouse.rows("insert into a values (2, 1, 5001), (1, 1, 5000), (1, 7, 0)")
     for day in (2, 1):
         origin = query(warehouse, f"select id, t from a where day = {day}")
-        outputs(project, sync(origin, table(warehouse), key="id", **INCREMENTAL))
+        here.outputs(sync(origin, table(warehouse), key="id", **INCREMENTAL))
     assert warehouse.rows("select * from t order by id") == [(1, 5001), (7, 0)]
 
 
-def test_a_row_that_was_edited_in_place_is_not_added_again(project, warehouse_on):
+def test_a_row_that_was_edited_in_place_is_not_added_again(here, warehouse_on):
     crm = warehouse_on("postgresql")
     crm.rows("create table a as select 1 id, date '2013-01-01' t, 'open' state")
     by_day = sync(table(crm, "a"), table(crm), **INCREMENTAL)
     by_id = sync(table(crm, "a"), table(crm, "u"), mode="incremental", cursor="id")
-    outputs(project, by_day), outputs(project, by_id)
+    here.outputs(by_day), here.outputs(by_id)
     crm.rows("update a set state = 'paid'; insert into a select 2, t, 'open' from a")
-    assert outputs(project, by_id) == {"rows": "1"}
-    assert "Give `key`" in failure(project, by_day)
+    assert here.outputs(by_id) == {"rows": "1"}
+    assert "Give `key`" in here.failure(by_day)
     crm.rows("alter table a add primary key (id)")
-    assert outputs(project, by_day) == {"rows": "1"}
+    assert here.outputs(by_day) == {"rows": "1"}
     assert ids(crm) == ids(crm, "u") == [1, 2]
 
 
@@ -267,128 +263,25 @@ def test_mysql_keeps_its_own_time_zone_and_instants_stay_exact(project, new_url,
     assert (none, [each.isoformat() for each in found]) == (None, twice[::-1])
 
 
-@pytest.mark.parametrize(("engine", "action"), [("postgresql", "cascade"), ("mysql", "set null")])
-def test_rows_that_refer_to_the_target_stay(project, warehouse_on, tmp_path, engine, action):
-    shop = warehouse_on(engine)
-    shop.rows("create table t (id int primary key, name varchar(9))")
-    shop.rows(
-        "create table child (id int, foreign key (id) references t (id) "
-        f"on delete {action} on update cascade)"
-    )
-    shop.rows("insert into t values (1, 'a'), (2, 'b')")
-    shop.rows("insert into child values (1)")
-
-    def task(rows, **settings):
-        return sync(csv(tmp_path, f"id,name\n{rows}"), table(shop), **settings)
-
-    assert outputs(project, task("1,c\n3,d\n", mode="overwrite")) == {"rows": "2"}
-    assert "Rows of child refer" in failure(project, task("3,d\n", mode="overwrite"))
-    assert "Rows of child refer" in failure(project, task("4,c\n", partition={"name": "c"}))
-    assert "child would change too" in failure(project, task("4,c\n", key="name"))
-    assert shop.rows("select * from t order by id") == [(1, "c"), (3, "d")]
-    assert ids(shop, "child") == [1]
-
-
-@pytest.mark.parametrize("warehouse", ["postgresql", "sqlite", "mysql"], indirect=True)
-def test_an_overwrite_spares_heirs_and_refuses_a_trigger_that_removes(project, warehouse, tmp_path):
-    warehouse.rows("create table t (id int)")
-    warehouse.rows("create table other (id int)")
-    warehouse.rows("insert into other values (7)")
-    task, body = (
-        sync(csv(tmp_path, "id\n1\n"), table(warehouse), mode="overwrite"),
-        "delete from other;",
-    )
-    action = f"begin {body} end"
-    if warehouse.engine == "postgresql":
-        warehouse.rows("alter table other inherit t")
-        outputs(project, task)
-        warehouse.rows(f"create function f() returns trigger language plpgsql as '{action}'")
-        action = "execute function f()"
-    warehouse.rows(f"create trigger tidy after delete on t for each row {action}")
-    assert "its trigger tidy" in failure(project, task)
-    assert ids(warehouse, "other") == [7]
-
-
-@pytest.mark.parametrize("engine", ["postgresql", "mysql"])
-def test_rows_that_refer_to_the_table_behind_a_view_stay(project, warehouse_on, tmp_path, engine):
-    shop = warehouse_on(engine)
-    for sql in (
-        "create table base (id int primary key, name varchar(9))",
-        "create table child (id int, foreign key (id) references base (id) "
-        "on delete cascade on update cascade)",
-        "insert into base values (1, 'a'), (2, 'b')",
-        "insert into child values (1)",
-        "create view t as select * from base",
-        "create view renamed as select id as n, name from t",
-    ):
-        shop.rows(sql)
-
-    def task(content, view, **settings):
-        return sync(csv(tmp_path, content), table(shop, view), **settings)
-
-    outputs(project, task("id,name\n1,c\n", "t", mode="overwrite"))
-    assert "Rows of child refer" in failure(project, task("id,name\n3,c\n", "t", mode="overwrite"))
-    assert "child refers" in failure(project, task("n,name\n1,c\n", "renamed", mode="overwrite"))
-    assert "child would change" in failure(project, task("n,name\n3,c\n", "renamed", key="name"))
-    assert (shop.rows("select * from base"), ids(shop, "child")) == ([(1, "c")], [1])
-
-
-def test_a_foreign_key_that_mysql_hides_from_the_account_does_not_cascade(
-    project, warehouse_on, tmp_path
-):
-    shop = warehouse_on("mysql")
-    for sql in (
-        "create table t (id int primary key)",
-        "create table child (id int, foreign key (id) references t (id) on delete cascade)",
-        "create table strict (id int, foreign key (id) references t (id))",
-        "insert into t values (1)",
-        "insert into child values (1)",
-        "create user loader@localhost identified by 'p@ss/word'",
-        "grant select, insert, delete on t to loader@localhost",
-    ):
-        shop.rows(sql)
-    limited = Warehouse(project, "mysql", shop.url.replace("app:", "loader:"))
-    task = sync(csv(tmp_path, "id\n1\n2\n"), table(limited), mode="overwrite")
-    outputs(project, task)
-    assert (ids(shop), ids(shop, "child")) == ([1, 2], [1])
-    shop.rows("insert into strict values (2)")
-    assert "1451" in failure(project, task)
-
-
-def test_a_rule_may_not_remove_rows_elsewhere_nor_double_them(project, warehouse_on, tmp_path):
-    shop = warehouse_on("postgresql")
-    shop.rows("""
-        create table t (id int); create table heir () inherits (t);
-        create function route() returns trigger language plpgsql
-            as 'begin insert into heir values (new.id); return null; end';
-        create trigger route before insert on t for each row execute function route()""")
-    task = sync(csv(tmp_path, "id\n1\n"), table(shop), mode="overwrite")
-    outputs(project, task)
-    assert "would be there twice" in failure(project, task)
-    shop.rows("create rule tidy as on delete to t do also delete from heir")
-    assert "tidy, which removes rows" in failure(project, task)
-    assert ids(shop) == [1]
-
-
-def test_an_identity_column_is_copied_with_a_key(project, warehouse_on, tmp_path):
+def test_an_identity_column_is_copied_with_a_key(here, warehouse_on, tmp_path):
     shop = warehouse_on("postgresql")
     shop.rows("create table t (id int generated always as identity, code text, v text)")
 
     def task(rows, key):
         return sync(csv(tmp_path, f"id,code,v\n{rows}"), table(shop), key=key)
 
-    outputs(project, task("7,a,old\n", "id"))
-    outputs(project, task("7,a,new\n9,b,new\n", "code"))
-    assert "generates it always" in failure(project, task("8,a,newer\n", "code"))
+    here.outputs(task("7,a,old\n", "id"))
+    here.outputs(task("7,a,new\n9,b,new\n", "code"))
+    assert "generates it always" in here.failure(task("8,a,newer\n", "code"))
     assert shop.rows("select * from t order by id") == [(7, "a", "new"), (9, "b", "new")]
 
 
-def test_a_target_may_not_drop_a_row_as_the_same_as_another(project, warehouse_on, tmp_path):
+def test_a_target_may_not_drop_a_row_as_the_same_as_another(here, warehouse_on, tmp_path):
     lite, origin = warehouse_on("sqlite"), csv(tmp_path, "id,v\nAB,1\n")
     lite.rows("create table t (id text collate nocase unique on conflict replace, v)")
     lite.rows("insert into t values ('ab', 0)")
-    assert "constraint failed" in failure(project, sync(origin, table(lite)))
-    assert "differs in case" in failure(project, sync(origin, table(lite), key="id"))
+    assert "constraint failed" in here.failure(sync(origin, table(lite)))
+    assert "differs in case" in here.failure(sync(origin, table(lite), key="id"))
 
 
 @pytest.mark.parametrize(

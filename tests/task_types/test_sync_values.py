@@ -5,8 +5,6 @@ SYNC_SEED chooses other random values and cases, and SYNC_CASES how many of thos
 
 import json
 import os
-import signal
-from contextlib import nullcontext
 from functools import cache
 from itertools import product, zip_longest
 from random import Random
@@ -15,9 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from infra.task_types import sync as runner
-from infra.worker.jobs import Job
-from infra.worker.running import Failed, RunningTask
+from infra.worker.running import Failed
 from tests.task_types.boundaries import (
     ENGINES,
     EXTREME,
@@ -44,18 +40,10 @@ def new_end(new_url, tmp_path_factory):
 
 
 @pytest.fixture
-def copy(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("FLOWLEDGER_OUTPUT", str(tmp_path / "outputs"))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(RunningTask, "on_kill", lambda *_: nullcontext())
-
+def copy(here):
     def run(origin, target, options=None, **settings):
         urls = {end.engine: end.url for end in (origin, target) if isinstance(end, Table)}
-        settings = sync(origin.end | (options or {}), target.end, **settings)
-        del settings["type"]
-        job = Job("1", "p", "sync", "", {}, urls, settings=settings, sources=list(urls))
-        runner.run(RunningTask(job))
+        here.run(sync(origin.end | (options or {}), target.end, **settings), urls)
 
     return run
 

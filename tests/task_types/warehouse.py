@@ -1,5 +1,5 @@
 from itertools import count
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from sqlalchemy import NullPool, create_engine
 
@@ -33,9 +33,12 @@ def execute(url, sql):
 class Warehouse:
     """An empty database that is a source of the client's project."""
 
+    urls: ClassVar = {}
+
     def __init__(self, api, engine, url):
         self.api, self.engine, self.url = api, engine, url
         self.name = f"source{next(_numbers)}"
+        self.urls[self.name] = url
         api.put(f"sources/{self.name}", {"url": url, "development": True})
 
     def task(self, code, **settings):

@@ -26,7 +26,9 @@ Writers = dict[str, int | None]
 
 def writers(database: Database, age: timedelta | None) -> Writers:
     interval = "" if age is None else f"{age.total_seconds()} seconds"
-    return dict(database.execute(_WRITERS, {"age": interval}).tuples().all())
+    return {
+        row.virtualtransaction: row.pid for row in database.execute(_WRITERS, {"age": interval})
+    }
 
 
 def await_end(database: Database, open: Writers) -> None:
