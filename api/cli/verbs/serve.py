@@ -24,6 +24,7 @@ def serve(
     """
     from api import server
     from api.cli import hosting
+    from api.site import Ready
     from infra.server.monitoring.logging import start_logging
 
     settings = hosting.settings_from(
@@ -32,7 +33,7 @@ def serve(
     start_logging(settings)
     with hosting.explained(settings), ExitStack() as stack:
 
-        def on_ready(ready: server.Ready) -> None:
+        def on_ready(ready: Ready) -> None:
             stack.enter_context(announced(Running(ready.url, ready.folder.path)))
             terminal.say(f"Flowledger is serving at {ready.url} (the API is described at /docs).")
             terminal.say("To sign in to its console: flowledger console")
