@@ -59,7 +59,7 @@ _OUTCOMES: dict[type[Event], State] = {
     InstanceFailed: "failed",
     InstanceKilled: "killed",
 }
-_STARTS_AND_ENDS = [each.event_type for each in (InstanceStarted, *_OUTCOMES)]
+_STARTS_AND_ENDS = [InstanceStarted.event_type, *(each.event_type for each in _OUTCOMES)]
 _ALL = 2**62  # more events than any stream has
 
 

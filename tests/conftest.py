@@ -16,6 +16,9 @@ from tests.support.clock import FakeClock
 from tests.support.servers import ServerProcess, ServerThread
 from tests.support.world import World
 
+# Containers often set this. Each server that a test starts would then compile every library anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

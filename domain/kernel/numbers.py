@@ -47,7 +47,8 @@ def exact_float(written: str) -> float:
     if (shortest := repr(number := float(written))) == written:
         return number
     with suppress(InvalidOperation):  # an exponent that is beyond even a Decimal
-        if Decimal(shortest) == Decimal(written):
+        # C and others print a float with 17 digits, as 0.10000000000000001. That loses nothing.
+        if Decimal(written) in (Decimal(shortest), Decimal(f"{number:.17g}")):
             return _Spelled(written)
     raise _rounded(written)
 

@@ -150,6 +150,12 @@ def test_a_message_with_a_number_that_would_be_rounded_is_its_projects_flaw(numb
         assert problem.startswith(f"{number} would be rounded")
 
 
+def test_a_float_that_c_printed_is_not_taken_for_a_rounded_one():
+    value = b'{"project": "p", "trigger": "t", "id": "1", "payload": {"n": 0.10000000000000001}}'
+
+    assert read_message(value).payload == {"n": 0.1}
+
+
 def test_a_deep_payload_is_refused():
     payload = '{"a":' * 500 + "1" + "}" * 500
     value = f'{{"project": "p", "trigger": "t", "id": "1", "payload": {payload}}}'

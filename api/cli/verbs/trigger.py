@@ -7,8 +7,6 @@ from api.cli.failures import Failure
 from api.cli.files.text import STANDARD_INPUT, parse_json, read_bytes
 from api.cli.options import Description, Everywhere
 from api.cli.session import Session
-from domain.kernel.errors import Invalid
-from domain.kernel.numbers import exact_float
 
 trigger = Subject(
     "trigger",
@@ -90,6 +88,9 @@ def delete(cli: Session, name: str) -> None:
 
 
 def _parsed(payload: str | None) -> dict[str, Any]:
+    from domain.kernel.errors import Invalid
+    from domain.kernel.numbers import exact_float
+
     text = read_bytes(STANDARD_INPUT) if payload == "-" else payload or "{}"
     try:
         parsed = parse_json(text, "--payload", parse_constant=_refuse, parse_float=exact_float)
