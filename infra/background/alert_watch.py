@@ -30,7 +30,7 @@ from projections.queries.sightings import sightings
 from projections.tables import Connection
 
 INTERVAL = 1.0
-BREATH = 0.1  # between passes, so that a storm of failures is taken in batches
+PAUSE = 0.1  # between passes, so that a storm of failures is taken in batches
 SLICE = 2000
 COMMANDS_AT_ONCE = 50
 
@@ -77,7 +77,7 @@ class AlertWatch(Service):
             raise
         if look.reached != cursor:
             await self._lease.advance(look.reached)
-        await asyncio.sleep(BREATH)
+        await asyncio.sleep(PAUSE)
         return 0 if look.reached < head or self._look_at <= reads.now() else INTERVAL
 
     async def stop(self) -> None:

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -5,10 +6,12 @@ import pytest
 from tests.support.client import shell
 from tests.support.clock import eventually
 from tests.support.gates import Gate
-from tests.support.rabbitmq import PROGRAM, RabbitMQ
+from tests.support.rabbitmq import RabbitMQ
 from tests.support.servers import WorkerProcess
 
-pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="rabbitmq-server is not installed")
+pytestmark = pytest.mark.skipif(
+    not shutil.which("rabbitmq-server"), reason="rabbitmq-server is not installed"
+)
 
 
 def test_a_worker_outlasts_the_consumer_timeout(start_server, cleanup, tmp_path, tmp_path_factory):
