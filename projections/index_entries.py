@@ -125,5 +125,6 @@ def _elsewhere(unbuilt: Collection[str]) -> Mapping[str, str]:
 
 
 def _entries_of(name: str, unbuilt: Collection[str]) -> str:
-    own_rows = f"SELECT key, place, value FROM index_entries WHERE name = '{name}'"
+    # A planner that saw the name might look for one task's cursor along the whole index of `DUE`.
+    own_rows = f"SELECT key, place, value FROM index_entries WHERE name = (SELECT '{name}')"
     return f"({_elsewhere(unbuilt).get(name, own_rows)}) entries(key, place, value)"

@@ -82,3 +82,23 @@ def test_the_start_of_a_long_index_is_read_without_the_rest(world):
             assert len(found) == 5
             assert metered.buffers < 12, index.name
         assert [entry["value"][0] for entry in found] == [5000, 4999, 4998, 4997, 4996]
+
+
+def test_a_cursor_is_found_by_its_task_though_the_statistics_know_of_none(world):
+    entries = """INSERT INTO index_entries SELECT %s, n, '', '[0, 0, 0]'
+                 FROM generate_series(1, 3000) n"""
+    with world.ledger.datastore.get_connection() as connection:
+        connection.execute("ALTER TABLE index_entries SET (autovacuum_enabled = off)")
+        connection.execute(entries, ["other"])
+        connection.execute("VACUUM ANALYZE index_entries")
+        world.do(lambda work: [work.find(CURSORS, f"early {n}") for n in range(10)])  # it plans
+        connection.execute(entries, [CURSORS.name])
+
+    def rows_read(work):
+        count = """SELECT idx_tup_fetch AS n FROM pg_stat_xact_user_tables
+                   WHERE relname = 'index_entries'"""
+        [before] = world.sql(count)
+        assert work.find(CURSORS, "7")
+        return world.sql(count)[0]["n"] - before["n"]
+
+    assert world.do(rows_read) == 1
