@@ -7,6 +7,8 @@ import pytest
 
 from domain.kernel.errors import Rebuilding, Unavailable
 from domain.kernel.indexes import INDEXES
+from infra.audit import inspection
+from infra.audit.backups import restoring, taking
 from infra.ledger import envelope, rebuild, upgrade
 from infra.ledger.reading import Reads, snapshot
 from infra.ledger.streams import advance
@@ -23,8 +25,9 @@ TABLES = "SELECT relname, oid FROM pg_class WHERE relnamespace = 'flowledger_vie
 @pytest.fixture(autouse=True)
 def large(monkeypatch):
     monkeypatch.setattr(upgrade, "FEW_EVENTS", 0)
-    monkeypatch.setattr(rebuild, "CHUNK", 5)
-    monkeypatch.setattr(upgrade, "CHUNK", 5)
+    # All that import it, or one that is first imported meanwhile would keep the 5 for good.
+    for module in (rebuild, upgrade, inspection, restoring, taking):
+        monkeypatch.setattr(module, "CHUNK", 5)
 
 
 def outdate(database_url, names):
