@@ -14,7 +14,6 @@ from commands.installation.administering import found
 from domain.access.actors import SYSTEM
 from domain.access.tokens import digest_of
 from domain.audit.checkpoints import SEED_BYTES
-from domain.projects.project import DEFAULT_PROJECT
 from infra.background.service import Service, running
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
@@ -25,12 +24,12 @@ from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import Signals
 from infra.ledger.watchdog import Clock
 from infra.ledger.writer import Writer
+from infra.server.execution.agents import LocalAgents
 from infra.server.execution.passes import Passes
 from infra.server.services import Services
 from infra.server.settings import Settings
 from infra.server.vault import KEY_BYTES, Vault
 from infra.system.data_folder import DataFolder
-from infra.worker.local import LocalWorker
 
 
 def modules_of(package: str) -> Iterator[ModuleType]:
@@ -56,9 +55,7 @@ async def running_services(
     clock: Clock | None = None,
 ) -> AsyncIterator[Services]:
     async with AsyncExitStack() as stack:
-        worker = LocalWorker(hidden=[folder.path], opened=settings.opened_to_tasks)
-        await stack.enter_async_context(worker)
-        warming = asyncio.create_task(worker.warm(DEFAULT_PROJECT))
+        agents = await stack.enter_async_context(LocalAgents(settings, folder, server_name))
         ledger = await asyncio.to_thread(open_ledger, database_url)
         stack.callback(ledger.close)
         writer = Writer(ledger, clock, folder)
@@ -72,10 +69,9 @@ async def running_services(
             partial(require_shared_keys, folder=folder, keys=keys, replace=settings.accept_new_keys)
         )
         await _found(bus, folder)
-        await warming
 
         services = Services(
-            settings, folder, server_name, bus, reads, signals, Vault(key), Passes(key), worker
+            settings, folder, server_name, bus, reads, signals, Vault(key), Passes(key), agents
         )
         stack.callback(services.request_threads.close)
         stack.callback(services.job_threads.close)

@@ -26,7 +26,9 @@ def run_demo(stay: bool) -> None:
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     tours: list[Future[None]] = []
     with TemporaryDirectory(prefix="flowledger-demo-") as folder, ThreadPoolExecutor(1) as guide:
-        settings = hosting.settings_from(data_dir=Path(folder), port=0, log_level="warning")
+        settings = hosting.settings_from(
+            data_dir=Path(folder), port=0, agent_wait_seconds=0, log_level="warning"
+        )
         start_logging(settings)
         terminal.say("Starting a temporary installation, with a database of its own.")
         with hosting.explained(settings):

@@ -36,9 +36,15 @@ async def run_http(
     clock: Clock | None,
 ) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    received: set[int] = set()
+
+    def on_signal(number: int) -> None:
+        received.add(number)
+        stopping.set()
+
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stopping.set)
+            loop.add_signal_handler(number, on_signal, number)
     app = create_app()
     gc.freeze()  # what exists by now lives for ever
     gc.enable()
@@ -64,7 +70,7 @@ async def run_http(
         serving.add_done_callback(lambda _: stopping.set())
 
         def stop() -> None:
-            loop.call_soon_threadsafe(stopping.set)
+            loop.call_soon_threadsafe(on_signal, signal.SIGINT)
 
         def wake() -> None:
             loop.call_soon_threadsafe(services.signals.publish, 0, None)
@@ -73,7 +79,10 @@ async def run_http(
         await stopping.wait()
         services.signals.close()
         server.should_exit = True
-        await serving
+        try:
+            await serving
+        finally:
+            services.agents.outlive_the_server &= signal.SIGINT not in received
 
 
 def _url_of(listener: socket.socket) -> str:

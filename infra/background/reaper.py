@@ -10,7 +10,6 @@ from infra.background.service import Service
 from infra.ledger.batch import Command
 from infra.server.execution.renewals import beats_of_running
 from infra.server.services import Services
-from infra.worker.remote.terms import Terms
 
 
 class Reaper(Service):
@@ -20,17 +19,16 @@ class Reaper(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._terms = Terms(services.settings.lease_seconds)
         self._heard: dict[AttemptId, tuple[int, float]] = {}
         self._last_pass = time.monotonic()
 
     @property
     def is_wanted(self) -> bool:
-        return self.services.settings.has_other_machines
+        return self.services.settings.lease is not None
 
     async def run_once(self) -> float:
         beats = await self.services.reads.urgent.run(beats_of_running)
-        now, length = time.monotonic(), self._terms.length
+        now, length = time.monotonic(), self.services.settings.lease_seconds
         before = self._heard if now - self._last_pass < length / 2 else {}
         self._last_pass = now
         self._heard = {

@@ -1,9 +1,6 @@
 """Running the private PostgreSQL server for as long as we need it."""
 
-import os
 import re
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,11 +10,12 @@ from infra.postgres import cluster
 from infra.postgres.errors import EmbeddedPostgresError
 from infra.postgres.keeping import kept_running
 from infra.postgres.programs import Child, programs_for
+from infra.system.data_folder import short_path
 
 __all__ = ["EmbeddedPostgresError", "embedded_postgres", "running_postgres"]
 
 _PORT = "5432"  # only names the socket file
-_MAX_SOCKET_PATH_BYTES = 103
+_SOCKET = f"{cluster.DATA}/.s.PGSQL.{_PORT}"
 
 _SETTINGS = {
     # Nothing is reachable from outside the data folder, shared memory files included.
@@ -70,18 +68,14 @@ def _start(folder: Path, stack: ExitStack) -> str:
     server = stack.enter_context(start())
     _wait_until_ready(server, folder / cluster.PID_FILE)
     stack.enter_context(kept_running(server, start))
-    return _conninfo(stack.enter_context(_usable_as_host(folder, folder_fd)), password)
+    return _conninfo(stack.enter_context(short_path(folder, _SOCKET)), password)
 
 
 @contextmanager
 def running_postgres(folder: Path) -> Iterator[str]:
     """A connection string for the database in `folder`, which another process is running."""
-    folder_fd = os.open(folder, os.O_RDONLY)
-    try:
-        with _usable_as_host(folder, folder_fd) as alias:
-            yield _conninfo(alias, cluster.password_of(folder))
-    finally:
-        os.close(folder_fd)
+    with short_path(folder, _SOCKET) as alias:
+        yield _conninfo(alias, cluster.password_of(folder))
 
 
 def _conninfo(folder: Path, password: str) -> str:
@@ -100,18 +94,3 @@ def _wait_until_ready(server: Child, pid_file: Path) -> None:
         except FileNotFoundError:
             continue
     raise server.failure("PostgreSQL did not start")
-
-
-@contextmanager
-def _usable_as_host(folder: Path, folder_fd: int) -> Iterator[Path]:
-    """The folder, or an alias of it: a socket's path is short, and libpq splits it at commas."""
-    socket = str(folder / cluster.DATA / f".s.PGSQL.{_PORT}")
-    if socket.isascii() and len(socket) <= _MAX_SOCKET_PATH_BYTES and "," not in socket:
-        yield folder
-    elif sys.platform == "linux":
-        yield Path(f"/proc/{os.getpid()}/fd/{folder_fd}")
-    else:
-        with tempfile.TemporaryDirectory(dir="/tmp") as short:
-            alias = Path(short, "postgres")
-            alias.symlink_to(folder)
-            yield alias

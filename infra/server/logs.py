@@ -1,10 +1,7 @@
 """What attempts print. It is stored in the database, outside the ledger, which keeps its hash."""
 
-import asyncio
 from datetime import datetime
-from hashlib import sha256
 
-from domain.kernel.errors import Unavailable
 from infra.ledger.reading import Reads
 from projections.paging import up_to_bytes
 from projections.tables import Connection
@@ -13,43 +10,16 @@ from projections.timelines import ended_before
 CHUNKS_A_READ = 64
 BYTES_A_READ = 128 * 1024
 LOGS_A_DELETION = 200
-RETRY_PAUSE = 1.0
-MOST_RETRIES = 300
 
 
 async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chunk: bytes) -> None:
-    """It is safe to repeat. An attempt whose start was lost in a failover stores nothing, since
-    the next one gets its number.
+    """It is safe to repeat. Only a running attempt stores anything: an ended one's hash is in the
+    ledger, and if its start was lost in a failover, the next one gets its number.
     """
     statement = """INSERT INTO log_chunks SELECT id, %s, %s, %b FROM instances
-                   WHERE id = %s AND attempts >= %s ON CONFLICT DO NOTHING"""
+                   WHERE id = %s AND attempts = %s AND state = 'running' ON CONFLICT DO NOTHING"""
     values = (attempt, start, chunk, instance, attempt)
     await reads.run(lambda connection: connection.execute(statement, values))
-
-
-class LogWriter:
-    def __init__(self, reads: Reads, instance: str, attempt: int) -> None:
-        self.size = 0
-        self._reads = reads
-        self._key = (instance, attempt)
-        self._hash = sha256()
-
-    @property
-    def digest(self) -> str:
-        return self._hash.hexdigest()
-
-    async def append(self, chunk: bytes) -> None:
-        """While the database is away the task is held up, rather than failed."""
-        for retries_left in reversed(range(MOST_RETRIES)):
-            try:
-                await store_chunk(self._reads, *self._key, self.size, chunk)
-                break
-            except Unavailable:
-                if not retries_left:
-                    raise
-                await asyncio.sleep(RETRY_PAUSE)
-        self.size += len(chunk)
-        self._hash.update(chunk)
 
 
 def logs_ended_before(

@@ -3,12 +3,12 @@ from dataclasses import dataclass, field
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
+from infra.server.execution.agents import LocalAgents
 from infra.server.execution.passes import Passes
 from infra.server.settings import Settings
 from infra.server.vault import Vault
 from infra.system.data_folder import DataFolder
 from infra.system.thread_pools import FairPool
-from infra.worker.local import LocalWorker
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Services:
     signals: Signals
     vault: Vault
     passes: Passes
-    worker: LocalWorker
+    agents: LocalAgents
     request_threads: FairPool = field(default_factory=lambda: FairPool("request", 16, each=2))
     """By user, for what a request does without the database."""
     job_threads: FairPool = field(default_factory=lambda: FairPool("job", 8, each=2))

@@ -25,7 +25,10 @@ class Settings(BaseSettings):
     kafka_options: dict[str, Any] = Field({}, repr=False)
     """For kafka-python, as JSON: TLS, SASL and the like."""
     lease_seconds: float = Field(30, ge=1, le=86_400)
+    agent_wait_seconds: float = Field(900, ge=0, le=7 * 86_400)
+    """How long tasks go on without their sole server. With 0, they end when any server does."""
     drain_seconds: float = Field(5, ge=0, le=86_400)
+    """What tasks get to end by themselves, when they are to end with the server."""
     alert_interval_seconds: float = Field(30, ge=0, le=3600)
     """The least time between two messages to one recipient. Alerts in between go together."""
     rate_limit: int = Field(10_000, ge=1)
@@ -40,6 +43,10 @@ class Settings(BaseSettings):
         return [Path(path).expanduser() for path in self.sandbox_open_paths.split(":") if path]
 
     @property
-    def has_other_machines(self) -> bool:
-        """Whether an attempt could be running where this server cannot see it."""
-        return bool(self.database_url or self.celery_broker_url)
+    def local_slots(self) -> int:
+        return 0 if self.celery_broker_url else self.slots
+
+    @property
+    def lease(self) -> float | None:
+        """Attempts need one if they could be running where this server cannot see them."""
+        return self.lease_seconds if self.database_url or self.celery_broker_url else None

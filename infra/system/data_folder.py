@@ -4,12 +4,15 @@ import fcntl
 import os
 import secrets
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
+
+_MAX_SOCKET_PATH_BYTES = 103
 
 
 class UnusableFolder(Exception):
@@ -48,7 +51,13 @@ class DataFolder:
                         raise FolderInUse(f"Another Flowledger is using {self.path}.") from None
                     continue
                 folder_id = sha256(self.key("folder.id", 16)).hexdigest()[:6]
-                yield f"{socket.gethostname()}-{folder_id}-{number}"
+                name, kept = (
+                    f"{socket.gethostname()}-{folder_id}-{number}",
+                    self.path / "server.name",
+                )
+                if alone and not kept.exists():  # a new container has a new host name
+                    self.write(kept, name)
+                yield kept.read_text() if alone else name
                 return
 
     def key(self, name: str, size: int) -> bytes:
@@ -83,6 +92,35 @@ class DataFolder:
             yield Path(name)
         finally:
             Path(name).unlink(missing_ok=True)
-        folder = os.open(self.path, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync_folder(self.path)
+
+
+def sync_folder(path: Path) -> None:
+    """Put the names in it on disk."""
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def short_path(folder: Path, socket_name: str) -> Iterator[Path]:
+    """The folder, or an alias of it: a socket's path is short, and libpq splits it at commas."""
+    path = str(folder / socket_name)
+    if path.isascii() and len(path) <= _MAX_SOCKET_PATH_BYTES and "," not in path:
+        yield folder
+    elif sys.platform == "linux":
+        with _opened(folder) as descriptor:
+            yield Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+    else:
+        with tempfile.TemporaryDirectory(dir="/tmp") as short:
+            alias = Path(short, "folder")
+            alias.symlink_to(folder)
+            yield alias
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

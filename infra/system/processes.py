@@ -7,16 +7,17 @@ from pathlib import Path
 PROGRAM_ROOT = Path(__file__).resolve().parents[2]
 
 
-def module_command(module: str) -> list[str]:
+def module_command(module: str, isolated: bool = True) -> list[str]:
     """A command that calls `module.main()`, which takes its arguments from `sys.argv`.
 
-    It reads no site folder, PYTHON* variable or working directory, so it starts quickly and
+    Isolated, it reads no site folder or PYTHON* variable, so it starts quickly and
     can import only the standard library and our own packages.
     """
     script = (
         f"import sys; sys.path.append({str(PROGRAM_ROOT)!a}); from {module} import main; main()"
     )
-    return [sys.executable, "-I", "-S", "-X", "utf8", "-c", script]
+    flags = ["-I", "-S"] if isolated else ["-P"]
+    return [sys.executable, *flags, "-X", "utf8", "-c", script]
 
 
 def become_user(uid: int, gid: int) -> None:

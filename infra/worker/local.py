@@ -1,7 +1,6 @@
 """Running jobs on this machine, in one confined worker process for each project."""
 
 import asyncio
-import logging
 import os
 import sys
 import tempfile
@@ -11,15 +10,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from cachetools import TTLCache
-
 from infra.worker import scratch
+from infra.worker.agent import OnLog
 from infra.worker.jobs import Job, Result
 from infra.worker.protection import Protection
 from infra.worker.settings import Isolation, Mounts, WorkerSettings
-from infra.worker.worker_process import OnLog, WorkerProcess, worker_failed
+from infra.worker.worker_process import WorkerProcess, worker_failed
 
-logger = logging.getLogger(__name__)
+_GONE = Result.without_exit("lost", "Its agent died while it was running.")
 
 # Distributions give these ids to no account, and a container's 65,536 ids include them.
 _TASK_UIDS = range(61_184, 65_520)
@@ -44,6 +42,7 @@ class LocalWorker:
         log_limit: int = 256 * 2**20,
     ) -> None:
         self.sandboxed = False
+        self.warnings: list[str] = []  # why each stronger isolation was not possible
         self.isolation: Isolation = "none"
         self._candidates = [isolation] if isolation else _possible_isolations()
         self._hidden = hidden
@@ -56,9 +55,8 @@ class LocalWorker:
         self._open = False
         self._processes: set[WorkerProcess] = set()
         self._by_project: dict[str, WorkerProcess] = {}
-        self._by_job: dict[str, WorkerProcess] = {}
+        self._by_job: dict[str, WorkerProcess | Result] = {}
         self._uids: dict[str, int] = {}
-        self._killed_early: TTLCache[str, bool] = TTLCache(maxsize=10_000, ttl=60)
 
     async def __aenter__(self) -> Self:
         self._hidden = [path.resolve(strict=True) for path in self._hidden]
@@ -81,37 +79,39 @@ class LocalWorker:
         scratch.remove(str(self._scratch_root))
         self._held.close()
 
-    async def run(self, job: Job, on_log: OnLog) -> Result:
-        """Returns once the job's last process is gone and the last `on_log` has finished.
+    def start(self, job: Job) -> None:
+        started: WorkerProcess | Result
+        if not self._open:
+            started = Result.without_exit("killed", "The task was killed before it started.")
+        else:
+            try:
+                # A draft must not read the secrets in a production task's environment.
+                started = self._process_for(f"{job.project}/debug" if job.debug else job.project)
+                started.start(job)
+            except OSError as error:
+                started = worker_failed(str(error))
+        self._by_job[job.id] = started
 
-        If this is cancelled or `on_log` raises, the job is killed before that propagates.
+    async def attach(self, job_id: str, on_log: OnLog) -> Result:
+        """If this is cancelled or `on_log` raises, the job is killed before that propagates.
+
+        Processes end with their agent, so a job that another agent started is lost.
         """
-        if job.id in self._by_job:
-            raise ValueError(f"Job {job.id} is running already.")
-        if self._killed_early.pop(job.id, False) or not self._open:
-            return Result.without_exit("killed", "The task was killed before it started.")
         try:
-            # A draft must not read the secrets in a production task's environment.
-            group = f"{job.project}/debug" if job.debug else job.project
-            process = self._by_job[job.id] = self._process_for(group)
-        except OSError as error:
-            return worker_failed(str(error))
-        try:
-            return await process.run(job, on_log)
+            found = self._by_job.get(job_id, _GONE)
+            return found if isinstance(found, Result) else await found.attach(job_id, on_log)
         finally:
-            del self._by_job[job.id]
+            self._by_job.pop(job_id, None)
 
     def kill(self, job_id: str) -> None:
-        """TERM, then KILL after the grace period. A job that is about to be run never starts."""
-        if job_id in self._by_job:
-            self._by_job[job_id].kill(job_id)
-        else:
-            self._killed_early[job_id] = True
+        """TERM, then KILL after the grace period."""
+        if isinstance(process := self._by_job.get(job_id), WorkerProcess):
+            process.kill(job_id)
 
     def renew(self, job_id: str, until: float) -> None:
         """The worker process keeps the time, so a lease ends even while this process is paused."""
-        if job_id in self._by_job:
-            self._by_job[job_id].renew(job_id, until)
+        if isinstance(process := self._by_job.get(job_id), WorkerProcess):
+            process.renew(job_id, until)
 
     async def warm(self, project: str) -> None:
         if self._open:
@@ -129,7 +129,7 @@ class LocalWorker:
             if trial.failure is None:
                 self.sandboxed = trial.sandboxed
                 return
-            logger.warning("Tasks cannot run with isolation %r: %s", self.isolation, trial.failure)
+            self.warnings.append(f"Tasks cannot run with isolation {candidate!r}: {trial.failure}")
             self._held.close()
 
     def _process_for(self, project: str) -> WorkerProcess:

@@ -1,4 +1,4 @@
-"""The server's handle on one worker process."""
+"""An agent's handle on one worker process."""
 
 import asyncio
 import os
@@ -6,16 +6,15 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from infra.system.processes import module_command
 from infra.worker import scratch
+from infra.worker.agent import OnLog
 from infra.worker.channel import Channel, Message
 from infra.worker.jobs import Job, Result
 from infra.worker.settings import WorkerSettings
 
-OnLog = Callable[[bytes], Awaitable[None]]
 _Reports = asyncio.Queue[tuple[bytes, Result | None]]  # chunks of log; the last has the result
 
 # Variables that describe the machine. All others may be the server's credentials.
@@ -37,6 +36,7 @@ class WorkerProcess:
         self.settings = settings
         self._retired = False
         self._jobs: dict[str, _Reports] = {}
+        self._unattached: dict[str, _Reports] = {}
         self._last_busy = time.monotonic()
         self._settled, self._disconnected = asyncio.Event(), asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -67,23 +67,25 @@ class WorkerProcess:
         """Until it is ready, or has failed to start."""
         await self._settled.wait()
 
-    async def run(self, job: Job, on_log: OnLog) -> Result:
+    def start(self, job: Job) -> None:
         self._send("run", vars(job))
-        reports = self._jobs[job.id] = _Reports()
-        result = None
+        self._jobs[job.id] = self._unattached[job.id] = _Reports()
+
+    async def attach(self, job_id: str, on_log: OnLog) -> Result:
+        reports, result = self._unattached.pop(job_id), None
         try:
             while result is None:
                 chunk, result = await reports.get()
                 if chunk:
                     await on_log(chunk)
                 if result is None:
-                    self._send("logged", job.id)
+                    self._send("logged", job_id)
             return result
         finally:
             if result is None:  # cancelled, or `on_log` failed: the task must not outlive the call
-                self.kill(job.id)
+                self.kill(job_id)
                 while result is None:
-                    self._send("logged", job.id)
+                    self._send("logged", job_id)
                     _, result = await reports.get()
 
     def kill(self, job_id: str) -> None:

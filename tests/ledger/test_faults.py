@@ -77,8 +77,8 @@ def test_a_server_goes_on_after_its_connections_are_ended(admin, database_url):
 
 
 def test_kill_9_loses_nothing_that_was_acknowledged(start_process, tmp_path):
-    server, acknowledged, marker = start_process(), {}, tmp_path / "first-attempt"
-    code = f'test -e "{marker}" || {{ touch "{marker}"; sleep 300; }}'
+    server, acknowledged, marker = start_process(), {}, tmp_path / "running"
+    code = f'touch "{marker}"; while test -e "{marker}"; do sleep 0.02; done'
     server.admin.apply("w", {"a": shell(code, retries=1)})
     run = server.admin.post("workflows/w/run")["id"]
     eventually(marker.exists)
@@ -99,6 +99,7 @@ def test_kill_9_loses_nothing_that_was_acknowledged(start_process, tmp_path):
     saved = {e["data"]["task"]: int(e["position"]) for e in api.events(type="task.saved")}
     assert acknowledged.items() <= saved.items()
     assert acknowledged.keys() <= {task["address"] for task in api.items("tasks")}
+    marker.unlink()
     assert api.finished(run)["state"] == "succeeded"
     attempts = api.get(f"instances/{api.instance('w.a')['id']}/timeline")["attempts"]
-    assert [attempt["outcome"] for attempt in attempts] == ["lost", "succeeded"]
+    assert [attempt["outcome"] for attempt in attempts] == ["succeeded"]

@@ -1,10 +1,14 @@
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from api.server import serve
 from infra.server.settings import Settings
@@ -19,6 +23,31 @@ def clean_environment(home, **variables):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("FLOWLEDGER_", "XDG_"))}
     places = {f"XDG_{kind}_HOME": str(home / kind.lower()) for kind in ("DATA", "STATE")}
     return kept | places | {name: str(value) for name, value in variables.items()}
+
+
+def agents_of(data_dir):
+    """The living agents that the servers on this folder have started."""
+    found = []
+    for file in data_dir.resolve().glob("agents/*/*/pid"):
+        with suppress(OSError, ValueError, psutil.Error):
+            process = psutil.Process(int(file.read_text()))
+            if file.parent.name in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def end_agents(data_dir):
+    """They would wait for the next server, and so outlive the test."""
+    for agent in agents_of(data_dir):
+        with suppress(psutil.NoSuchProcess):
+            agent.terminate()
+            agent.send_signal(signal.SIGCONT)
+        eventually(lambda agent=agent: not is_alive(agent))
 
 
 class ServerThread:
@@ -90,6 +119,7 @@ class ServerProcess:
     def __exit__(self, *_):
         self.admin.http.close()
         self.stop()
+        end_agents(self.data_dir)
 
 
 class WorkerProcess:

@@ -16,15 +16,19 @@ from infra.background.service import running
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
+from infra.server.execution.agents import LocalAgents
 from infra.server.execution.jobs import _secrets, job_for
 from infra.server.services import Services
 from infra.server.settings import Settings
+from infra.system.data_folder import DataFolder
+from infra.worker.agent import Agent, NoAnswer
 from infra.worker.jobs import Job, Result
-from infra.worker.remote import agent
+from infra.worker.protocol import Grant
 from infra.worker.remote import protocol as p
-from infra.worker.remote.link import Link, NoAnswer
+from infra.worker.remote.link import HttpLink
 from tests.support.client import shell
 from tests.support.clock import eventually
+from tests.support.servers import agents_of
 
 SUCCESS = Result("exited", 0, {}, None)
 
@@ -75,16 +79,21 @@ class BreaksWhenStopped:
         raise OSError
 
 
-def test_a_stop_during_a_claim_runs_what_was_claimed_and_leaves_nothing(world, database_url):
+def test_a_stop_during_a_claim_runs_what_was_claimed_and_leaves_nothing(
+    world, database_url, tmp_path, monkeypatch
+):
     queue(world, "a")
 
     async def stop_at_once():
-        signals, reads = Signals(), Reads(world.ledger)
-        bus, settings = Bus(world.writer, signals), Settings(database_url=database_url)
-        worker = SimpleNamespace(sandboxed=True, run=lambda *_: asyncio.sleep(0, SUCCESS))
-        services = Services(settings, None, "server_name", bus, reads, signals, None, None, worker)
-        async with running([Executor(services), BreaksWhenStopped()]):
-            await asyncio.sleep(0)  # the claim is now on its way
+        signals, reads, folder = Signals(), Reads(world.ledger), DataFolder(tmp_path)
+        bus, claiming = Bus(world.writer, signals), asyncio.Event()
+        submit = bus.submit
+        monkeypatch.setattr(bus, "submit", lambda command: claiming.set() or submit(command))
+        settings = Settings(database_url=database_url, agent_wait_seconds=0, drain_seconds=60)
+        async with LocalAgents(settings, folder, "here") as agents:
+            services = Services(settings, folder, "here", bus, reads, signals, None, None, agents)
+            async with running([Executor(services), BreaksWhenStopped()]):
+                await claiming.wait()
         await bus.close()
         reads.close()
         await asyncio.sleep(0)
@@ -92,11 +101,25 @@ def test_a_stop_during_a_claim_runs_what_was_claimed_and_leaves_nothing(world, d
 
     assert asyncio.run(stop_at_once()) == 1
     assert world.instances("w.a")[0]["state"] == "succeeded"
+    assert not agents_of(tmp_path)
 
 
-def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monkeypatch):
+class Pretending:
+    """A backend at which every job succeeds at once."""
+
+    def __init__(self, on_start):
+        self.start = on_start
+
+    async def attach(self, job_id, on_log):
+        return SUCCESS
+
+    def renew(self, job_id, until):
+        pass
+
+
+def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monkeypatch, tmp_path):
     job = Job(id="j", project="default", type="shell", code="", env={}, secrets={}, files={})
-    granted = p.Granted(grant=p.Grant(job=job, token="t", lease_seconds=30)).model_dump_json()
+    granted = p.Granted(grant=Grant(job=job, token="t", lease_seconds=30)).model_dump_json()
     answers = iter([(200, granted), (503, ""), (429, ""), (200, granted), (200, "{}")])
     clock, leases_left = SimpleNamespace(now=0, monotonic=lambda: clock.now), []
 
@@ -105,28 +128,27 @@ def test_a_result_outlasts_an_outage_and_the_next_lease_counts_from_its_end(monk
         clock.now += 0 if status == 200 else 60
         return httpx.Response(status, content=content)
 
-    async def run(job, on_log):
-        leases_left.append(job.lease_until - clock.now)
-        return SUCCESS
-
-    monkeypatch.setattr(agent, "time", clock)
-    monkeypatch.setattr("infra.worker.remote.link.RETRY_PAUSE", 0)
+    monkeypatch.setattr("infra.worker.remote.link.time", clock)
+    monkeypatch.setattr("infra.worker.agent.RETRY_PAUSE", 0)
     client = httpx.AsyncClient(transport=httpx.MockTransport(serve))
     monkeypatch.setattr(httpx, "AsyncClient", lambda **_: client)
-    link, me = Link(["http://127.0.0.1"]), p.Claimant(name="w", slots=1)
+    link = HttpLink(["http://127.0.0.1"], p.Claimant(name="w", slots=1))
+    backend = Pretending(lambda job: leases_left.append(job.lease_until - clock.now))
 
-    asyncio.run(agent.Agent(link, SimpleNamespace(run=run), me).use("ticket"))
+    asyncio.run(link.use("ticket", Agent(link, backend, tmp_path)))
 
     assert leases_left == [24, 24]
 
 
 @pytest.mark.parametrize("lost", ["/claim", "/result", "database"])
-def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeypatch, lost):
+def test_a_grant_whose_reply_is_lost_is_given_again(
+    start_server, redis, monkeypatch, tmp_path, lost
+):
     server = start_server(celery_broker_url=redis.url)
     tasks = {name: shell("echo ${who}", params={"who": "all"}) for name in "ab"}
     server.admin.apply("w", tasks | {"join": {"type": "virtual"}}, type="manual")
     run = server.admin.post("workflows/w/run", {"params": {"who": "a; b"}})["id"]
-    ask, losses, jobs = Link.ask, [lost], []
+    ask, losses, jobs = HttpLink._ask, [lost], []
 
     async def ask_and_lose(link, path, *rest):
         answer = await ask(link, path, *rest)
@@ -139,18 +161,14 @@ def test_a_grant_whose_reply_is_lost_is_given_again(start_server, redis, monkeyp
             raise Unavailable(losses.pop())
         return await job_for(*given)
 
-    async def run_job(job, on_log):
-        jobs.append(job)
-        return SUCCESS
-
     async def work():
-        link, me = Link([server.url]), p.Claimant(name="w", slots=1)
-        worker = SimpleNamespace(run=run_job, renew=lambda *_: None)
-        await agent.Agent(link, worker, me).use(redis.take_ticket("flowledger.tasks.default"))
+        link = HttpLink([server.url], p.Claimant(name="w", slots=1))
+        agent = Agent(link, Pretending(jobs.append), tmp_path)
+        await link.use(redis.take_ticket("flowledger.tasks.default"), agent)
         await link.close()
 
-    monkeypatch.setattr(Link, "ask", ask_and_lose)
-    monkeypatch.setattr("infra.server.execution.remote.job_for", job_or_outage)
+    monkeypatch.setattr(HttpLink, "_ask", ask_and_lose)
+    monkeypatch.setattr("infra.server.execution.attempts.job_for", job_or_outage)
     monkeypatch.setattr("infra.worker.remote.link.RETRY_PAUSE", 0)
     asyncio.run(work())
 
@@ -172,7 +190,7 @@ def test_a_local_attempt_waits_for_an_absent_database_until_the_server_stops(
             raise Unavailable("The database is away.")
         return await job_for(*given)
 
-    monkeypatch.setattr("infra.background.executor.job_for", job_or_outage)
+    monkeypatch.setattr("infra.server.execution.attempts.job_for", job_or_outage)
     monkeypatch.setattr("infra.background.executor.PAUSE_AFTER_FAILURE", 0.01)
     run = server.admin.post("workflows/w/run")["id"]
     eventually(lambda: len(refused) > 2)

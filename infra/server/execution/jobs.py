@@ -26,6 +26,11 @@ def job_id(attempt: AttemptId) -> str:
     return "{}-{}".format(*attempt)
 
 
+def attempt_in(job_id: str) -> AttemptId:
+    instance, _, number = job_id.rpartition("-")
+    return instance, int(number)
+
+
 async def job_for(services: Services, assignment: Assignment) -> Job:
     """It runs after the claim has committed, and parses nothing on the writer's thread."""
     version, definition = assignment.version, assignment.version.definition

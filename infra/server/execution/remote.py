@@ -1,4 +1,4 @@
-"""A server's side of what remote workers ask."""
+"""A server's side of the HTTP link. Each request shows a pass, and claims one attempt at most."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,20 +7,18 @@ from commands.instances.assignments import Assignment
 from commands.instances.dispatch import claim_one
 from commands.work import Work
 from domain.access.actors import WORKER
-from domain.instances.events import InstanceStarted
-from domain.instances.instance import Instance
-from domain.kernel.errors import Conflict, Unavailable
-from domain.reader import Reader
+from domain.instances.events import AttemptEnded, InstanceStarted
+from domain.kernel.errors import Unavailable
+from domain.kernel.events import Fact
 from infra.ledger.batch import Command, Done, T
 from infra.ledger.receipts import Idempotency
-from infra.server.execution.jobs import job_for
+from infra.server.execution import attempts
 from infra.server.execution.passes import Permit
-from infra.server.execution.regranting import assignment_again, command_that_ended, last_start_by
-from infra.server.execution.renewals import renew
-from infra.server.execution.results import record, report_of, result_of_error
 from infra.server.logs import store_chunk
 from infra.server.services import Services
+from infra.worker.protocol import Ended
 from infra.worker.remote import protocol as p
+from projections.tables import Connection
 
 MOST_ROUNDS = 4
 
@@ -48,72 +46,60 @@ class RemoteWork:
         return await self._grant_again(command_id, ticket.group)
 
     async def report(self, request: p.Ended) -> p.Granted:
-        permit, worker = self._passes.permit(request.token), request.next_for
-        result = report_of(permit.attempt, request.result, request.log_hash, request.log_size)
+        (id, attempt, group), worker = self._passes.permit(request.token), request.next_for
+        ended = Ended(request.token, request.result, request.log_hash, request.log_size)
 
         def report_and_claim(work: Work) -> tuple[bool, Assignment | None]:
-            record(work, permit.instance, result)
+            attempts.record(work, id, attempts.report_of(attempt, ended))
             is_first = bool(work.recorded)
             work.settle()
-            return is_first, _claim(work, worker, permit.group) if worker and is_first else None
+            return is_first, _claim(work, worker, group) if worker and is_first else None
+
+        def ends_it(event: object) -> bool:
+            return isinstance(event, AttemptEnded) and event.attempt == attempt
 
         is_first, claimed = (await self._submit(report_and_claim)).value
         if is_first or worker is None:
-            return await self._grant(claimed, permit.group)
-        first = await self._reads.run(lambda _: command_that_ended(self._ledger, permit))
-        return await self._grant_again(first, permit.group) if first else p.Granted()
+            return await self._grant(claimed, group)
+        end = await self._reads.in_thread(partial(attempts.last_fact, self._ledger, id, ends_it))
+        return await self._grant_again(end.correlation_id, group) if end else p.Granted()
 
     async def append_log(self, chunk: p.LogChunk) -> p.Message:
-        instance, attempt, _ = permit = self._passes.permit(chunk.token)
-        [found] = await self._instances([permit])
-        if not _is_running(found, permit):  # the hash of its log is in the ledger by now
-            raise Conflict(f"Attempt {attempt} of {instance} has ended.")
+        instance, attempt, _ = self._passes.permit(chunk.token)
         await store_chunk(self._services.reads, instance, attempt, chunk.start, chunk.content)
         return p.Message()
 
     async def renew(self, request: p.Renewal) -> p.Renewed:
-        permits = {token: self._passes.permit(token) for token in request.tokens}
-        attempts = {(permit.instance, permit.attempt) for permit in permits.values()}
-        await self._reads.run(partial(renew, attempts=attempts))
-        found = zip(permits.items(), await self._instances([*permits.values()]), strict=True)
-        doomed = (
-            t for (t, permit), each in found if each.kill_requested or not _is_running(each, permit)
-        )
-        return p.Renewed(kill=list(doomed))
+        held = {token: self._passes.permit(token)[:2] for token in request.tokens}
+        doomed = await attempts.renew(self._services, set(held.values()))
+        return p.Renewed(kill=[token for token in held if held[token] in doomed])
 
     async def _grant_again(self, command_id: str, group: str) -> p.Granted:
         """What that command claimed, if its worker asks again because the reply was lost."""
-        start = await self._reads.run(partial(last_start_by, self._ledger, command_id=command_id))
-        if start is None:
-            return p.Granted()
-        attempt = (start.subject, start.event_as(InstanceStarted).attempt)
-        await self._reads.run(partial(renew, attempts=[attempt]))  # the worker's lease starts now
-        again = await self._submit(partial(assignment_again, start=start))
-        return await self._grant(again.value, group)
+        start = await self._reads.run(partial(self._last_start_by, command_id))
+        return await self._grant(
+            start and await attempts.assign_again(self._services, start), group
+        )
+
+    def _last_start_by(self, command_id: str, connection: Connection) -> Fact | None:
+        """A claim goes on until it has started a process, so any such start is its last."""
+        query = "SELECT max(position) AS last FROM operations WHERE batch = %s AND type = %s"
+        [row] = connection.execute(query, [command_id, InstanceStarted.event_type])
+        return self._ledger.facts(after=row["last"] - 1, limit=1)[0] if row["last"] else None
 
     async def _grant(self, assignment: Assignment | None, group: str) -> p.Granted:
         if assignment is None:
             return p.Granted()
-        id, attempt = assignment.instance.id, assignment.instance.attempts
+        id, attempt = attempts.attempt_of(assignment)
+        token = self._passes.sign(Permit(id, attempt, group))
         try:
-            job = await job_for(self._services, assignment)
+            return p.Granted(grant=await attempts.grant_of(self._services, assignment, token))
         except Unavailable:
             raise  # the worker asks again, and gets this attempt
         except Exception as error:
-            failure = report_of(attempt, result_of_error(error), None, None)
-            await self._submit(partial(record, instance_id=id, result=failure))
+            failure = attempts.report_of_error(attempt, error)
+            await self._submit(partial(attempts.record, instance_id=id, result=failure))
             return p.Granted()
-        token, seconds = (
-            self._passes.sign(Permit(id, attempt, group)),
-            self._services.settings.lease_seconds,
-        )
-        return p.Granted(grant=p.Grant(job=job, token=token, lease_seconds=seconds))
-
-    async def _instances(self, permits: list[Permit]) -> list[Instance]:
-        def load(reader: Reader) -> list[Instance]:
-            return reader.load_all(Instance, (permit.instance for permit in permits))
-
-        return await self._reads.with_reader(WORKER, load)
 
     async def _submit(self, handle: Callable[[Work], T]) -> Done[T]:
         return await self._services.bus.submit(Command(WORKER, handle))
@@ -127,7 +113,3 @@ def _claim(work: Work, worker: p.Claimant, group: str) -> Assignment | None:
             return next(iter(claimed.assignments), None)
         work.settle()
     return None
-
-
-def _is_running(instance: Instance, permit: Permit) -> bool:
-    return instance.state == "running" and instance.attempts == permit.attempt

@@ -1,41 +1,76 @@
-"""A remote worker's connection to the servers."""
+"""An agent's link to the servers over HTTP."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import httpx
 
-from infra.worker.remote.protocol import ROOT, Message
+from infra.worker.agent import RETRY_PAUSE, Agent, NoAnswer, Rejected
+from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
+from infra.worker.remote import protocol as p
 
-M = TypeVar("M", bound=Message)
+log = logging.getLogger(__name__)
 
-RETRY_PAUSE = 0.25
+M = TypeVar("M", bound=p.Message)
 
-
-class NoAnswer(Exception):
-    pass
-
-
-class Rejected(Exception):
-    pass
+CLAIM_PATIENCE = 10  # seconds; another server can then repeat the grant within its lease
 
 
-class Link:
+class HttpLink:
     """Any server of the installation will do, so one that fails is passed over for the next."""
 
-    def __init__(self, urls: Sequence[str]) -> None:
-        self._urls = [url.rstrip("/") + ROOT for url in urls]
+    def __init__(self, urls: Sequence[str], me: p.Claimant) -> None:
+        self._urls, self._me = [url.rstrip("/") + p.ROOT for url in urls], me
         self._http = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
+        self._lease = 0.0  # seconds, as of the last grant
 
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def ask(self, path: str, message: Message, answer: type[M], seconds: float = 30) -> M:
+    async def use(self, ticket: str, agent: Agent) -> None:
+        """Each result claims the next job, so one ticket lasts until the queue is empty."""
+        claim = p.Claim(token=ticket, worker=self._me)
+        while not agent.draining:
+            try:
+                grant = await self._ask_for_work("/claim", claim, CLAIM_PATIENCE)
+            except NoAnswer:
+                await asyncio.sleep(RETRY_PAUSE)
+            except Rejected as error:
+                return log.warning("%s", error)
+            else:
+                return await agent.take(grant) if grant else None
+        return None
+
+    async def append_log(self, chunk: LogChunk) -> None:
+        await self._ask("/log", p.LogChunk(**vars(chunk)), p.Message, self._lease / 3)
+
+    async def renew(self, renewal: Renewal) -> list[str]:
+        request = p.Renewal(tokens=renewal.tokens)
+        return (await self._ask("/renew", request, p.Renewed, self._lease / 5)).kill
+
+    async def report(self, ended: Ended, wants_more: bool) -> Grant | None:
+        request = p.Ended(**vars(ended), next_for=self._me if wants_more else None)
+        return await self._ask_for_work("/result", request, self._lease / 3)
+
+    async def _ask_for_work(self, path: str, request: p.Message, seconds: float) -> Grant | None:
+        """The lease counts from the try that was answered, or an outage would use it up."""
+        asked_at = time.monotonic()
+        grant = (await self._ask(path, request, p.Granted, seconds)).grant
+        if not (grant and grant.lease_seconds):
+            return grant
+        self._lease = grant.lease_seconds
+        until = asked_at + LeaseTerms(self._lease).agent_gives_up_after
+        return replace(grant, job=replace(grant.job, lease_until=until))
+
+    async def _ask(self, path: str, request: p.Message, answer: type[M], seconds: float) -> M:
         url = self._urls[0]
         try:
             response = await self._http.post(
-                url + path, content=message.model_dump_json(), timeout=seconds
+                url + path, content=request.model_dump_json(), timeout=seconds
             )
             if response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS:
                 raise Rejected(f"{url} answered {response.status_code}: {response.text[:500]}")
@@ -44,20 +79,3 @@ class Link:
             if self._urls[0] == url:
                 self._urls.append(self._urls.pop(0))
             raise NoAnswer(f"{url}: {error!r}") from error
-
-    async def insist(
-        self,
-        path: str,
-        message: Message,
-        answer: type[M],
-        seconds: float,
-        until: Callable[[], bool],
-    ) -> M:
-        """For a message that is safe to repeat."""
-        while True:
-            try:
-                return await self.ask(path, message, answer, seconds)
-            except NoAnswer:
-                if until():
-                    raise
-                await asyncio.sleep(RETRY_PAUSE)

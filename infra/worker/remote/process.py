@@ -1,6 +1,7 @@
 """The process that `flowledger worker` runs: Celery in the main thread, the agent in another."""
 
 import asyncio
+import logging
 import os
 import secrets
 import signal
@@ -8,13 +9,17 @@ import socket
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any, TypeVar
 
 from domain.kernel.errors import Forbidden, Unavailable
+from infra.worker.agent import Agent
 from infra.worker.local import LocalWorker
 from infra.worker.remote.broker import TASK_NAME, celery_for, queue_of
 from infra.worker.remote.protocol import Claimant
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -31,10 +36,7 @@ def work(
 ) -> None:
     """A first SIGINT or SIGTERM lets running tasks end. A second kills them."""
     app = celery_for(broker_url)
-    from infra.worker.remote.agent import (
-        Agent,  # it needs the extra, which the line above has checked
-    )
-    from infra.worker.remote.link import Link
+    from infra.worker.remote.link import HttpLink  # it needs the extra, which is checked by now
 
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     Thread(target=loop.run_forever, daemon=True).start()
@@ -43,26 +45,29 @@ def work(
         return asyncio.run_coroutine_threadsafe(step, loop).result()
 
     try:
-        local = LocalWorker(hidden, opened, isolation=None if sandbox else "none")
-        if not on_loop(stack.enter_async_context(local)).sandboxed and sandbox:
+        spools = Path(stack.enter_context(TemporaryDirectory(prefix="flowledger-spools-")))
+        local = LocalWorker([*hidden, spools], opened, isolation=None if sandbox else "none")
+        for warning in on_loop(stack.enter_async_context(local)).warnings:
+            log.warning("%s", warning)
+        if sandbox and not local.sandboxed:
             raise Forbidden(
                 "This machine cannot keep tasks from reading the worker's broker password. Use "
                 "Linux with user namespaces, or accept that with --no-sandbox."
             )
-        name, link = (
-            f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}",
-            Link(server_urls),
-        )
+        name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
+        link = HttpLink(server_urls, Claimant(name=name, slots=slots))
         stack.push_async_callback(link.close)
-        agent = Agent(link, local, Claimant(name=name, slots=slots))
+        agent = Agent(link, local, spools)
 
         @app.task(name=TASK_NAME, shared=False)
         def claim(token: str) -> None:
-            on_loop(agent.use(token))
+            on_loop(link.use(token, agent))
 
         def on_signal(*_: object) -> None:
             if agent.draining:
-                loop.call_soon_threadsafe(agent.abandon)
+                loop.call_soon_threadsafe(
+                    agent.abandon, "Its worker was stopped while it was running."
+                )
             agent.draining = True
             _ask_celery_to_stop()
 

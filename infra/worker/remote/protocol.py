@@ -1,11 +1,12 @@
-"""What a remote worker and a server say to each other. Both are this program, of one version."""
+"""The protocol as the bodies of HTTP requests, which a server checks. `ROOT` has its version."""
 
 import secrets
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import Result
+from infra.worker.protocol import Grant
 
 ROOT = "/worker/v1"
 
@@ -24,12 +25,6 @@ class Claim(Message):
     worker: Claimant
     nonce: str = Field(default_factory=secrets.token_hex, pattern=r"^\w{1,64}$")
     """It tells a repeat, which gets the same grant, from another use of the ticket."""
-
-
-class Grant(Message):
-    job: Job
-    token: str
-    lease_seconds: float
 
 
 class Granted(Message):
@@ -54,7 +49,7 @@ class Renewed(Message):
 class Ended(Message):
     token: str
     result: Result
-    log_hash: str
-    log_size: int
+    log_hash: str | None
+    log_size: int | None
     next_for: Claimant | None
     """Claim the next in the same commit."""

@@ -19,13 +19,18 @@ def in_event_loop(test):
     return run
 
 
+def started(worker, job, on_log):
+    worker.start(job)
+    return worker.attach(job.id, on_log)
+
+
 class Run:
     """A job under way. Await it for its result."""
 
     def __init__(self, worker, code, *, type="shell", project="sales", env=None, **options):
         self.job = Job(uuid.uuid4().hex, project, type, code, env or {}, **options)
         self.chunks = []
-        self.task = asyncio.create_task(worker.run(self.job, self._on_log))
+        self.task = asyncio.create_task(started(worker, self.job, self._on_log))
 
     def __await__(self):
         return self.task.__await__()

@@ -9,7 +9,15 @@ from infra.worker.jobs import Job, Result
 from infra.worker.local import LocalWorker
 from tests.infra.imitate import ROOT_WITHOUT_NAMESPACES, THIS_MACHINE, USER_WITHOUT_NAMESPACES
 from tests.infra.machines import living, program, wait_until
-from tests.infra.worker.harness import Run, descendants, in_event_loop, log_of, sleepers, until
+from tests.infra.worker.harness import (
+    Run,
+    descendants,
+    in_event_loop,
+    log_of,
+    sleepers,
+    started,
+    until,
+)
 
 # The second sleeper leaves its parent, its session and its environment behind.
 TWO_SLEEPERS = "sleep 300 & (env -i setsid sleep 300 &); wait"
@@ -81,7 +89,9 @@ async def test_a_job_does_not_outlive_a_call_that_is_cancelled_or_fails():
             await run
         assert not living(processes)
         with pytest.raises(OSError, match="full"):
-            await worker.run(Job("1", "sales", "shell", "echo hello; sleep 300", {}), full_disk)
+            await started(
+                worker, Job("1", "sales", "shell", "echo hello; sleep 300", {}), full_disk
+            )
         assert not descendants("sleep")
 
 
@@ -138,7 +148,8 @@ async def show(chunk):
 
 async def serve():
     async with LocalWorker([], grace=300) as worker:
-        await worker.run(Job("1", "sales", "shell", sys.stdin.readline(), {}), show)
+        worker.start(Job("1", "sales", "shell", sys.stdin.readline(), {}))
+        await worker.attach("1", show)
 
 asyncio.run(serve())
 """

@@ -8,7 +8,7 @@ import uvloop
 
 from infra.worker.jobs import Job, Result
 from infra.worker.local import LocalWorker
-from tests.infra.worker.harness import Run, in_event_loop, log_of, until
+from tests.infra.worker.harness import Run, in_event_loop, log_of, started, until
 
 
 @in_event_loop
@@ -144,7 +144,7 @@ async def test_a_slow_log_reader_holds_up_its_own_task_only():
 
     async with LocalWorker([]) as worker:
         job = Job("flood", "sales", "shell", "head -c 8000000 /dev/zero", {})
-        flood = asyncio.create_task(worker.run(job, on_log))
+        flood = asyncio.create_task(started(worker, job, on_log))
         await until(lambda: sizes)
         assert await log_of(worker, "echo unhindered") == "unhindered\n"
         assert len(sizes) == 1

@@ -96,7 +96,8 @@ async def ignore(chunk):
 async def serve():
     async with LocalWorker([pathlib.Path(sys.argv[1])]) as worker:
         jobs = [Job(project, project, "shell", sys.argv[2], {}) for project in ("a", "b")]
-        outputs = [(await worker.run(job, ignore)).outputs for job in jobs]
+        list(map(worker.start, jobs))
+        outputs = [(await worker.attach(job.id, ignore)).outputs for job in jobs]
         print(json.dumps([worker.isolation, worker.sandboxed, outputs]))
 
 asyncio.run(serve())

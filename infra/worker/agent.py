@@ -1,0 +1,232 @@
+"""The agent: it starts what it is granted, keeps the leases, and delivers logs and results.
+
+A `Link` is its way to a server, and a `Backend` its way to run a job. It needs no database, and
+what no server takes waits in a spool, so a task goes on while the servers are away.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Protocol
+
+from infra.worker.jobs import Job, Result
+from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
+from infra.worker.spool import Spool, spooled_jobs
+
+log = logging.getLogger(__name__)
+
+RETRY_PAUSE = 0.25
+
+OnLog = Callable[[bytes], Awaitable[None]]
+
+
+class Backend(Protocol):
+    def start(self, job: Job) -> None:
+        """It neither waits nor raises. If the job cannot start, its result says why."""
+
+    async def attach(self, job_id: str, on_log: OnLog) -> Result:
+        """Pass on its log until nothing of it runs any more. A job that it cannot find is lost."""
+
+    def kill(self, job_id: str) -> None: ...
+
+    def renew(self, job_id: str, until: float) -> None:
+        """Move the job's `lease_until`, which must hold even while the agent is paused."""
+
+
+class NoAnswer(Exception):
+    """The request may or may not have arrived. Each is safe to repeat."""
+
+
+class Rejected(Exception):
+    pass
+
+
+class Link(Protocol):
+    async def append_log(self, chunk: LogChunk) -> None: ...
+
+    async def renew(self, renewal: Renewal) -> list[str]:
+        """Returns the tokens of the attempts to kill."""
+
+    async def report(self, ended: Ended, wants_more: bool) -> Grant | None:
+        """The next claim shares the result's commit. Its grant may come back with the answer."""
+
+
+@dataclass
+class _Held:
+    """An attempt, from its grant until a server has recorded its result."""
+
+    token: str
+    job_id: str
+    spool: Spool
+    is_running: bool = True
+    is_reported: bool = False
+    log_error: str | None = None
+    forwarding: asyncio.Task[None] | None = None
+    next: Grant | None = None
+
+
+class Agent:
+    def __init__(self, link: Link, backend: Backend, folder: Path) -> None:
+        self.draining = False
+        """It asks for no more work, and finishes what it has."""
+        self.has_dropped = False
+        """Whether a result has reached neither a server nor the disk."""
+        self._link, self._backend, self._folder = link, backend, folder
+        self._held: dict[str, _Held] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._renewing: asyncio.Task[None] | None = None
+        self._stopped: Result | None = None
+
+    @property
+    def tokens(self) -> list[str]:
+        return [token for token, held in self._held.items() if not held.is_reported]
+
+    @property
+    def is_busy(self) -> bool:
+        """If not, all that it still holds is in the spools."""
+        return any(held.is_running for held in self._held.values())
+
+    def take(self, grant: Grant) -> asyncio.Task[None]:
+        """The task ends once this job is reported, and each that a report claims in turn."""
+        return self._in_background(self._work_from(self._start(grant)))
+
+    def recover(self, lease_seconds: float | None) -> None:
+        """Take up what an earlier agent has left in the folder."""
+        for job_id in spooled_jobs(self._folder):
+            spool = Spool(self._folder, job_id)
+            if last := spool.recover():
+                held = _Held(last.token, job_id, spool, is_running=isinstance(last, LogChunk))
+                self._hold(held, lease_seconds)
+                held.forwarding = asyncio.create_task(self._forward(held))
+                logged = last.start + len(last.content) if isinstance(last, LogChunk) else 0
+                self._in_background(self._work_from(held, logged))
+
+    def kill(self, token: str) -> None:
+        if held := self._held.get(token):
+            self._backend.kill(held.job_id)
+
+    def abandon(self, why: str) -> None:
+        """Kill everything, and from now on wait for no server."""
+        self.draining, self._stopped = True, self._stopped or Result.without_exit("lost", why)
+        for token in self._held:
+            self.kill(token)
+
+    async def finish(self) -> None:
+        await asyncio.gather(*self._tasks)
+
+    def _in_background(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        task = asyncio.ensure_future(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _start(self, grant: Grant) -> _Held:
+        self._backend.start(grant.job)
+        if self._stopped:
+            self._backend.kill(grant.job.id)
+        held = _Held(grant.token, grant.job.id, Spool(self._folder, grant.job.id))
+        self._hold(held, grant.lease_seconds)
+        return held
+
+    def _hold(self, held: _Held, lease_seconds: float | None) -> None:
+        self._held[held.token] = held
+        if lease_seconds and (self._renewing is None or self._renewing.done()):
+            self._renewing = asyncio.create_task(self._keep_renewing(LeaseTerms(lease_seconds)))
+
+    async def _work_from(self, held: _Held, logged: int = 0) -> None:
+        while True:
+            try:
+                if held.is_running:
+                    await self._deliver(held, await self._follow(held, logged))
+                    held.is_running = False
+                if held.forwarding:
+                    await held.forwarding
+            except BaseException:
+                self.has_dropped = True
+                raise
+            finally:
+                del self._held[held.token]
+            if held.next is None:
+                return
+            held, logged = self._start(held.next), 0
+
+    async def _follow(self, held: _Held, logged: int) -> Ended:
+        digest, size = sha256(), logged
+
+        async def on_log(chunk: bytes) -> None:
+            nonlocal size
+            await self._deliver(held, LogChunk(held.token, size, chunk))
+            digest.update(chunk)
+            size += len(chunk)
+
+        result = await self._backend.attach(held.job_id, on_log)
+        if self._stopped and result.ending == "killed":
+            result = self._stopped
+        if logged or held.log_error:  # it has not seen the whole log, or not stored it
+            return Ended(held.token, result, None, None)
+        return Ended(held.token, result, digest.hexdigest(), size)
+
+    async def _deliver(self, held: _Held, message: LogChunk | Ended) -> None:
+        """To a server, or else to the spool. While the disk is full too, the task waits."""
+        while True:
+            if not held.spool:
+                with suppress(NoAnswer):
+                    return await self._send(held, message)
+            try:
+                held.spool.append(message)
+                break
+            except OSError as error:
+                if self._stopped:
+                    held.log_error, self.has_dropped = str(error), True
+                    return None
+                await asyncio.sleep(RETRY_PAUSE)
+        if held.forwarding is None or held.forwarding.done():
+            held.forwarding = asyncio.create_task(self._forward(held))
+        return None
+
+    async def _forward(self, held: _Held) -> None:
+        while held.spool:
+            try:
+                await self._send(held, held.spool.first())
+                held.spool.remove_first()
+            except NoAnswer:
+                if self._stopped:
+                    held.spool.sync()
+                    return
+                await asyncio.sleep(RETRY_PAUSE)
+
+    async def _send(self, held: _Held, message: LogChunk | Ended) -> None:
+        try:
+            if isinstance(message, Ended):
+                if held.log_error:
+                    why = f"Its log could not be stored: {held.log_error}"
+                    message = Ended(held.token, Result.without_exit("lost", why), None, None)
+                held.next = await self._link.report(message, wants_more=not self.draining)
+                held.is_reported = True
+            elif not held.log_error:
+                await self._link.append_log(message)
+        except Rejected as error:
+            log.warning("%s", error)
+            held.log_error = str(error)
+            self._backend.kill(held.job_id)
+
+    async def _keep_renewing(self, terms: LeaseTerms) -> None:
+        while self._held:
+            await asyncio.sleep(terms.renew_every)
+            held, asked_at = dict(self._held), time.monotonic()
+            if not held:  # the link may be closed by now
+                return
+            try:
+                doomed = await self._link.renew(Renewal(list(held)))
+            except (NoAnswer, Rejected) as error:
+                log.warning("Leases were not renewed: %s", error)
+                continue
+            for each in held.values():
+                self._backend.renew(each.job_id, asked_at + terms.agent_gives_up_after)
+            for token in doomed:
+                self.kill(token)
