@@ -71,7 +71,7 @@ class SocketLink:
         if self.writer is None or self.writer.is_closing():
             raise NoAnswer("No server is ready.")
         number = next(self._numbers) % 2**32
-        asked = self._asked[number] = asyncio.get_running_loop().create_future()
+        asked = self._asked[number] = asyncio.Future[p.Answer]()
         self.writer.write(p.encode(request, number))
         if (answer := await asked).error is not None:
             raise (NoAnswer if answer.try_again else Rejected)(answer.error)

@@ -77,9 +77,8 @@ class RemoteWork:
     async def _grant_again(self, command_id: str, group: str) -> p.Granted:
         """What that command claimed, if its worker asks again because the reply was lost."""
         start = await self._reads.run(partial(self._last_start_by, command_id))
-        return await self._grant(
-            start and await attempts.assign_again(self._services, start), group
-        )
+        again = await attempts.assign_again(self._services, start) if start else None
+        return await self._grant(again, group)
 
     def _last_start_by(self, command_id: str, connection: Connection) -> Fact | None:
         """A claim goes on until it has started a process, so any such start is its last."""
