@@ -1,7 +1,7 @@
-"""Messages between the server and a worker, over a socket that never blocks.
+"""Messages between an agent and a worker, over a socket that never blocks.
 
 To the worker:  ("run", job)  ("kill", id)  ("renew", id, until)  ("logged", id)
-To the server:  ("ready", sandboxed) or ("unconfined", why), and then
+To the agent:   ("ready", sandboxed) or ("unconfined", why), and then
                 ("log", id, chunk)  ("ended", id, last_chunk, result)
 
 A job sends its next "log" only after "logged", so a slow reader slows that task and no other.

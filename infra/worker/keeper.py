@@ -1,9 +1,9 @@
 """The worker's program: it forks the worker proper, and clears up however that ends.
 
-    server ── keeper ── worker ── tasks
+    agent ── keeper ── worker ── tasks
 
-Whichever of the two survives the other ends the tasks. Both hold the socket to the server, so the
-server sees its end only once the tasks are gone.
+Whichever of the two survives the other ends the tasks. Both hold the socket to the agent, so the
+agent sees its end only once the tasks are gone.
 """
 
 import gc

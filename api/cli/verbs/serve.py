@@ -20,7 +20,8 @@ def serve(
     """Run the server, with its scheduler, worker and database.
 
     It starts a private PostgreSQL unless FLOWLEDGER_DATABASE_URL names one. Each option is also a
-    variable, such as FLOWLEDGER_DATA_DIR. Ctrl-C or SIGTERM stops it.
+    variable, such as FLOWLEDGER_DATA_DIR. Ctrl-C stops it and its tasks. After SIGTERM they go
+    on, for the next server.
     """
     from api import server
     from api.cli import hosting
