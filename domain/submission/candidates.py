@@ -26,6 +26,7 @@ from domain.tasks.versions import Inherited, PinnedFile, Submission
 from domain.workflows.definition import WorkflowSettings
 from domain.workflows.workflow import Workflow
 
+MOST_EDGES_TO_SUGGEST_FOR = 20  # more than that is no typo
 MOST_SIBLINGS_TO_SUGGEST = 100
 
 
@@ -136,7 +137,7 @@ def context_of(reader: Reader, project: Project, version: Submission) -> Context
 def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[Problem]:
     definition = version.definition
     unknown = [(n, e) for n, e in enumerate(definition.after) if e.target not in version.links]
-    siblings = _sibling_names(reader, task) if unknown else []
+    siblings = _sibling_names(reader, task) if 0 < len(unknown) <= MOST_EDGES_TO_SUGGEST_FOR else []
     for number, edge in unknown:
         kind, name = ("task", edge.task) if edge.task else ("workflow", edge.workflow)
         hint = suggestion(reader, edge.target, siblings)

@@ -51,6 +51,7 @@ def test_a_writer_that_waits_for_the_lock_leaves_the_loop_free(world, database_u
 
 def test_a_long_command_gives_way_while_it_is_decided_and_stored(world, monkeypatch):
     monkeypatch.setattr(fibers, "YIELD_AFTER_SECONDS", 0)
+    monkeypatch.setattr("infra.ledger.unit_of_work.YIELD_CHECK_SECONDS", 0)
     monkeypatch.setattr(writer, "MOST_EVENTS_ON_THE_LOOP", 10)
     threads, rows_of = [], writer.rows_of
     monkeypatch.setattr(

@@ -26,7 +26,7 @@ _numbers = count()
 def mariadb():
     """Makes empty databases on a private MariaDB, which listens on a socket only."""
     server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
-    if server is None:
+    if not (server and shutil.which("mariadb-install-db")):
         pytest.skip("MariaDB is not installed: apt-get install mariadb-server-core")
     with tempfile.TemporaryDirectory(prefix="mariadb-") as folder:  # short, for the socket
         socket = f"{folder}/socket"

@@ -57,14 +57,18 @@ task.set_outputs({{'o': 'x\\n' + os.environ['S']}})"""
 
 
 @in_event_loop
+async def test_it_can_be_killed_while_its_template_is_importing(templates):
+    async with LocalWorker([], grace=2) as worker:
+        early = Run(worker, "", type="slow", runner="tests.task_types.slow_to_import")
+        await until(templates)
+        worker.kill(early.job.id)
+        assert (await early).ending == "killed" and early.log == ""
+
+
+@in_event_loop
 async def test_it_ends_with_its_whole_tree_however_it_is_ended(templates):
     daemon = "subprocess.Popen(['sleep', '300'], start_new_session=True)\n"
     async with LocalWorker([], grace=2) as worker:
-        early = Run(worker, daemon, **FORKED)
-        await until(templates)
-        worker.kill(early.job.id)  # while its template is still importing
-        assert (await early).ending == "killed" and early.log == ""
-
         code = daemon + "try: time.sleep(60)\nfinally: print('tidied')"
         run = Run(worker, code, **FORKED)
         await sleepers(1)
