@@ -18,11 +18,11 @@ from domain.installation.installation import (
     logs_pruned_before,
 )
 from domain.instances.decisions import Report
+from domain.instances.instance import RUNNING
 from domain.kernel.events import Event
 from domain.projects.project import DEFAULT_PROJECT, Project, project_id
 from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run
-from domain.scheduling.concurrency import running_processes
 
 
 def set_paused(work: Work, paused: bool) -> None:
@@ -48,7 +48,7 @@ def give_up_work_in_hand(work: Work, has_plans: bool) -> None:
 
 
 def give_up_running_attempts(work: Work, message: str) -> None:
-    for attempt in running_processes(work):
+    for attempt in work.scan(RUNNING):
         report(work, attempt.instance, Report(attempt.number, "lost", message))
         work.settle()
 

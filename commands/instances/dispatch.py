@@ -18,12 +18,12 @@ from domain.installation.installation import is_paused
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
-from domain.instances.instance import QUEUE, Instance
+from domain.instances.instance import QUEUE, RUNNING, Attempt, Instance
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
 from domain.reader import Reader
 from domain.runs.run import Run
-from domain.scheduling.concurrency import Permits, running_processes
+from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
@@ -56,25 +56,25 @@ def claim(
     `alive` is all that it has in hand. Anything else that it was given is lost, and what it has
     in hand but no longer holds must be killed. Of those, the `ended` have no process left.
     """
-    held = {
-        (each.instance, each.number) for each in running_processes(work) if each.worker == worker
-    }
+    running = list(work.scan(RUNNING))
+    held = {(each.instance, each.number) for each in running if each.worker == worker}
     for id, attempt in sorted(held - alive):
         report(
             work, id, Report(attempt, "lost", "Its server or worker stopped while it was running.")
         )
         work.settle()
+    running = list(work.scan(RUNNING)) if held - alive else running
     to_kill = alive - held - ended
     # A failover can lose an attempt's start. Its process must end before its number is reused.
     is_clear = all(_has_started(work, attempt) for attempt in to_kill)
-    claimed = _claim(work, worker, slots, slots if is_clear else 0, queue_keys(work))
+    claimed = _claim(work, running, worker, slots, slots if is_clear else 0, queue_keys(work))
     claimed.to_kill.extend(to_kill)
     return claimed
 
 
 def claim_one(work: Work, worker: str, slots: int, group: str) -> Claim:
     """For a remote worker, which asks once for each free slot."""
-    return _claim(work, worker, slots, 1, [group])
+    return _claim(work, list(work.scan(RUNNING)), worker, slots, 1, [group])
 
 
 def queue_keys(reader: Reader) -> list[str]:
@@ -87,8 +87,14 @@ def _has_started(reader: Reader, attempt: AttemptId) -> bool:
     return instance is not None and instance.attempts >= number
 
 
-def _claim(work: Work, worker: str, slots: int, most: int, groups: Sequence[str]) -> Claim:
-    running = running_processes(work)
+def _claim(
+    work: Work,
+    running: Sequence[Attempt],
+    worker: str,
+    slots: int,
+    most: int,
+    groups: Sequence[str],
+) -> Claim:
     own = [each for each in running if each.worker == worker]
     to_kill = [(each.instance, each.number) for each in own if each.kill_requested]
     free = min(most, slots - len(own))

@@ -56,9 +56,9 @@ STATUSES = Index("slots", Status, history=True)
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
 # those that run as children, and so hold no slot or lease
+RUNNING = Index("running", Attempt)  # those that run as a process
 PARENTS = Index("parents", Attempt, streams=("instance",))
 # The values of all these are instance ids.
-RUNNING: Index = Index("running")
 WAITERS: Index = Index("waiters")  # what they wait on
 EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
 UNSTARTED: Index = Index("unstarted")  # task
@@ -340,7 +340,7 @@ class Instance(InProject, stream="instance"):
                 yield _alarm(id, deadline)
         elif state == "running":
             # A request to kill changes the entry's place, which wakes whoever watches the index.
-            yield RUNNING.entry("", id, order=f"{id} {self.kill_requested:d}")
+            yield RUNNING.entry("", self.attempt, order=f"{id} {self.kill_requested:d}")
         if state in ("waiting", "frozen"):
             yield UNSTARTED.entry(self.task_id, id, order=id)
         if state == "waiting":

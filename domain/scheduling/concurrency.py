@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from domain.access.authorization import project_of
 from domain.children.family import concurrency_key
-from domain.instances.instance import PARENTS, RUNNING, Attempt, Instance
+from domain.instances.instance import PARENTS, Attempt, Instance
 from domain.instances.waits import Wait
 from domain.projects.project import group_key
 from domain.reader import Reader
@@ -53,10 +53,6 @@ def group_slots_key(project: str, group: str) -> str:
 
 def _task_key(instance: Instance) -> str:
     return f"{instance.task_id}/concurrency"
-
-
-def running_processes(reader: Reader) -> list[Attempt]:
-    return [each.attempt for each in reader.load_all(Instance, reader.scan(RUNNING))]
 
 
 class Permits:

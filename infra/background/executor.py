@@ -119,7 +119,7 @@ class Executor(Service):
         services, ledger = self.services, self.services.reads.ledger
 
         def running(reader: Reader) -> list[Instance]:
-            return reader.load_all(Instance, reader.scan(RUNNING))
+            return reader.load_all(Instance, (each.instance for each in reader.scan(RUNNING)))
 
         for instance in await services.reads.urgent.with_reader(WORKER, running):
             attempt, asked_at = (instance.id, instance.attempts), time.monotonic()

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
-from domain.instances.instance import Instance, State
+from domain.instances.instance import RUNNING, Instance, State
 from domain.instances.waits import Hold
 from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.scheduling.advice import backfill_command
-from domain.scheduling.concurrency import Permits, running_processes
+from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Need, Needs
 from domain.scheduling.triggers import awaited
 from domain.scheduling.versions import timetable_of, version_of
@@ -123,7 +123,7 @@ def _ready(reader: Reader, instance: Instance) -> Root:
     }[wait.on.rpartition("/")[2]]
     holders = listed(
         f"{_name(reader, other, instance.project)} ({other.id})"
-        for other in Permits(reader, running_processes(reader)).holders(wait.on, instance)
+        for other in Permits(reader, reader.scan(RUNNING)).holders(wait.on, instance)
     )
     return Root(f"waits for its turn: {limit}." + (f" Running: {holders}." if holders else ""))
 

@@ -20,7 +20,9 @@ def test_a_parent_holds_no_slot_and_its_downstream_waits_for_every_key(family, w
     for key in ABC:
         [started] = family.start(slots=1).values()
         assert started.params["key"] == key and "key" in started.outside
-        assert world.do(lambda work: list(work.scan(RUNNING))) == [started.instance.id]
+        assert world.do(lambda work: [a.instance for a in work.scan(RUNNING)]) == [
+            started.instance.id
+        ]
         assert family["t"].state == "running"
         world.finish(started)
     assert family["t"].outputs == {"keys": "3"}

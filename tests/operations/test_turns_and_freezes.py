@@ -1,5 +1,7 @@
 """What starts when, with the test as the clock and the worker."""
 
+from unittest.mock import Mock
+
 from commands.instances import freezing, operating
 from commands.projects.settings import set_resource_group
 from commands.runs import starting
@@ -146,3 +148,18 @@ def test_a_parent_that_ends_within_a_claim_frees_its_permit_for_that_claim(world
     world.run_all()
 
     assert [each["state"] for each in world.instances("w.c")] == ["succeeded"] * 2
+
+
+def test_a_claim_loads_no_running_instance_that_shares_no_limit_with_the_queued(world, monkeypatch):
+    world.apply("busy", {f"t{n}": shell() for n in range(5)}, type="manual")
+    world.apply("w", {"a": shell(concurrency=1)}, type="manual")
+    run(world, "busy")
+    others = {each.instance.id for each in world.start()}
+    run(world, "w")
+    world.restart()
+    monkeypatch.setattr(world.ledger, "streams", loading := Mock(wraps=world.ledger.streams))
+
+    [started] = world.start()
+
+    loaded = {id for call in loading.call_args_list for id in call.args[0]}
+    assert started.instance.id in loaded and not others & loaded
