@@ -20,8 +20,8 @@ from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
 from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.reading import Reads
-from infra.ledger.rebuild import rebuild
 from infra.ledger.signals import Signals
+from infra.ledger.upgrade import upgrade
 from infra.ledger.watchdog import Clock
 from infra.ledger.writer import Writer
 from infra.server.execution.agents import LocalAgents
@@ -42,7 +42,7 @@ def open_ledger(database_url: str) -> Ledger:
     for package in ("domain", "commands", "projections"):
         list(modules_of(package))
     ledger = Ledger(database_url)
-    rebuild(ledger, only_if_stale=True)
+    upgrade(ledger)
     return ledger
 
 

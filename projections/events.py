@@ -34,6 +34,13 @@ def version_at(position: str) -> str:
     return f"(SELECT originator_version FROM events WHERE notification_id = {position})"
 
 
+def last_envelope_of(subject: str, types: Iterable[str]) -> str:
+    """Likewise, for the bytes of a stream's last event of those types."""
+    listed = ", ".join(f"'{type}'" for type in types)
+    return f"""(SELECT state FROM events WHERE originator_id = {subject} AND topic IN ({listed})
+                ORDER BY originator_version DESC LIMIT 1)"""
+
+
 def last_position(connection: Connection) -> int:
     """Positions have no gaps, so this is the number of events too."""
     [row] = connection.execute("SELECT coalesce(max(notification_id), 0) AS last FROM events")

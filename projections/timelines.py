@@ -15,7 +15,7 @@ from domain.instances.instance import State
 from domain.kernel.events import EVENT_TYPES, Event
 from domain.kernel.model import Model
 from domain.kernel.stored import load
-from projections.events import envelope_at, newest_envelopes
+from projections.events import envelope_at, last_envelope_of, newest_envelopes
 from projections.operations import OPERATIONS
 from projections.paging import Page, Paging, Where, select_page
 from projections.tables import Connection, Row
@@ -81,6 +81,14 @@ def attempts(connection: Connection, instance: str) -> list[Row]:
         attempt = found.setdefault(told["attempt"], dict.fromkeys(AttemptView.model_fields))
         attempt.update((name, told[name]) for name in attempt if told.get(name) is not None)
     return list(found.values())
+
+
+def running_attempt(instance: str) -> str:
+    """SQL for its number, or NULL. It reads no projection, so no rebuild stops it."""
+    last = f"convert_from({last_envelope_of(instance, _STARTS_AND_ENDS)}, 'UTF8')::json"
+    return f"""(SELECT (event #>> '{{data,attempt}}')::integer
+                FROM (SELECT {last} OFFSET 0) last(event)
+                WHERE event ->> 'type' = '{InstanceStarted.event_type}')"""
 
 
 def ended_before(time: str) -> str:

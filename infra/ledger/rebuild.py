@@ -32,15 +32,8 @@ Progress = Callable[[int, int], None]
 Buckets = dict[tuple[str, str], dict[str, object]]
 
 
-def rebuild(
-    ledger: Ledger, progress: Progress = lambda done, total: None, only_if_stale: bool = False
-) -> int:
+def rebuild(ledger: Ledger, progress: Progress = lambda done, total: None) -> int:
     """Every projection, while queries read the old ones. Returns how many events there were."""
-    if only_if_stale:
-        from infra.ledger.upgrade import upgrade
-
-        upgrade(ledger)
-        return 0
     with ledger.datastore.connect() as connection, ledger.datastore.bound_to(connection):
         connection.execute("SET lock_timeout = 0; SET enable_seqscan = off")
         connection.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])

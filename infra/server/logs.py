@@ -5,7 +5,7 @@ from datetime import datetime
 from infra.ledger.reading import Reads
 from projections.paging import up_to_bytes
 from projections.tables import Connection
-from projections.timelines import ended_before
+from projections.timelines import ended_before, running_attempt
 
 CHUNKS_A_READ = 64
 BYTES_A_READ = 128 * 1024
@@ -16,9 +16,9 @@ async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chu
     """It is safe to repeat. Only a running attempt stores anything: an ended one's hash is in the
     ledger, and if its start was lost in a failover, the next one gets its number.
     """
-    statement = """INSERT INTO log_chunks SELECT id, %s, %s, %b FROM instances
-                   WHERE id = %s AND attempts = %s AND state = 'running' ON CONFLICT DO NOTHING"""
-    values = (attempt, start, chunk, instance, attempt)
+    statement = f"""INSERT INTO log_chunks SELECT %s::text, %s, %s, %b
+                    WHERE {running_attempt("%s")} = %s ON CONFLICT DO NOTHING"""
+    values = (instance, attempt, start, chunk, instance, attempt)
     await reads.run(lambda connection: connection.execute(statement, values))
 
 

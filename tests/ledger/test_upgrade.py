@@ -64,7 +64,7 @@ def assert_as_rebuilt(world, database_url):
 
 def test_a_server_serves_and_runs_tasks_while_it_rebuilds(start_server, database_url, held_back):
     server = start_server()
-    server.admin.apply("w", {"a": shell(), "b": shell(after=["a"])})
+    server.admin.apply("w", {"a": shell("echo hello"), "b": shell(after=["a"])})
     server.admin.run("w")
     server.stop()
     before = outdate(database_url, [*HEAVY, "workflows"])
@@ -87,6 +87,7 @@ def test_a_server_serves_and_runs_tasks_while_it_rebuilds(start_server, database
 
     eventually(lambda: api.send("GET", "instances").status_code == 200)
     assert [each["state"] for each in api.items("instances")] == ["succeeded"] * 4
+    assert api.log("w.a") == "hello\n"
     assert '"verified":true' in api.send("GET", "/ledger/verification").text
     with psycopg.connect(database_url) as connection:
         after = dict(connection.execute(TABLES))
