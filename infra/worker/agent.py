@@ -21,6 +21,7 @@ from infra.worker.spool import Spool, spooled_jobs
 log = logging.getLogger(__name__)
 
 RETRY_PAUSE = 0.25
+MOST_RENEWALS_AT_ONCE = 10
 
 OnLog = Callable[[bytes], Awaitable[None]]
 
@@ -80,6 +81,7 @@ class Agent:
         self._held: dict[str, _Held] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._renewing: asyncio.Task[None] | None = None
+        self._renewed_until = 0.0
         self._stopped: Result | None = None
 
     @property
@@ -216,17 +218,28 @@ class Agent:
             self._backend.kill(held.job_id)
 
     async def _keep_renewing(self, terms: LeaseTerms) -> None:
-        while self._held:
+        """Renewals overlap, so that a slow answer neither delays the next nor goes to waste."""
+        under_way: set[asyncio.Task[None]] = set()
+        while True:
             await asyncio.sleep(terms.renew_every)
-            held, asked_at = dict(self._held), time.monotonic()
-            if not held:  # the link may be closed by now
-                return
-            try:
-                doomed = await self._link.renew(Renewal(list(held)))
-            except (NoAnswer, Rejected) as error:
-                log.warning("Leases were not renewed: %s", error)
-                continue
+            if not self._held:  # the link may be closed by now
+                break
+            under_way = {task for task in under_way if not task.done()}
+            if len(under_way) < MOST_RENEWALS_AT_ONCE:
+                under_way.add(asyncio.create_task(self._renew(terms)))
+        for task in under_way:
+            task.cancel()
+
+    async def _renew(self, terms: LeaseTerms) -> None:
+        held, until = dict(self._held), time.monotonic() + terms.agent_gives_up_after
+        try:
+            doomed = await self._link.renew(Renewal(list(held)))
+        except (NoAnswer, Rejected) as error:
+            log.warning("Leases were not renewed: %s", error)
+            return
+        if until > self._renewed_until:  # or else a later one has overtaken it
+            self._renewed_until = until
             for each in held.values():
-                self._backend.renew(each.job_id, asked_at + terms.agent_gives_up_after)
-            for token in doomed:
-                self.kill(token)
+                self._backend.renew(each.job_id, until)
+        for token in doomed:
+            self.kill(token)

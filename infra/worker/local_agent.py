@@ -44,7 +44,7 @@ class AgentSettings(NamedTuple):
 
 class SocketLink:
     def __init__(self) -> None:
-        self.writer: asyncio.StreamWriter | None = None  # while a server is ready
+        self.sender: p.Sender | None = None  # while a server is ready
         self._numbers = count(1)
         self._asked: dict[int, asyncio.Future[p.Answer]] = {}
 
@@ -59,20 +59,20 @@ class SocketLink:
         await self._ask(ended)
 
     def answered(self, number: int, answer: p.Answer) -> None:
-        if asked := self._asked.pop(number, None):
+        if (asked := self._asked.pop(number, None)) and not asked.cancelled():
             asked.set_result(answer)
 
     def disconnect(self) -> None:
-        self.writer = None
+        self.sender = None
         for number in list(self._asked):
             self.answered(number, p.Answer(error="The server has gone.", try_again=True))
 
     async def _ask(self, request: p.Request) -> p.Answer:
-        if self.writer is None or self.writer.is_closing():
+        if self.sender is None:
             raise NoAnswer("No server is ready.")
         number = next(self._numbers) % 2**32
         asked = self._asked[number] = asyncio.Future[p.Answer]()
-        self.writer.write(p.encode(request, number))
+        self.sender.send(request, number)
         if (answer := await asked).error is not None:
             raise (NoAnswer if answer.try_again else Rejected)(answer.error)
         return answer
@@ -120,9 +120,8 @@ class LocalAgent:
     async def _serve(self, connection: socket.socket) -> None:
         reader, writer = await asyncio.open_unix_connection(sock=connection)
         agent, backend = self.agent, self._backend
-        writer.write(
-            p.encode(p.Hello(p.VERSION, agent.tokens, backend.sandboxed, backend.warnings))
-        )
+        sender = p.Sender(writer)
+        sender.send(p.Hello(p.VERSION, agent.tokens, backend.sandboxed, backend.warnings))
         while received := await p.receive(reader):
             match received:
                 case _, p.Grant() as grant if not self._leaving.is_set():
@@ -132,10 +131,10 @@ class LocalAgent:
                 case _, p.Kill(token):
                     agent.kill(token)
                 case _, p.Ready():
-                    self._link.writer = writer
+                    self._link.sender = sender
                 case _, p.Stop():
                     self.leave("The server stopped while it was running.")
-        writer.close()
+        sender.close()
 
 
 async def _run(settings: AgentSettings, listener: socket.socket) -> None:

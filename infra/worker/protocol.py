@@ -127,6 +127,40 @@ def decode(text: bytes, raw: bytes) -> Message:
     return _build(kind, fields)
 
 
+class Sender:
+    """All that one round of the event loop sends goes in one write, and wakes its reader once."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._unsent: list[bytes] = []
+        self._is_finished = False
+
+    def send(self, message: Message, number: int = 0) -> None:
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent.append(encode(message, number))
+
+    def finish(self) -> None:
+        """Send nothing more. The other side may still answer."""
+        self._flush()
+        if self._is_open:
+            self._writer.write_eof()
+        self._is_finished = True
+
+    def close(self) -> None:
+        self._flush()
+        self._writer.close()
+
+    @property
+    def _is_open(self) -> bool:
+        return not (self._is_finished or self._writer.is_closing())
+
+    def _flush(self) -> None:
+        if self._unsent and self._is_open:
+            self._writer.write(b"".join(self._unsent))
+        self._unsent.clear()
+
+
 async def receive(reader: asyncio.StreamReader) -> tuple[int, Message] | None:
     """None once the other side is gone."""
     try:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -202,3 +203,28 @@ def test_a_local_attempt_waits_for_an_absent_database_until_the_server_stops(
     state = server.admin.finished(run)["state"]
     assert state == ("succeeded" if is_back else "failed")
     assert server.admin.instance("w.a", state)["attempts"] == 1
+
+
+def test_a_renewal_that_is_answered_late_still_counts(tmp_path):
+    async def work():
+        asked, overtaken, renewed = [], asyncio.Event(), asyncio.Event()
+
+        async def renew(renewal):
+            asked.append(renewal)
+            if len(asked) > 1:
+                overtaken.set()
+                raise NoAnswer("It is too busy.")
+            await overtaken.wait()
+            return []
+
+        async def attach(job_id, on_log):
+            await renewed.wait()
+            return SUCCESS
+
+        link = SimpleNamespace(renew=renew, report=AsyncMock(return_value=None))
+        backend = SimpleNamespace(start=id, attach=attach, renew=lambda *_: renewed.set())
+        grant = Grant(Job("j", "default", "shell", "", {}), "t", lease_seconds=0.06)
+        await asyncio.wait_for(Agent(link, backend, tmp_path).take(grant), 30)
+        return link.report.call_args.args[0].result
+
+    assert asyncio.run(work()) == SUCCESS

@@ -45,12 +45,12 @@ class AgentProcess:
         """The tokens of all that it has yet to report. None until it has said hello."""
         self.sandboxed = False
         self.is_understood = True
-        self.writer: asyncio.StreamWriter | None = None
+        self.sender: p.Sender | None = None
         self.child: subprocess.Popen[bytes] | None = None
 
     def send(self, message: p.Message) -> None:
-        if self.writer:
-            _write(self.writer, message)
+        if self.sender:
+            self.sender.send(message)
 
     def grant(self, grant: p.Grant) -> None:
         assert self.held is not None
@@ -59,9 +59,9 @@ class AgentProcess:
 
     def hang_up(self) -> None:
         """It exits if it is running nothing, and else waits for the next server."""
-        if (writer := self.writer) and not writer.is_closing():
-            writer.write_eof()
-        self.writer = None
+        if self.sender:
+            self.sender.finish()
+        self.sender = None
 
     def hang_up_if_done(self) -> None:
         if not self.takes_work and self.held == set():
@@ -175,7 +175,7 @@ class LocalAgents:
     @property
     def current(self) -> AgentProcess:
         for agent in self.all:
-            if agent.takes_work and agent.writer and agent.held is not None:
+            if agent.takes_work and agent.sender and agent.held is not None:
                 return agent
         raise Unavailable("The agent is starting.")
 
@@ -241,17 +241,17 @@ class LocalAgents:
     async def _converse(self, agent: AgentProcess, connection: socket.socket | None) -> bool:
         """Until it has gone. Returns whether it ever said hello."""
         reader, writer = await asyncio.open_unix_connection(sock=connection)
-        agent.writer = writer
+        sender = agent.sender = p.Sender(writer)
         try:
             while received := await p.receive(reader):
                 number, message = received
                 if isinstance(message, p.Hello):
                     self._greet(agent, message)
                 elif self._on_request and isinstance(message, p.Request):
-                    self._on_request(message, partial(_write, writer, number=number))
+                    self._on_request(message, partial(sender.send, number=number))
         finally:
-            agent.writer = None
-            writer.close()
+            agent.sender = None
+            sender.close()
         return agent.held is not None
 
     def _greet(self, agent: AgentProcess, hello: p.Hello) -> None:
@@ -280,8 +280,3 @@ class LocalAgents:
             lease_seconds=lease,
             warm=DEFAULT_PROJECT if agent.takes_work else None,
         )
-
-
-def _write(writer: asyncio.StreamWriter, message: p.Message, number: int = 0) -> None:
-    if not writer.is_closing():
-        writer.write(p.encode(message, number))

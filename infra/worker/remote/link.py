@@ -49,8 +49,14 @@ class HttpLink:
         await self._ask("/log", p.LogChunk(**vars(chunk)), p.Message, self._lease / 3)
 
     async def renew(self, renewal: Renewal) -> list[str]:
-        request = p.Renewal(tokens=renewal.tokens)
-        return (await self._ask("/renew", request, p.Renewed, self._lease / 5)).kill
+        """A slow server is passed over for the next renewal, but its answer still counts."""
+        request, loop = p.Renewal(tokens=renewal.tokens), asyncio.get_running_loop()
+        slow = loop.call_later(self._lease / 5, self._pass_over, self._urls[0])
+        try:
+            seconds = LeaseTerms(self._lease).agent_gives_up_after
+            return (await self._ask("/renew", request, p.Renewed, seconds)).kill
+        finally:
+            slow.cancel()
 
     async def report(self, ended: Ended, wants_more: bool) -> Grant | None:
         request = p.Ended(**vars(ended), next_for=self._me if wants_more else None)
@@ -76,6 +82,9 @@ class HttpLink:
                 raise Rejected(f"{url} answered {response.status_code}: {response.text[:500]}")
             return answer.model_validate_json(response.raise_for_status().content)
         except httpx.HTTPError as error:
-            if self._urls[0] == url:
-                self._urls.append(self._urls.pop(0))
+            self._pass_over(url)
             raise NoAnswer(f"{url}: {error!r}") from error
+
+    def _pass_over(self, url: str) -> None:
+        if self._urls[0] == url:
+            self._urls.append(self._urls.pop(0))
