@@ -2,9 +2,6 @@
 
 from datetime import datetime
 
-from domain.access.actors import WORKER
-from domain.instances.instance import Instance
-from domain.kernel.errors import Rebuilding
 from infra.ledger.reading import Reads
 from projections.paging import up_to_bytes
 from projections.tables import Connection
@@ -22,14 +19,7 @@ async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chu
     statement = f"""INSERT INTO log_chunks SELECT %s::text, %s, %s, %b
                     WHERE {running_attempt("%s")} = %s ON CONFLICT DO NOTHING"""
     values = (instance, attempt, start, chunk, instance, attempt)
-    try:
-        await reads.run(lambda connection: connection.execute(statement, values))
-    except Rebuilding:  # tasks run meanwhile, and a result waits for its log
-        found = await reads.with_reader(WORKER, lambda reader: reader.get(Instance, instance))
-        if found and (found.state, found.attempts) == ("running", attempt):
-            insert = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
-            row = (instance, attempt, start, chunk)
-            await reads.run(lambda connection: connection.execute(insert, row))
+    await reads.run(lambda connection: connection.execute(statement, values))
 
 
 def logs_ended_before(

@@ -27,6 +27,7 @@ class HttpLink:
         self._urls, self._me = [url.rstrip("/") + p.ROOT for url in urls], me
         self._http = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
         self._lease = 0.0  # seconds, as of the last grant
+        self._latency = 0.0  # of the last answer
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -73,14 +74,18 @@ class HttpLink:
         return replace(grant, job=replace(grant.job, lease_until=until))
 
     async def _ask(self, path: str, request: p.Message, answer: type[M], seconds: float) -> M:
-        url = self._urls[0]
+        """Where all answers are slow it waits longer, since asking again would never end."""
+        url, asked_at = self._urls[0], time.monotonic()
+        seconds = max(seconds, 3 * self._latency)
         try:
             response = await self._http.post(
                 url + path, content=request.model_dump_json(), timeout=seconds
             )
             if response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS:
                 raise Rejected(f"{url} answered {response.status_code}: {response.text[:500]}")
-            return answer.model_validate_json(response.raise_for_status().content)
+            response.raise_for_status()
+            self._latency = time.monotonic() - asked_at
+            return answer.model_validate_json(response.content)
         except httpx.HTTPError as error:
             self._pass_over(url)
             raise NoAnswer(f"{url}: {error!r}") from error
