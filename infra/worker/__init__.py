@@ -1,7 +1,7 @@
 """Running task code in separate, confined processes.
 
 The `agent` speaks the `protocol` with a server, as `local_agent` or from `remote`. Its backend,
-`local`, drives each `worker_process` over a `channel`. The other modules run inside a worker,
-starting from `keeper`, and import only the standard library.
+`process_backend`, drives each `worker_process` over a `channel`. The other modules run inside
+a worker, starting from `keeper`, and import only the standard library.
 A task type written in Python meets `running`, in a process that a `template` forks.
 """

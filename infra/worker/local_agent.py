@@ -25,7 +25,7 @@ import uvloop
 from infra.system.data_folder import sync_folder
 from infra.worker import protocol as p
 from infra.worker.agent import Agent, NoAnswer, Rejected
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 
 EXITED = "exited"
 """The file by which an agent says that all it was ever granted is reported or spooled."""
@@ -79,7 +79,7 @@ class SocketLink:
 
 
 class LocalAgent:
-    def __init__(self, settings: AgentSettings, backend: LocalWorker) -> None:
+    def __init__(self, settings: AgentSettings, backend: ProcessBackend) -> None:
         self._settings, self._backend, self._link = settings, backend, SocketLink()
         self.agent = Agent(self._link, backend, Path(settings.folder))
         self._leaving = asyncio.Event()
@@ -141,7 +141,7 @@ async def _run(settings: AgentSettings, listener: socket.socket) -> None:
     hidden, opened = (
         [Path(path) for path in paths] for paths in (settings.hidden, settings.opened)
     )
-    async with LocalWorker(hidden, opened) as backend:
+    async with ProcessBackend(hidden, opened) as backend:
         local = LocalAgent(settings, backend)
         for number in (signal.SIGINT, signal.SIGTERM):
             why = "Its agent was stopped while it was running."

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from infra.worker.jobs import Result
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.worker.harness import Run, descendants, in_event_loop, log_of, sleepers, until
 
 FORKED = {"type": "greeting", "runner": "tests.task_types.greeting"}
@@ -22,7 +22,7 @@ def templates():
 @in_event_loop
 async def test_it_has_a_tasks_surroundings_and_results(tmp_path, templates):
     (tmp_path / "key").write_text("")
-    async with LocalWorker([tmp_path]) as worker:
+    async with ProcessBackend([tmp_path]) as worker:
         await log_of(worker, "true")
         assert templates() == []
         code = f"""print(os.environ['a'], os.listdir(), os.listdir('{tmp_path}'), task.values['S'],
@@ -58,7 +58,7 @@ task.set_outputs({{'o': 'x\\n' + os.environ['S']}})"""
 
 @in_event_loop
 async def test_it_can_be_killed_while_its_template_is_importing(templates):
-    async with LocalWorker([], grace=2) as worker:
+    async with ProcessBackend([], grace=2) as worker:
         early = Run(worker, "", type="slow", runner="tests.task_types.slow_to_import")
         await until(templates)
         worker.kill(early.job.id)
@@ -68,7 +68,7 @@ async def test_it_can_be_killed_while_its_template_is_importing(templates):
 @in_event_loop
 async def test_it_ends_with_its_whole_tree_however_it_is_ended(templates):
     daemon = "subprocess.Popen(['sleep', '300'], start_new_session=True)\n"
-    async with LocalWorker([], grace=2) as worker:
+    async with ProcessBackend([], grace=2) as worker:
         code = daemon + "try: time.sleep(60)\nfinally: print('tidied')"
         run = Run(worker, code, **FORKED)
         await sleepers(1)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from domain.kernel.errors import Forbidden, Unavailable
 from infra.worker.agent import Agent
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from infra.worker.remote.broker import TASK_NAME, celery_for, queue_of
 from infra.worker.remote.protocol import Claimant
 
@@ -46,7 +46,7 @@ def work(
 
     try:
         spools = Path(stack.enter_context(TemporaryDirectory(prefix="flowledger-spools-")))
-        local = LocalWorker([*hidden, spools], opened, isolation=None if sandbox else "none")
+        local = ProcessBackend([*hidden, spools], opened, isolation=None if sandbox else "none")
         for warning in on_loop(stack.enter_async_context(local)).warnings:
             log.warning("%s", warning)
         if sandbox and not local.sandboxed:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from infra.worker.jobs import Job, Result
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.imitate import ROOT_WITHOUT_NAMESPACES, THIS_MACHINE, USER_WITHOUT_NAMESPACES
 from tests.infra.machines import living, program, wait_until
 from tests.infra.worker.harness import (
@@ -29,7 +29,7 @@ with_and_without_sandbox = pytest.mark.parametrize("isolation", [None, "none"])
 @pytest.mark.parametrize("prelude", ["", "trap '' TERM;"])
 @in_event_loop
 async def test_a_kill_ends_the_whole_tree_and_no_other(isolation, prelude):
-    async with LocalWorker([], isolation=isolation, grace=0.1) as worker:
+    async with ProcessBackend([], isolation=isolation, grace=0.1) as worker:
         Run(worker, TWO_SLEEPERS)
         bystanders = await sleepers(2)
         run = Run(worker, prelude + TWO_SLEEPERS)
@@ -41,7 +41,7 @@ async def test_a_kill_ends_the_whole_tree_and_no_other(isolation, prelude):
 
 @in_event_loop
 async def test_a_killed_task_may_clean_up_first():
-    async with LocalWorker([], grace=300) as worker:
+    async with ProcessBackend([], grace=300) as worker:
         run = Run(worker, "trap 'echo tidied; exit' TERM; sleep 300 & wait")
         await sleepers(1)
         worker.kill(run.job.id)
@@ -50,7 +50,7 @@ async def test_a_killed_task_may_clean_up_first():
 
 @in_event_loop
 async def test_a_kill_works_before_the_job_has_started():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         scheduled, sent = Run(worker, "sleep 300"), Run(worker, "sleep 300")
         worker.kill(scheduled.job.id)
         await asyncio.sleep(0)
@@ -60,7 +60,7 @@ async def test_a_kill_works_before_the_job_has_started():
 
 @in_event_loop
 async def test_a_timeout_ends_the_whole_tree():
-    async with LocalWorker([], grace=0.1) as worker:
+    async with ProcessBackend([], grace=0.1) as worker:
         result = await Run(worker, f"trap '' TERM; {TWO_SLEEPERS}", timeout=0.1)
         assert result.ending == "timed_out"
         assert result.message == "The task ran longer than its timeout of 0.1 s."
@@ -70,7 +70,7 @@ async def test_a_timeout_ends_the_whole_tree():
 @with_and_without_sandbox
 @in_event_loop
 async def test_leftovers_are_ended_without_a_grace_period(isolation):
-    async with LocalWorker([], isolation=isolation, grace=300) as worker:
+    async with ProcessBackend([], isolation=isolation, grace=300) as worker:
         code = "trap '' TERM; sleep 300 & setsid sleep 300 & echo done"
         assert await log_of(worker, code) == "done\n"
         assert not descendants("sleep")
@@ -81,7 +81,7 @@ async def test_a_job_does_not_outlive_a_call_that_is_cancelled_or_fails():
     async def full_disk(chunk):
         raise OSError("full")
 
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         run = Run(worker, TWO_SLEEPERS)
         processes = await sleepers(2)
         run.task.cancel()
@@ -97,7 +97,7 @@ async def test_a_job_does_not_outlive_a_call_that_is_cancelled_or_fails():
 
 @in_event_loop
 async def test_leaving_kills_what_runs():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         run = Run(worker, TWO_SLEEPERS)
         processes = await sleepers(2) + descendants("keeper")
     assert not living(processes)
@@ -108,7 +108,7 @@ async def test_leaving_kills_what_runs():
 @pytest.mark.parametrize("victim", ["keeper", "worker"])
 @in_event_loop
 async def test_the_jobs_of_a_dead_worker_are_lost_and_the_next_gets_a_new_one(isolation, victim):
-    async with LocalWorker([], isolation=isolation) as worker:
+    async with ProcessBackend([], isolation=isolation) as worker:
         run = Run(worker, TWO_SLEEPERS)
         processes = await sleepers(2)
         worker_proper = next(p for p in processes[0].parents() if p in descendants("keeper"))
@@ -120,7 +120,7 @@ async def test_the_jobs_of_a_dead_worker_are_lost_and_the_next_gets_a_new_one(is
 
 @in_event_loop
 async def test_an_idle_worker_ends_and_a_busy_one_does_not():
-    async with LocalWorker([], idle_seconds=0.2) as worker:
+    async with ProcessBackend([], idle_seconds=0.2) as worker:
         busy = Run(worker, "sleep 300", project="busy")
         (sleeper,) = await sleepers(1)
         await worker.warm("idle")
@@ -131,7 +131,7 @@ async def test_an_idle_worker_ends_and_a_busy_one_does_not():
 
 @in_event_loop
 async def test_work_goes_on_after_the_temporary_folder_was_swept():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         scratch_root = Path((await log_of(worker, "pwd")).strip()).parents[1]
         assert scratch_root.name.startswith("flowledger-tasks-")
         shutil.rmtree(scratch_root)
@@ -141,13 +141,13 @@ async def test_work_goes_on_after_the_temporary_folder_was_swept():
 SERVER = """
 import asyncio, sys
 from infra.worker.jobs import Job
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 
 async def show(chunk):
     print(chunk.decode())
 
 async def serve():
-    async with LocalWorker([], grace=300) as worker:
+    async with ProcessBackend([], grace=300) as worker:
         worker.start(Job("1", "sales", "shell", sys.stdin.readline(), {}))
         await worker.attach("1", show)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.imitate import THIS_MACHINE, USER
 from tests.infra.machines import program, require, wait_until
 from tests.infra.worker.harness import Run, in_event_loop, log_of
@@ -47,7 +47,7 @@ import os
 print([path for path in {paths} if not os.statvfs(path).f_flag & os.ST_RDONLY])
 print([path for path in {disks} if not os.statvfs(path).f_flag & os.ST_NODEV])
 """
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         assert await log_of(worker, code, type="python") == "[]\n[]\n"
 
 
@@ -57,7 +57,7 @@ async def test_start_up_files_cannot_be_changed_or_made(home):
     (home / "dotfiles/zshrc").touch()
     (home / ".zshrc").symlink_to("dotfiles/zshrc")
     before = content_of(home)
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for name in (".profile", ".bash_profile", ".zshrc"):
             await refused(
                 worker, f"echo x >> ~/{name}", f"rm ~/{name}", f"touch ~/new; mv ~/new ~/{name}"
@@ -80,7 +80,7 @@ async def test_start_up_files_cannot_be_changed_or_made(home):
 @in_event_loop
 async def test_tasks_keep_their_data_and_caches(home):
     made = [".cache/pip", ".config/tool", ".local/share/tool", "data"]
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         await log_of(worker, f"cd; mkdir -p {' '.join(made)}; echo 1 > report.csv")
     assert content_of(home) == sorted(
         [*made, ".cache", ".config", ".local", ".local/share", ".profile", "report.csv"]
@@ -89,7 +89,7 @@ async def test_tasks_keep_their_data_and_caches(home):
 
 @in_event_loop
 async def test_the_account_works_as_before_while_a_server_runs(home):
-    async with LocalWorker([]):
+    async with ProcessBackend([]):
         login = subprocess.run(["bash", "-lc", ":"], capture_output=True, text=True, check=True)
         assert login.stdout.endswith("profile\n")
         assert not (home / ".bashrc").exists()
@@ -101,8 +101,8 @@ async def test_the_account_works_as_before_while_a_server_runs(home):
 
 @in_event_loop
 async def test_placeholders_stay_until_the_last_server_ends(home):
-    async with LocalWorker([]) as staying:
-        async with LocalWorker([]):
+    async with ProcessBackend([]) as staying:
+        async with ProcessBackend([]):
             await staying.warm("sales")
         await refused(staying, "echo x > ~/.bash_profile")
     assert content_of(home) == [".profile"]
@@ -110,10 +110,10 @@ async def test_placeholders_stay_until_the_last_server_ends(home):
 
 SERVER = """
 import asyncio
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 
 async def serve():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         await worker.warm("sales")
         print(worker.isolation)
         await asyncio.Event().wait()
@@ -137,7 +137,7 @@ async def test_every_folder_on_the_path_is_read_only(home, tmp_path, monkeypatch
     (tmp_path / "loop").symlink_to("loop")
     folders = [tmp_path / "current/bin", tmp_path / "absent/bin", tmp_path / "loop", "", "."]
     monkeypatch.setenv("PATH", ":".join(map(str, [os.environ["PATH"], *folders])))
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         await refused(
             worker,
             f"touch {tmp_path}/current/bin/ls",
@@ -155,7 +155,7 @@ async def test_the_home_that_logins_use_is_protected_with_no_placeholder(
     login = tmp_path / "login"
     (login / "data").mkdir(parents=True)
     monkeypatch.setattr("pwd.getpwuid", lambda _: type("Account", (), {"pw_dir": str(login)}))
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         await refused(worker, f"mkdir {login}/.ssh", f"touch {login}/.profile")
         await log_of(worker, f"touch {login}/data/kept")
         assert content_of(login) == ["data", "data/kept"]
@@ -167,7 +167,7 @@ async def test_the_operator_can_open_a_path(home, tmp_path, monkeypatch):
     listen(tmp_path / "docker.sock")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     (home / "bin/data").mkdir(parents=True)
-    async with LocalWorker([], [home / "bin/data", tmp_path / "docker.sock"]) as worker:
+    async with ProcessBackend([], [home / "bin/data", tmp_path / "docker.sock"]) as worker:
         await log_of(worker, f"touch ~/bin/data/new && test -S {tmp_path}/docker.sock")
         await refused(worker, "touch ~/bin/new")
 
@@ -182,7 +182,7 @@ async def test_container_and_login_sockets_are_hidden(home, tmp_path, monkeypatc
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     monkeypatch.setenv("SSH_AUTH_SOCK", f"{tmp_path}/agent")
     monkeypatch.setenv("XDG_RUNTIME_DIR", f"{tmp_path}/session")
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         assert await log_of(worker, f"cd {tmp_path}; find . -xtype s") == "./database\n"
 
 
@@ -192,7 +192,7 @@ async def test_what_is_replaced_or_appears_is_protected_from_later_tasks(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
-    async with LocalWorker([], recheck_seconds=0) as worker:
+    async with ProcessBackend([], recheck_seconds=0) as worker:
         running = Run(worker, "echo started; until test -e ~/go; do sleep 0.01; done")
         await running.printed("started")
         (home / "edited").write_text("echo edited\n")

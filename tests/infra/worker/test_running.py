@@ -7,13 +7,13 @@ import pytest
 import uvloop
 
 from infra.worker.jobs import Job, Result
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.worker.harness import Run, in_event_loop, log_of, started, until
 
 
 @in_event_loop
 async def test_a_result_tells_how_the_task_exited():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         output = 'echo "rows=42" >> "$FLOWLEDGER_OUTPUT"'
         assert await Run(worker, output) == Result("exited", 0, {"rows": "42"}, None)
         assert await Run(worker, f"{output}; exit 3") == Result(
@@ -30,7 +30,7 @@ async def test_a_result_tells_how_the_task_exited():
 
 @in_event_loop
 async def test_shell_is_bash_and_parameters_stay_data():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         code = "x=1; echo ${x} ${d} ${d:0:4} $[x+1] '$[abc].id'"
         assert await log_of(worker, code, env={"d": "20240131"}) == "1 20240131 2024 2 $[abc].id\n"
         value = "it's; echo second"
@@ -42,7 +42,7 @@ async def test_shell_is_bash_and_parameters_stay_data():
 @in_event_loop
 async def test_python_imports_its_resources_and_keeps_its_streams_in_order():
     code = "import sys, lib.rates; print(lib.rates.VAT); print(sys.prefix, file=sys.stderr)"
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         log = await log_of(worker, code, type="python", files={"lib/rates.py": b"VAT = 19"})
         assert log == f"19\n{sys.prefix}\n"
         cat = {"interpreter": "cat"}
@@ -54,7 +54,7 @@ async def test_a_task_inherits_nothing_of_the_servers(monkeypatch):
     for name in ("FLOWLEDGER_DATABASE_URL", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "confidential")
     monkeypatch.setenv("TZ", "Asia/Shanghai")
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         environment = await log_of(worker, "env")
         assert "confidential" not in environment
         assert "TZ=Asia/Shanghai" in environment
@@ -74,7 +74,7 @@ async def test_a_task_inherits_nothing_of_the_servers(monkeypatch):
 )
 @in_event_loop
 async def test_each_attempt_has_an_empty_folder_that_is_removed(mess):
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         folder = Path((await log_of(worker, f"pwd; {mess}")).strip())
         assert not folder.exists()
         assert not list(folder.parent.glob("*.sh"))
@@ -85,14 +85,14 @@ async def test_each_attempt_has_an_empty_folder_that_is_removed(mess):
 @in_event_loop
 async def test_removing_a_folder_follows_no_link(tmp_path):
     (tmp_path / "kept").touch()
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         await log_of(worker, f"mkdir a; ln -s {tmp_path} link; ln -s {tmp_path} a/link")
     assert (tmp_path / "kept").exists()
 
 
 @in_event_loop
 async def test_a_job_that_cannot_start_says_why():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for options, cause in [
             ({"type": "cobol"}, "does not know the task type 'cobol'"),
             (
@@ -117,7 +117,7 @@ async def test_the_log_is_live_and_masked_across_writes(tmp_path):
         echo ter2 >&2
         echo "key=$KEY" > "$FLOWLEDGER_OUTPUT"
     """
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         run = await Run(worker, code, secrets={"KEY": "hunter2"}).printed("key: ")
         (tmp_path / "go").touch()
         assert (await run).outputs == {"key": "hunter2"}  # too short to tell from chance
@@ -126,7 +126,7 @@ async def test_the_log_is_live_and_masked_across_writes(tmp_path):
 
 @in_event_loop
 async def test_the_log_comes_in_few_chunks_up_to_its_limit():
-    async with LocalWorker([], log_limit=1_000_000) as worker:
+    async with ProcessBackend([], log_limit=1_000_000) as worker:
         silent, chatty = Run(worker, "true"), Run(worker, "seq 1000")
         await asyncio.gather(silent, chatty)
         assert (silent.chunks, len(chatty.chunks)) == ([], 1)
@@ -142,7 +142,7 @@ async def test_a_slow_log_reader_holds_up_its_own_task_only():
         sizes.append(len(chunk))
         await release.wait()
 
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         job = Job("flood", "sales", "shell", "head -c 8000000 /dev/zero", {})
         flood = asyncio.create_task(started(worker, job, on_log))
         await until(lambda: sizes)
@@ -156,7 +156,7 @@ async def test_a_slow_log_reader_holds_up_its_own_task_only():
 
 def test_many_jobs_at_once_on_uvloop():
     async def run_all():
-        async with LocalWorker([]) as worker:
+        async with ProcessBackend([]) as worker:
             files = {"big": bytes(100_000)}
             return await asyncio.gather(
                 *(log_of(worker, f"echo {n}", project=f"p{n % 2}", files=files) for n in range(100))
@@ -170,7 +170,7 @@ def test_many_jobs_at_once_on_uvloop():
 async def test_limits_hold_for_their_own_job():
     cores = "import os; print(len(os.sched_getaffinity(0)))"
     hog = "import time; data = b'x' * 100 * 2**20; time.sleep(300)"
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         assert await log_of(worker, cores, type="python", cpu=0.5, memory=50 * 2**20) == "1\n"
         assert await log_of(worker, cores, type="python") == f"{len(os.sched_getaffinity(0))}\n"
         assert await Run(

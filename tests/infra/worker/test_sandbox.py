@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from infra.system.processes import PROGRAM_ROOT
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.imitate import ROOT_WITHOUT_NAMESPACES, USER, USER_WITHOUT_NAMESPACES
 from tests.infra.machines import program, require
 from tests.infra.worker.harness import Run, in_event_loop, log_of
@@ -26,7 +26,7 @@ async def test_hidden_paths_stay_covered(data, tmp_path, monkeypatch):
     monkeypatch.chdir(data)
     token = tmp_path / "token"
     token.write_text("confidential")
-    async with LocalWorker([data, data / "key", token]) as worker:
+    async with ProcessBackend([data, data / "key", token]) as worker:
         assert worker.sandboxed
         assert await log_of(worker, f"ls -A {data}; cat {token}") == ""
         for code in (
@@ -45,14 +45,14 @@ async def test_hidden_paths_stay_covered(data, tmp_path, monkeypatch):
 @in_event_loop
 async def test_the_program_is_read_only(data):
     packages = ("api", "commands", "domain", "infra", "projections")
-    async with LocalWorker([data]) as worker:
+    async with ProcessBackend([data]) as worker:
         for path in (sys.prefix, sys.base_prefix, *(PROGRAM_ROOT / name for name in packages)):
             await log_of(worker, f"test -r '{path}' && test ! -w '{path}'")
 
 
 @in_event_loop
 async def test_the_server_the_worker_and_other_projects_are_out_of_reach(data):
-    async with LocalWorker([data]) as worker:
+    async with ProcessBackend([data]) as worker:
         other = Run(worker, "pwd; sleep 300", project="payroll", env={"SALARY": "confidential"})
         await other.printed("\n")
         await log_of(worker, f"test ! -e {other.log}")
@@ -66,7 +66,7 @@ async def test_the_server_the_worker_and_other_projects_are_out_of_reach(data):
 
 @in_event_loop
 async def test_a_debug_run_does_not_see_its_projects_production_tasks(data):
-    async with LocalWorker([data]) as worker:
+    async with ProcessBackend([data]) as worker:
         live = Run(worker, "pwd; sleep 300", secrets={"KEY": "confidential"})
         await live.printed("\n")
         look = "cat /proc/[0-9]*/environ || true"
@@ -79,7 +79,7 @@ async def test_a_debug_run_does_not_see_its_projects_production_tasks(data):
 async def test_other_files_and_the_network_work_as_usual(data, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        async with LocalWorker([data]) as worker:
+        async with ProcessBackend([data]) as worker:
             await log_of(worker, f"echo hello | tee {tmp_path}/report > /dev/tcp/127.0.0.1/{port}")
         with listener.accept()[0] as connection:
             assert connection.recv(10) == (tmp_path / "report").read_bytes() == b"hello\n"
@@ -88,13 +88,13 @@ async def test_other_files_and_the_network_work_as_usual(data, tmp_path):
 SERVER = """
 import asyncio, json, pathlib, sys
 from infra.worker.jobs import Job
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 
 async def ignore(chunk):
     pass
 
 async def serve():
-    async with LocalWorker([pathlib.Path(sys.argv[1])]) as worker:
+    async with ProcessBackend([pathlib.Path(sys.argv[1])]) as worker:
         jobs = [Job(project, project, "shell", sys.argv[2], {}) for project in ("a", "b")]
         list(map(worker.start, jobs))
         outputs = [(await worker.attach(job.id, ignore)).outputs for job in jobs]

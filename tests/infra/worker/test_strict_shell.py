@@ -2,7 +2,7 @@ import asyncio
 import subprocess
 import sys
 
-from infra.worker.local import LocalWorker
+from infra.worker.process_backend import ProcessBackend
 from tests.infra.worker.harness import Run, in_event_loop, log_of
 
 # Each with the line at which it stops.
@@ -22,7 +22,7 @@ FAILING = {
 
 @in_event_loop
 async def test_a_failure_stops_the_script_and_the_log_says_where_and_how_to_go_on():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for code, line in FAILING.items():
             run = Run(worker, f"{code}\necho after")
             assert (await run).exit_code in (1, 3), code
@@ -35,7 +35,7 @@ async def test_a_failure_stops_the_script_and_the_log_says_where_and_how_to_go_o
 
 @in_event_loop
 async def test_the_ways_out_work_and_a_script_that_ends_by_itself_needs_no_advice():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for code in [
             "false || true",
             "set +euo pipefail; false | cat; : $x",
@@ -54,7 +54,7 @@ async def test_the_ways_out_work_and_a_script_that_ends_by_itself_needs_no_advic
 
 @in_event_loop
 async def test_other_shells_stop_at_a_failure_too():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for run in [
             Run(worker, "#!/bin/sh\nfalse; echo went on"),
             Run(worker, '#!/usr/bin/env sh\necho "went on to /data/$dya"'),
@@ -68,7 +68,7 @@ async def test_other_shells_stop_at_a_failure_too():
 
 @in_event_loop
 async def test_a_trace_shows_only_the_scripts_own_commands():
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         log = await log_of(worker, "set -x; true | cat")
     assert sorted(log.splitlines()) == ["+ cat", "+ true"]
 
@@ -95,7 +95,7 @@ READER_LEAVES = [
 @in_event_loop
 async def test_a_producer_whose_reader_has_left_is_no_failure():
     files = {"lib.sh": b"first() { yes 1 | head -1; }"}
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         logs = await asyncio.gather(*(log_of(worker, code, files=files) for code in READER_LEAVES))
     assert dict(zip(READER_LEAVES, logs, strict=True)) == dict.fromkeys(READER_LEAVES, "1\n")
 
@@ -123,14 +123,14 @@ async def test_all_else_is_as_under_bashs_own_flags(tmp_path):
     (script := tmp_path / "script").write_text(AS_IN_BASH)
     command = ["bash", "-euo", "pipefail", script]
     expected = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         assert await log_of(worker, AS_IN_BASH) == expected.stdout
 
 
 @in_event_loop
 async def test_a_shebang_adds_flags_to_bash_or_chooses_another_program():
     flags = "\n[[ $- == *e* && $- == *f* && -o pipefail ]]; echo *"
-    async with LocalWorker([]) as worker:
+    async with ProcessBackend([]) as worker:
         for line in ("#!/bin/bash -f", "#! /usr/bin/env -S bash --norc -o noglob # why"):
             assert await log_of(worker, line + flags) == "*\n"
         assert await log_of(worker, "#!/bin/bash -f" + flags, settings={"interpreter": "bash"})

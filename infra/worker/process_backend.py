@@ -23,7 +23,7 @@ _GONE = Result.without_exit("lost", "Its agent died while it was running.")
 _TASK_UIDS = range(61_184, 65_520)
 
 
-class LocalWorker:
+class ProcessBackend:
     """An async context manager. Leaving it kills what still runs.
 
     `hidden` are existing files and folders that tasks must not reach, and `opened` are exempt from
