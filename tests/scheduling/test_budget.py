@@ -1,7 +1,6 @@
 """One task's work is bounded, and it alone pays for going past the bound."""
 
 import pytest
-from infra.server.execution.results import record
 
 from commands.instances import faults, freezing, operating, placing
 from commands.projects.settings import create
@@ -15,6 +14,7 @@ from domain.submission import production_graph
 from domain.triggers.trigger import TriggerSet
 from domain.workflows.definition import WorkflowFile
 from infra.ledger import batch
+from infra.server.execution.attempts import record
 from tests.support.client import shell
 from tests.support.scheduling import HOURLY, backfill, daily, instance_at, ran, states
 
