@@ -1,6 +1,6 @@
 """The two bases of all data: what we compute, and what people write."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, cast
@@ -83,8 +83,18 @@ class Written(Model):
         except ValidationError as error:
             raise Invalid(*problems_in(error.errors())) from None
         extra = checked.model_extra or {}
-        copy = self.replace(**{name: getattr(checked, name) for name in changes.keys() - extra})
-        if extra:
+        fields = {name: getattr(checked, name) for name in changes.keys() - extra}
+        return self._with(fields | extra)
+
+    @classmethod
+    def unchecked(cls, values: Mapping[str, Any]) -> Self:
+        """Of values that have been checked already. `model_construct` costs ten times as much."""
+        return cast(Self, _blank(cls)._with(values))
+
+    def _with(self, values: Mapping[str, Any]) -> Self:
+        fields = _field_names(type(self))
+        copy = self.replace(**{name: values[name] for name in values if name in fields})
+        if extra := {name: values[name] for name in values if name not in fields}:
             _set(copy, "__pydantic_extra__", (self.model_extra or {}) | extra)
             _set(copy, "__pydantic_fields_set__", copy.model_fields_set | extra.keys())
         return copy
@@ -92,8 +102,7 @@ class Written(Model):
     def narrowed_to(self, base: type["W"]) -> "W":
         """Only the keys that a base class has."""
         given = self.model_fields_set & base.model_fields.keys()
-        values = {name: getattr(self, name) for name in given}
-        return cast(W, base.model_construct(given, **values))
+        return base.unchecked({name: getattr(self, name) for name in given})
 
     @model_validator(mode="wrap")
     @classmethod
@@ -112,6 +121,11 @@ class Written(Model):
                 cause = PydanticCustomError(kind, "{message}", {"message": message})
                 explained.append(InitErrorDetails(type=cause, loc=found["loc"], input=None))
             raise ValidationError.from_exception_data(cls.__name__, explained) from None
+
+
+@cache
+def _blank(kind: type[Written]) -> Written:
+    return kind.model_construct()
 
 
 W = TypeVar("W", bound=Written)

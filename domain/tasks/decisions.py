@@ -105,7 +105,7 @@ def restored(task: Task, old: TaskDefinition) -> TaskDefinition:
     kept = {"after", "self_dependency"}
     fields = {name: value for name, value in old.given().items() if name not in kept}
     fields |= {name: getattr(current, name) for name in current.model_fields_set & kept}
-    return TaskDefinition.model_construct(set(fields), **fields)
+    return TaskDefinition.unchecked(fields)
 
 
 def roll_back(

@@ -33,7 +33,7 @@ class WrittenTask(TaskDefinition):
         added = type(self).model_fields.keys() - TaskDefinition.model_fields.keys()
         kept = {key: given[key] for key in given if key not in added}
         # It was checked on its way in, and checking parses: the writer must not do that again.
-        return TaskDefinition.model_construct(set(kept), **kept)
+        return TaskDefinition.unchecked(kept)
 
     @field_validator("type")
     @classmethod
