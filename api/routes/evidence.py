@@ -61,10 +61,12 @@ async def _pack(
         return packer, packer.header(proofs), where.add("position <= %s", size)
 
     packer, header, where = await unless_tampered(call, begin)
+    packed = packed_lines(call.reads, packer, where)
+    first = await anext(packed, b"")  # a refusal must come before the first byte
 
     async def lines() -> AsyncIterator[bytes]:
-        yield header
-        async for some in packed_lines(call.reads, packer, where):
+        yield header + first
+        async for some in packed:
             yield some
         yield packer.seal()
 

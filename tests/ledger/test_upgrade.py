@@ -77,6 +77,7 @@ def test_a_server_serves_and_runs_tasks_while_it_rebuilds(start_server, database
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
     assert refused.json()["rebuilding"]["read_models"] == ["workflows"]
     assert api.get("/ledger/verification", expect=503)["rebuilding"]["total"] > 0
+    assert api.get("evidence", expect=503)["rebuilding"]["read_models"] == ["operations"]
     scraped = api.http.get("/metrics", headers={"Authorization": f"Bearer {api.token}"})
     assert "flowledger_read_models_rebuilding 5" in scraped.text
     api.post("workflows/w/run", {})
