@@ -84,13 +84,13 @@ class Executor(Service):
         if self._claiming:
             await asyncio.wait([self._claiming])
         try:
-            if self._agents.outlive_the_server:
-                await self._record_until(lambda: not self._granting, _SECONDS_TO_HAND_OVER)
-            else:
+            if not self._agents.outlive_the_server:
                 await self._record_until(self._is_idle, self.services.settings.drain_seconds)
                 await _cancel(*self._granting.values())
                 self._agents.stop()
                 await self._record_until(self._is_idle, _SECONDS_TO_KILL)
+            elif self._has_taken_over:  # or a claim would give up what the next server can grant
+                await self._record_until(lambda: not self._granting, _SECONDS_TO_HAND_OVER)
         finally:
             self._agents.listen(None, lambda: None)
             await _cancel(*self._granting.values(), *self._answering)

@@ -104,6 +104,18 @@ def test_an_attempt_that_never_reached_the_agent_is_granted_again(start_server, 
         eventually(lambda: held_up)
         server.stop()
 
+    take_over = Executor._take_over
+
+    async def take_over_once_stopping(executor, held):
+        held_up.clear()
+        await (asyncio.Event().wait() if executor._slots else take_over(executor, held))
+
+    with monkeypatch.context() as patch:  # the next server is stopped in its first moment
+        patch.setattr(Executor, "_take_over", take_over_once_stopping)
+        server = start_server()
+        eventually(lambda: not held_up)
+        server.stop()
+
     api = start_server().admin
     assert api.finished(run)["state"] == "succeeded"
     assert api.instance("w.a")["attempts"] == 1
