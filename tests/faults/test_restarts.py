@@ -104,14 +104,19 @@ def test_an_attempt_that_never_reached_the_agent_is_granted_again(start_server, 
         eventually(lambda: held_up)
         server.stop()
 
-    take_over = Executor._take_over
+    take_over, stop = Executor._take_over, Executor.stop
 
     async def take_over_once_stopping(executor, held):
         held_up.clear()
         await (asyncio.Event().wait() if executor._slots else take_over(executor, held))
 
+    async def stop_as_on_sigterm(executor):
+        executor.services.agents.outlive_the_server = True
+        await stop(executor)
+
     with monkeypatch.context() as patch:  # the next server is stopped in its first moment
         patch.setattr(Executor, "_take_over", take_over_once_stopping)
+        patch.setattr(Executor, "stop", stop_as_on_sigterm)
         server = start_server()
         eventually(lambda: not held_up)
         server.stop()
