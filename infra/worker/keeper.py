@@ -37,6 +37,7 @@ def main() -> None:
         with Placeholders(Path(settings.mounts.home)).held() if settings.mounts else nullcontext():
             os.waitpid(worker, 0)
             _clear_up(settings, marks)
+            _wait_while_dying(server)
         if os.getppid() != server:  # it cannot remove the folder that holds all workers' folders
             with suppress(OSError):
                 Path(settings.folder).parent.rmdir()
@@ -68,6 +69,13 @@ def _reporting_failure(channel: Channel) -> Iterator[None]:
     except OSError as error:
         channel.send("unconfined", str(error))
         os._exit(1)
+
+
+def _wait_while_dying(parent: int) -> None:
+    """A killed process has no command line, and may close our socket before it drops its locks."""
+    with suppress(OSError):
+        while os.getppid() == parent and not Path(f"/proc/{parent}/cmdline").read_bytes():
+            time.sleep(0.005)
 
 
 def _adopt_orphans() -> None:

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support.clock import eventually
@@ -43,8 +42,16 @@ def trino_server(folder):
     command += ["-Dconfig=etc/config.properties", "-cp", f"{home}/lib/*"]
 
     def is_ready():
-        with suppress(httpx.HTTPError, ValueError):
-            return not httpx.get(f"http://{address}/v1/info", trust_env=False).json()["starting"]
+        """It says that it has started before it has found a node to run a query on."""
+        from trino.dbapi import connect
+
+        place = {"catalog": "memory", "schema": "default", "max_attempts": 1}
+        with suppress(Exception), connect("127.0.0.1", port, "test", **place) as connection:
+            cursor = connection.cursor()
+            cursor.execute("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS n").fetchall()
+            rows = cursor.execute("SELECT n FROM ready").fetchall()
+            cursor.execute("DROP TABLE ready").fetchall()
+            return rows
 
     with _running([*command, "io.trino.server.TrinoServer"], folder, is_ready):
         yield address
