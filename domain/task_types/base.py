@@ -85,3 +85,18 @@ class TaskType(Written):
     def for_worker(self, context: Context, filling: Filling) -> dict[str, Any]:
         """`job.settings`, as JSON values. Here a type fills the placeholders in its settings."""
         return self.model_dump(mode="json")
+
+
+class Leftovers(NamedTuple):
+    """What a mirror keeps in a source, and which harms the source once nothing follows it."""
+
+    source: str
+    sql: str
+    """It drops them by hand."""
+
+
+class Mirror(TaskType):
+    """A type that follows a source for ever. Its runner also does the chores of `Job.chore`."""
+
+    def leftovers(self, task_id: str, engines: Engines) -> Leftovers | None:
+        return None

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
 
+HALTED = 78  # EX_CONFIG: the exit status by which a continuous task says that no restart can help
+
 
 @dataclass(frozen=True)
 class Job:
@@ -25,6 +27,13 @@ class Job:
     cpu: float | None = None  # cores
     memory: int | None = None  # bytes
     lease_until: float | None = None  # by time.monotonic(); it is killed then unless renewed
+    continuous: bool = False  # it runs for ever, and may report its progress
+    chore: str | None = None  # of a mirror, in place of following: compare, drop or measure
+    resyncs: int = 0  # a mirror copies afresh if its target was made with another count
+
+    @property
+    def task_id(self) -> str:
+        return self.env["task_id"]
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ It is called in a process of its own, in the attempt's working folder and enviro
 prints is the log. It succeeds by returning, and fails by raising.
 """
 
+import json
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from infra.worker.jobs import Job
@@ -29,6 +32,10 @@ class Failed(Exception):
         self.detail = detail
 
 
+class Halted(Failed):
+    """No restart can help, so a continuous task stays down until a person acts."""
+
+
 class Killed(BaseException):
     """Raised in the main thread by a kill or a timeout. KILL follows after the grace period."""
 
@@ -38,6 +45,7 @@ class RunningTask:
         self.job = job
         self.outputs: dict[str, str] = {}
         self.withheld: list[str] = []
+        self._progress: dict[str, object] = {}
         self._masker = Masker(job.secrets.values())
         self._cancels: list[Callable[[], object]] = []
         self._canceller: threading.Thread | None = None
@@ -62,6 +70,33 @@ class RunningTask:
     def withhold(self, names: Iterable[str]) -> None:
         """Outputs that have several values, and so none. No default may stand in for them."""
         self.withheld = list(dict.fromkeys(names))
+
+    def report(
+        self,
+        *,
+        phase: str | None = None,
+        lag_seconds: float | None = None,
+        passed: datetime | None = None,
+        wal_bytes: int | None = None,
+        rows: Mapping[str, int] | None = None,
+    ) -> None:
+        """A continuous task's progress. What is left out stays as it was last reported.
+
+        `passed` promises that all that its source committed before then is in its target.
+        """
+        if not self.job.continuous:
+            return
+        given = {
+            "phase": phase,
+            "lag_seconds": lag_seconds,
+            "passed": passed and passed.isoformat(),
+            "wal_bytes": wal_bytes,
+            "rows": rows and dict(rows),
+        }
+        self._progress |= {name: value for name, value in given.items() if value not in (None, {})}
+        path = os.environ["FLOWLEDGER_PROGRESS"]
+        Path(draft := f"{path}.new").write_text(json.dumps(self._progress))
+        Path(draft).replace(path)
 
     def masked(self, text: str) -> str:
         """For text that is about to be cut or escaped, after which no secret is recognised."""

@@ -23,9 +23,9 @@ from pathlib import Path
 from domain.kernel.redaction import redacted
 from infra.worker import process_tree
 from infra.worker.channel import Channel
-from infra.worker.jobs import Job
+from infra.worker.jobs import HALTED, Job
 from infra.worker.outputs import MAX_MESSAGE_LENGTH
-from infra.worker.running import Failed, Killed, RunningTask
+from infra.worker.running import Failed, Halted, Killed, RunningTask
 
 _LONGEST_REQUEST_BYTES = 64 * 1024
 _SEE_THE_LOG = "The log has the details."
@@ -91,23 +91,24 @@ def _attempt(module: str, mark: int, order: int, log: int) -> int:
     if cores:
         os.sched_setaffinity(0, cores)
     task = RunningTask(Job(**fields))
-    message = _run(module, task)
+    status, message = _run(module, task)
     if message is not None:
         message = task.masked(message)[:MAX_MESSAGE_LENGTH]
     Path(outcome_file).write_text(json.dumps([task.outputs, message, task.withheld]))
-    return int(message is not None)
+    return status
 
 
-def _run(module: str, task: RunningTask) -> str | None:
-    """Why it failed, if it did."""
+def _run(module: str, task: RunningTask) -> tuple[int, str | None]:
+    """Its exit status, and why it failed, if it did."""
     try:
         import_module(module).run(task)
     except Killed:
-        return "The task was ended by signal 15 (Terminated)."
+        return 1, "The task was ended by signal 15 (Terminated)."
     except Failed as failure:
         print(*filter(None, [failure, failure.detail]), sep="\n")
-        return f"{failure}\n{_SEE_THE_LOG}" if failure.detail else str(failure)
+        status = HALTED if isinstance(failure, Halted) else 1
+        return status, f"{failure}\n{_SEE_THE_LOG}" if failure.detail else str(failure)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return f"{type(error).__name__}: {redacted(str(error))}\n{_SEE_THE_LOG}"
-    return None
+        return 1, f"{type(error).__name__}: {redacted(str(error))}\n{_SEE_THE_LOG}"
+    return 0, None
