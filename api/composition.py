@@ -13,12 +13,13 @@ from types import ModuleType
 from commands.installation.administering import found
 from domain.access.actors import SYSTEM
 from domain.access.tokens import digest_of
-from domain.audit.checkpoints import SEED_BYTES
+from domain.kernel.errors import Unavailable
 from infra.background.service import Service, running
 from infra.ledger.application import Ledger
+from infra.ledger.authentication import Authenticator
 from infra.ledger.batch import Command
 from infra.ledger.bus import Bus
-from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
+from infra.ledger.keys import SECRETS_KEY, keys_in
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
 from infra.ledger.upgrade import upgrade
@@ -28,7 +29,7 @@ from infra.server.execution.agents import LocalAgents
 from infra.server.execution.passes import Passes
 from infra.server.services import Services
 from infra.server.settings import Settings
-from infra.server.vault import KEY_BYTES, Vault
+from infra.server.vault import Vault
 from infra.system.data_folder import DataFolder
 
 
@@ -63,13 +64,15 @@ async def running_services(
         stack.callback(reads.close)
         bus = Bus(writer, signals)
         stack.push_async_callback(bus.close)
-        key = folder.key(SECRETS_KEY, KEY_BYTES)
-        keys = {SECRETS_KEY: key, SIGNING_KEY: folder.key(SIGNING_KEY, SEED_BYTES)}
-        await reads.run(
-            partial(require_shared_keys, folder=folder, keys=keys, replace=settings.accept_new_keys)
-        )
-        await _found(bus, folder)
+        start = Authenticator(folder, ledger.installation_id).start
+        await reads.run(partial(start, accept_new_keys=settings.accept_new_keys))
+        try:
+            await _found(bus, folder)
+        except Unavailable:
+            if not writer.watchdog.outage:  # whose way out needs a server
+                raise
 
+        key = keys_in(folder)[SECRETS_KEY]
         services = Services(
             settings, folder, server_name, bus, reads, signals, Vault(key), Passes(key), agents
         )
@@ -88,5 +91,5 @@ async def _found(bus: Bus, folder: DataFolder) -> None:
     secret = secrets.token_hex(32)
     handle = partial(found, saved_token_id=saved, digest=digest_of(secret))
     # The way out of an outage needs a server, and an admin's token.
-    if token := (await bus.submit(Command(SYSTEM, handle, recovery="ledger"))).value:
+    if token := (await bus.submit(Command(SYSTEM, handle, recovery="start"))).value:
         folder.write(folder.admin_token, f"{token.id}.{secret}\n")

@@ -16,6 +16,7 @@ EVENTS = Table(
         "state": "bytea",
         "notification_id": "bigint",
         "hashes": "bytea",
+        "mac": "bytea",
     },
     key=["notification_id"],
     rows="append",
@@ -45,6 +46,34 @@ def last_position(connection: Connection) -> int:
     """Positions have no gaps, so this is the number of events too."""
     [row] = connection.execute("SELECT coalesce(max(notification_id), 0) AS last FROM events")
     return int(row["last"])
+
+
+def newest_mac(connection: Connection) -> tuple[int, bytes | None]:
+    """With the last position. A backup reads format 1 too, which lacks the column."""
+    query = "SELECT * FROM events ORDER BY notification_id DESC LIMIT 1"
+    row = connection.execute(query, binary=True, prepare=False).fetchone()
+    return (row["notification_id"], row.get("mac")) if row else (0, None)
+
+
+def last_macs(connection: Connection, limit: int) -> dict[int, bytes]:
+    """By position, among the last 10,000 events, whether or not the table has the column."""
+    query = """
+        SELECT notification_id, mac FROM (
+            SELECT notification_id, to_jsonb(e) ->> 'mac' AS mac
+            FROM events e ORDER BY notification_id DESC LIMIT 10000
+        ) recent WHERE mac IS NOT NULL LIMIT %s
+    """
+    rows = connection.execute(query, [limit])
+    return {row["notification_id"]: bytes.fromhex(row["mac"][2:]) for row in rows}
+
+
+def remove_after(connection: Connection, position: int) -> list[bytes]:
+    """Only for rows that are no part of the ledger. Returns what they held."""
+    connection.execute("ALTER TABLE events DISABLE TRIGGER USER")
+    statement = "DELETE FROM events WHERE notification_id > %s RETURNING state"
+    rows = connection.execute(statement, [position], binary=True).fetchall()
+    connection.execute("ALTER TABLE events ENABLE TRIGGER USER")
+    return [row["state"] for row in rows]
 
 
 def rows_between(connection: Connection, after: int, last: int, limit: int) -> list[Row]:

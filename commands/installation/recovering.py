@@ -54,3 +54,5 @@ def accept_loss(work: Work, loss: Loss | None) -> None:
             "Scheduling is paused, since work whose record was lost will be done again. Repeat "
             "the lost commands that matter, and then run `flowledger scheduling resume`."
         )
+        if loss.foreign:
+            work.notes.append("Run `flowledger rebuild` first: the read models may be forged too.")

@@ -1,4 +1,4 @@
-"""Two faults of the database under which no command can be decided rightly."""
+"""Faults of the database under which no command can be decided rightly."""
 
 from datetime import datetime, timedelta
 
@@ -62,8 +62,14 @@ class Loss(Model):
     head_time: datetime | None = None
     events: tuple[EventSummary, ...]
     """Those of the lost events that the server remembers: the last that it wrote itself."""
+    foreign: int | None = None
+    """If no server committed the rows after `head`: the position of the last."""
+    is_rewritten: bool = False
+    """Those rows stand in place of committed events, so removing them is no way out."""
 
     def __str__(self) -> str:
+        if self.foreign:
+            return self._about_foreign_events()
         if self.head < self.reached:
             when = f", recorded at {_shown(self.head_time)}" if self.head_time else ""
             state = f"it now ends at {self.head}{when}"
@@ -73,6 +79,17 @@ class Loss(Model):
             f"The database has lost committed events: the ledger had reached position "
             f"{self.reached}, and {state}. Bring back the database that has them. To go on "
             f"without them, an admin can run `flowledger outage accept-loss {self.reached}`."
+        )
+
+    def _about_foreign_events(self) -> str:
+        removal = (
+            "To have them removed and go on, an admin can run "
+            f"`flowledger outage accept-loss {self.reached}`."
+        )
+        return (
+            f"The events from position {self.head + 1} to {self.foreign} were not committed, as "
+            "they stand, by a server with this one's keys, and are never signed. Find out who can "
+            f"write to the database. {'Put back a copy of it.' if self.is_rewritten else removal}"
         )
 
 

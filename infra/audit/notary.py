@@ -9,6 +9,7 @@ from domain.audit.walk import cut_short, rewritten
 from domain.installation.installation import INSTALLATION, Installation
 from domain.kernel.errors import Unavailable
 from infra.ledger.application import Ledger
+from infra.ledger.authentication import Authenticator
 from infra.ledger.keys import SIGNING_KEY
 from infra.ledger.marks import KeptMarks
 from infra.ledger.tree import span_roots
@@ -47,13 +48,14 @@ def last_checkpoint(connection: Connection) -> Signed | None:
 
 
 class Notary:
-    """It signs only a committed head that extends all that it signed before. The last checkpoint
+    """It signs only a head that a server committed, and that extends all it signed. The last one
     is kept in the data folder too, where whoever controls the database cannot take it back.
     """
 
     def __init__(self, ledger: Ledger, folder: DataFolder) -> None:
         self.signer = Signer(origin_of(ledger.installation_id), folder.key(SIGNING_KEY, SEED_BYTES))
         self._ledger = ledger
+        self._authenticator = Authenticator(folder, ledger.installation_id)
         self._kept = KeptMarks(folder, ledger.installation_id)
 
     def kept(self) -> Checkpoint | None:
@@ -75,11 +77,8 @@ class Notary:
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [SIGNING_LOCK])
             losses, kept = self._installation().losses, self.kept()
-            last, size = last_checkpoint(connection), last_position(connection)
-            [root] = span_roots(connection, [Span(0, size)])
-            for earlier in {kept, Checkpoint.claimed_by(last.note) if last else None}:
-                if earlier:
-                    require_extension(connection, earlier, size, root)
+            last = last_checkpoint(connection)
+            size, root = vouched_head(connection, self._authenticator, kept)
             if last and last.size == size:
                 signed = last
             else:
@@ -106,6 +105,25 @@ class Notary:
 
     def _installation(self) -> Installation:
         return installation_in(self._ledger.streams([INSTALLATION])[INSTALLATION])
+
+
+def vouched_head(
+    connection: Connection, authenticator: Authenticator, kept: Checkpoint | None = None
+) -> tuple[int, bytes]:
+    """The size and root to sign: a server committed them, and they extend what was signed."""
+    last, size = last_checkpoint(connection), last_position(connection)
+    earlier = list(filter(None, {kept, last and Checkpoint.claimed_by(last.note)}))
+    try:
+        tree = authenticator.head(connection)
+    except Unverified:
+        for checkpoint in earlier:  # whose fault says more, if history was rewritten
+            require_extension(
+                connection, checkpoint, size, span_roots(connection, [Span(0, size)])[0]
+            )
+        raise
+    for checkpoint in earlier:
+        require_extension(connection, checkpoint, tree.size, tree.root())
+    return tree.size, tree.root()
 
 
 def require_extension(connection: Connection, earlier: Checkpoint, size: int, root: bytes) -> None:

@@ -17,17 +17,20 @@ from domain.kernel.errors import Conflict
 from domain.kernel.events import EVENT_TYPES, Fact
 from domain.resources.resource import blob_key
 from infra.ledger.application import Ledger
+from infra.ledger.authentication import Authenticator
 from infra.ledger.batch import Command
+from infra.ledger.marks import KeptMarks
 from infra.ledger.rebuild import Progress, rebuild
 from infra.ledger.schema import take_lock
 from infra.ledger.writer import Writer
+from infra.system.data_folder import DataFolder
 from projections.events import last_position
 from projections.tables import Connection
 
 BYTES_A_WRITE = 8 << 20
 
 _COLUMNS = {
-    "events": ["text", "bigint", "text", "bytea", "bigint", "bytea"],
+    "events": ["text", "bigint", "text", "bytea", "bigint", "bytea", "bytea"],
     "log_chunks": ["text", "integer", "bigint", "bytea"],
 }
 
@@ -50,7 +53,7 @@ class Loader:
         self._last_time = event["time"]
         self._installation_version += event["subject"] == INSTALLATION
         indexed = (event["subject"], event["streamversion"], event["type"])
-        self._add("events", (*indexed, envelope, self.tree.size, hashes), len(envelope))
+        self._add("events", (*indexed, envelope, self.tree.size, hashes, None), len(envelope))
 
     def content(self, content: Content, pieces: Iterable[bytes]) -> Iterator[bytes]:
         """Stores the pieces as they pass."""
@@ -100,7 +103,7 @@ class Loader:
 
 
 @contextmanager
-def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
+def restoring(ledger: Ledger, folder: DataFolder, event: Restored) -> Iterator[Loader]:
     """The event that pauses scheduling commits with the rest, so no interruption leaves a ledger
     that would run.
     """
@@ -115,14 +118,19 @@ def restoring(ledger: Ledger, event: Restored) -> Iterator[Loader]:
         yield (loader := Loader(connection))
         loader.event(ledger.mapper.to_stored_event(loader.closing_fact(event)).state)  # type: ignore[arg-type]
         loader.flush()
+        KeptMarks(folder, ledger.installation_id).trust(loader.tree)
         connection.execute("UPDATE installation SET views_version = ''")
         connection.execute("DELETE FROM projection_versions")
 
 
-def bring_up(ledger: Ledger, progress: Progress, has_plans: bool = False) -> None:
+def bring_up(
+    ledger: Ledger, folder: DataFolder, progress: Progress, has_plans: bool = False
+) -> None:
+    with ledger.datastore.connect() as connection:
+        Authenticator(folder, ledger.installation_id).start(connection)
     rebuild(ledger, progress)
     handle = partial(give_up_work_in_hand, has_plans=has_plans)
-    with closing(Writer(ledger)) as writer:
-        [outcome] = writer.commit([Command(SYSTEM, handle, recovery="ledger")]).outcomes
+    with closing(Writer(ledger, folder=folder)) as writer:
+        [outcome] = writer.commit([Command(SYSTEM, handle, recovery="start")]).outcomes
     if isinstance(outcome, Exception):
         raise outcome

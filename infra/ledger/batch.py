@@ -30,7 +30,7 @@ _TOO_MUCH = (
 
 T = TypeVar("T")
 
-Recovery = Literal["clock", "ledger"]
+Recovery = Literal["clock", "ledger", "start"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,11 @@ def _decide(work: UnitOfWork, command: Command[Any], receipts: Receipts) -> Done
 
 
 def rows_of(
-    work: UnitOfWork, receipts: Receipts, frontier: Frontier, unbuilt: frozenset[str]
+    work: UnitOfWork,
+    receipts: Receipts,
+    frontier: Frontier,
+    unbuilt: frozenset[str],
+    mac: Callable[[Frontier], bytes | None],
 ) -> Rows:
     """All that a commit writes. It moves the frontier on."""
     rows = Rows(without=unbuilt)
@@ -112,6 +116,8 @@ def rows_of(
         {**vars(stored), "notification_id": position, "hashes": frontier.append(stored.state)}
         for position, stored in enumerate(work.stored_events, work.head + 1)
     ]
+    if events:
+        events[-1]["mac"] = mac(frontier)
     rows.put_distinct(EVENTS, events)
     rows.project(work.changes)
     store_entries(rows, work.entries)

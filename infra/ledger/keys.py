@@ -2,15 +2,28 @@
 
 from hashlib import sha256
 
+from domain.audit.checkpoints import SEED_BYTES
 from infra.system.data_folder import DataFolder, UnusableFolder
 from projections.tables import Connection
 
 SECRETS_KEY, SIGNING_KEY = "secrets.key", "checkpoints.key"
 
+_BYTES = {SECRETS_KEY: 64, SIGNING_KEY: SEED_BYTES}
+
 _IF_LOST = {
     SECRETS_KEY: "set every secret, source, webhook, alert channel and contact again",
     SIGNING_KEY: "run `flowledger audit rekey`",
 }
+
+
+def keys_in(folder: DataFolder) -> dict[str, bytes]:
+    """Those that it lacks are made."""
+    return {file: folder.key(file, size) for file, size in _BYTES.items()}
+
+
+def has_only_new(connection: Connection, keys: dict[str, bytes]) -> bool:
+    known = {row["hash"] for row in connection.execute("SELECT hash FROM key_hashes")}
+    return bool(known) and known.isdisjoint(sha256(key).hexdigest() for key in keys.values())
 
 
 def require_shared_keys(

@@ -1,10 +1,11 @@
 """How far the ledger has been, kept in the data folder, where the database cannot take it back."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from domain.audit.checkpoints import Checkpoint
 from domain.audit.findings import Unverified
+from domain.audit.merkle import Frontier
 from domain.installation.outages import EventSummary
 from domain.kernel.model import Model
 from infra.system.data_folder import DataFolder
@@ -17,6 +18,13 @@ class Mark(Model):
     losses: int
     """How many had been accepted by then."""
     events: tuple[EventSummary, ...] = ()
+
+    @classmethod
+    def of(cls, tree: Frontier, losses: int = 0) -> Self:
+        return cls(size=tree.size, root=tree.root().hex() if tree.size else None, losses=losses)
+
+    def is_of(self, tree: Frontier) -> bool:
+        return self.size == tree.size and self.root == Mark.of(tree).root
 
 
 class KeptCheckpoint(NamedTuple):
@@ -31,6 +39,7 @@ class KeptMarks:
         self._folder = folder
         self._stem = f"checkpoint-{installation_id}"
         self._last_seen = folder.path / f"last-seen-{installation_id}"
+        self._trusted = folder.path / f"trusted-{installation_id}"
 
     def checkpoint(self) -> KeptCheckpoint | None:
         files = {
@@ -54,6 +63,22 @@ class KeptMarks:
         with suppress(FileNotFoundError, ValueError):  # a damaged file shows no loss
             return Mark.model_validate_json(self._last_seen.read_bytes())
         return None
+
+    def trust(self, tree: Frontier) -> None:
+        self._folder.write(self._trusted, Mark.of(tree).model_dump_json())
+
+    def trusted(self) -> Mark | None:
+        """The part of the ledger that needs no MAC. None until a server has started here."""
+        try:
+            return Mark.model_validate_json(self._trusted.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            return Mark.of(Frontier())
+
+    def keep_foreign(self, lines: list[bytes], number: int) -> None:
+        text = "".join(f"{line.decode(errors='backslashreplace')}\n" for line in lines)
+        self._folder.write(self._folder.path / f"foreign-events-{number}.jsonl", text)
 
     def last_signed(self) -> Mark | None:
         with suppress(Unverified):  # the notary reports a damaged one

@@ -1,4 +1,4 @@
-"""Noticing that the database has lost committed events, or that its clock has leapt."""
+"""Noticing that the database has lost events or gained foreign ones, or that its clock leapt."""
 
 import logging
 import time
@@ -14,12 +14,14 @@ from domain.audit.proofs import Span
 from domain.installation.installation import INSTALLATION, UNTOUCHED, Installation
 from domain.installation.outages import ClockFault, EventSummary, Loss, Outage, clock_fault
 from domain.kernel.aggregates import Change
+from domain.kernel.errors import Unavailable
 from infra.ledger.application import Ledger
+from infra.ledger.authentication import Authenticator
 from infra.ledger.marks import KeptMarks, Mark
 from infra.ledger.streams import Stream
-from infra.ledger.tree import span_roots
-from infra.system.data_folder import DataFolder
-from projections.events import last_position
+from infra.ledger.tree import span_roots, tree_at
+from infra.system.data_folder import DataFolder, UnusableFolder
+from projections.events import last_position, remove_after
 from projections.tables import Connection
 
 Clock = Callable[[], datetime]
@@ -78,6 +80,7 @@ class Watchdog:
         """The highest position that any of this server's connections has seen."""
         self._ledger = ledger
         self._kept = KeptMarks(folder, ledger.installation_id) if folder else None
+        self._authenticator = Authenticator(folder, ledger.installation_id) if folder else None
         self._last_seen = self._kept.last_seen() if self._kept else None
         self._tree, self._losses = Frontier(), 0
         self._kept_tree = self._tree
@@ -85,10 +88,35 @@ class Watchdog:
 
     def loss(self, connection: Connection) -> Loss | None:
         marks = self._marks()  # before the head, or a commit in between would look like a loss
-        return self._loss(connection, marks, last_position(connection))
+        last = last_position(connection)
+        head = self.authentic_tree(connection).size
+        loss = self._loss(connection, [*marks, Mark(size=last, root=None, losses=0)], head)
+        if loss is None or head >= last:
+            return loss
+        known = (mark.size for mark in marks if mark.root and mark.losses >= loss.number - 1)
+        return loss.replace(foreign=last, is_rewritten=head < max([1, *known]))
+
+    def authentic_tree(self, connection: Connection) -> Frontier:
+        """The ledger, without the rows at its end that no server committed."""
+        if self._authenticator:
+            return self._authenticator.last_authentic(connection, self._marks)
+        return tree_at(connection, last_position(connection))
+
+    def mac(self, tree: Frontier) -> bytes | None:
+        return self._authenticator.mac(tree) if self._authenticator else None
+
+    def remove_foreign(self, connection: Connection, loss: Loss) -> None:
+        """They are kept in the data folder, as evidence."""
+        if loss.is_rewritten or not (self._kept and self._authenticator):
+            raise Unavailable(str(loss))
+        try:
+            self._authenticator.start(connection)
+        except UnusableFolder as error:  # they are a server's after all, which has new keys
+            raise Unavailable(str(error)) from None
+        self._kept.keep_foreign(remove_after(connection, loss.head), loss.number)
 
     def clock_fault(self, connection: Connection) -> ClockFault | None:
-        head_time = self._time_at(head := last_position(connection))
+        head_time = self._time_at(head := self.authentic_tree(connection).size)
         [row] = connection.execute("SELECT clock_timestamp() AS now")
         return self.time.fault(row["now"].astimezone(UTC), head, head_time)
 
@@ -136,14 +164,12 @@ class Watchdog:
         """Write down how far the ledger got, so that a loss is still noticed after a restart."""
         if self._kept and self._tree is not self._kept_tree:
             try:
-                self._kept.keep(self._own_mark().replace(events=self._remembered()))
+                self._kept.keep(
+                    Mark.of(self._tree, self._losses).replace(events=self._remembered())
+                )
             except OSError as error:
                 log.warning("The data folder cannot be written: %s.", error.strerror)
             self._kept_tree = self._tree
-
-    def _own_mark(self) -> Mark:
-        losses, tree = self._losses, self._tree
-        return Mark(size=tree.size, root=tree.root().hex() if tree.size else None, losses=losses)
 
     def _remembered(self) -> tuple[EventSummary, ...]:
         fields, rows = list(EventSummary.model_fields), list(self._written)
@@ -152,7 +178,7 @@ class Watchdog:
     def _marks(self) -> list[Mark]:
         seen = Mark(size=self.highest_head, root=None, losses=self._losses)
         kept = (self._last_seen, self._kept.last_signed() if self._kept else None)
-        return [self._own_mark(), seen, *filter(None, kept)]
+        return [Mark.of(self._tree, self._losses), seen, *filter(None, kept)]
 
     def _loss(self, connection: Connection, marks: list[Mark], head: int) -> Loss | None:
         if not (missing := [mark for mark in marks if not _holds(connection, mark, head)]):

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from domain.audit.merkle import Frontier, subtrees
+from domain.audit.merkle import Frontier
 from domain.installation.installation import INSTALLATION
 from domain.installation.outages import Outage
 from domain.kernel.errors import Invalid, Unavailable
 from domain.kernel.events import Fact
 from infra.ledger.application import Ledger
-from infra.ledger.batch import Command, Outcome, decide_all, rows_of
+from infra.ledger.batch import Command, Outcome, Recovery, decide_all, rows_of
 from infra.ledger.committed import Committed
 from infra.ledger.fibers import in_thread
 from infra.ledger.receipts import Receipts
 from infra.ledger.schema import MIGRATIONS, WRITER_LOCK
-from infra.ledger.tree import subtree_hashes
 from infra.ledger.unit_of_work import UnitOfWork
 from infra.ledger.versions import views_version
 from infra.ledger.watchdog import Clock, Watchdog
@@ -126,10 +125,10 @@ class Writer:
     def _transact(
         self, connection: Connection, commands: Sequence[Command[Any]], in_doubt: list[_Sent]
     ) -> Commit:
-        head, database_time = self._lock(connection)
-        if has_moved := head != self._frontier.size:
-            self._catch_up(connection, head)
-        outage = self._check(connection, head, database_time)
+        last, database_time = self._lock(connection)
+        if has_moved := last != self._frontier.size:
+            self._catch_up(connection, self.watchdog.authentic_tree(connection))
+        outage = self._check(connection, last, database_time)
         # A transaction that was cut off held the lock, so it has committed or rolled back by now.
         for sent in in_doubt:
             if self._ledger.holds(sent.first.position, sent.first.id):
@@ -149,11 +148,10 @@ class Writer:
             raise Unavailable("Another version of Flowledger has taken over this database.")
         return found["head"], found["clock"].astimezone(UTC)
 
-    def _check(self, connection: Connection, head: int, database_time: datetime) -> Outage:
-        head_time = self._last_time if head else None
-        outage = self.watchdog.check(
-            connection, head, head_time, database_time, is_new=not self._is_checked
-        )
+    def _check(self, connection: Connection, last: int, database_time: datetime) -> Outage:
+        head = self._frontier.size
+        head_time, is_new = self._last_time if head else None, not self._is_checked or head != last
+        outage = self.watchdog.check(connection, head, head_time, database_time, is_new)
         self._is_checked = True
         if not outage.loss:
             self.watchdog.note_read(self._frontier, self._committed.stream(INSTALLATION))
@@ -167,10 +165,16 @@ class Writer:
         outage: Outage,
         in_doubt: bool,
     ) -> Commit:
-        recovery = commands[0].recovery
-        if in_doubt or recovery is None or (recovery == "clock" and outage.loss):
+        recovery, loss = commands[0].recovery, outage.loss
+        try:
+            if in_doubt or not _is_taken(recovery, outage):
+                raise Unavailable(_IN_DOUBT if in_doubt else str(outage))
+            if loss and loss.foreign and not commands[0].dry_run:
+                in_thread(self.watchdog.remove_foreign, connection, loss)
+                self._committed = Committed(self._ledger)
+        except Unavailable:
             connection.rollback()
-            raise Unavailable(_IN_DOUBT if in_doubt else str(outage))
+            raise
         now = self._now(database_time)
         if outage.clock and recovery == "clock":
             now = database_time
@@ -185,13 +189,14 @@ class Writer:
         now = self._clock().astimezone(UTC) if self._clock else database_time
         return max(self._last_time, now)
 
-    def _catch_up(self, connection: Connection, head: int) -> None:
+    def _catch_up(self, connection: Connection, tree: Frontier) -> None:
         """Drop from the cache what other servers have changed, and continue from their head."""
+        head = tree.size
         if 0 < head - self._frontier.size <= MOST_STREAMS_TO_FORGET:
             self._committed.forget(subjects_between(connection, self._frontier.size, head))
         else:
             self._forget_everything()
-        self._frontier = Frontier(head, subtree_hashes(connection, subtrees(0, head)))
+        self._frontier = tree
         if head:
             self._last_time = self._ledger.facts(after=head - 1, limit=1)[0].time
 
@@ -215,7 +220,8 @@ class Writer:
         streams, frontier = work.streams, self._frontier.copy()
         commit = Commit(outcomes, work.position, {*streams, *indexes})
         self._sent = _Sent(work.changes[0].fact, commit) if work.changes else None
-        rows_of(work, receipts, frontier, self._committed.unbuilt).write(connection)
+        rows = rows_of(work, receipts, frontier, self._committed.unbuilt, self.watchdog.mac)
+        rows.write(connection)
         connection.commit()
         self._sent, self._frontier, self._last_time = None, frontier, work.now
         self._committed.absorb(streams, work.entries)
@@ -236,6 +242,12 @@ class Writer:
         self._committed = Committed(self._ledger)
         self._frontier, self._is_checked = Frontier(), False
         self._last_time = datetime.min.replace(tzinfo=UTC)
+
+
+def _is_taken(recovery: Recovery | None, outage: Outage) -> bool:
+    if recovery == "start":
+        return not (outage.loss and outage.loss.foreign)
+    return recovery == "ledger" or (recovery == "clock" and not outage.loss)
 
 
 def _is_transient(error: psycopg.Error) -> bool:

@@ -8,8 +8,6 @@ from domain.kernel.errors import Conflict
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-KEY_BYTES = 64
-
 
 class Vault:
     """AES-256-SIV, bound to the project and name, so that a sealed value opens nowhere else.

@@ -1,5 +1,6 @@
 """As an outside verifier would, with none of the product's code."""
 
+import shutil
 from base64 import b64decode
 from hashlib import sha256
 
@@ -44,6 +45,8 @@ def test_one_key_signs_until_an_admin_changes_it(start_server, tmp_path, monkeyp
     eventually(lambda: position in [each["size"] for each in first.items("/ledger/checkpoints")])
     key = first.get("/ledger/key")
 
+    (tmp_path / "other").mkdir()
+    shutil.copy(tmp_path / "data/secrets.key", tmp_path / "other")
     second = start_server(data_dir=tmp_path / "other", accept_new_keys=True).admin
     Cli(first)("audit", "verify", "--key", key, "--no-read-models")
 

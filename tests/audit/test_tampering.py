@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from domain.audit.merkle import Frontier
+from infra.ledger.marks import Mark
 from tests.support.cli import Cli
 from tests.support.servers import ServerThread
 
@@ -60,6 +61,7 @@ def rehash(database):
     ).fetchall():
         statement = "UPDATE events SET hashes = %s WHERE notification_id = %s"
         database.execute(statement, [tree.append(state), position])
+    return tree
 
 
 def test_an_untouched_installation_verifies(cli, recorded):
@@ -145,14 +147,17 @@ def test_a_rewrite_with_new_hashes_is_neither_verified_nor_signed(cli, database,
 
     assert "rewritten" in cli("audit", "verify", expect=1).err
     assert "rewritten" in installation[0].admin.get("/ledger/checkpoint", expect=409)["detail"]
+    refusal = installation[0].admin.get("/outage")["message"]
+    assert "Put back a copy" in refusal
 
 
 def test_a_rewrite_by_the_keys_holder_fails_against_what_was_kept(
     cli, database, installation, recorded, tmp_path
 ):
     database.execute(f"{EDIT}; DELETE FROM checkpoints")
-    rehash(database)
-    next(installation[0].settings.data_dir.glob("checkpoint-*")).unlink()
+    folder, forged = installation[0].settings.data_dir, Mark.of(rehash(database))
+    next(folder.glob("checkpoint-*")).unlink()
+    next(folder.glob("trusted-*")).write_text(forged.model_dump_json())
     cli("audit", "export", tmp_path / "forged")
     kept = recorded.folder / "export"
 

@@ -18,8 +18,11 @@ def restore_export(export: Export, data_dir: Path | None) -> Document:
     with hosting.explained(settings), ExitStack() as stack:
         site = stack.enter_context(site_for(settings))
         ledger = stack.enter_context(closing(open_ledger(site.database_url.result())))
-        with terminal.progress("Loading") as advance, restoring(ledger, event) as loader:
+        with (
+            terminal.progress("Loading") as advance,
+            restoring(ledger, site.folder, event) as loader,
+        ):
             found = export.verify(advance, loader)
         with terminal.progress("Making the read models") as advance:
-            bring_up(ledger, advance)
+            bring_up(ledger, site.folder, advance)
     return found

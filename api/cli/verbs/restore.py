@@ -33,7 +33,7 @@ def restore(
             with terminal.progress("Loading") as advance:
                 backup.load(ledger, site.folder, advance)
             with terminal.progress("Making the read models") as advance:
-                bring_up(ledger, advance, has_plans=True)
+                bring_up(ledger, site.folder, advance, has_plans=True)
     terminal.say(
         f"Restored {backup.checkpoint.size:,} events. Start the server and, once the original "
         "has stopped, run `flowledger scheduling resume`."

@@ -38,7 +38,7 @@ class Backup:
         if (folder.path / SIGNING_KEY).exists():
             raise Conflict(f"A server has run on {folder.path}. Restore into a new data folder.")
         event = Restored(checkpoint=self._manifest.checkpoint, key=self._manifest.key)
-        with restoring(ledger, event) as loader, self._opened() as archive:
+        with restoring(ledger, folder, event) as loader, self._opened() as archive:
             _load_events(archive, loader, self.checkpoint, progress)
             for table, columns in self._manifest.tables.items():
                 _load_table(archive, loader.connection, table, columns)

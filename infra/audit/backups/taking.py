@@ -5,17 +5,16 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from psycopg import sql
 
-from domain.audit.checkpoints import Checkpoint, Signer
+from domain.audit.checkpoints import Signer
 from domain.audit.findings import Unverified
-from domain.audit.proofs import Span
 from domain.kernel.errors import Conflict
 from infra.audit.backups.archive import EVENTS, MANIFEST, Manifest, file_of
-from infra.audit.notary import last_checkpoint, origin_of, require_extension
+from infra.audit.notary import origin_of, vouched_head
+from infra.ledger.authentication import Authenticator
 from infra.ledger.connecting import connection_options, require_own_sessions
 from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.rebuild import CHUNK, Progress
 from infra.ledger.schema import LEDGER_SCHEMA
-from infra.ledger.tree import span_roots
 from infra.system.data_folder import DataFolder
 from projections.events import exact_lines, last_position
 from projections.tables import Connection
@@ -41,7 +40,7 @@ def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progres
         require_shared_keys(connection, folder, keys)
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         size = last_position(connection)
-        manifest = _manifest(connection, size, keys[SIGNING_KEY])
+        manifest = _manifest(connection, folder, keys[SIGNING_KEY])
         archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
         for name, key in keys.items():
             archive.writestr(name, f"{key.hex()}\n")
@@ -61,14 +60,12 @@ def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progres
     return size
 
 
-def _manifest(connection: Connection, size: int, seed: bytes) -> Manifest:
+def _manifest(connection: Connection, folder: DataFolder, seed: bytes) -> Manifest:
     [installation] = connection.execute("SELECT id, schema_version FROM installation")
-    [root] = span_roots(connection, [Span(0, size)])
-    if last := last_checkpoint(connection):
-        try:
-            require_extension(connection, Checkpoint.claimed_by(last.note), size, root)
-        except Unverified as fault:
-            raise Conflict(f"A backup vouches for its events, so none was taken. {fault}") from None
+    try:
+        size, root = vouched_head(connection, Authenticator(folder, installation["id"]))
+    except Unverified as fault:
+        raise Conflict(f"A backup vouches for its events, so none was taken. {fault}") from None
     signer = Signer(origin_of(installation["id"]), seed)
     return Manifest(
         schema_version=installation["schema_version"],
