@@ -15,6 +15,7 @@ from sqlalchemy import URL
 
 from infra.worker.running import RunningTask
 from tests.support.clock import eventually
+from tests.support.s3 import Bucket, s3_server
 from tests.task_types.engines import thrift_server, trino_server
 from tests.task_types.syncing import InProcess
 from tests.task_types.warehouse import Warehouse, execute
@@ -64,6 +65,17 @@ def thrift(tmp_path_factory):
     """Likewise, Spark's Thrift server."""
     with _server("THRIFT_ADDRESS", thrift_server, tmp_path_factory) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with s3_server() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3):
+    return Bucket(s3)
 
 
 def _server(variable, start, folders):
