@@ -57,7 +57,7 @@ class Datastore(PostgresDatastore):
             "", "", "", "", "", max_overflow=POOL_SIZE - 1, schema=LEDGER_SCHEMA,
             originator_id_type="text",
         )  # fmt: skip
-        self.options = connection_options(url)
+        self.url, self.options = url, connection_options(url)
         self.pool.kwargs = self.options
         # With the database away a query is refused soon, and the next one connects afresh. Left
         # alone, the pool would double its pauses until they outlast the outage by minutes.

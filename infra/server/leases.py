@@ -18,6 +18,7 @@ from projections.tables import Connection
 
 DURATION = 15.0
 RENEW_EVERY = 5.0
+NO_CURSOR = -1  # the `start` of a service that does not follow the ledger
 
 # The database's clock decides, so the servers' own need not agree. A lease that ends too far ahead
 # was taken while that clock was wrong.
@@ -75,4 +76,5 @@ class Lease:
 
 
 def cursors(connection: Connection) -> dict[str, int]:
-    return {row["name"]: row["position"] for row in connection.execute("SELECT * FROM leases")}
+    rows = connection.execute("SELECT * FROM leases WHERE position <> %s", [NO_CURSOR])
+    return {row["name"]: row["position"] for row in rows}

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, HttpUrl
+from pydantic import Field, HttpUrl, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -34,9 +34,20 @@ class Settings(BaseSettings):
     rate_limit: int = Field(10_000, ge=1)
     """Requests a second, of one user to one server."""
     log_retention_days: float | None = Field(None, gt=0, le=36_500)
+    backup_to: Path | None = None
+    """A folder for scheduled backups."""
+    backup_every_hours: float = Field(24, gt=0, le=8784)
+    backup_keep: int = Field(7, ge=1)
     accept_new_keys: bool = False
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("backup_to")
+    @classmethod
+    def _is_a_folder(cls, path: Path | None) -> Path | None:
+        if path and path.parts and path.parts[0].endswith(":"):
+            raise ValueError("It takes a folder, not a URL. Mount the store, or copy from there.")
+        return path and path.expanduser().absolute()
 
     @property
     def opened_to_tasks(self) -> list[Path]:

@@ -100,3 +100,35 @@ def test_a_server_with_other_keys_does_not_start_unless_told_that_they_are_lost(
     assert api.run("w")["state"] == "succeeded"
     with pytest.raises(UnusableFolder, match="--accept-new-keys"):
         start_server()
+
+
+def test_scheduled_backups_are_rotated_hidden_and_missed(
+    start_server, clock, databases, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("infra.background.backups.INTERVAL", 0.02)
+    folder = tmp_path / "backups"
+    api = start_server(clock, backup_to=folder, backup_keep=2).admin
+    (folder / "flowledger-another-20200101T000000Z.zip").write_text("not ours")
+
+    def days():
+        return sorted(file.name[-20:-12] for file in folder.glob("flowledger-*.zip"))
+
+    eventually(lambda: days() == ["20200101", "20270104"])
+    api.apply("w", {"a": shell(f'test -z "$(ls {folder})"')})
+    assert api.run("w")["state"] == "succeeded"
+    for expected in (["20270104", "20270105"], ["20270105", "20270106"]):
+        clock.advance(days=1)
+        eventually(lambda: days() == ["20200101", *expected])  # noqa: B023
+    metrics = api.http.get("/metrics", headers={"Authorization": f"Bearer {api.token}"})
+    assert "flowledger_backup_age_seconds 0.0" in metrics.text
+    newest = next(folder.glob("*-20270106T*"))
+    assert restore(newest, tmp_path / "new", databases()).code == 0
+    assert api.items("alerts") == []
+
+    (tmp_path / "data/secrets.key").write_text("damaged")
+    clock.advance(days=2)
+
+    [alert] = eventually(lambda: api.items("alerts"))
+    assert (alert["kind"], alert["users"]) == ("backup_stale", ["admin"])
+    assert "2027-01-06" in alert["text"] and "secrets.key is damaged" in alert["text"]
+    assert days() == ["20200101", "20270105", "20270106"]

@@ -1,6 +1,4 @@
-import os
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Annotated
 
 from api.cli import discovery, terminal
@@ -22,7 +20,7 @@ def backup(
     """
     from api.cli import hosting
     from api.site import database_of
-    from infra.audit.backups.taking import take_backup
+    from infra.audit.backups.taking import back_up
     from infra.system.data_folder import DataFolder
 
     if file.exists():
@@ -35,14 +33,7 @@ def backup(
     with (
         hosting.explained(settings),
         database_of(settings) as url,
-        NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as draft,
         terminal.progress("Backing up") as advance,
     ):
-        try:  # renamed only when complete, so that a partial file is never taken for a backup
-            events = take_backup(url, DataFolder(settings.data_dir), draft, advance)
-            draft.flush()
-            os.fsync(draft)
-            Path(draft.name).rename(file)
-        finally:
-            Path(draft.name).unlink(missing_ok=True)
+        events = back_up(url, DataFolder(settings.data_dir), file, advance)
     terminal.say(f"Backed up {events:,} events to {file}. It holds the keys, so keep it private.")

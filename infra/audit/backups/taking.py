@@ -1,5 +1,8 @@
 """Writing a backup from one snapshot of the database. It takes no lock that a server waits for."""
 
+import os
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -15,7 +18,7 @@ from infra.ledger.connecting import connection_options, require_own_sessions
 from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.rebuild import CHUNK, Progress
 from infra.ledger.schema import LEDGER_SCHEMA
-from infra.system.data_folder import DataFolder
+from infra.system.data_folder import DataFolder, sync_folder
 from projections.events import exact_lines, last_position
 from projections.tables import Connection
 
@@ -26,8 +29,22 @@ _NOT_COPIED = [
 ]
 
 
-def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) -> int:
-    """Returns the number of events. The schema is left as it is, whichever version made it."""
+def back_up(url: str, folder: DataFolder, file: Path, progress: Progress) -> int:
+    """Returns the number of events. The file gets its name only when it is whole on disk."""
+    with NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as draft:
+        try:
+            events = _write(url, folder, draft, progress)
+            draft.flush()
+            os.fsync(draft)
+            Path(draft.name).rename(file)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    sync_folder(file.parent)
+    return events
+
+
+def _write(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) -> int:
+    """The schema is left as it is, whichever version made it."""
     keys = {name: folder.existing_key(name) for name in (SECRETS_KEY, SIGNING_KEY)}
     require_own_sessions(url)
     with (
@@ -56,7 +73,9 @@ def take_backup(url: str, folder: DataFolder, file: IO[bytes], progress: Progres
                 archive.open(file_of(table), "w", force_zip64=True) as member,
                 connection.cursor().copy(statement) as rows,
             ):
-                member.writelines(rows)
+                for row in rows:
+                    member.write(row)
+                    progress(size, size)
     return size
 
 

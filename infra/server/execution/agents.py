@@ -269,12 +269,19 @@ class LocalAgents:
         agent.hang_up_if_done()
         self._on_change()
 
+    def _backups(self) -> Iterator[Path]:
+        """They hold the keys. A folder that cannot be made is the backups' own problem."""
+        if folder := self._settings.backup_to:
+            with suppress(OSError):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                yield folder
+
     def _settings_of(self, agent: AgentProcess) -> AgentSettings:
         settings, lease = self._settings, self._settings.lease
         wait = settings.agent_wait_seconds
         return AgentSettings(
             folder=str(agent.folder),
-            hidden=[str(self._data.path)],
+            hidden=[str(path) for path in (self._data.path, *self._backups())],
             opened=[str(path.absolute()) for path in settings.opened_to_tasks],
             wait_seconds=lease if wait and lease else wait,
             lease_seconds=lease,

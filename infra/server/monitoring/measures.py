@@ -1,5 +1,6 @@
 """The metrics that every installation has."""
 
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from weakref import WeakKeyDictionary
 from domain.access.actors import SYSTEM
 from domain.instances.cursors import DUE
 from domain.instances.instance import QUEUE
+from infra.audit.backups.keeping import KeptBackups
 from infra.ledger.reading import Reads
 from infra.server.leases import cursors
 from infra.server.monitoring.metrics import Sample, metric
@@ -83,6 +85,14 @@ def queued_instances(services: Services, connection: Connection) -> Iterator[Sam
 @metric("slots", "How many tasks this server runs at once, at most.")
 def slots(services: Services, connection: Connection) -> Iterator[Sample]:
     yield (services.settings.slots,)
+
+
+@metric("backup_age_seconds", "The age of the last scheduled backup in this server's folder.")
+def backup_age(services: Services, connection: Connection) -> Iterator[Sample]:
+    if folder := services.settings.backup_to:
+        now = services.reads.now()
+        times = KeptBackups(folder, services.reads.ledger.installation_id).times(now)
+        yield ((now - times[-1]).total_seconds() if times else math.inf,)
 
 
 @metric("alerts_unsent", "Deliveries of alerts that are still to be made.", "channel")

@@ -1,0 +1,32 @@
+"""An installation's files in the folder of scheduled backups, which others may share."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+_STAMP = "%Y%m%dT%H%M%SZ"
+
+
+class KeptBackups:
+    def __init__(self, folder: Path, installation_id: str) -> None:
+        self.folder = folder
+        self._stem = f"flowledger-{installation_id}"
+
+    def file_for(self, time: datetime) -> Path:
+        return self.folder / f"{self._stem}-{time:{_STAMP}}.zip"
+
+    def times(self, now: datetime) -> list[datetime]:
+        """Oldest first. One from the future is not counted, or it would put off all others."""
+        name = re.compile(rf"{self._stem}-(\d{{8}}T\d{{6}}Z)\.zip")
+        found = filter(None, (name.fullmatch(file.name) for file in self.folder.glob("*.zip")))
+        times = (datetime.strptime(each[1], _STAMP).replace(tzinfo=UTC) for each in found)
+        return sorted(time for time in times if time <= now)
+
+    def prune(self, keep: int, now: datetime) -> None:
+        for time in self.times(now)[:-keep]:
+            self.file_for(time).unlink(missing_ok=True)
+
+    def remove_drafts(self) -> None:
+        """What a server that was killed has left."""
+        for draft in self.folder.glob(f".{self._stem}-*"):
+            draft.unlink(missing_ok=True)

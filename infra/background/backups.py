@@ -1,0 +1,102 @@
+"""Backups on a schedule. The folder is the only record of them, so a lost one is taken again."""
+
+import asyncio
+import logging
+import threading
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+import psycopg
+
+from commands.installation.backups import report_stale_backup
+from domain.access.actors import SYSTEM
+from domain.kernel.errors import Refusal
+from infra.audit.backups.keeping import KeptBackups
+from infra.background.service import Service
+from infra.ledger.batch import Command
+from infra.server.leases import NO_CURSOR, RENEW_EVERY, Lease
+from infra.server.services import Services
+from infra.system.data_folder import UnusableFolder
+
+log = logging.getLogger(__name__)
+
+INTERVAL = RENEW_EVERY
+RETRY_AFTER = timedelta(minutes=5)
+TOO_OLD = 1.5  # intervals
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Backups(Service):
+    """One is written in a thread, while the passes go on renewing the lease."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        self._lease = Lease(services.reads, "backups", services.server_name, NO_CURSOR)
+        folder, ledger = services.settings.backup_to, services.reads.ledger
+        self._kept = folder and KeptBackups(folder, ledger.installation_id)
+        self._every = timedelta(hours=services.settings.backup_every_hours)
+        self._taking: asyncio.Task[None] | None = None
+        self._is_stopping = threading.Event()
+        self._tried_at: datetime | None = None
+        self._problem: str | None = None
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._kept is not None
+
+    async def run_once(self) -> float:
+        kept, now = self._kept, self.services.reads.now()
+        if kept is None or await self._lease.hold() is None:
+            return INTERVAL
+        last = max(await asyncio.to_thread(kept.times, now), default=None)
+        if self._is_due(last, now):
+            self._tried_at = now
+            self._taking = asyncio.create_task(asyncio.to_thread(self._take, kept, now))
+        elif self._is_stale(last, now):
+            report = partial(report_stale_backup, last=last, problem=self._problem)
+            await self.services.bus.submit(Command(SYSTEM, report))
+        return min(INTERVAL, self._every.total_seconds())
+
+    async def stop(self) -> None:
+        self._is_stopping.set()
+        if self._taking:
+            await self._taking
+        await self._lease.release()
+
+    def _is_due(self, last: datetime | None, now: datetime) -> bool:
+        if self._taking and not self._taking.done():
+            return False
+        if self._problem and self._tried_at:
+            return abs(now - self._tried_at) >= min(RETRY_AFTER, self._every)
+        return last is None or now - last >= self._every
+
+    def _is_stale(self, last: datetime | None, now: datetime) -> bool:
+        """One that is late after a shutdown gets its chance first."""
+        is_too_old = last is None or now - last > TOO_OLD * self._every
+        is_hanging = self._tried_at is not None and now - self._tried_at > self._every
+        return is_too_old and (self._problem is not None or is_hanging)
+
+    def _take(self, kept: KeptBackups, now: datetime) -> None:
+        from infra.audit.backups.taking import back_up
+
+        services = self.services
+        try:
+            with suppress(_Stopped):
+                kept.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                kept.remove_drafts()
+                url = services.reads.ledger.datastore.url
+                back_up(url, services.folder, kept.file_for(now), self._go_on)
+                kept.prune(services.settings.backup_keep, now)
+                self._problem = None
+        except Exception as error:
+            self._problem = str(error)
+            is_fault = not isinstance(error, OSError | Refusal | UnusableFolder | psycopg.Error)
+            log.error("No backup was taken: %s", error, exc_info=is_fault)
+
+    def _go_on(self, done: int, total: int) -> None:
+        if self._is_stopping.is_set():
+            raise _Stopped
