@@ -19,6 +19,9 @@ class ProjectView(View):
     timezone: str
     generation: Generation
     params: dict[str, str]
+    keep_values: str | None
+    """How long finished instances keep their values. Null is for ever."""
+    keep_logs: str | None
     members: dict[str, tuple[ProjectRole, ...]]
     folders: tuple[str, ...]
     resource_groups: dict[str, int]

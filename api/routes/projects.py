@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from api.http.calls import Query
 from api.http.finding import current, position_of
@@ -10,10 +10,11 @@ from commands.instances import freezing
 from commands.projects import settings
 from commands.work import Work
 from domain.access.actors import ProjectRole
+from domain.kernel.durations import format_duration, parse_duration
 from domain.kernel.errors import NotFound
 from domain.kernel.names import FolderPath, Name, Prose, normalized
 from domain.parameters.values import Params
-from domain.projects.project import Generation, Mode, Project, project_id
+from domain.projects.project import FOREVER, Generation, Mode, Project, project_id
 from domain.reader import Reader
 from domain.schedules.definition import TimeZone
 from projections.access import MemberView
@@ -22,6 +23,21 @@ from projections.paging import Page, Paging, Where
 from projections.projects import PROJECTS, ProjectView
 
 routes = Routes("Projects")
+
+
+def _retention(value: object) -> str:
+    if value is None or str(value).lower().replace(" ", "") == FOREVER:
+        return FOREVER
+    if str(value).strip().replace(".", "").isdecimal():  # 30 may mean days, and there is no undoing
+        raise ValueError(f"Give it a unit, as in {value}d, or write {FOREVER}.")
+    return format_duration(parse_duration(value))
+
+
+Retention = Annotated[
+    str | None,
+    PlainValidator(_retention),
+    WithJsonSchema({"type": ["string", "null"], "examples": ["90d", FOREVER]}),
+]
 
 
 class NewProject(Reason):
@@ -37,6 +53,10 @@ class ProjectSettings(Reason):
     description: Prose | None = None
     generation: Generation | None = None
     params: Params | None = Field(None, description="Replaces them all.")
+    keep_values: Retention = Field(
+        None, description="Finished instances' values are erased at this age. Null is for ever."
+    )
+    keep_logs: Retention = Field(None, description="The server's setting holds if it is shorter.")
 
 
 class Membership(Reason):

@@ -11,6 +11,9 @@ DEFAULT_PROJECT = "default"
 Mode = Literal["simple", "standard"]
 Generation = Literal["at_tick", "day_ahead"]
 
+FOREVER = "forever"
+RETENTIONS = ("keep_values", "keep_logs")  # each a duration, or `FOREVER`
+
 GROUPS: Index = Index("groups")  # all that ever were: instances of a deleted one may still queue
 
 
@@ -32,6 +35,8 @@ class ProjectConfigured(ProjectEvent, name="project.configured"):
     description: str | None = None
     generation: Generation | None = None
     params: dict[str, str] | None = None
+    keep_values: str | None = None
+    keep_logs: str | None = None
 
 
 class MemberChanged(ProjectEvent, name="project.member_changed"):
@@ -82,6 +87,8 @@ class Project(Aggregate, stream="project"):
     description: str | None
     generation: Generation = "at_tick"
     params: dict[str, str] = {}
+    keep_values: str | None = None
+    keep_logs: str | None = None
     members: dict[str, tuple[ProjectRole, ...]] = {}
     folders: tuple[str, ...] = ()
     resource_groups: dict[str, int] = {}
@@ -94,7 +101,8 @@ class Project(Aggregate, stream="project"):
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
             case ProjectConfigured() as event:
-                return self.replace(**event.model_dump(exclude={"project"}, exclude_none=True))
+                changed = event.model_dump(exclude={"project"}, exclude_none=True)
+                return self.replace(**{name: _held(name, changed[name]) for name in changed})
             case MemberChanged(user=user, roles=roles):
                 return self.replace(members=_with(self.members, user, roles))
             case FolderCreated(folder=folder):
@@ -126,8 +134,13 @@ class Project(Aggregate, stream="project"):
 
 
 def configure(project: Project, settings: dict[str, Any]) -> list[Event]:
-    changed = {name: value for name, value in settings.items() if getattr(project, name) != value}
+    changed = {k: v for k, v in settings.items() if getattr(project, k) != _held(k, v)}
     return [ProjectConfigured(project=project.name, **changed)] if changed else []
+
+
+def _held(setting: str, value: object) -> object:
+    """In an event, None would mean that the setting stays."""
+    return None if setting in RETENTIONS and value == FOREVER else value
 
 
 def set_member(project: Project, user: str, roles: tuple[ProjectRole, ...]) -> list[Event]:

@@ -50,13 +50,21 @@ def set_(
     generation: Annotated[str | None, "When instances are made: at_tick or day_ahead."] = None,
     params: Params = None,
     unset: Annotated[list[str] | None, "A parameter to remove. Repeat for more."] = None,
+    keep_values: Annotated[str | None, "Erase instances' values at this age, or forever."] = None,
+    keep_logs: Annotated[str | None, "Erase logs at this age, such as 90d, or forever."] = None,
 ) -> None:
     """Change its settings. Those not named stay."""
     if params or unset:
         merged = cli.get()["params"] | (params or {})
         params = {name: value for name, value in merged.items() if name not in (unset or ())}
     answer = cli.patch(
-        mode=mode, timezone=timezone, description=description, generation=generation, params=params
+        mode=mode,
+        timezone=timezone,
+        description=description,
+        generation=generation,
+        params=params,
+        keep_values=keep_values,
+        keep_logs=keep_logs,
     )
     cli.done(answer, "Changed the project {name}.")
 
