@@ -14,7 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
 
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import Job, Reported, Result
 from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
 from infra.worker.spool import Spool, spooled_jobs
 
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 RETRY_PAUSE = 0.25
 MOST_RENEWALS_AT_ONCE = 10
+PROGRESS_EVERY = 0.5  # without leases, whose renewals otherwise carry it
 
 OnLog = Callable[[bytes], Awaitable[None]]
 
@@ -37,6 +38,9 @@ class Backend(Protocol):
 
     def renew(self, job_id: str, until: float) -> None:
         """Move the job's `lease_until`, which must hold even while the agent is paused."""
+
+    def progress(self, job_id: str) -> Reported | None:
+        """The last that a continuous job has reported."""
 
 
 class NoAnswer(Exception):
@@ -65,6 +69,8 @@ class _Held:
     job_id: str
     spool: Spool
     is_running: bool = True
+    is_continuous: bool = False
+    progress: Reported | None = None  # the last that a server has taken
     is_reported: bool = False
     log_error: str | None = None
     forwarding: asyncio.Task[None] | None = None
@@ -96,6 +102,12 @@ class Agent:
     def take(self, grant: Grant) -> asyncio.Task[None]:
         """The task ends once this job is reported, and each that a report claims in turn."""
         return self._in_background(self._work_from(self._start(grant)))
+
+    async def take_for_a_slot(self, grant: Grant) -> None:
+        """Until the slot is free again, which for a continuous job is at once."""
+        working = self.take(grant)
+        if not grant.job.continuous:
+            await working
 
     def recover(self, lease_seconds: float | None) -> None:
         """Take up what an earlier agent has left in the folder."""
@@ -132,13 +144,16 @@ class Agent:
         if self._stopped:
             self._backend.kill(grant.job.id)
         held = _Held(grant.token, grant.job.id, Spool(self._folder, grant.job.id))
+        held.is_continuous = grant.job.continuous
         self._hold(held, grant.lease_seconds)
         return held
 
     def _hold(self, held: _Held, lease_seconds: float | None) -> None:
         self._held[held.token] = held
-        if lease_seconds and (self._renewing is None or self._renewing.done()):
-            self._renewing = asyncio.create_task(self._keep_renewing(LeaseTerms(lease_seconds)))
+        is_idle = self._renewing is None or self._renewing.done()
+        if is_idle and (lease_seconds or held.is_continuous):
+            terms = LeaseTerms(lease_seconds) if lease_seconds else None
+            self._renewing = asyncio.create_task(self._keep_renewing(terms))
 
     async def _work_from(self, held: _Held, logged: int = 0) -> None:
         while True:
@@ -154,7 +169,9 @@ class Agent:
             finally:
                 del self._held[held.token]
             if held.next is None:
-                return
+                return None
+            if held.next.job.continuous:
+                return await self.take_for_a_slot(held.next)
             held, logged = self._start(held.next), 0
 
     async def _follow(self, held: _Held, logged: int) -> Ended:
@@ -208,7 +225,8 @@ class Agent:
                 if held.log_error:
                     why = f"Its log could not be stored: {held.log_error}"
                     message = Ended(held.token, Result.without_exit("lost", why), None, None)
-                held.next = await self._link.report(message, wants_more=not self.draining)
+                wants_more = not (self.draining or held.is_continuous)  # it frees no slot
+                held.next = await self._link.report(message, wants_more)
                 held.is_reported = True
             elif not held.log_error:
                 await self._link.append_log(message)
@@ -217,11 +235,11 @@ class Agent:
             held.log_error = str(error)
             self._backend.kill(held.job_id)
 
-    async def _keep_renewing(self, terms: LeaseTerms) -> None:
+    async def _keep_renewing(self, terms: LeaseTerms | None) -> None:
         """Renewals overlap, so that a slow answer neither delays the next nor goes to waste."""
         under_way: set[asyncio.Task[None]] = set()
         while True:
-            await asyncio.sleep(terms.renew_every)
+            await asyncio.sleep(terms.renew_every if terms else PROGRESS_EVERY)
             if not self._held:  # the link may be closed by now
                 break
             under_way = {task for task in under_way if not task.done()}
@@ -230,16 +248,28 @@ class Agent:
         for task in under_way:
             task.cancel()
 
-    async def _renew(self, terms: LeaseTerms) -> None:
-        held, until = dict(self._held), time.monotonic() + terms.agent_gives_up_after
-        try:
-            doomed = await self._link.renew(Renewal(list(held)))
-        except (NoAnswer, Rejected) as error:
-            log.warning("Leases were not renewed: %s", error)
+    async def _renew(self, terms: LeaseTerms | None) -> None:
+        held, news = dict(self._held), self._new_progress()
+        until = time.monotonic() + terms.agent_gives_up_after if terms else 0
+        if not (tokens := list(held if terms else news)):
             return
+        try:
+            texts = {token: reported.text for token, reported in news.items()}
+            doomed = await self._link.renew(Renewal(tokens, texts))
+        except (NoAnswer, Rejected) as error:
+            if terms:
+                log.warning("Leases were not renewed: %s", error)
+            return
+        for token, reported in news.items():
+            held[token].progress = reported
         if until > self._renewed_until:  # or else a later one has overtaken it
             self._renewed_until = until
             for each in held.values():
                 self._backend.renew(each.job_id, until)
         for token in doomed:
             self.kill(token)
+
+    def _new_progress(self) -> dict[str, Reported]:
+        continuous = (held for held in self._held.values() if held.is_continuous)
+        latest = ((held, self._backend.progress(held.job_id)) for held in continuous)
+        return {held.token: last for held, last in latest if last and last != held.progress}

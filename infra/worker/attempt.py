@@ -5,6 +5,7 @@ import marshal
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,10 +15,10 @@ from pathlib import Path
 from infra.worker import limits
 from infra.worker.commands import COMMANDS, Advice
 from infra.worker.forking import Fork, Templates
-from infra.worker.jobs import LEASE_EXPIRED, Job, Result
+from infra.worker.jobs import LEASE_EXPIRED, Job, Reported, Result
 from infra.worker.log import Log
 from infra.worker.masking import Masker
-from infra.worker.outputs import BadOutputs, read_outcome, read_outputs
+from infra.worker.outputs import BadOutputs, read_outcome, read_outputs, read_progress
 from infra.worker.process_tree import ProcessTree
 from infra.worker.scratch import Scratch
 from infra.worker.settings import WorkerSettings
@@ -25,6 +26,7 @@ from infra.worker.settings import WorkerSettings
 _MEMORY_CHECK_SECONDS = 0.1
 _LEFTOVER_SECONDS = 0.1  # lets the `tee` of `exec > >(tee file)` write its last lines
 _RECHECK_SECONDS = 0.05
+_PROGRESS_SECONDS = 0.25
 _QUALITY_RUNNER = "infra.task_types.quality"
 
 
@@ -44,8 +46,11 @@ class Attempt:
         self._scratch = scratch
         self._outcome_file: str | None = None
         self._advice: Advice | None = None
+        self._progress_file = scratch.beside(".progress") if job.continuous else ""
+        self._progress: Reported | None = None
         try:
-            self.log = Log(self._masker, settings.log_limit)
+            # Of a continuous task's log, the server keeps the end.
+            self.log = Log(self._masker, sys.maxsize if job.continuous else settings.log_limit)
         except OSError as error:
             raise NotStarted(self._explain(error)) from error
         try:
@@ -61,13 +66,15 @@ class Attempt:
         self._memory_check_at = math.inf if job.memory is None else now
         self._lease_until = job.lease_until or math.inf
         self._kill_at = math.inf
+        self._progress_at = now if job.continuous else math.inf
         self._verdict: Result | None = None  # if it was we who ended it
         self._late_verdict: Result | None = None  # if it had just ended by itself
         self._unchecked: Result | None = None  # its own result, while its quality rules run
 
     @property
     def due_at(self) -> float:
-        return min(self._timeout_at, self._lease_until, self._memory_check_at, self._kill_at)
+        checks = (self._memory_check_at, self._progress_at)
+        return min(self._timeout_at, self._lease_until, self._kill_at, *checks)
 
     @property
     def is_over(self) -> bool:
@@ -98,6 +105,15 @@ class Attempt:
         if now >= self._kill_at:
             self.tree.signal(signal.SIGKILL)
             self._kill_at = now + _RECHECK_SECONDS  # one may have forked in the meantime
+
+    def new_progress(self, now: float) -> Reported | None:
+        if now < self._progress_at:
+            return None
+        self._progress_at = now + _PROGRESS_SECONDS
+        if (reported := read_progress(self._progress_file)) in (None, self._progress):
+            return None
+        self._progress = reported
+        return reported and reported._replace(text=self._masker.mask_text(reported.text))
 
     def go_on_to_checks(self, marks: Iterator[int], templates: Templates) -> bool:
         """Once it is over. Its quality rules share its log, limits, timeout and lease."""
@@ -143,6 +159,8 @@ class Attempt:
         if not (job.runner or job.type in COMMANDS):
             raise ValueError(f"this worker does not know the task type {job.type!r}")
         own = {"FLOWLEDGER_OUTPUT": scratch.output_file, "PWD": scratch.folder}
+        if job.continuous:
+            own["FLOWLEDGER_PROGRESS"] = self._progress_file
         env, cores = job.env | job.secrets | own, limits.cores_for(job.cpu)
         os.chdir(scratch.folder)  # posix_spawn cannot, and the worker has a single thread
         if job.runner:

@@ -2,7 +2,8 @@
 
 To the worker:  ("run", job)  ("kill", id)  ("renew", id, until)  ("logged", id)
 To the agent:   ("ready", sandboxed) or ("unconfined", why), and then
-                ("log", id, chunk)  ("ended", id, last_chunk, result)
+                ("log", id, chunk)  ("progress", id, written_at, text)
+                ("ended", id, last_chunk, result)
 
 A job sends its next "log" only after "logged", so a slow reader slows that task and no other.
 The end of the stream tells either side that the other is gone.

@@ -1,7 +1,7 @@
 """What a worker is asked to run, and what it answers."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
 
@@ -52,6 +52,13 @@ class Result:
     @classmethod
     def without_exit(cls, ending: Ending, message: str) -> "Result":
         return cls(ending, None, {}, message)
+
+
+class Reported(NamedTuple):
+    """The file $FLOWLEDGER_PROGRESS, with its secrets masked."""
+
+    written_at: int  # which tells a task that says the same again from one that says nothing
+    text: str
 
 
 LEASE_EXPIRED = Result.without_exit("lost", "Its lease could not be renewed, so it was stopped.")

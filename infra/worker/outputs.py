@@ -1,4 +1,4 @@
-"""Reading what a task left: the file $FLOWLEDGER_OUTPUT, or a fork's outcome.
+"""Reading what a task left: the file $FLOWLEDGER_OUTPUT, its progress, or a fork's outcome.
 
 An output is passed on exactly as it was written, or the attempt fails.
 """
@@ -8,12 +8,14 @@ import os
 import stat
 from collections.abc import Iterator, Mapping
 
+from infra.worker.jobs import Reported
 from infra.worker.masking import Masker, long_secret_in
 
 MAX_BYTES = 64 * 1024
 MAX_NAME_LENGTH = 128
 MAX_MESSAGE_LENGTH = 2000
 _MAX_OUTCOME_BYTES = 1024 * 1024  # JSON can take six bytes for one
+_MAX_PROGRESS_BYTES = 256 * 1024
 
 
 class BadOutputs(Exception):
@@ -57,6 +59,15 @@ def read_outcome(
         return checked_outputs(outputs, secrets), message, list(names)
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         raise BadOutputs("The task left an outcome that cannot be read.") from None
+
+
+def read_progress(path: str) -> Reported | None:
+    """None while it is absent or empty, as it is for a moment when a shell rewrites it."""
+    try:
+        written_at, content = os.lstat(path).st_mtime_ns, _read(path, _MAX_PROGRESS_BYTES)
+    except (OSError, BadOutputs):
+        return None
+    return Reported(written_at, content.decode(errors="replace")) if content else None
 
 
 def checked_outputs(outputs: dict[str, str], secrets: Mapping[str, str]) -> dict[str, str]:

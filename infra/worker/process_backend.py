@@ -12,7 +12,7 @@ from typing import Self
 
 from infra.worker import scratch
 from infra.worker.agent import OnLog
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import Job, Reported, Result
 from infra.worker.protection import Protection
 from infra.worker.settings import Isolation, Mounts, WorkerSettings
 from infra.worker.worker_process import WorkerProcess, worker_failed
@@ -112,6 +112,10 @@ class ProcessBackend:
         """The worker process keeps the time, so a lease ends even while this process is paused."""
         if isinstance(process := self._by_job.get(job_id), WorkerProcess):
             process.renew(job_id, until)
+
+    def progress(self, job_id: str) -> Reported | None:
+        process = self._by_job.get(job_id)
+        return process.progress.get(job_id) if isinstance(process, WorkerProcess) else None
 
     async def warm(self, project: str) -> None:
         if self._open:

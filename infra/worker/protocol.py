@@ -48,6 +48,7 @@ class LogChunk:
 @dataclass(frozen=True)
 class Renewal:
     tokens: list[str]
+    progress: dict[str, str] = field(default_factory=dict)  # by token: what is newly reported
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,8 @@ class Runner:
             self._report(attempt.job, *attempt.finish())
             return
         attempt.advance(now)
+        if reported := attempt.new_progress(now):
+            self._channel.put("progress", attempt.job.id, *reported)
         if now >= attempt.log.due_at:
             self._channel.put("log", attempt.job.id, attempt.log.take())
 

@@ -12,7 +12,7 @@ from infra.system.processes import module_command
 from infra.worker import scratch
 from infra.worker.agent import OnLog
 from infra.worker.channel import Channel, Message
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import Job, Reported, Result
 from infra.worker.settings import WorkerSettings
 
 _Reports = asyncio.Queue[tuple[bytes, Result | None]]  # chunks of log; the last has the result
@@ -34,6 +34,7 @@ class WorkerProcess:
         self.sandboxed = False
         self.failure: str | None = "it ended while starting"  # None once it is ready
         self.settings = settings
+        self.progress: dict[str, Reported] = {}
         self._retired = False
         self._jobs: dict[str, _Reports] = {}
         self._unattached: dict[str, _Reports] = {}
@@ -139,10 +140,13 @@ class WorkerProcess:
         match message:
             case ("ended", job_id, chunk, fields):
                 self._jobs.pop(job_id).put_nowait((chunk, Result(**fields)))
+                self.progress.pop(job_id, None)
                 self._last_busy = time.monotonic()
                 self._hang_up_if_done()
             case ("log", job_id, chunk):
                 self._jobs[job_id].put_nowait((chunk, None))
+            case ("progress", job_id, written_at, text):
+                self.progress[job_id] = Reported(written_at, text)
             case ("ready", sandboxed):
                 self.sandboxed, self.failure = sandboxed, None
                 self._settled.set()

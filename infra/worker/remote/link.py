@@ -43,7 +43,7 @@ class HttpLink:
             except Rejected as error:
                 return log.warning("%s", error)
             else:
-                return await agent.take(grant) if grant else None
+                return await agent.take_for_a_slot(grant) if grant else None
         return None
 
     async def append_log(self, chunk: LogChunk) -> None:
@@ -51,7 +51,7 @@ class HttpLink:
 
     async def renew(self, renewal: Renewal) -> list[str]:
         """A slow server is passed over for the next renewal, but its answer still counts."""
-        request, loop = p.Renewal(tokens=renewal.tokens), asyncio.get_running_loop()
+        request, loop = p.Renewal(**vars(renewal)), asyncio.get_running_loop()
         slow = loop.call_later(self._lease / 5, self._pass_over, self._urls[0])
         try:
             seconds = LeaseTerms(self._lease).agent_gives_up_after

@@ -87,8 +87,15 @@ def work(
         consumer.start()
         if not agent.draining:  # Celery logs an error that it cannot get past, and returns
             raise Unavailable("The worker has lost its broker for good. Its log says why.")
+        on_loop(_hand_over(agent))
     finally:
         on_loop(stack.aclose())
+
+
+async def _hand_over(agent: Agent) -> None:
+    """Only continuous tasks are left, which another worker is to start."""
+    agent.abandon("Its worker was stopped while it was running.")
+    await agent.finish()
 
 
 def _ask_celery_to_stop() -> None:

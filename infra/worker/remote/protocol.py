@@ -39,6 +39,7 @@ class LogChunk(Message):
 
 class Renewal(Message):
     tokens: Annotated[list[str], Field(max_length=4096)]
+    progress: dict[str, str] = {}
 
 
 class Renewed(Message):
