@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator
 
@@ -17,12 +17,15 @@ from domain.alerts.alert import (
 from domain.alerts.channels import Channel, Contact, Medium
 from domain.alerts.rules import Condition, Rule
 from domain.instances.events import Kind
-from domain.instances.instance import Instance
+from domain.instances.instance import Instance, State
 from domain.kernel.aggregates import Change
+from projections.instances import scheduled_within, views_of
 from projections.tables import ID, Connection, Gone, Projection, Row
 from projections.views import Listing, Replaceable, View
 
 Names = Annotated[list[str], BeforeValidator(lambda by_id: list(by_id.values()))]
+
+VIEWS_A_READ = 1000
 
 
 class AlertView(View):
@@ -132,16 +135,16 @@ def projects_alerting_on_success(connection: Connection) -> list[str]:
 def late_instances(
     connection: Connection, project: str, start: datetime, deadline: datetime
 ) -> list[str]:
-    query = """
-        SELECT id FROM instances
-        WHERE project = %(project)s AND kind = 'scheduled'
-          AND state IN ('waiting', 'frozen', 'running', 'failed', 'killed', 'succeeded')
-          AND scheduled_at >= %(start)s AND scheduled_at < %(deadline)s
-          AND (state <> 'succeeded' OR (view ->> 'ended_at')::timestamptz > %(deadline)s)
-        ORDER BY scheduled_at, id
-    """
-    values = {"project": project, "start": start, "deadline": deadline}
-    return [row["id"] for row in connection.execute(query, values)]
+    states = [state for state in get_args(State) if state != "skipped"]
+    ids = scheduled_within(
+        connection, ("project", project), states, ["scheduled"], (start, deadline)
+    )
+    return [
+        view["id"]
+        for first in range(0, len(ids), VIEWS_A_READ)
+        for view in views_of(connection, ids[first : first + VIEWS_A_READ])
+        if view["state"] != "succeeded" or datetime.fromisoformat(view["ended_at"]) > deadline
+    ]
 
 
 def backlogs(connection: Connection) -> list[Row]:

@@ -1,12 +1,17 @@
 """Baselines, the tasks that they promise, and the past durations that predictions rest on."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
+from heapq import nlargest
+from statistics import median
 
 from domain.baselines.baseline import Baseline, BaselineDeleted, BaselineSet, BaselineState
+from domain.instances.events import Kind
 from domain.kernel.aggregates import Change
 from domain.kernel.durations import Duration
 from projections.alerts import WatchView
+from projections.instances import last_successes
 from projections.tables import ID, Connection, Gone, Projection, Row
 from projections.views import Listing
 
@@ -43,21 +48,13 @@ def promised_tasks(change: Change[Baseline]) -> Iterator[Row | Gone]:
 
 def usual_durations(connection: Connection, task_ids: Collection[str]) -> dict[str, timedelta]:
     """The median of each task's last successes. One that was marked by hand has no duration."""
-    query = """
-        SELECT t AS task_id, percentile_cont(0.5) WITHIN GROUP (ORDER BY took) AS usual
-        FROM unnest(%(ids)s::text[]) t, LATERAL (
-            SELECT (view ->> 'ended_at')::timestamptz - (view ->> 'started_at')::timestamptz AS took
-            FROM unnest(ARRAY['scheduled', 'backfill', 'manual']) k, LATERAL (
-                SELECT id, view FROM instances
-                WHERE task_id = t AND state = 'succeeded' AND kind = k
-                ORDER BY scheduled_at DESC LIMIT %(runs)s
-            ) recent
-            WHERE 'running' = (
-                SELECT before ->> 'state' FROM operations
-                WHERE subject = recent.id ORDER BY position DESC LIMIT 1
-            )
-            ORDER BY (view ->> 'ended_at')::timestamptz DESC LIMIT %(runs)s
-        ) runs GROUP BY t
-    """
-    rows = connection.execute(query, {"ids": list(task_ids), "runs": RUNS_REMEMBERED})
-    return {row["task_id"]: row["usual"] for row in rows}
+    runs = defaultdict(list)
+    kinds: list[Kind] = ["scheduled", "backfill", "manual"]
+    for view in last_successes(connection, task_ids, kinds, RUNS_REMEMBERED):
+        if view["message"] is None:  # only a marked success has one
+            ended, started = (datetime.fromisoformat(view[at]) for at in ("ended_at", "started_at"))
+            runs[view["task_id"]].append((ended, (ended - started).total_seconds()))
+    return {
+        id: timedelta(seconds=median(took for _, took in nlargest(RUNS_REMEMBERED, some)))
+        for id, some in runs.items()
+    }

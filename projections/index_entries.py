@@ -3,9 +3,13 @@
 Most entries have a row each in `index_entries`. Those that change with every run are read from a
 row that the same commit writes anyway, so they cost no write of their own. While `instances` is
 being rebuilt, its entries have rows here after all, so that scheduling goes on.
+
+The entries that outlast their instance or run are packed with it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -24,7 +28,10 @@ from domain.instances.instance import (
     Instance,
 )
 from domain.kernel.indexes import Index
-from projections.tables import ID, Connection, Projection, Row, Rows
+from domain.runs.run import SCHEDULED_RUNS
+from projections.packed import SEPARATOR, Packed, key_of, prefix_of
+from projections.sorted_maps import SortedMap, Span
+from projections.tables import ID, ROWS_A_SLICE, Connection, Projection, Row, Rows
 
 # An instance has at most one entry in each of these, and its row in `instances` holds that.
 OF_INSTANCES: tuple[Index[Any], ...] = (
@@ -43,6 +50,11 @@ ENTRY_COLUMNS = {
 ENTRY_INDEXES = [
     f"({key}, {place}) WHERE {key} IS NOT NULL" for key, place, _ in _COLUMNS_OF.values()
 ]
+_LASTING = (STATUSES.name, SETBACKS.name)
+HAS_ONLY_LASTING_ENTRIES = " AND ".join(
+    f"{key} IS NULL" for name, (key, _, _) in _COLUMNS_OF.items() if name not in _LASTING
+)
+_AT_A_TICK = re.compile(r'"(\w+)/([0-9][0-9T:.+-]+)"')
 
 # `DUE` is the rows of `CURSORS` in another order: by due time, tick and task.
 _DUE_PLACE = """((value ->> 1) || ' ' || (value ->> 2) || ' ' || key) COLLATE "C" """
@@ -55,6 +67,27 @@ INDEX_ENTRIES = Projection(
     indexes=[f"({_DUE_PLACE}) WHERE {_IS_CURSOR}"],
     version=3,
 )
+
+
+def _packed_entry(name: str, key: str, place: str, value: object) -> tuple[str, str, str]:
+    return name, key_of(_packed_key(key), place), orjson.dumps(value).decode()
+
+
+def _packed_key(key: str) -> str:
+    """As JSON, which holds no separator. A tick goes first, so a new one falls in no chunk."""
+    text = orjson.dumps(key).decode()
+    return f"{found[2]} {found[1]}" if (found := _AT_A_TICK.fullmatch(text)) else text
+
+
+def _plain_key(packed: str) -> str:
+    return str(orjson.loads(packed) if packed[0] == '"' else "/".join(packed.split()[::-1]))
+
+
+# These never change once they are made.
+PACKED_ENTRIES = Packed(
+    INDEX_ENTRIES, f"name = '{SCHEDULED_RUNS.name}'", lambda row: [_packed_entry(**row)]
+)
+_PACKED_WITH = dict.fromkeys(_LASTING, "instances") | {SCHEDULED_RUNS.name: INDEX_ENTRIES.name}
 
 _OF_CURSORS = {DUE.name: f"SELECT '', {_DUE_PLACE}, value FROM index_entries WHERE {_IS_CURSOR}"}
 _ELSEWHERE = _OF_CURSORS | {
@@ -71,6 +104,13 @@ def entry_columns(instance: Instance) -> Row:
                 raise TypeError(f"An instance's row cannot hold two entries of {entry.index_name}.")
             row[columns[0]], row[columns[1]], row[columns[2]] = entry[1:]
     return row
+
+
+def packed_entries(row: Row) -> Iterator[tuple[str, str, str]]:
+    """Those of a row of `instances`."""
+    for name in _LASTING:
+        if _COLUMNS_OF[name][0] in row:
+            yield _packed_entry(name, *(row[column] for column in _COLUMNS_OF[name]))
 
 
 def store_entries(rows: Rows, buckets: Mapping[tuple[str, str], Mapping[str, Any]]) -> None:
@@ -101,7 +141,18 @@ def first_entries(
             WHERE key = wanted.key AND place >= %s ORDER BY place LIMIT %s
         ) entry
     """
-    return connection.execute(query, [orjson.dumps(keys).decode(), start, limit]).fetchall()
+    rows = connection.execute(query, [orjson.dumps(keys).decode(), start, limit]).fetchall()
+    if name not in _PACKED_WITH or _PACKED_WITH[name] in unbuilt:
+        return rows
+    spans = [Span(start).under(prefix_of(_packed_key(key))) for key in keys]
+    if not (scans := _packed(name).scans(connection, spans)):
+        return rows
+    # The writer has no snapshot. But while it holds its lock rows only get packed, so one that
+    # moves between the two queries is met twice, and never missed.
+    found: dict[str, dict[str, Row]] = {key: {} for key in keys}
+    for row in (*rows, *(_row(*entry) for s in scans.values() for entry in islice(s, limit))):
+        found[row["key"]][row["place"]] = row
+    return [bucket[place] for bucket in found.values() for place in sorted(bucket)[:limit]]
 
 
 def count_entries(connection: Connection, index: Index[Any], unbuilt: Collection[str]) -> int:
@@ -118,6 +169,26 @@ def copy_out_of_instances(connection: Connection) -> None:
             connection.execute(
                 f"INSERT INTO index_entries SELECT '{name}', * FROM {_entries_of(name, ())}"
             )
+    for name in _LASTING:
+        entries = _packed(name).scan(connection)
+        while some := [_row(*entry) | {"name": name} for entry in islice(entries, ROWS_A_SLICE)]:
+            rows = Rows()
+            rows.put_distinct(INDEX_ENTRIES, some)
+            rows.write(connection)
+
+
+def delete_entries(connection: Connection, names: Sequence[str]) -> None:
+    connection.execute("DELETE FROM index_entries WHERE name = ANY(%s::text[])", [names])
+    connection.execute(f"DELETE FROM {PACKED_ENTRIES.name} WHERE map = ANY(%s::text[])", [names])
+
+
+def _packed(name: str) -> SortedMap:
+    return SortedMap(f"packed_{_PACKED_WITH[name]}", name)
+
+
+def _row(packed: str, value: str) -> Row:
+    key, _, place = packed.partition(SEPARATOR)
+    return {"key": _plain_key(key), "place": place, "value": orjson.loads(value)}
 
 
 def _elsewhere(unbuilt: Collection[str]) -> Mapping[str, str]:

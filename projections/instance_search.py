@@ -1,6 +1,5 @@
 """Lists of instances, filtered by their own columns and by their tasks' facets."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, get_args
 
@@ -10,6 +9,7 @@ from domain.search.terms import Search, Term
 from projections.instance_bounds import Bounds
 from projections.instances import INSTANCES
 from projections.merging import merged_page
+from projections.packed_instances import PackedSearch, edge_of
 from projections.paging import Page, Paging, Where
 from projections.tables import Connection
 from projections.task_facets import matching, one_of, require
@@ -20,11 +20,12 @@ def instances(
 ) -> Page[Any]:
     """Tasks, workflows and runs are given by id, and are known to be in the project.
 
-    With a filter of tasks it takes several statements, which must share a snapshot.
+    It takes several statements, which must share a snapshot.
     """
     among = {"state": set(get_args(State)), "kind": set(get_args(Kind))}
     where, of_tasks = Where(), list[Term]()
-    for term in map(_as_state, search.terms):
+    terms = list(map(_as_state, search.terms))
+    for term in terms:
         match term.field:
             case "state" | "kind" | "task" | "parent" | "run" if not term.negated:
                 column = "task_id" if term.field in ("task", "parent") else term.field
@@ -36,16 +37,20 @@ def instances(
             case "run" | "id":
                 require(where, term, *one_of(term.field, term.values))
             case "from":
-                require(where, term, "scheduled_at >= %s", min(_times(term)))
+                require(where, term, "scheduled_at >= %s", edge_of(term))
             case "to":
-                require(where, term, "scheduled_at < %s", max(_times(term)))
+                require(where, term, "scheduled_at < %s", edge_of(term))
             case _:
                 of_tasks.append(term)
     oldest_first = search.sort and not search.sort.descending
     order = "scheduled_at, id" if oldest_first else "scheduled_at, id DESC"
     is_scoped = bool(among.keys() & {"task_id", "run"})
-    if of_tasks:
-        facets = matching(project, of_tasks, now)
+    facets = matching(project, of_tasks, now) if of_tasks else None
+    own = [term for term in terms if term not in of_tasks]
+    packed = PackedSearch(
+        connection, project, among, own, facets, not oldest_first, paging.limit + 1
+    )
+    if facets:
         if is_scoped:
             where.add(f"task_id IN (SELECT id FROM task_facets WHERE {facets})", *facets.values)
         else:
@@ -55,12 +60,8 @@ def instances(
             where = bounds.where
     if not among.keys() & {"task_id", "run"}:  # naming one scope lets the right index serve
         where.add("project = %s", project)
-    return merged_page(connection, INSTANCES, among, where, order, paging)
+    return merged_page(connection, INSTANCES, among, where, order, paging, packed.places)
 
 
 def _as_state(term: Term) -> Term:
     return term.replace(field="state", values=("frozen",)) if term.field == "frozen" else term
-
-
-def _times(term: Term) -> Sequence[datetime]:
-    return [datetime.fromisoformat(value) for value in term.values]

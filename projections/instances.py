@@ -1,13 +1,29 @@
 """The current state of instances: one row each, for lists and for scheduling's indexes alike."""
 
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import get_args
+from itertools import islice, product
+from typing import Literal, get_args
 
 from domain.instances.events import Kind
-from domain.instances.instance import Instance, State
+from domain.instances.instance import ENDED, Instance, State
 from domain.instances.waits import Hold
-from projections.index_entries import ENTRY_COLUMNS, ENTRY_INDEXES, OF_INSTANCES, entry_columns
-from projections.tables import ID, Connection
+from domain.kernel.indexes import instant_key
+from projections.fetching import each_by_id
+from projections.index_entries import (
+    ENTRY_COLUMNS,
+    ENTRY_INDEXES,
+    HAS_ONLY_LASTING_ENTRIES,
+    OF_INSTANCES,
+    entry_columns,
+    packed_entries,
+)
+from projections.merging import id_at, merged, stripes_of
+from projections.packed import PackedListing, key_of, prefix_of
+from projections.sorted_maps import EVERYTHING, Span
+from projections.tables import ID, Connection, Row
 from projections.views import Listing, View, at
 
 
@@ -63,18 +79,83 @@ INSTANCES = Listing(
 INSTANCES.version += f" {[index.version for index in OF_INSTANCES]}"
 
 
+def listed_as(row: Row) -> str:
+    """What a search needs of a packed instance besides its place."""
+    return f"{row['task_id']} {row['run']}"
+
+
+def _orders(row: Row) -> Iterator[tuple[str, str, str]]:
+    place = key_of(row["state"], row["kind"], row["scheduled_at"], row["id"])
+    for scope in ("project", "task_id", "run"):
+        yield scope, key_of(row[scope], place), listed_as(row)
+    yield from packed_entries(row)
+
+
+PACKED_INSTANCES = PackedListing(INSTANCES, HAS_ONLY_LASTING_ENTRIES, _orders)
+
+
+def views_of(connection: Connection, ids: Collection[str]) -> list[Row]:
+    """In the order given."""
+    views = dict(zip(ids, each_by_id(connection, INSTANCES, "view", ids), strict=True))
+    packed = INSTANCES.packed_rows(connection, [id for id in ids if not views[id]])
+    return [views[id] or packed[id]["view"] for id in ids]
+
+
 def counts_by_state(connection: Connection, run: str) -> dict[State, int]:
     query = "SELECT state, count(*) FROM instances WHERE run = %s GROUP BY state"
-    return {row["state"]: row["count"] for row in connection.execute(query, [run])}
+    counts = Counter({row["state"]: row["count"] for row in connection.execute(query, [run])})
+    spans = [EVERYTHING.under(prefix_of(run, state)) for state in ENDED]
+    packed = PACKED_INSTANCES.map("run").counts(connection, spans)
+    return dict(sorted((counts + Counter(dict(zip(ENDED, packed, strict=True)))).items()))
+
+
+def scheduled_within(
+    connection: Connection,
+    scope: tuple[Literal["project", "task_id"], str],
+    states: Sequence[State],
+    kinds: Sequence[Kind],
+    period: tuple[datetime, datetime],
+) -> list[str]:
+    """Their ids, the earliest first. Naming each state and kind lets the index seek."""
+    column, value = scope
+    query = f"""
+        SELECT scheduled_at, id FROM instances
+        WHERE {column} = %s AND state = ANY(%s) AND kind = ANY(%s)
+        AND scheduled_at >= %s AND scheduled_at < %s
+    """
+    rows = connection.execute(query, [value, list(states), list(kinds), *period])
+    places = [key_of(instant_key(row["scheduled_at"]), row["id"]) for row in rows]
+    prefixes = [prefix_of(value, *stripe) for stripe in product(states, kinds)]
+    span = Span(*map(instant_key, period))
+    places += dict(merged(connection, PACKED_INSTANCES.map(column), prefixes, span, False))
+    return list(map(id_at, sorted(places)))
 
 
 def scheduled_between(
     connection: Connection, task_id: str, start: datetime, end: datetime
 ) -> list[str]:
-    """The ids of a task's own instances. Naming each state and kind lets the index seek."""
+    """The ids of a task's own instances."""
+    every = get_args(State), get_args(Kind)
+    return scheduled_within(connection, ("task_id", task_id), *every, (start, end))
+
+
+def last_successes(
+    connection: Connection, task_ids: Collection[str], kinds: Sequence[Kind], most: int
+) -> list[Row]:
+    """The views of the latest of each task and kind."""
     query = """
-        SELECT id FROM instances WHERE task_id = %s AND state = ANY(%s) AND kind = ANY(%s)
-        AND scheduled_at >= %s AND scheduled_at < %s
+        SELECT t, k, found.* FROM unnest(%s::text[]) t, unnest(%s::text[]) k, LATERAL (
+            SELECT scheduled_at, id FROM instances
+            WHERE task_id = t AND state = 'succeeded' AND kind = k
+            ORDER BY scheduled_at DESC, id DESC LIMIT %s
+        ) found
     """
-    every = [list(get_args(State)), list(get_args(Kind))]
-    return [row["id"] for row in connection.execute(query, [task_id, *every, start, end])]
+    places = {prefix_of(t, "succeeded", k): list[str]() for t, k in product(task_ids, kinds)}
+    for row in connection.execute(query, [list(task_ids), list(kinds), most]):
+        place = key_of(instant_key(row["scheduled_at"]), row["id"])
+        places[prefix_of(row["t"], "succeeded", row["k"])].append(place)
+    packed = stripes_of(connection, PACKED_INSTANCES.map("task_id"), list(places), EVERYTHING, True)
+    for prefix, stripe in packed.items():
+        places[prefix] += dict(islice(stripe, most))
+    latest = (place for some in places.values() for place in heapq.nlargest(most, some))
+    return views_of(connection, list(dict.fromkeys(map(id_at, latest))))

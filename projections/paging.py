@@ -32,7 +32,7 @@ class Paging(NamedTuple):
     def number(self) -> int | None:
         """The cursor of a list that is in the order of one number."""
         if self.cursor and not (self.cursor.isdecimal() and len(self.cursor) < 19):
-            raise _foreign_cursor()
+            raise foreign_cursor()
         return int(self.cursor) if self.cursor else None
 
     def of_list(self, items: list[T], show: Callable[[T], Any] = lambda item: item) -> Page[Any]:
@@ -87,7 +87,7 @@ class Keyset:
             return where
         values = [unquote(part) for part in cursor.split(",")]
         if len(values) != len(self.columns):
-            raise _foreign_cursor()
+            raise foreign_cursor()
         casts = ", ".join(f"%s::{self._table.columns[c].split()[0]}" for c in self.columns)
         beyond = "<" if self.descending else ">"
         return where.add(f"({', '.join(self.columns)}) {beyond} ({casts})", *values)
@@ -163,7 +163,7 @@ def select_page(
     return keyset.fetch(connection, query, where.values, paging.limit, large)
 
 
-def _foreign_cursor() -> Invalid:
+def foreign_cursor() -> Invalid:
     return Invalid(Problem("This is not a cursor that this list gave out.", ("cursor",)))
 
 

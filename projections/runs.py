@@ -1,13 +1,16 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import product
 from typing import Any, get_args
 
 from domain.instances.events import Kind
 from domain.instances.instance import State
 from domain.runs.run import Backfill, Run, RunState
 from projections.instances import counts_by_state
-from projections.merging import merged_page
+from projections.merging import merged, merged_page
+from projections.packed import PackedListing, key_of, prefix_of
 from projections.paging import Page, Paging, Where
+from projections.sorted_maps import Span
 from projections.tables import ID, Connection, Row
 from projections.views import Listing, View
 
@@ -32,26 +35,42 @@ class RunProgress(RunView):
     counts: dict[State, int]
 
 
+_SCOPES = ("project", "workflow_id")
+
 RUNS = Listing(
     "runs",
     Run,
     RunView,
     {"workflow_id": ID, "kind": ID, "state": ID},
     lambda run: {"workflow_id": run.workflow_id, "kind": run.kind, "state": run.state},
-    indexes=[f"({scope}, state, kind, id)" for scope in ("project", "workflow_id")],
+    indexes=[f"({scope}, state, kind, id)" for scope in _SCOPES],
 )
+
+
+def _orders(row: Row) -> Iterator[tuple[str, str, str]]:
+    for scope in row.keys() & _SCOPES:
+        yield scope, key_of(row[scope], row["state"], row["kind"], row["id"]), ""
+
+
+PACKED_RUNS = PackedListing(RUNS, "true", _orders)
 
 
 def runs(
     connection: Connection,
-    scope: Where,
+    scope: tuple[str, str],
     states: Sequence[RunState],
     kinds: Sequence[Kind],
     paging: Paging,
 ) -> Page[Any]:
     """The newest first, of a project or of a workflow."""
     among = {"state": set(states or get_args(RunState)), "kind": set(kinds or get_args(Kind))}
-    return merged_page(connection, RUNS, among, scope, "id DESC", paging)
+    column, value = scope
+    prefixes = [prefix_of(value, *stripe) for stripe in product(among["state"], among["kind"])]
+
+    def packed(span: Span) -> Iterator[str]:
+        return (id for id, _ in merged(connection, PACKED_RUNS.map(column), prefixes, span, True))
+
+    return merged_page(connection, RUNS, among, Where(**{column: value}), "id DESC", paging, packed)
 
 
 def progress(connection: Connection, view: Row) -> Row:

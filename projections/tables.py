@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import orjson
 import psycopg
@@ -15,6 +15,9 @@ from domain.kernel.events import Event
 from domain.kernel.model import Model
 from domain.kernel.remembering import remembered
 from domain.kernel.stored import field_names
+
+if TYPE_CHECKING:
+    from projections.packed import Packed
 
 Connection = psycopg.Connection[dict[str, Any]]
 Row = dict[str, Any]
@@ -94,6 +97,7 @@ class Projection(Table):
         super().__init__(name, columns, key, rows)
         self.indexes = indexes
         self.version = str(version)
+        self.packed: Packed | None = None
         self._shapes = shapes
         self._causes: set[type[Event | Aggregate]] = set()
         PROJECTIONS.append(self)
@@ -116,6 +120,11 @@ class Projection(Table):
     def create_sql(self) -> str:
         columns = ", ".join(f"{name} {kind}" for name, kind in self.columns.items())
         return f"CREATE TABLE {self.name} ({columns}, PRIMARY KEY ({', '.join(self.key)}))"
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """The statement that creates each of its own, by name. They come and go together."""
+        return {each.name: each.create_sql() for each in (self, self.packed) if each}
 
     def index_sql(self) -> list[str]:
         return [
@@ -161,6 +170,7 @@ class Rows:
         self.without = without
         self._put: dict[Table, dict[object, Row]] = defaultdict(dict)
         self._gone: dict[Table, dict[object, Row]] = defaultdict(dict)
+        self._reopened: dict[Packed, list[str]] = defaultdict(list)
 
     def put(self, table: Table, row: Row | Gone) -> None:
         rows = self._put[table]
@@ -199,8 +209,12 @@ class Rows:
                 before, mirrored = earliest[id], row_of(state)
                 if not (if_changed and before and row_of(before) == mirrored):
                     self.put(table, mirrored or Gone({"id": id}))
+                    if table.packed and before and table.packed.may_hold(before):
+                        self._reopened[table.packed].append(id)
 
     def write(self, connection: Connection) -> None:
+        for packed, ids in self._reopened.items():
+            packed.drop(connection, ids)
         parts = list(self._parts())
         if sum(len(part.records) for part in parts) <= MOST_ROWS_A_STATEMENT:
             _execute(connection, parts)

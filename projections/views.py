@@ -1,6 +1,6 @@
 """What the API shows of an aggregate. The same view answers a command, a list and `as_of`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from typing import Annotated, Any, Self, cast
 
@@ -86,4 +86,12 @@ class Listing(Projection):
             ORDER BY deleted, id DESC LIMIT 1
         """
         values = {"name": name, "project": project, "or_deleted": or_deleted}
-        return connection.execute(query, values).fetchone()
+        row = connection.execute(query, values).fetchone()
+        if row or not self.packed:
+            return row
+        if row := self.packed_rows(connection, [name]).get(name):
+            return row if row["project"] == project else None
+        return connection.execute(query, values).fetchone()  # it may just have been reopened
+
+    def packed_rows(self, connection: Connection, ids: Collection[str]) -> dict[str, Row]:
+        return self.packed.rows(connection, ids) if self.packed else {}

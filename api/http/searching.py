@@ -1,7 +1,6 @@
 """What the lists of tasks and instances share: a saved view, a search line and filters, as one."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from datetime import datetime
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -65,8 +64,8 @@ def search_page(
 ) -> Row:
     search = _search(query, subject, **filters)
     by_ids = search.replace(terms=tuple(_resolved(query, each) for each in search.terms))
-    # A filter can take several statements, and a row that changed between them would be missed.
-    with snapshot(query.connection) if search.terms else nullcontext():
+    # It takes several statements, and a row that changed between them would be missed.
+    with snapshot(query.connection):
         page = lister(query.connection, query.project, by_ids, query.reads.now(), paging)
     return {"items": page.items, "next": page.next, "read_as": reading_of(search)}
 

@@ -18,7 +18,8 @@ from domain.instances.events import Kind
 from domain.runs.run import Run, RunState
 from domain.scheduling.backfills import Plan
 from domain.tasks.definition import Code
-from projections.paging import Page, Paging, Where
+from infra.ledger.reading import snapshot
+from projections.paging import Page, Paging
 from projections.queries.backfill_plans import BackfillRequest, Previewed, plan_backfill, preview
 from projections.runs import RUNS, RunProgress, RunView, progress, runs
 from projections.tables import Row
@@ -99,8 +100,9 @@ def list_runs(
     state: Annotated[list[RunState], fastapi.Query()] = [],
 ) -> Page[Any]:
     id = current(query, WORKFLOWS, workflow, or_deleted=True)["id"] if workflow else None
-    scope = Where(workflow_id=id) if id else Where(project=query.project)
-    return runs(query.connection, scope, state, kind, paging)
+    with snapshot(query.connection):
+        scope = ("workflow_id", id) if id else ("project", query.project)
+        return runs(query.connection, scope, state, kind, paging)
 
 
 @routes.query("/runs/{id}", RunProgress, brief=True)
@@ -109,7 +111,10 @@ async def get_run(call: Call, id: str, wait: Wait = 0) -> Row:
 
     def look(query: Query, is_last: bool) -> Row | None:
         view = current(query, RUNS, id)
-        return progress(query.connection, view) if is_last or view["state"] != "running" else None
+        if view["state"] == "running" and not is_last:
+            return None
+        with snapshot(query.connection):
+            return progress(query.connection, view)
 
     return await poll(call, id, wait, look)
 

@@ -31,8 +31,7 @@ from domain.tasks.versions import PinnedFile
 from domain.triggers.occurrence import Occurrence
 from infra.audit.authorship import lines_of
 from infra.audit.reading import facts_where, of_kinds
-from projections.fetching import each_by_id
-from projections.instances import INSTANCES
+from projections.instances import views_of
 from projections.outlines import stored_outlines
 from projections.paging import Where
 from projections.queries.diffs import code_of_subtasks
@@ -177,7 +176,7 @@ def _upstream(
 ) -> list[UpstreamAttempt]:
     digest = event.upstream_digest
     attempts = json.loads(blob(reader, digest)) if digest else event.upstream
-    others, found = each_by_id(connection, INSTANCES, "view", attempts), []
+    others, found = views_of(connection, attempts), []
     tasks = stored_outlines(connection, [other["task_id"] for other in others])
     for (id, attempt), other, task in zip(attempts.items(), others, tasks, strict=True):
         name = other["task"] if other["parent"] else visible_name(reader, task, instance.project)

@@ -78,8 +78,9 @@ def build_missing(ledger: Ledger, progress: Progress) -> bool:
                 take_lock(connection)
                 _require_ours(connection)
                 replay.catch_up()
-                for table in tables:  # nobody else knows them, so this waits for no reader
-                    connection.execute(f"ALTER TABLE {table.name} SET SCHEMA {VIEWS_SCHEMA}")
+                # Nobody else knows them, so this waits for no reader.
+                for name in (name for table in tables for name in table.tables):
+                    connection.execute(f"ALTER TABLE {name} SET SCHEMA {VIEWS_SCHEMA}")
                 _drop_shadow(connection)
                 store_versions(connection, unbuilt_in(connection) - {t.name for t in tables})
         _drop_spare_entries(connection)
@@ -156,7 +157,7 @@ class Replay:
         connection.execute(f"SET search_path = {SHADOW_SCHEMA}, {VIEWS_SCHEMA}, {LEDGER_SCHEMA}")
         if not self.position:
             _drop_shadow(connection)
-            creations = (table.create_sql() for table in tables)
+            creations = (statement for table in tables for statement in table.tables.values())
             connection.execute(";".join([f"CREATE SCHEMA {SHADOW_SCHEMA}", *creations]))
 
     def fill(self, progress: Progress) -> None:

@@ -25,9 +25,14 @@ from infra.ledger.versions import (
     unbuilt_in,
 )
 from projections.events import envelopes_at, positions_in_streams
-from projections.index_entries import INDEX_ENTRIES, copy_out_of_instances, store_entries
+from projections.index_entries import (
+    INDEX_ENTRIES,
+    copy_out_of_instances,
+    delete_entries,
+    store_entries,
+)
 from projections.instances import INSTANCES
-from projections.tables import Connection, Rows
+from projections.tables import PROJECTIONS, Connection, Rows
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +56,12 @@ def upgrade(ledger: Ledger) -> None:
         connection.execute("SELECT pg_advisory_lock(%s)", [WRITER_LOCK])
         with connection.transaction():
             unbuilt = _mark_outdated(connection)
-        drop_tables(connection, VIEWS_SCHEMA, but=current_versions().keys() - unbuilt)
+        kept = [name for each in PROJECTIONS if each.name not in unbuilt for name in each.tables]
+        drop_tables(connection, VIEWS_SCHEMA, but=kept)
         indexes = [index for index in INDEXES.values() if name_of(index) in unbuilt]
         with connection.transaction():
             if INDEX_ENTRIES.name in unbuilt:
-                for statement in (INDEX_ENTRIES.create_sql(), *INDEX_ENTRIES.index_sql()):
+                for statement in (*INDEX_ENTRIES.tables.values(), *INDEX_ENTRIES.index_sql()):
                     connection.execute(statement)
             _build(ledger, connection, indexes, frozenset(unbuilt))
             store_versions(connection, unbuilt - {INDEX_ENTRIES.name, *map(name_of, indexes)})
@@ -77,7 +83,7 @@ def _mark_outdated(connection: Connection) -> set[str]:
             copy_out_of_instances(connection)
         outdated = list(unbuilt | (stored.keys() - current.keys()))
         names = [name.removeprefix("index:") for name in outdated if name.startswith("index:")]
-        connection.execute("DELETE FROM index_entries WHERE name = ANY(%s::text[])", [names])
+        delete_entries(connection, names)
     store_versions(connection, unbuilt)
     return unbuilt
 
