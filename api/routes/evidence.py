@@ -16,6 +16,7 @@ from domain.audit.proofs import consistency_spans
 from domain.kernel.errors import Invalid, Problem
 from infra.audit.packing import packed_lines, subjects_behind
 from infra.ledger.tree import span_roots
+from projections.events import newest_mac
 from projections.paging import Where
 
 routes = Routes("Ledger", PROJECT)
@@ -48,7 +49,7 @@ async def instance_evidence(call: Call, id: str, against: Earlier = []) -> Respo
 async def _pack(
     call: Call, against: list[int], select: Callable[[Query], tuple[str, Where]]
 ) -> Response:
-    def begin(query: Query) -> tuple[Packer, bytes, Where]:
+    def begin(query: Query) -> tuple[Packer, bytes, str, Where]:
         connection, notary = query.connection, notary_of(call)
         notary.require_key(connection)
         size, note, _ = notary.sign(connection)
@@ -58,10 +59,11 @@ async def _pack(
         about, where = select(query)
         packer = Packer(notary.signer, about, note)
         proofs = {old: span_roots(connection, consistency_spans(old, size)) for old in against}
-        return packer, packer.header(proofs), where.add("position <= %s", size)
+        header = packer.header(proofs, is_format_1=newest_mac(connection)[1] is None)
+        return packer, header, query.project, where.add("position <= %s", size)
 
-    packer, header, where = await unless_tampered(call, begin)
-    packed = packed_lines(call.reads, packer, where)
+    packer, header, project, where = await unless_tampered(call, begin)
+    packed = packed_lines(call.reads, packer, project, where)
     first = await anext(packed, b"")  # a refusal must come before the first byte
 
     async def lines() -> AsyncIterator[bytes]:

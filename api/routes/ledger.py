@@ -1,9 +1,10 @@
 """The whole ledger: exporting it, checking it, and rebuilding from it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import starmap
 from typing import Annotated
 
 import fastapi
@@ -16,12 +17,14 @@ from api.http.reports import JSON_LINES, download
 from api.http.routing import Routes
 from api.routes.proofs import notary_of
 from domain.access.actors import require_installation_role
+from domain.audit.commitments import beside, proved
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
 from infra.audit.contents import contents_between, records
 from infra.audit.inspection import inspect
 from infra.ledger.rebuild import rebuild, refusal
 from projections.events import exact_lines, last_position, leaf_hashes
+from projections.tables import Connection
 
 routes = Routes("Ledger", "/ledger")
 
@@ -40,17 +43,25 @@ class Rebuilt(Model):
 
 
 @routes.query("/events", JSON_LINES)
-async def ledger_events(call: Call, after: After = 0, size: Size = None) -> Response:
-    """Each event's exact bytes, one a line."""
-    chunks = await _chunks(call, after, size)
+async def ledger_events(
+    call: Call, after: After = 0, size: Size = None, delivered: bool = False
+) -> Response:
+    """Each event's proved bytes, one a line, which hold no values but their salted hashes. With
+    `delivered`, each as the feed gives it.
+    """
+    form = bytes if delivered else proved
+    return await _each_event(call, after, size, lambda _, line: form(line) + b"\n")
 
-    async def lines() -> AsyncIterator[bytes]:
-        for start, last in chunks:
-            while start < last:
-                some, start = await call.reads.run(partial(exact_lines, after=start, last=last))
-                yield some
 
-    return download(lines())
+@routes.query("/values", JSON_LINES)
+async def ledger_values(call: Call, after: After = 0, size: Size = None) -> Response:
+    """The `position`, `salts` and `values` of each event that has any."""
+
+    def record(position: int, line: bytes) -> bytes:
+        found = beside(line)
+        return to_json({"position": position, **found}) + b"\n" if found else b""
+
+    return await _each_event(call, after, size, record)
 
 
 @routes.query("/leaves", "application/octet-stream")
@@ -107,6 +118,24 @@ async def rebuild_projections(call: Call) -> Rebuilt:
     ledger = call.services.reads.ledger
     await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
     return Rebuilt(position=await call.in_thread(rebuild, ledger))
+
+
+async def _each_event(
+    call: Call, after: int, size: int | None, written: Callable[[int, bytes], bytes]
+) -> Response:
+    chunks = await _chunks(call, after, size)
+
+    def read(connection: Connection, start: int, last: int) -> tuple[bytes, int]:
+        some, reached = exact_lines(connection, start, last)
+        return b"".join(starmap(written, enumerate(some.splitlines(), start + 1))), reached
+
+    async def lines() -> AsyncIterator[bytes]:
+        for start, last in chunks:
+            while start < last:
+                some, start = await call.reads.run(partial(read, start=start, last=last))
+                yield some
+
+    return download(lines())
 
 
 def _require_auditor(query: Query) -> None:

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import NotAuthenticated
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -17,7 +18,7 @@ class TokenIssued(Event, name="token.issued"):
     digest: str
     issuers: tuple[str, ...]
     """Who issued it, who issued their token, and so on: everyone who could have kept a copy."""
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
     expires_at: datetime | None = None
 
 

@@ -1,10 +1,11 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from hashlib import sha256
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from domain.instances.instance import Instance
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
@@ -22,6 +23,7 @@ AlertKind = Literal[
     "baseline_at_risk",
     "baseline_missed",
     "triggers_missed",
+    "backup_stale",
 ]
 
 ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
@@ -54,10 +56,10 @@ class Notice(Model):
     """What an alert says, and to whom. Any member of its project may read all of it."""
 
     kind: AlertKind
-    cause: str
-    title: str
-    text: str
-    task: str | None = None
+    cause: Annotated[str, Erasable("alert")]
+    title: Annotated[str, Erasable("alert")]
+    text: Annotated[str, Erasable("alert")]
+    task: Annotated[str, Erasable("key")] | None = None
     task_id: str | None = None
     instance: str | None = None
     run: str | None = None
@@ -73,7 +75,7 @@ class Delivery(Model):
     """Absent on a shared channel."""
     state: Literal["pending", "sent", "dropped"] = "pending"
     at: datetime | None = None
-    note: str | None = None
+    note: Annotated[str, Erasable("alert")] | None = None
     """Why it was dropped, or why it is still pending."""
     repeat_at: datetime | None = None
     """Its receiver took it and did not answer. It goes once more at this time."""
@@ -89,17 +91,17 @@ class AlertRaised(Notice, Event, name="alert.raised"):
 class AlertRepeated(Event, name="alert.repeated"):
     """Its cause recurred. That is counted, and not sent."""
 
-    title: str
+    title: Annotated[str, Erasable("alert")]
     count: int
     instance: str | None = None
     seen_to: int = 0
 
 
 class DeliveryEnded(Event):
-    title: str
+    title: Annotated[str, Erasable("alert")]
     channel: str
     user: str | None = None
-    note: str | None = None
+    note: Annotated[str, Erasable("alert")] | None = None
 
 
 class AlertSent(DeliveryEnded, name="alert.sent"):
@@ -113,10 +115,10 @@ class AlertDropped(DeliveryEnded, name="alert.dropped"):
 class AlertDelayed(Event, name="alert.delayed"):
     """Sending it failed, and will be tried again."""
 
-    title: str
+    title: Annotated[str, Erasable("alert")]
     channel: str
     user: str | None = None
-    note: str
+    note: Annotated[str, Erasable("alert")]
     repeat_at: datetime | None = None
 
 

@@ -1,8 +1,8 @@
 """An evidence pack: some of the ledger's events, each with the proof that it is in there.
 
-It is JSON Lines: a header; each event, followed by the logs and files that it refers to; and a
-seal. Proofs alone would not show that an event was taken out of the pack, so the seal is a signed
-note over a second Merkle tree, of the pack's own events.
+It is JSON Lines: a header; each event with its values, then the logs and files that it refers to;
+and a seal. Proofs alone would not show that an event was taken out of the pack, so the seal is a
+signed note over a second Merkle tree, of the pack's own events.
 """
 
 from base64 import b64decode
@@ -11,8 +11,10 @@ from typing import Any
 
 import orjson
 
+from domain.audit.absences import Absences, require_known, with_values
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
-from domain.audit.contents import Absences, Content, Record, Records, contents_of
+from domain.audit.commitments import FORMAT, beside, proved
+from domain.audit.contents import Content, Record, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
@@ -27,9 +29,11 @@ class Packer:
         self._signer, self._about, self._note = signer, about, note
         self._packed = Frontier()
 
-    def header(self, consistency: dict[int, list[bytes]]) -> bytes:
+    def header(self, consistency: dict[int, list[bytes]], is_format_1: bool) -> bytes:
+        """A ledger that has not grown since format 1 gives the very packs that it gave then."""
         return _line(
             evidence=self._about,
+            **{} if is_format_1 else {"format": FORMAT},
             key=str(self._signer.key),
             checkpoint=self._note,
             consistency={str(size): _encoded(proof) for size, proof in consistency.items()},
@@ -37,7 +41,8 @@ class Packer:
 
     def event(self, position: int, envelope: bytes, proof: Sequence[bytes]) -> bytes:
         self._packed.append(envelope)
-        return _line(position=position, event=envelope.decode(), proof=_encoded(proof))
+        event, path = proved(envelope).decode(), _encoded(proof)
+        return _line(position=position, event=event, **beside(envelope), proof=path)
 
     def seal(self) -> bytes:
         purpose = _purpose(self._about, self.checkpoint)
@@ -70,6 +75,7 @@ def check_events(
     header: Record, records: Records, checkpoint: Checkpoint, keys: list[VerifierKey]
 ) -> int:
     """Returns how many there are."""
+    require_known(header.get("format", 1))
     packed, absences = Frontier(), Absences()
     while "event" in (record := records.take()):
         envelope, position = record["event"].encode(), record["position"]
@@ -78,7 +84,8 @@ def check_events(
             message = f"The event at position {position}, or its proof, was changed."
             raise Unverified(message, position)
         packed.append(envelope)
-        absences.see(envelope)
+        envelope = with_values(position, envelope, record)
+        absences.see(position, envelope)
         for content in packed_with(envelope):
             absences.check(content, records.pieces_of(content))
     absences.require_excused()

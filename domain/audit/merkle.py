@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
+from domain.audit.commitments import proved
+
 HASH_SIZE = 32
 
 
@@ -21,7 +23,8 @@ class Subtree(NamedTuple):
 
 
 def leaf_hash(envelope: bytes) -> bytes:
-    return sha256(b"\x00" + envelope).digest()
+    """Of an event's line, delivered or proved."""
+    return sha256(b"\x00" + proved(envelope)).digest()
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:

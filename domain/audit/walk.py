@@ -2,7 +2,9 @@
 
 import re
 
+from domain.audit.absences import damaged
 from domain.audit.checkpoints import Checkpoint
+from domain.audit.commitments import Malformed
 from domain.audit.findings import Unverified
 from domain.audit.merkle import Frontier
 
@@ -19,14 +21,18 @@ class Walk:
 
         Anyone could recompute those, so they prove nothing. They only say where to look.
         """
-        hashes, position = self.tree.append(envelope), self.tree.size
+        position = self.tree.size + 1
+        try:
+            hashes = self.tree.append(envelope)
+        except Malformed as fault:
+            raise damaged(position, fault) from None
         if hashes[:width] != recorded or b'"position":"%d"' % position not in envelope:
             found = _POSITION.search(envelope)
             if found and int(found[1]) != position:
-                fault = f"holds event {int(found[1])}: events were removed, inserted or reordered"
+                how = f"holds event {int(found[1])}: events were removed, inserted or reordered"
             else:
-                fault = "does not match its recorded hash: it was changed"
-            raise Unverified(f"Position {position} {fault}.", position)
+                how = "does not match its recorded hash: it was changed"
+            raise Unverified(f"Position {position} {how}.", position)
 
     def reach(self, checkpoint: Checkpoint) -> None:
         """Call it at the checkpoint's size, or at the end if the events run out before that."""

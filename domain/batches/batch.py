@@ -1,9 +1,10 @@
 """The record of a batch. Its changes are ordinary events that share its correlation id."""
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.model import Model
 
@@ -19,7 +20,7 @@ class Item(Model):
 class BatchRecorded(Event, name="batch.recorded"):
     operation: str
     counts: dict[str, int]
-    items_digest: str
+    items_digest: Annotated[str, Erasable("hash")]
     """The items are a long list, and so a blob."""
 
 

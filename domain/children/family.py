@@ -5,8 +5,9 @@ A step leads from a parent to one child: `/load` to a subtask, and `[eu]` to a k
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
 
@@ -49,7 +50,7 @@ class Descent(Model):
     """From the task's own instance down to a child."""
 
     ancestors: tuple[str, ...] = ()
-    steps: tuple[str, ...] = ()
+    steps: Annotated[tuple[str, ...], Erasable("key")] = ()
 
     def below(self, parent: str, step: str) -> Self:
         return self.replace(ancestors=(*self.ancestors, parent), steps=(*self.steps, step))

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from domain.kernel.durations import Duration
+from domain.kernel.erasable import Erasable
 from domain.kernel.model import Written
 from domain.parameters.values import ParamName
 from domain.schedules.spelling import shown
@@ -37,7 +38,7 @@ Keys = Annotated[
 class ForEach(Written):
     """Run the task once for each key."""
 
-    keys: Keys | None = None
+    keys: Annotated[Keys, Erasable("code")] | None = None
     resource: str | None = Field(
         None, description="One of its resources, with a key on each line, or a JSON array."
     )

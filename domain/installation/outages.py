@@ -1,7 +1,9 @@
 """Faults of the database under which no command can be decided rightly."""
 
 from datetime import datetime, timedelta
+from typing import Annotated
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.model import Model
 
 CLOCK_TOLERANCE = timedelta(minutes=5)
@@ -49,7 +51,7 @@ class EventSummary(Model):
     actor: str
     project: str | None = None
     subject: str
-    name: str
+    name: Annotated[str, Erasable("description")]
 
 
 class Loss(Model):

@@ -1,9 +1,10 @@
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from domain.children.family import Descent, Repeats
 from domain.instances.cursors import CursorMove
 from domain.instances.waits import Hold, Wait
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry
 
@@ -12,7 +13,7 @@ Failure = Literal["error", "timed_out", "lost", "not_started"]
 
 
 class InstanceEvent(Event):
-    task: str
+    task: Annotated[str, Erasable("key")]
     kind: Kind
     run: str
     scheduled_at: datetime
@@ -34,7 +35,7 @@ class TakesVersion(InstanceEvent):
 
 class InstanceCreated(Placed, TakesVersion, name="instance.created"):
     task_id: str
-    draft_digest: str | None = None
+    draft_digest: Annotated[str, Erasable("code")] | None = None
     """A debug run's unsubmitted definition, as a blob."""
     sequence: int | None = None
     """Its place in a backfill's order."""
@@ -57,12 +58,12 @@ class InstanceQueued(Placed, name="instance.queued"):
 class InstanceStarted(InstanceEvent, name="instance.started"):
     attempt: int
     version: str
-    code_hash: str
-    params: dict[str, str]
+    code_hash: Annotated[str, Erasable("code")]
+    params: Annotated[dict[str, str], Erasable("parameter")]
     worker: str
     upstream: dict[str, int] = {}
     """The attempt of each upstream instance that it rests on."""
-    upstream_digest: str | None = None
+    upstream_digest: Annotated[str, Erasable("hash")] | None = None
     """In place of a long `upstream`: the same as a blob."""
     occurrences: tuple[str, ...] | None = None
     """Those of triggers that it rests on."""
@@ -72,10 +73,10 @@ class AttemptEnded(InstanceEvent):
     attempt: int | None = None
     """Absent if no attempt was running."""
     exit_code: int | None = None
-    outputs: dict[str, str] = {}
-    withheld: tuple[str, ...] | None = None
+    outputs: Annotated[dict[str, str], Erasable("output")] = {}
+    withheld: Annotated[tuple[str, ...], Erasable("output")] | None = None
     """The columns of a last result that had several rows, and so gave no outputs."""
-    log_hash: str | None = None
+    log_hash: Annotated[str, Erasable("log")] | None = None
     log_size: int | None = None
 
 
@@ -85,7 +86,7 @@ class InstanceSucceeded(AttemptEnded, name="instance.succeeded"):
 
 class InstanceFailed(AttemptEnded, name="instance.failed"):
     failure: Failure
-    message: str
+    message: Annotated[str, Erasable("message")]
     will_retry: bool
     retry_at: datetime | None = None
 
@@ -94,7 +95,7 @@ class QualityBreached(InstanceEvent, name="instance.quality_breached"):
     """Rules that do not block it were broken. The end of the attempt follows."""
 
     attempt: int
-    breaches: tuple[str, ...]
+    breaches: Annotated[tuple[str, ...], Erasable("message")]
 
 
 class KillRequested(InstanceEvent, name="instance.kill_requested"):
@@ -109,7 +110,7 @@ class InstanceKilled(AttemptEnded, name="instance.killed"):
 class InstanceSkipped(InstanceEvent, name="instance.skipped"):
     """It will not run: its task or its tick is gone."""
 
-    message: str
+    message: Annotated[str, Erasable("message")]
 
 
 class InstanceFrozen(InstanceEvent, name="instance.frozen"):
@@ -135,13 +136,13 @@ class ChildrenPlanned(InstanceEvent, name="instance.children_planned"):
     """The attempt that has just started runs as children."""
 
     attempt: int
-    steps_digest: str
+    steps_digest: Annotated[str, Erasable("hash")]
     """Their steps, such as `/load` or `[eu]`, as a blob."""
     total: int
     repeats: Repeats
-    basis: str
+    basis: Annotated[str, Erasable("hash")]
     """A hash of the upstream attempts that their work rests on."""
-    values: dict[str, str] = {}
+    values: Annotated[dict[str, str], Erasable("parameter")] = {}
     """Those from outside the definition, which it hands down."""
     concurrency: int | None = None
     deadline: datetime | None = None

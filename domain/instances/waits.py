@@ -5,8 +5,9 @@ join of thousands costs a few checks and no stored list of what has finished.
 """
 
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
 
@@ -51,7 +52,7 @@ class Hold(Model):
     subject: str
     by: str
     at: datetime
-    reason: str | None = None
+    reason: Annotated[str, Erasable("reason")] | None = None
 
     @classmethod
     def of(cls, fact: Fact) -> Self:

@@ -1,5 +1,8 @@
 """Finding a named version (`s3`, `v2`) in its stream, so that no state has to hold them all."""
 
+from typing import Annotated
+
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 
@@ -9,7 +12,7 @@ DESCRIPTIONS: Index = Index("descriptions")  # (aggregate, version) → its desc
 
 class DescribesVersion(Event):
     version: str
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
 
     def entries(self, fact: Fact) -> list[Entry]:
         key = (fact.subject, self.version)

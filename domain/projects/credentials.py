@@ -1,9 +1,10 @@
 """Secrets and data sources. The ledger says that one changed; its value is sealed elsewhere."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from domain.kernel.aggregates import Named, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 
 
@@ -29,7 +30,7 @@ class SecretDeleted(CredentialDeleted, name="secret.deleted"):
 
 class SourceSet(CredentialSet, name="source.set"):
     engine: str
-    location: str
+    location: Annotated[str, Erasable("setting")]
     """The URL without its password and options."""
 
 

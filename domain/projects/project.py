@@ -1,8 +1,9 @@
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from domain.access.actors import ProjectRole
 from domain.instances.waits import Hold
 from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 
@@ -24,7 +25,7 @@ class ProjectEvent(Event):
 class ProjectCreated(ProjectEvent, name="project.created"):
     mode: Mode
     timezone: str
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
 
 
 class ProjectConfigured(ProjectEvent, name="project.configured"):
@@ -32,11 +33,11 @@ class ProjectConfigured(ProjectEvent, name="project.configured"):
 
     mode: Mode | None = None
     timezone: str | None = None
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
     generation: Generation | None = None
-    params: dict[str, str] | None = None
-    keep_values: str | None = None
-    keep_logs: str | None = None
+    params: Annotated[dict[str, str], Erasable("parameter")] | None = None
+    keep_values: Annotated[str, Kept] | None = None
+    keep_logs: Annotated[str, Kept] | None = None
 
 
 class MemberChanged(ProjectEvent, name="project.member_changed"):

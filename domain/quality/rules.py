@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import Problem
 from domain.kernel.model import AsWritten, OneOrMore, Written
 from domain.parameters.code import Filling
@@ -32,10 +33,14 @@ class QualityRule(Written):
     source: ParamName | None = Field(None, description="Default: the one that the task writes.")
     table: Word | None = None
     columns: Annotated[tuple[Word, ...], Field(max_length=64), OneOrMore] = ()
-    where: Sql | None = Field(None, description="Only these rows count.")
-    query: Sql | None = Field(None, description="It finds no row, or a number from min to max.")
-    min: Word | None = None
-    max: Word | None = None
+    where: Annotated[Sql, Erasable("code")] | None = Field(
+        None, description="Only these rows count."
+    )
+    query: Annotated[Sql, Erasable("code")] | None = Field(
+        None, description="It finds no row, or a number from min to max."
+    )
+    min: Annotated[Word, Erasable("code")] | None = None
+    max: Annotated[Word, Erasable("code")] | None = None
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_rule(self) -> Self:

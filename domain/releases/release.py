@@ -1,8 +1,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import Conflict, Forbidden
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -39,7 +40,7 @@ class Proposal(Model):
     subject: str
     name: str
     """What it would change, for people."""
-    arguments: dict[str, Any]
+    arguments: Annotated[dict[str, Any], Erasable("setting")]
 
     @property
     def targets(self) -> list[Target]:
@@ -59,7 +60,7 @@ class ReleasePart(Event):
 class ReleaseRequested(ReleasePart, name="release.requested"):
     workflows: tuple[Bundled, ...] = ()
     authors: tuple[str, ...]
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
 
 
 class ReleaseContinued(ReleasePart, name="release.continued"):

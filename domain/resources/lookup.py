@@ -2,7 +2,8 @@
 
 from typing import TypeVar
 
-from domain.kernel.errors import NotFound
+from domain.kernel.erasable import erased_by
+from domain.kernel.errors import Conflict, NotFound
 from domain.kernel.names import normalized
 from domain.reader import Reader
 from domain.resources.resource import VersionedFile, blob_key
@@ -27,6 +28,8 @@ def file_named(reader: Reader, kind: type[F], project: str, pin: str) -> F:
 
 
 def blob(reader: Reader, digest: str) -> bytes:
+    if erasure := erased_by(digest):
+        raise Conflict(f"The code or file that this needs was erased, by {erasure}.")
     if (content := reader.attachment(blob_key(digest))) is None:
         raise LookupError(f"The blob {digest} is missing from the database.")
     return content

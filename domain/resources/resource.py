@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator
 
 from domain.kernel.aggregates import Named, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.names import checked_name
@@ -19,7 +20,7 @@ FileName = Annotated[str, AfterValidator(lambda text: checked_name(text, also=".
 
 class FileSaved(MakesVersion):
     name: str
-    digest: str
+    digest: Annotated[str, Erasable("file")]
     size: int
     folder: str = ""
 

@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from domain.instances.events import Kind
 from domain.instances.instance import Instance, tick_key
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
@@ -36,7 +37,7 @@ class RunCreated(RunEvent, name="run.created"):
     workflow_id: str | None = None
     task_ids: tuple[str, ...] = ()
     """Empty for a scheduled run, which gains each task as its tick comes."""
-    params: dict[str, str] = {}
+    params: Annotated[dict[str, str], Erasable("parameter")] = {}
     backfill: Backfill | None = None
     occurrence: str | None = None
     """What started a triggered run."""

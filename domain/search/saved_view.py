@@ -1,8 +1,9 @@
 """A search line that a project keeps under a name."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from domain.kernel.aggregates import Named, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.search.terms import Subject
 
@@ -10,7 +11,7 @@ from domain.search.terms import Subject
 class ViewSet(Event, name="view.set"):
     name: str
     list: Subject
-    q: str
+    q: Annotated[str, Erasable("setting")]
     owner: str
 
 

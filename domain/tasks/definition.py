@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstrai
 
 from domain.children.keys import WrittenForEach
 from domain.kernel.durations import Duration
+from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Written, on_mismatch
 from domain.kernel.model import OneOrMore as OneOrMore
 from domain.kernel.names import Name, Prose
@@ -55,10 +56,10 @@ class TaskDefinition(Written):
     model_config = ConfigDict(extra="allow")
 
     type: Annotated[str, StringConstraints(max_length=128)] | None = None
-    code: Code | None = None
+    code: Annotated[Code, Erasable("code")] | None = None
     script: Pin | None = Field(None, description="In place of code: a script, as name or name@v2.")
-    description: Prose | None = None
-    tags: Tags = ()
+    description: Annotated[Prose, Erasable("description")] | None = None
+    tags: Annotated[Tags, Erasable("description")] = ()
 
     schedule: Schedule | None = Field(None, description="Default: the workflow's.")
     catch_up: Literal["all", "latest", "none"] = "all"
@@ -68,7 +69,7 @@ class TaskDefinition(Written):
     self_dependency: Literal["none", "serial", "ordered"] = "none"
     allow_reference: bool = Field(True, description="May other workflows depend on this task?")
 
-    params: Params = {}
+    params: Annotated[Params, Erasable("code")] = {}
     inputs: Annotated[dict[ParamName, InputSource], Field(max_length=256)] = {}
     secrets: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
     sources: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()

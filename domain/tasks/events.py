@@ -1,6 +1,8 @@
 from datetime import datetime
+from typing import Annotated
 
 from domain.instances.cursors import CursorMove, Gap
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, instant_key
 from domain.kernel.model import AsWritten
@@ -94,7 +96,7 @@ class TicksSkipped(MovesCursor, name="task.ticks_skipped"):
 
 
 class VersionDescribed(TaskEvent, DescribesVersion, name="task.version_described"):
-    previous: str | None = None
+    previous: Annotated[str, Erasable("description")] | None = None
 
 
 class TaskLocked(TaskEvent, name="task.locked"):

@@ -1,8 +1,9 @@
 """What a save and a submit make of a definition."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Model
 from domain.parameters.values import BUILT_INS
 from domain.schedules.definition import Schedule
@@ -37,8 +38,8 @@ class Inherited(Model):
     workflow_id: str | None = None
     schedule: AsWritten[Schedule] | None = None
     """The one that applies, the task's own or the workflow's, with its time zone filled in."""
-    params: dict[str, str] = {}
-    spark_sql: dict[str, str] = {}
+    params: Annotated[dict[str, str], Erasable("code")] = {}
+    spark_sql: Annotated[dict[str, str], Erasable("code")] = {}
     queue: str | None = None
     workflow_self_dependency: bool = False
     listens: tuple[str, ...] = ()
@@ -47,7 +48,7 @@ class Inherited(Model):
 
 class PinnedFile(Model):
     version: str
-    digest: str
+    digest: Annotated[str, Erasable("file")]
 
 
 class Submission(Version):

@@ -8,6 +8,7 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, ValidationError
 
 from domain.kernel.aggregates import Aggregate, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Event, Fact
 from domain.kernel.model import Written, problems_in
@@ -125,8 +126,8 @@ class MessageSetAside(Event, name="message.set_aside"):
 
     kafka: Place
     fault: Fault
-    problem: str
-    excerpt: str
+    problem: Annotated[str, Erasable("message")]
+    excerpt: Annotated[str, Erasable("message")]
     size: int
 
 

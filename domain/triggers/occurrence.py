@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime
 from hashlib import sha256
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import orjson
 
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -67,14 +68,14 @@ class OccurrenceSent(Event, name="occurrence.sent"):
     """A program or a task sent a trigger."""
 
     trigger: str
-    sent_as: str
+    sent_as: Annotated[str, Erasable("occurrence")]
     """The id that its sender gave it."""
-    source: str | None = None
+    source: Annotated[str, Erasable("occurrence")] | None = None
     """That of the CloudEvent whose id it has."""
     period: str
     at: datetime | None = None
     """The time that its sender named, if any."""
-    payload: dict[str, Any] = {}
+    payload: Annotated[dict[str, Any], Erasable("payload")] = {}
     expires_at: datetime | None = None
     single: bool = False
     runs: tuple[StartedRun, ...] = ()

@@ -7,6 +7,7 @@ from pydantic import AfterValidator
 
 from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.durations import Duration
+from domain.kernel.erasable import Erasable
 from domain.kernel.events import Event, Fact
 from domain.schedules.definition import Schedule
 from domain.schedules.timetable import Timetable, timetable
@@ -37,7 +38,7 @@ class TriggerSet(Event, name="trigger.set"):
     cycle: Cycle
     ttl: Duration | None = None
     consumption: Consumption = "broadcast"
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
 
 
 class TriggerDeleted(Event, name="trigger.deleted"):

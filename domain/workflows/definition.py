@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from domain.kernel.erasable import Erasable
 from domain.kernel.model import Written
 from domain.kernel.names import FolderPath, Name, Prose, UserName
 from domain.parameters.values import Params
@@ -22,8 +23,8 @@ class WorkflowSettings(Written):
 
     schedule: Schedule | None = Field(None, description="For the tasks that have none.")
     listens: TriggerNames = Field((), description="Each occurrence of these starts a run.")
-    params: Params = {}
-    spark_sql: Annotated[dict[str, str], Field(max_length=256)] = {}
+    params: Annotated[Params, Erasable("code")] = {}
+    spark_sql: Annotated[dict[str, str], Field(max_length=256), Erasable("code")] = {}
     queue: Name | None = None
     alert_channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()
     self_dependency: bool = Field(False, description="Wait for the whole previous period.")

@@ -1,8 +1,9 @@
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from domain.instances.waits import Hold
 from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.erasable import Erasable
 from domain.kernel.errors import Conflict, Stale
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -30,7 +31,7 @@ class WorkflowEvent(Event):
 class WorkflowCreated(WorkflowEvent, name="workflow.created"):
     type: WorkflowType
     folder: str = ""
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
     settings: AsWritten[WorkflowSettings]
 
 
@@ -40,7 +41,7 @@ class WorkflowSaved(WorkflowEvent, name="workflow.saved"):
 
 class WorkflowDescribed(WorkflowEvent, name="workflow.described"):
     folder: str = ""
-    description: str | None = None
+    description: Annotated[str, Erasable("description")] | None = None
 
 
 class WorkflowRenamed(WorkflowEvent, name="workflow.renamed"):
@@ -68,7 +69,7 @@ class WorkflowReleased(WorkflowEvent, name="workflow.released"):
 
 
 class WorkflowVersionDescribed(WorkflowEvent, DescribesVersion, name="workflow.version_described"):
-    previous: str | None = None
+    previous: Annotated[str, Erasable("description")] | None = None
 
 
 class WorkflowFrozen(WorkflowEvent, name="workflow.frozen"):

@@ -6,7 +6,8 @@ from itertools import chain
 
 import orjson
 
-from domain.audit.contents import Absences, Content, contents_of
+from domain.audit.absences import Absences
+from domain.audit.contents import Content, contents_of
 from domain.resources.resource import blob_key
 from infra.ledger.reading import Share
 from projections.events import envelopes_containing

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 import psycopg
 
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
-from domain.audit.contents import Absences
 from domain.audit.findings import Unverified, blaming
 from domain.audit.walk import Walk
 from infra.audit.contents import referred_to, require_intact
@@ -50,21 +50,23 @@ def _inspect(
     while rows := rows_between(connection, walk.tree.size, size, CHUNK):
         for row in rows:
             _check_event(walk, row)
-            absences.see(row["state"])
             while due and due.size == walk.tree.size:
                 walk.reach(due)
                 due = next(signed, None)
         require_intact(connection, referred_to(row["state"] for row in rows), absences)
+        for row in rows:
+            absences.see(row["notification_id"], row["state"])
         yield {"stage": "events", "done": walk.tree.size, "total": size}
+        if walk.tree.size == size and absences.unexcused():
+            size = last_position(connection)  # an erasure may have overtaken the check
     if due:
         walk.reach(due)
-    absences.require_excused()
+    counts = absences.require_excused()
     _require_no_strays(connection, size)
     if read_models:
         yield from _check_read_models(ledger, connection, size)
     tables = len(PROJECTIONS) if read_models else 0
-    counts = {"contents": absences.found, "pruned_logs": absences.pruned, "read_models": tables}
-    yield {"verified": True, "events": size, **counts}
+    yield {"verified": True, "events": size, **counts, "read_models": tables}
 
 
 def _checkpoints(

@@ -3,7 +3,8 @@
 from collections.abc import AsyncIterator
 from functools import partial
 
-from domain.audit.contents import PRUNED
+from domain.audit.absences import Absences
+from domain.audit.contents import ORDERED, PRUNED
 from domain.audit.evidence import Packer, packed_with
 from domain.audit.proofs import inclusion_spans
 from domain.installation.installation import INSTALLATION
@@ -37,16 +38,37 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
     return list(set(filter(None, subjects)))
 
 
-async def packed_lines(reads: Share, packer: Packer, where: Where) -> AsyncIterator[bytes]:
-    after, proven = 0, partial(_proven, where=where, size=packer.checkpoint.size)
-    while rows := await reads.run(partial(proven, after=after)):
-        for row in rows:
-            yield packer.event(row["position"], row["state"], row["proof"])
-            async for piece in records(reads, packed_with(row["state"])):
-                yield piece
-        after = rows[-1]["position"]
-    for row in await reads.run(partial(_last_pruning, size=packer.checkpoint.size)):
+async def packed_lines(
+    reads: Share, packer: Packer, project: str, where: Where
+) -> AsyncIterator[bytes]:
+    """The chosen events, then those that account for what they lack."""
+    size, absences = packer.checkpoint.size, Absences()
+    async for row in _proven_rows(reads, where, size):
         yield packer.event(row["position"], row["state"], row["proof"])
+        absences.see(row["position"], row["state"])
+        for content in packed_with(row["state"]):
+            is_there = content.is_empty_log
+            async for piece in records(reads, [content]):
+                is_there = True
+                yield piece
+            if not is_there:
+                absences.lack(content)
+    for row in await reads.run(partial(_last_pruning, size=size)):
+        absences.see(row["position"], row["state"])
+        yield packer.event(row["position"], row["state"], row["proof"])
+    if absences.unexcused():
+        orders = Where(project=project, type=ORDERED).add("position <= %s", size)
+        async for row in _proven_rows(reads, orders, size):
+            if absences.see(row["position"], row["state"]):
+                yield packer.event(row["position"], row["state"], row["proof"])
+
+
+async def _proven_rows(reads: Share, where: Where, size: int) -> AsyncIterator[Row]:
+    after = 0
+    while rows := await reads.run(partial(_proven, where=where, size=size, after=after)):
+        for row in rows:
+            yield row
+        after = rows[-1]["position"]
 
 
 def _last_pruning(connection: Connection, size: int) -> list[Row]:

@@ -1,22 +1,26 @@
-"""An event's one encoding: the CloudEvents JSON that is stored, hashed, served and published."""
+"""An event's one encoding: the CloudEvents JSON that is stored, served and published."""
 
+import secrets
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import orjson
 
+from domain.audit.commitments import salted
+from domain.audit.values import CUT, mark_values
 from domain.kernel.errors import Invalid, Problem, TooLarge, refuse_any
 from domain.kernel.events import EVENT_TYPES, Fact
 from domain.kernel.stored import load
 
 MAX_EVENT_BYTES = 512 * 1024
+SEED_BYTES = 16
+
+_NUL = b"\\u0000"
 
 
 def encode(fact: Fact, source: str) -> bytes:
-    data = fact.event.model_dump(mode="json", exclude_none=True)
-    if fact.reason:
-        data["reason"] = fact.reason
+    data = _data_of(fact)
     attributes = {
         "specversion": "1.0",
         "id": fact.id,
@@ -34,16 +38,24 @@ def encode(fact: Fact, source: str) -> bytes:
     }
     present = {name: value for name, value in attributes.items() if value is not None}
     try:
+        mark_values(type(fact.event), data)
         envelope = orjson.dumps(present, option=orjson.OPT_UTC_Z)
     except orjson.JSONEncodeError as error:
         raise Invalid(f"This cannot be stored: {error}.") from error
-    refuse_nul(envelope, data)
-    if len(envelope) > MAX_EVENT_BYTES:
+    pieces = envelope.split(CUT)
+    if _NUL in envelope:
+        refuse_nul(envelope, _data_of(fact))
+    if (size := len(envelope) - len(pieces) + 1) > MAX_EVENT_BYTES:
         raise TooLarge(
-            f"This would make a {fact.event.event_type} event of {len(envelope):,} bytes; "
+            f"This would make a {fact.event.event_type} event of {size:,} bytes; "
             f"the limit is {MAX_EVENT_BYTES:,}."
         )
-    return envelope
+    return salted(pieces, secrets.token_urlsafe(SEED_BYTES).encode()) if pieces[1:] else envelope
+
+
+def _data_of(fact: Fact) -> dict[str, Any]:
+    data = fact.event.model_dump(mode="json", exclude_none=True)
+    return data | {"reason": fact.reason} if fact.reason else data
 
 
 def decode(envelope: bytes) -> Fact:
@@ -66,7 +78,7 @@ def decode(envelope: bytes) -> Fact:
 
 def refuse_nul(document: bytes, parsed: object) -> None:
     """JSON can hold a NUL, but PostgreSQL's text and a process's environment cannot."""
-    if b"\\u0000" in document:
+    if _NUL in document:
         refuse_any(_nul_characters(parsed, ()))
 
 

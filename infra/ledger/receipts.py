@@ -8,6 +8,7 @@ from domain.kernel.errors import Invalid
 from projections.tables import Connection, Rows, Table
 
 KEPT_FOR = timedelta(hours=24)
+FORGOTTEN = ""
 
 RECEIPTS = Table(
     "receipts",
@@ -49,7 +50,7 @@ class Receipts:
 
     def first_answer(self, request: Idempotency) -> Receipt | None:
         receipt = self._known.get(request.key)
-        if receipt and receipt.fingerprint != request.fingerprint:
+        if receipt and receipt.fingerprint not in (request.fingerprint, FORGOTTEN):
             raise Invalid("This Idempotency-Key was used for another request. Choose a new key.")
         return receipt
 
@@ -61,6 +62,14 @@ class Receipts:
     def store(self, rows: Rows) -> None:
         for receipt in self._added:
             rows.put(RECEIPTS, receipt._asdict())
+
+
+def forget_requests(connection: Connection, through_position: int) -> None:
+    """A fingerprint would confirm a guess at what the request held. The key alone goes on
+    keeping a repeat from having any effect.
+    """
+    statement = "UPDATE receipts SET fingerprint = %s WHERE position <= %s AND fingerprint <> %s"
+    connection.execute(statement, [FORGOTTEN, through_position, FORGOTTEN])
 
 
 def purge_expired(connection: Connection, now: datetime) -> None:

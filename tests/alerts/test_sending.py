@@ -102,7 +102,10 @@ def test_only_installation_admins_set_addresses_and_none_is_shown_or_recorded(ap
     owner.delete("/alert-channels/c", expect=403)
     owner.get("/alert-channels", expect=403)
 
-    shown = [api.get(path) for path in ("/ledger/events", "/alert-channels", "/contacts")]
+    shown = [
+        api.get(path)
+        for path in ("/ledger/events", "/ledger/values", "/alert-channels", "/contacts")
+    ]
     shown.append(api.put("/alert-channels/c", channel | {"url": "nope://s3cret"}, expect=422))
     assert not any(hidden in str(shown) for hidden in ("s3cret", hook.address, *contact.values()))
     assert "projects" in api.put("/alert-channels/c", {"url": hook.url}, expect=422)["detail"]

@@ -33,7 +33,7 @@ ROUTES = [
         GET /users . /* /*/tokens
         GET /kafka
         GET /outage
-        GET /ledger /events /contents /leaves /verification
+        GET /ledger /events /values /contents /leaves /verification
         GET / alert-channels contacts access metrics workers webhooks webhooks/*
         """,
     ),

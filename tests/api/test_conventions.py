@@ -77,6 +77,7 @@ def test_the_envelope_is_cloudevents_with_the_actor_and_the_reason(api):
     assert re.fullmatch(r"/flowledger/\w+", event.pop("source"))
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+Z", event.pop("time"))
     assert event.pop("id") != event.pop("correlationid")
+    assert re.fullmatch(r"[\w-]{22} \d+\+13", event.pop("salts"))
     assert event == {
         "specversion": "1.0",
         "type": "flowledger.task.frozen",
@@ -93,7 +94,7 @@ def test_the_envelope_is_cloudevents_with_the_actor_and_the_reason(api):
 def test_the_feed_and_the_ledger_serve_the_same_bytes(admin):
     admin.put("tasks/名前", shell("echo é"))
 
-    lines = admin.send("GET", "/ledger/events").content.splitlines()
+    lines = admin.send("GET", "/ledger/events", delivered=True).content.splitlines()
 
     assert [orjson.loads(line)["position"] for line in lines] == list("12345")
     assert b"[" + b",".join(lines) + b"]" in admin.send("GET", "/events").content

@@ -57,7 +57,7 @@ def _once_settled(load, patience):
     def look():
         """The journal first: each line of it must have its claim among the events."""
         evidence.journal = [tuple(line.split()) for line in load.journal.read_text().splitlines()]
-        lines = load.admin.send("GET", "/ledger/events", after=len(evidence.events))
+        lines = load.admin.send("GET", "/ledger/events", after=len(evidence.events), delivered=True)
         evidence.events += map(json.loads, lines.raise_for_status().content.splitlines())
 
     look()

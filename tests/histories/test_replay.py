@@ -30,6 +30,7 @@ def test_a_recording_replays_and_its_events_mean_what_they_meant(ledger, name):
     for stored in RECORDINGS[name]:
         then = orjson.loads(stored)
         now = orjson.loads(envelope.encode(envelope.decode(stored), then["source"]))
+        then.pop("salts", None)  # they are random
         assert not list(library.differences(now, then)), then["position"]
 
 

@@ -90,7 +90,7 @@ def test_through_outages_errors_and_a_kill_each_trigger_counts_once_and_no_event
     assert len(admin.items("runs", limit=1000)) == len(admin.items("instances", limit=1000)) == 220
     assert len(admin.items("/set-aside")) == 3
 
-    ledger = admin.send("GET", "/ledger/events").content.splitlines()
+    ledger = admin.send("GET", "/ledger/events", delivered=True).content.splitlines()
     records = cluster.read("flowledger.events", lambda ms: {m.value() for m in ms} >= set(ledger))
     first_deliveries = defaultdict(dict)
     for record in records:

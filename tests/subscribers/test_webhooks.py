@@ -59,7 +59,7 @@ def test_events_come_signed_and_in_order_through_failures_and_a_restart(start_se
         assert path == "/hook?key=hush"
         assert Webhook(secret).verify(body, headers)["id"] == headers["webhook-id"]
         assert from_http_event(HTTPMessage(headers, body)).get_type().startswith("flowledger.task.")
-    public = admin.get("/ledger/events") + json.dumps(admin.get("/webhooks"))
+    public = admin.get("/ledger/events", delivered=True) + json.dumps(admin.get("/webhooks"))
     assert "hush" not in public and secret not in public
 
 

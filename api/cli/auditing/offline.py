@@ -1,5 +1,6 @@
 """Verifying an export or an evidence pack, with no server, in constant memory."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,12 +9,15 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from api.cli.auditing.trust import (
+    ADDED_IN_FORMAT_2,
     CHECKPOINT,
     CONTENTS,
     EVENTS,
     FILES,
+    FORMAT_FILE,
     KEY,
     LEAVES,
+    VALUES,
     Trust,
     blocks_of,
     text_of,
@@ -21,8 +25,9 @@ from api.cli.auditing.trust import (
 from api.cli.connection import Document
 from api.cli.terminal import Advance
 from domain.audit import evidence
+from domain.audit.absences import Absences, require_known, with_values
 from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
-from domain.audit.contents import Absences, Content, Records, contents_of
+from domain.audit.contents import Content, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
 from domain.audit.walk import Walk
@@ -41,8 +46,14 @@ class Sink(Protocol):
 
 class Export:
     def __init__(self, folder: Path, trust: Trust) -> None:
-        if missing := [name for name in FILES if not (folder / name).is_file()]:
+        is_format_1 = not any((folder / name).exists() for name in ADDED_IN_FORMAT_2)
+        names = FILES if is_format_1 else FILES + ADDED_IN_FORMAT_2
+        if missing := [name for name in names if not (folder / name).is_file()]:
             raise Unverified(f"{folder} is not a whole export: it lacks {', '.join(missing)}.")
+        if not is_format_1:
+            with blaming(str(folder)), _damage_to(folder / FORMAT_FILE):
+                require_known(int(text_of(folder / FORMAT_FILE)))
+        self._values = Path(os.devnull) if is_format_1 else folder / VALUES
         self.folder, self.note = folder, text_of(folder / CHECKPOINT)
         keys = trust.keys(text_of(folder / KEY))
         with blaming(str(folder / CHECKPOINT)):
@@ -57,14 +68,17 @@ class Export:
             (self.folder / EVENTS).open("rb") as events,
             (self.folder / LEAVES).open("rb") as leaves,
             (self.folder / CONTENTS).open("rb") as contents,
+            self._values.open("rb") as beside,
             _damage_to(self.folder / CONTENTS),
         ):
+            with _damage_to(self._values):
+                values = Records(_lines(beside))
             lines, records = _lines(events), Records(_lines(contents))
 
             def read_up_to(end: int) -> None:
                 while (wanted := min(EVENTS_A_STEP, end - walk.tree.size)) > 0:
                     before = walk.tree.size
-                    self._read(islice(lines, wanted), leaves, records, sink)
+                    self._read(islice(lines, wanted), leaves, values, records, sink)
                     advance(walk.tree.size, size)
                     if walk.tree.size == before:
                         return
@@ -75,25 +89,33 @@ class Export:
                     walk.reach(earlier.checkpoint)
             read_up_to(size)
             walk.reach(self.checkpoint)
-            self._absences.require_excused()
+            counts = self._absences.require_excused()
             rests = {
                 EVENTS: events.read(1),
                 LEAVES: leaves.read(1),
+                VALUES: values.ahead is not None,
                 CONTENTS: records.ahead is not None,
             }
             if name := next((name for name, rest in rests.items() if rest), None):
                 message = f"{name} goes on past position {size}, where the checkpoint ends."
                 raise Unverified(message, size + 1)
-        counts = {"contents": self._absences.found, "pruned_logs": self._absences.pruned}
         return verdict(self.checkpoint, self.key, len(self._earlier), **counts)
 
     def _read(
-        self, lines: Iterable[bytes], leaves: BinaryIO, records: Records, sink: Sink | None
+        self,
+        lines: Iterable[bytes],
+        leaves: BinaryIO,
+        values: Records,
+        records: Records,
+        sink: Sink | None,
     ) -> None:
         for line in lines:
             envelope = line.removesuffix(b"\n")
             self._walk.step(envelope, leaves.read(HASH_SIZE), HASH_SIZE)
-            self._absences.see(envelope)
+            position = self._walk.tree.size
+            with _damage_to(self._values):
+                envelope = with_values(position, envelope, values.take_at(position))
+            self._absences.see(position, envelope)
             if sink:
                 sink.event(envelope)
             for content in contents_of(envelope):

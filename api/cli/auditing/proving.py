@@ -39,19 +39,35 @@ def rekey(cli: Session) -> None:
 
 
 def export(cli: Session, folder: Path) -> None:
-    """Write all events, logs and files, and a checkpoint, to a new folder. It holds no secret."""
-    from api.cli.auditing.trust import CHECKPOINT, CONTENTS, EVENTS, KEY, LEAVES
+    """Write all events, values, logs and files, and a checkpoint, to a new folder. No secrets."""
+    from api.cli.auditing.trust import (
+        CHECKPOINT,
+        CONTENTS,
+        EVENTS,
+        FORMAT_FILE,
+        KEY,
+        LEAVES,
+        VALUES,
+    )
+    from domain.audit.absences import may_excuse
     from domain.audit.checkpoints import Checkpoint
+    from domain.audit.commitments import FORMAT
 
     if folder.exists() and any(folder.iterdir()):
         raise Failure(f"{folder} is not empty. Name a new folder.")
-    note = cli.text("/ledger/checkpoint")
-    size = Checkpoint.claimed_by(note).size
-    with terminal.progress("Exporting events") as advance:
-        _save(folder / EVENTS, _counted(cli.stream("/ledger/events", size=size), advance, size))
-    _save(folder / LEAVES, cli.stream("/ledger/leaves", size=size))
-    with terminal.progress("Exporting logs and files") as advance:
-        _save(folder / CONTENTS, _counted(cli.stream("/ledger/contents", size=size), advance, None))
+    size, is_whole = 0, False
+    while not is_whole:
+        note = cli.text("/ledger/checkpoint")
+        after, size = size, Checkpoint.claimed_by(note).size
+        for name in (EVENTS, LEAVES, VALUES, CONTENTS):
+            part = name.removesuffix(".jsonl")
+            with terminal.progress(f"Exporting {part}") as advance:
+                chunks = cli.stream(f"/ledger/{part}", after=after, size=size)
+                total = size - after if name == EVENTS else None
+                _save(folder / name, _counted(chunks, advance, total), adding=after > 0)
+        # What was erased or pruned meanwhile is missing from the export, so that must say why.
+        is_whole = not any(map(may_excuse, _whole_lines(cli.stream("/ledger/events", after=size))))
+    _save(folder / FORMAT_FILE, [b"%d\n" % FORMAT])
     _save(folder / KEY, [cli.text("/ledger/key").encode(), b"\n"])
     _save(folder / CHECKPOINT, [note.encode()])  # last, so that half an export is seen to be one
     message = "Exported {events:,} events. To check them: flowledger audit verify {folder}"
@@ -166,6 +182,8 @@ def _summary(found: Document) -> str:
     lines += [f"{what} that agree: {count:,}" for what, count in counts.items() if count]
     if pruned := found.get("pruned_logs"):
         lines.append(f"Logs that retention pruned, as events announce: {pruned:,}")
+    if erased := found.get("erased"):
+        lines.append(f"Values that were erased, as events announce: {erased:,}")
     return "\n".join([*lines, f"Root: {found['root']}", f"Key: {found['key']}"])
 
 
@@ -178,12 +196,19 @@ def _counted(
         yield chunk
 
 
-def _save(path: Path, chunks: Iterable[bytes]) -> None:
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for chunk in chunks:
+        lines, _, rest = (rest + chunk).rpartition(b"\n")
+        yield lines
+
+
+def _save(path: Path, chunks: Iterable[bytes], adding: bool = False) -> None:
     """A file that could not be finished is removed."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(0o600, exist_ok=False)
+    path.touch(0o600, exist_ok=adding)
     try:
-        with path.open("wb") as file:
+        with path.open("ab") as file:
             file.writelines(chunks)
     except BaseException:
         path.unlink()

@@ -19,6 +19,7 @@ CHECKPOINT, KEY, EVENTS, LEAVES, CONTENTS = FILES = (
     "leaves",
     "contents.jsonl",
 )
+FORMAT_FILE, VALUES = ADDED_IN_FORMAT_2 = ("format", "values.jsonl")
 LONGEST_NOTE = 1 << 16
 
 

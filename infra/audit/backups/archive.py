@@ -6,6 +6,7 @@ MANIFEST, EVENTS = "manifest.json", "events.jsonl"
 
 
 class Manifest(Model):
+    format: int = 1
     schema_version: int
     checkpoint: str
     """Signed, and of exactly the events in the backup."""

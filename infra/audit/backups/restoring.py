@@ -8,7 +8,9 @@ from zipfile import BadZipFile, ZipFile
 
 from psycopg import DataError, sql
 
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
+from domain.audit.commitments import FORMAT
 from domain.audit.findings import Unverified
 from domain.installation.installation import Restored
 from domain.kernel.errors import Conflict, Invalid
@@ -31,7 +33,7 @@ class Backup:
             self._manifest = manifest = Manifest.model_validate_json(archive.read(MANIFEST))
             self._secrets_key = bytes.fromhex(archive.read(SECRETS_KEY).decode())
             self.checkpoint = opened(manifest.checkpoint, [VerifierKey.parse(manifest.key)])
-        if manifest.schema_version > len(MIGRATIONS):
+        if manifest.schema_version > len(MIGRATIONS) or manifest.format > FORMAT:
             raise Conflict(f"A newer Flowledger made {path}. Upgrade this one.")
 
     def load(self, ledger: Ledger, folder: DataFolder, progress: Progress) -> None:
@@ -55,13 +57,16 @@ class Backup:
 
 
 def _load_events(archive: ZipFile, loader: Loader, signed: Checkpoint, progress: Progress) -> None:
+    absences = Absences()
     with archive.open(EVENTS) as lines:
         for number, line in enumerate(lines, 1):
-            loader.event(line.removesuffix(b"\n"))
+            loader.event(line := line.removesuffix(b"\n"))
+            absences.see(number, line)
             if number % CHUNK == 0:
                 progress(number, signed.size)
     if (loader.tree.size, loader.tree.root()) != (signed.size, signed.root):
         raise Unverified("Its events are not those that its checkpoint covers.")
+    absences.require_excused()
 
 
 def _load_table(archive: ZipFile, connection: Connection, table: str, columns: list[str]) -> None:

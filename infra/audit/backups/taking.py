@@ -9,6 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from psycopg import sql
 
 from domain.audit.checkpoints import Signer
+from domain.audit.commitments import FORMAT
 from domain.audit.findings import Unverified
 from domain.kernel.errors import Conflict
 from infra.audit.backups.archive import EVENTS, MANIFEST, Manifest, file_of
@@ -87,6 +88,7 @@ def _manifest(connection: Connection, folder: DataFolder, seed: bytes) -> Manife
         raise Conflict(f"A backup vouches for its events, so none was taken. {fault}") from None
     signer = Signer(origin_of(installation["id"]), seed)
     return Manifest(
+        format=FORMAT,
         schema_version=installation["schema_version"],
         checkpoint=signer.sign(size, root),
         key=str(signer.key),
