@@ -17,7 +17,7 @@ from domain.alerts.alert import (
 from domain.alerts.channels import Channel, Contact, Medium
 from domain.alerts.rules import Condition, Rule
 from domain.instances.events import Kind
-from domain.instances.instance import Instance, State
+from domain.instances.instance import DONE, Instance, State
 from domain.kernel.aggregates import Change
 from projections.instances import scheduled_within, views_of
 from projections.tables import ID, Connection, Gone, Projection, Row
@@ -143,7 +143,7 @@ def late_instances(
         view["id"]
         for first in range(0, len(ids), VIEWS_A_READ)
         for view in views_of(connection, ids[first : first + VIEWS_A_READ])
-        if view["state"] != "succeeded" or datetime.fromisoformat(view["ended_at"]) > deadline
+        if view["state"] not in DONE or datetime.fromisoformat(view["ended_at"]) > deadline
     ]
 
 

@@ -8,6 +8,7 @@ import orjson
 from domain.instances.events import (
     InstanceFailed,
     InstanceKilled,
+    InstanceNotSelected,
     InstanceStarted,
     InstanceSucceeded,
 )
@@ -58,6 +59,7 @@ _OUTCOMES: dict[type[Event], State] = {
     InstanceSucceeded: "succeeded",
     InstanceFailed: "failed",
     InstanceKilled: "killed",
+    InstanceNotSelected: "not_selected",
 }
 _STARTS_AND_ENDS = [InstanceStarted.event_type, *(each.event_type for each in _OUTCOMES)]
 _ALL = 2**62  # more events than any stream has

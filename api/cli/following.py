@@ -9,7 +9,8 @@ from api.cli.failures import Failure
 from api.cli.session import Session
 from api.cli.tables import table
 
-ENDED = ("succeeded", "failed", "killed", "skipped")
+DONE = ("succeeded", "not_selected")
+ENDED = (*DONE, "failed", "killed", "skipped")
 MOST_SHOWN = 50
 POLL_SECONDS = 1
 POLLS_BEFORE_EXPLAINING = 3
@@ -65,10 +66,10 @@ def _until_it_ends(cli: Session, id: str) -> Document:
 
 
 def _described(cli: Session, run: Document) -> str:
-    """A big run shows only the instances that have not succeeded."""
+    """A big run shows only the instances that are not done."""
     counts = run["counts"]
     is_big = sum(counts.values()) > MOST_SHOWN
-    states = [state for state in counts if state != "succeeded" or not is_big]
+    states = [state for state in counts if state not in DONE or not is_big]
     page = cli.get("instances", run=run["id"], state=states, limit=MOST_SHOWN) if states else {}
     instances = sorted(
         page.get("items", ()),

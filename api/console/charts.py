@@ -10,7 +10,16 @@ from api.console.layout import Drawing
 Document = dict[str, Any]
 
 # Where one mark stands for several instances, it shows the first of these that any has.
-_BY_URGENCY = ("failed", "killed", "running", "frozen", "waiting", "succeeded", "skipped")
+_BY_URGENCY = (
+    "failed",
+    "killed",
+    "running",
+    "frozen",
+    "waiting",
+    "succeeded",
+    "not_selected",
+    "skipped",
+)
 _ENDS = ("started_at", "ended_at")
 
 

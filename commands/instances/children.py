@@ -31,6 +31,7 @@ from domain.instances.waits import Hold, Wait
 from domain.kernel.errors import Invalid, Refusal
 from domain.reader import Reader
 from domain.resources.resource import content_digest
+from domain.scheduling.handlers import to_stop
 from domain.scheduling.needs import Need
 from domain.scheduling.versions import version_of
 from domain.submission.children import keys_in_resource
@@ -134,8 +135,7 @@ def _make_slice(work: Work, parent: Instance, children: Children, hold: Hold | N
 
 
 def _stop_slice(work: Work, parent: Instance) -> None:
-    unfinished = loaded(work, work.scan(UNFINISHED, parent.id))
-    living = list(islice((child for child in unfinished if not child.kill_requested), SLICE))
+    living = list(islice(to_stop(work, loaded(work, work.scan(UNFINISHED, parent.id))), SLICE))
     for child in living:
         work.record(child, decisions.kill(child))
     if len(living) < SLICE:

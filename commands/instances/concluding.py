@@ -18,6 +18,7 @@ from domain.kernel.indexes import Index
 from domain.reader import Reader
 from domain.runs import run as runs
 from domain.runs.run import Run, RunCancelled, RunExtended
+from domain.scheduling.values import was_left_out
 from domain.scheduling.versions import version_of
 from domain.task_types.composite import Composite
 from domain.tasks.definition import TaskDefinition
@@ -87,6 +88,8 @@ def _report(reader: Reader, parent: Instance, children: Children, own: TaskDefin
     setbacks = (c for c in loaded(reader, reader.scan(SETBACKS, parent.id)) if c.step in planned)
     if first := list(islice(setbacks, parents.MOST_NAMED + 1)):
         return parents.setback(parent, first)
+    if report := parents.unselected(parent, _in_order(reader, parent, steps), bool(own.for_each)):
+        return report
     try:
         outputs = _outputs(reader, parent, steps, own)
         parents.require_small(sum(len(value.encode()) for value in outputs.values()))
@@ -95,21 +98,23 @@ def _report(reader: Reader, parent: Instance, children: Children, own: TaskDefin
     return Report(parent.attempts, "succeeded", outputs=outputs)
 
 
+def _in_order(reader: Reader, parent: Instance, steps: list[str]) -> Iterator[Instance]:
+    for at in range(0, len(steps), SLICE):
+        yield from children_at(reader, parent.id, steps[at : at + SLICE]).values()
+
+
 def _outputs(
     reader: Reader, parent: Instance, steps: list[str], own: TaskDefinition
 ) -> dict[str, str]:
-    def in_order() -> Iterator[Instance]:
-        for at in range(0, len(steps), SLICE):
-            yield from children_at(reader, parent.id, steps[at : at + SLICE]).values()
-
     if own.for_each:
-        names = own.for_each.collect
-        return {"keys": str(len(steps))} | (parents.collected(in_order(), names) if names else {})
+        names, keys = own.for_each.collect, _in_order(reader, parent, steps)
+        return {"keys": str(len(steps))} | (parents.collected(keys, names) if names else {})
     sources = settings.outputs if isinstance(settings := own.settings, Composite) else {}
     subtasks, outputs = children_at(reader, parent.id, steps if sources else ()), {}
     for name, source in sources.items():
         subtask, output = split_input(source)
-        outputs[name] = parents.output_of(subtasks[subtask_step(subtask)], output)
+        if not was_left_out(reader, giver := subtasks[subtask_step(subtask)], output):
+            outputs[name] = parents.output_of(giver, output)
     return outputs
 
 

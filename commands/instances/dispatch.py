@@ -13,6 +13,7 @@ from commands.instances.children import start_children
 from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fault, reason_for
 from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_on
+from commands.instances.selecting import is_selected
 from commands.work import Work
 from domain.installation.installation import is_paused
 from domain.instances import decisions
@@ -24,6 +25,7 @@ from domain.projects.project import GROUPS
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.scheduling.concurrency import Permits
+from domain.scheduling.handlers import is_part_of_a_clean_up
 from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
@@ -154,16 +156,18 @@ def _start_or_fail(
 def _try_to_start(
     work: Work, instance: Instance, worker: str, permits: Permits
 ) -> Assignment | None:
-    if work.load(Run, instance.run).cancelling:
+    if work.load(Run, instance.run).cancelling and not is_part_of_a_clean_up(work, instance):
         work.record(instance, decisions.kill(instance))
         return None
     # An upstream may have been rerun since this was queued.
     needs = list(Needs(work, instance))
     unmet = next((need for need in needs if need.wait), None)
+    version, attempt = version_of(work, instance), instance.attempts + 1
+    if not (unmet or is_selected(work, instance, version, needs)):
+        return None
     if wait := wait_on(work, instance, unmet) if unmet else permits.wait_for(instance):
         work.record(instance, decisions.place(instance, wait))
         return None
-    version, attempt = version_of(work, instance), instance.attempts + 1
     started = assignments.start(work, instance, version, needs, worker)
     if isinstance(started, Refusal):
         report(work, instance.id, Report(attempt, "not_started", str(started)))

@@ -6,6 +6,7 @@ from typing import Literal
 
 from commands.instances.deadlocks import untangle_reruns
 from commands.instances.placing import wait_of
+from commands.instances.reopening import reopen_below
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, may, may_read
@@ -40,7 +41,11 @@ def kill(work: Work, project: str, ids: Sequence[str], partial: bool = False) ->
 def mark_succeeded(
     work: Work, project: str, ids: Sequence[str], partial: bool = False
 ) -> list[Instance]:
-    return _on_each(work, _select(work, project, ids), decisions.mark_succeeded, partial)
+    selected = _select(work, project, ids)
+    done = _on_each(work, selected, decisions.mark_succeeded, partial)
+    marked = [each for each in _among(selected, done) if each.state != "succeeded"]
+    reopen_below(work, marked, are_rerun=False)
+    return done
 
 
 def freeze(work: Work, project: str, ids: Sequence[str], partial: bool = False) -> list[Instance]:
@@ -66,12 +71,18 @@ def rerun(
     below = _started_downstream(work, selected) if downstream else []
     # Whatever their order, none starts early: a claim checks its upstreams again.
     done = _on_each(work, selected + below, lambda each: _rerun(work, each, version), partial)
+    reopen_below(work, _among(selected + below, done), are_rerun=True, along=_among(below, done))
     untangle_reruns(work, done)
     if below:
         work.notes.append(f"Downstream: instances of {listed(each.task for each in below)}.")
     task_ids = dict.fromkeys(each.task_id for each in done if each.kind != "debug")
     work.notes += frozen_notes(work, work.load_all(Task, task_ids))
     return done
+
+
+def _among(before: Sequence[Instance], done: Sequence[Instance]) -> list[Instance]:
+    ids = {each.id for each in done}
+    return [each for each in before if each.id in ids]
 
 
 def _rerun(work: Work, instance: Instance, choice: VersionChoice) -> list[Event]:

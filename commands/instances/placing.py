@@ -6,6 +6,7 @@ are noted in an attachment instead: a list of ids, which may begin with the key 
 
 from collections.abc import Iterator
 
+from commands.instances.selecting import select_early
 from commands.work import Work
 from domain.instances.instance import EXPECTANT, Instance
 from domain.instances.waits import Wait
@@ -29,7 +30,10 @@ def wait_of(work: Work, instance: Instance) -> Wait | None:
     if work.spent > STEPS_BEFORE_PUTTING_OFF:
         return Wait(cause="turn", until=work.now)
     with work.budget(STEPS_TO_PLACE_ONE):
-        need = Needs(work, instance).one_unmet()
+        needs = Needs(work, instance)
+        need = needs.one_unmet()
+    if needs.may_be_unselected and not (need and need.wait and need.wait.cause != "trigger"):
+        work.afterwards(select_early, instance.id)
     return wait_on(work, instance, need) if need else None
 
 

@@ -68,7 +68,8 @@ def _set_back(work: Work, instance: Instance) -> bool:
     if instance.state == "waiting":  # perhaps for a retry, or up to a limit, that is now far off
         work.record(instance, decisions.place(instance, wait_of(work, _unplaced(instance))))
         return True
-    if instance.state == "frozen" or not instance.started_at or instance.started_at <= work.now:
+    acted_at = instance.ended_at if instance.did_nothing else instance.started_at
+    if instance.state == "frozen" or not acted_at or acted_at <= work.now:
         return True
     task = work.load(Task, instance.task_id) if instance.kind == "scheduled" else None
     if not (task and task.live and instance.scheduled_at > work.now):

@@ -2,10 +2,12 @@
 
 import json
 from datetime import datetime
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 from commands.instances.children import tend_children
 from commands.instances.making import make_instance
+from commands.instances.waking import place_again
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
@@ -16,6 +18,7 @@ from domain.reader import Reader
 from domain.runs import run as runs
 from domain.runs.run import BUSY_RUNS, Run, RunCancelled, RunExtended
 from domain.scheduling.backfills import Plan
+from domain.scheduling.handlers import to_stop
 from domain.tasks.task import Task
 
 SLICE = 100
@@ -64,7 +67,7 @@ def do_next_slice(work: Work) -> bool:
 
 def _make_slice(work: Work, run: Run) -> Run:
     first, key = run.made, _slice_key(run, run.made)
-    items = [(id, datetime.fromisoformat(at)) for id, at in json.loads(work.attachment(key) or b"")]
+    items = _planned(work, run, first)
     work.attach(key, None)
     run = work.record(run, [RunExtended(**run.about, made=first + len(items))])
     for index in (STATUSES, WAITERS):
@@ -78,14 +81,39 @@ def _make_slice(work: Work, run: Run) -> Run:
 
 def _cancel_slice(work: Work, run: Run) -> Run:
     unfinished = (work.load(Instance, id) for id in work.scan(UNFINISHED, run.id))
-    living = list(islice((each for each in unfinished if not each.kill_requested), SLICE))
+    living = list(islice(to_stop(work, unfinished), SLICE))
     for instance in living:
         work.record(instance, decisions.kill(instance))
     if len(living) == SLICE:
         return run
+    if run.unmade:
+        _make_last_clean_ups(work, run)
+        for id in work.scan(UNFINISHED, run.id):  # a clean-up may wait for one that is unmade
+            work.afterwards(place_again, id)
     for made in range(run.made, run.made + run.unmade, SLICE):
         work.attach(_slice_key(run, made), None)
     return work.record(run, [RunCancelled(**run.about)])
+
+
+def _make_last_clean_ups(work: Work, run: Run) -> None:
+    """A slice can end between a task that has started and the clean-up of its tick."""
+    firsts = range(run.made, run.made + run.unmade, SLICE)
+    unmade = (item for first in firsts for item in _planned(work, run, first))
+    tick, of_one_tick = next(groupby(unmade, itemgetter(1)), (None, ()))
+    if tick and any(_has_made(work, run, id, tick) for id in run.task_ids):
+        tasks = work.load_all(Task, (id for id, _ in of_one_tick))
+        for sequence, task in enumerate(tasks, run.made):
+            if task.live and task.live.definition.run_if == "always":
+                make_instance(work, run, task, tick, sequence=sequence)
+
+
+def _has_made(reader: Reader, run: Run, task_id: str, tick: datetime) -> bool:
+    return any(each.run == run.id for each in reader.scan(STATUSES, tick_key(task_id, tick)))
+
+
+def _planned(reader: Reader, run: Run, first: int) -> list[tuple[str, datetime]]:
+    items = json.loads(reader.attachment(_slice_key(run, first)) or b"[]")
+    return [(id, datetime.fromisoformat(at)) for id, at in items]
 
 
 def _slice_key(run: Run, first: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from domain.children.family import Children, Descent, key_in
 from domain.instances.decisions import Report
 from domain.instances.events import ChildrenPlanned, DeadlinePassed, InstanceCreated
-from domain.instances.instance import ENDED, Instance
+from domain.instances.instance import DONE, ENDED, Instance
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Event
 from domain.parameters.values import MAX_VALUE_BYTES
@@ -68,8 +68,10 @@ def is_repeated(child: Instance, children: Children, own: TaskDefinition) -> boo
         return child.state == "skipped"
     if child.attempts and own.rerun == "never":
         return False
-    if child.state == "succeeded":
-        return children.repeats == "all" and own.rerun == "always"
+    if child.state in DONE and not child.did_nothing:
+        # A handler answers for all that is before it, and some of that is repeated.
+        is_due = children.repeats == "all" or (own.is_handler and children.repeats == "failed")
+        return is_due and (own.rerun == "always" or child.state == "not_selected")
     return children.repeats != "none"
 
 
@@ -86,6 +88,26 @@ def setback(parent: Instance, children: Sequence[Instance]) -> Report:
     more = " and more" if alike[MOST_NAMED:] else ""
     message = f"{first.state.title()}: {names}{more}. {(first.message or '')[:1000]}"
     return Report(parent.attempts, "error" if first.state == "failed" else "killed", message)
+
+
+def unselected(parent: Instance, children: Iterable[Instance], are_keys: bool) -> Report | None:
+    """Given all its children, none a setback. What follows a composite follows its gates too."""
+    left_out, some_ran = list[Instance](), False
+    for child in children:
+        if child.unselected:
+            left_out.append(child)
+        elif are_keys:
+            return None
+        else:
+            some_ran = True
+    barring = next((each for each in left_out if each.unselected and each.unselected.bars), None)
+    if some_ran and barring:
+        return Report(parent.attempts, "not_selected", f"{barring.task} was not selected.")
+    if some_ran or not left_out:
+        return None
+    message = f"None of its {'keys' if are_keys else 'subtasks'} was selected."
+    report = Report(parent.attempts, "not_selected", message)
+    return report._replace(why="children") if all(c.did_nothing for c in left_out) else report
 
 
 def output_of(child: Instance, name: str) -> str:

@@ -61,7 +61,7 @@ def handed_down(
     """Its key, and its parent's values from outside, but for names that it declares anew."""
     children, own = reader.load(Instance, str(child.parent)).children, version.definition
     assert children
-    shadowed = {*own.params, *own.inputs}
+    shadowed = {*own.params, *own.taken}
     values = {name: value for name, value in children.values.items() if name not in shadowed}
     if (for_each := above.definition.for_each) and (key := child.key):
         values[for_each.name] = key

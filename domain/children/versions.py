@@ -5,6 +5,7 @@ from typing import Any
 
 from domain.children.family import subtask_in
 from domain.kernel.errors import Conflict
+from domain.parameters.conditions import names_in
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.versions import Submission
 
@@ -45,8 +46,17 @@ def of_a_key(version: Submission) -> Submission:
     params = _params_below(version) | {for_each.name: ""}
     if for_each.param != for_each.name:  # each key's events would hold the list of all
         params.pop(for_each.param or "", None)
-    definition = own.replace(**OF_THE_WHOLE, for_each=None, after=(), inputs={}, params={})
+    when = None if condition_of(own) else own.when
+    definition = own.replace(
+        **OF_THE_WHOLE, for_each=None, after=(), inputs={}, params={}, run_if="succeeded", when=when
+    )
     return _below(version, definition, params)
+
+
+def condition_of(own: TaskDefinition) -> str | None:
+    """A `when` that names the key is left to each key. Any other decides for them all."""
+    is_for_keys = own.when and own.for_each and own.for_each.name in names_in(own.when)
+    return None if is_for_keys else own.when
 
 
 def of_subtask(version: Submission, name: str) -> Submission:
@@ -82,7 +92,7 @@ def as_it_runs(version: Submission) -> Submission:
 def _params_below(version: Submission) -> dict[str, str]:
     """An input is declared for a child, which gets its value from its parent."""
     own = version.definition
-    return dict.fromkeys(own.inputs, "") | version.inherited.params | own.params
+    return dict.fromkeys(own.taken, "") | version.inherited.params | own.params
 
 
 def _below(version: Submission, definition: TaskDefinition, params: dict[str, str]) -> Submission:

@@ -10,7 +10,7 @@ from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
 from domain.tasks.definition import TaskDefinition
 
-Ending = Literal["succeeded", "killed"] | e.Failure
+Ending = Literal["succeeded", "not_selected", "killed"] | e.Failure
 
 
 class Report(NamedTuple):
@@ -25,6 +25,7 @@ class Report(NamedTuple):
     log_size: int | None = None
     breaches: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    why: e.Unselection = "attempt"
 
 
 def place(instance: Instance, wait: Wait | None) -> list[Event]:
@@ -64,6 +65,16 @@ def _ending(
         return [e.InstanceSucceeded(**ended)]
     if report.ending == "killed" or instance.kill_requested:
         return [e.InstanceKilled(**ended, lost=report.ending == "lost" or None)]
+    if report.ending == "not_selected":
+        return [
+            e.InstanceNotSelected(
+                **ended | {"outputs": {}},
+                why=report.why,
+                message=report.message or "It ended without doing its work.",
+                version=instance.version,
+                bars=definition.is_a_gate or None,
+            )
+        ]
     # A lost attempt may have done its work, so trying again is a rerun.
     may_repeat = report.ending != "lost" or definition.rerun != "never"
     will_retry = may_repeat and instance.retries_spent < definition.retries

@@ -4,12 +4,21 @@ from typing import Annotated, Literal
 from domain.children.family import Descent, Repeats
 from domain.instances.cursors import CursorMove
 from domain.instances.waits import Hold, Wait
-from domain.kernel.erasable import Erasable
+from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry
 
 Kind = Literal["scheduled", "manual", "triggered", "backfill", "test", "debug"]
 Failure = Literal["error", "timed_out", "lost", "not_started"]
+Unselection = Literal[
+    "when",  # its condition was false
+    "upstream",  # none of its upstreams was selected
+    "barred",  # it is behind a gate that was not
+    "input",  # it has no default for an output of one that was not
+    "nothing_failed",  # it is there for a failure
+    "children",  # none of its keys or subtasks was selected
+    "attempt",  # it started, and that is how it ended
+]
 
 
 class InstanceEvent(Event):
@@ -91,6 +100,22 @@ class InstanceFailed(AttemptEnded, name="instance.failed"):
     retry_at: datetime | None = None
 
 
+class InstanceNotSelected(AttemptEnded, name="instance.not_selected"):
+    """It is done without having done its work, which is no setback."""
+
+    why: Unselection
+    message: Annotated[str, Erasable("message")]
+    version: str
+    params: Annotated[dict[str, str], Erasable("parameter")] = {}
+    """The values that its condition names, if that decided."""
+    occurrences: tuple[str, ...] | None = None
+    """Those of triggers that its condition could read."""
+    follows: Annotated[str, Kept] | None = None
+    """The unselected instance that decided, unless that is in another project."""
+    bars: bool | None = None
+    """What comes after it is not selected either, even at a join."""
+
+
 class QualityBreached(InstanceEvent, name="instance.quality_breached"):
     """Rules that do not block it were broken. The end of the attempt follows."""
 
@@ -126,6 +151,10 @@ class InstanceRerun(Placed, TakesVersion, name="instance.rerun"):
     hold: Hold | None = None
     resumes: bool | None = None
     """It is reopened because one of its children was rerun or marked, and repeats no other."""
+
+
+class RerunRequested(InstanceEvent, name="instance.rerun_requested"):
+    """It is a handler, and an upstream was rerun while it ran. It is rerun when it ends."""
 
 
 class InstanceRegenerated(TakesVersion, name="instance.regenerated"):

@@ -11,12 +11,17 @@ from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index, instant_key
+from domain.kernel.model import Model
 from domain.projects.project import group_key
 
-State = Literal["waiting", "frozen", "running", "succeeded", "failed", "killed", "skipped"]
-Outcome = Literal["pending", "succeeded", "failed", "skipped"]
+State = Literal[
+    "waiting", "frozen", "running", "succeeded", "not_selected", "failed", "killed", "skipped"
+]
+Outcome = Literal["pending", "succeeded", "not_selected", "failed", "skipped"]
 
-ENDED: tuple[State, ...] = ("succeeded", "failed", "killed", "skipped")
+DONE: tuple[State, ...] = ("succeeded", "not_selected")
+ENDED: tuple[State, ...] = (*DONE, "failed", "killed", "skipped")
+UNSUCCESSFUL: tuple[Outcome, ...] = ("failed", "skipped")
 ON_TICKS: tuple[e.Kind, ...] = ("scheduled", "backfill")
 
 
@@ -44,6 +49,15 @@ class Attempt(NamedTuple):
     task_id: str
     within: str
     group: str
+
+
+class Unselected(Model):
+    """Why an instance was not selected, as its event says."""
+
+    why: e.Unselection
+    params: dict[str, str]
+    follows: str | None
+    bars: bool | None
 
 
 class Alarm(NamedTuple):
@@ -102,11 +116,13 @@ class Instance(InProject, stream="instance"):
     retries_spent: int = 0
     worker: str | None = None
     kill_requested: bool = False
+    rerun_requested: bool = False
     started_at: datetime | None = None
     ended_at: datetime | None = None
     outputs: dict[str, str] = {}
     withheld: tuple[str, ...] | None = None
     message: str | None = None
+    unselected: Unselected | None = None
     parent: str | None = None
     descent: Descent | None = None
     children: Children | None = None
@@ -150,6 +166,7 @@ class Instance(InProject, stream="instance"):
                     state="running",
                     attempts=event.attempt,
                     worker=event.worker,
+                    rerun_requested=False,
                     started_at=fact.time,
                     ended_at=None,
                     outputs={},
@@ -164,15 +181,29 @@ class Instance(InProject, stream="instance"):
                     outputs=event.outputs,
                     withheld=event.withheld,
                     message=message,
+                    unselected=None,
                 )
+            case e.InstanceNotSelected():
+                return self._ended(
+                    "not_selected",
+                    fact.time,
+                    outputs={},
+                    withheld=None,
+                    message=event.message,
+                    unselected=Unselected(**vars(event)),
+                )
+            case e.RerunRequested():
+                return self.replace(rerun_requested=True)
             case e.InstanceRerun():
-                had_succeeded, children = self.state == "succeeded", self.children
+                had_succeeded, children = self.state in DONE, self.children
                 return self._with_version(event).replace(
                     state="frozen" if event.hold else "waiting",
                     waits_for=event.waits_for,
                     hold=event.hold,
                     children=children and children.rerun(had_succeeded, bool(event.resumes)),
                     retries_spent=0,
+                    rerun_requested=False,
+                    unselected=None,
                     ended_at=None,
                     message=None,
                 )
@@ -199,7 +230,7 @@ class Instance(InProject, stream="instance"):
                 return self.replace(kill_requested=True, message=_by_whom("Killed", fact))
             case e.InstanceKilled():
                 message = self.message if self.kill_requested else _by_whom("Killed", fact)
-                return self._ended("killed", fact.time, message=message)
+                return self._ended("killed", fact.time, message=message, rerun_requested=False)
             case e.InstanceSkipped():
                 return self._ended("skipped", fact.time, message=event.message)
             case e.InstanceFrozen():
@@ -297,6 +328,11 @@ class Instance(InProject, stream="instance"):
         return children.deadline if children and not self.is_stopping else None
 
     @property
+    def did_nothing(self) -> bool:
+        """It was not selected, and deciding that again would repeat no work."""
+        return self.unselected is not None and self.unselected.why != "attempt"
+
+    @property
     def is_queued(self) -> bool:
         return self.state == "waiting" and self.waits_for is None
 
@@ -308,7 +344,7 @@ class Instance(InProject, stream="instance"):
 
     @property
     def outcome(self) -> Outcome:
-        if self.state == "succeeded" or self.state == "skipped":
+        if self.state == "succeeded" or self.state == "not_selected" or self.state == "skipped":
             return self.state
         behind_failure = self.state == "waiting" and self.waits_for and self.waits_for.failed
         return "failed" if behind_failure or self.state in ENDED else "pending"
@@ -318,7 +354,7 @@ class Instance(InProject, stream="instance"):
         """Whether scheduled dependants may rest on it. A backfill must have run after its tick."""
         if self.kind == "scheduled":
             return True
-        acted_at = self.started_at or (self.ended_at if self.state == "succeeded" else None)
+        acted_at = self.started_at or (self.ended_at if self.state in DONE else None)
         return acted_at is not None and acted_at >= self.scheduled_at
 
     def entries(self) -> Iterator[Entry]:
@@ -331,7 +367,7 @@ class Instance(InProject, stream="instance"):
             yield UNFINISHED.entry(
                 self.parent or self.run, id, order=f"{outcome != 'pending':d} {id}"
             )
-        elif state != "succeeded":
+        elif state not in DONE:
             yield SETBACKS.entry(self.parent or self.run, id, order=f"{state} {id}")
         if self.children and self.running_children:
             yield PARENTS.entry("", self.attempt, order=id)

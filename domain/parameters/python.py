@@ -36,6 +36,7 @@ _TOKEN = re.compile(
 _BRACES = re.compile(rf"{PLACEHOLDER.pattern}|[{{}}]")
 _WHOLE_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][+-]?[0-9]+)?")
+_CONSTANTS = {"True": True, "False": False, "None": None}
 _FILLS_TEMPLATES = re.compile(r"(?:substitute|format|format_map|render)\(")
 _GIVEN_NAME = re.compile(r"""[(,]\s*+(\w++)\s*+=|["'](\w++)["']\s*+:""")
 _ESCAPED_FIELD = re.compile(r"\{\{\w++\}\}")
@@ -120,13 +121,18 @@ def _bare(code: str, found: Placeholder, value: str) -> Edit:
     if _JOINS_ON.search(neighbours):
         raise _refusal(found, "is joined to a name, a number or a quote")
     text = f"__import__('os').environ['{found.text}']"
-    if value in ("True", "False", "None"):
+    if value in _CONSTANTS:
         text = value
-    elif _WHOLE_NUMBER.fullmatch(value):
-        text = f"int({text})"
-    elif _FRACTION.fullmatch(value):
-        text = f"float({text})"
+    elif (kind := type(bare_value(value))) is not str:
+        text = f"{kind.__name__}({text})"
     return Edit(found.start, found.end, text)
+
+
+def bare_value(text: str) -> str | int | float | bool | None:
+    """What a placeholder outside a string stands for."""
+    if _WHOLE_NUMBER.fullmatch(text):
+        return int(text)
+    return float(text) if _FRACTION.fullmatch(text) else _CONSTANTS.get(text, text)
 
 
 def _in_strings(

@@ -21,6 +21,7 @@ __all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", 
 BUILT_INS = ("bizdate", "cyctime", "scheduled_at", "task_name", "task_id", "instance_id", "attempt")
 
 RESERVED_PREFIX = "FLOWLEDGER_"
+FAILED, FAILURES = "FLOWLEDGER_FAILED", "FLOWLEDGER_FAILURES"  # what a handler is told
 MAX_NAME_LENGTH = 128
 MAX_PARAMS = 200
 # Linux refuses an environment variable of 128 KiB.

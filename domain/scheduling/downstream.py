@@ -17,13 +17,17 @@ from domain.tasks.task import MENTIONS, Task
 MOST_TICKS_IN_VAIN = 5000
 
 
-def downstream_of(reader: Reader, instance: Instance) -> Iterator[Instance]:
+def downstream_of(
+    reader: Reader, instance: Instance, with_previous: bool = True
+) -> Iterator[Instance]:
     if instance.parent:
         yield from siblings_after(reader, instance, version_above(reader, instance))
-        yield from downstream_of(reader, reader.load(Instance, instance.parent))
+        yield from downstream_of(reader, reader.load(Instance, instance.parent), with_previous)
     elif task := reader.get(Task, instance.task_id):  # a script has none
-        find = _on_ticks if instance.kind in ON_TICKS else _in_its_run
-        yield from find(reader, instance, task)
+        if instance.kind in ON_TICKS:
+            yield from _on_ticks(reader, instance, task, with_previous)
+        else:
+            yield from _in_its_run(reader, instance, task)
 
 
 def _in_its_run(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
@@ -37,10 +41,14 @@ def _in_its_run(reader: Reader, instance: Instance, task: Task) -> Iterator[Inst
                 yield other
 
 
-def _on_ticks(reader: Reader, instance: Instance, task: Task) -> Iterator[Instance]:
+def _on_ticks(
+    reader: Reader, instance: Instance, task: Task, with_previous: bool
+) -> Iterator[Instance]:
     for dependant in dependants_of(reader, task) if task.eras else ():
         for edge, id in dependant.live.upstreams() if dependant.live and dependant.eras else ():
-            if id in (task.id, task.live_workflow_id):
+            if id in (task.id, task.live_workflow_id) and (
+                with_previous or edge.window != "previous"
+            ):
                 for statuses in _resting_on(reader, instance.scheduled_at, task, dependant, edge):
                     own_run = [each for each in statuses if each.run == instance.run]
                     yield reader.load(Instance, (own_run or statuses)[-1].instance)

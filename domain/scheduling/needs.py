@@ -8,7 +8,17 @@ from weakref import WeakKeyDictionary
 from domain.children.family import sibling_key, start_key, subtask_step
 from domain.instances.cursors import tick_before
 from domain.instances.events import InstanceCreated, Kind
-from domain.instances.instance import ON_TICKS, STATUSES, Instance, Status, peer_key, tick_key
+from domain.instances.instance import (
+    DONE,
+    ENDED,
+    ON_TICKS,
+    STATUSES,
+    UNSUCCESSFUL,
+    Instance,
+    Status,
+    peer_key,
+    tick_key,
+)
 from domain.instances.waits import Cause, Wait
 from domain.kernel.errors import Invalid
 from domain.reader import Reader
@@ -33,6 +43,12 @@ class Need(NamedTuple):
     tick: datetime | None = None
     foreign_edge_to: str | None = None
     """The task or workflow that its edge names, if that is in another project."""
+    flows: bool = False
+    """Whether `not_selected` flows along it. It does not from one period to the next."""
+
+    @property
+    def is_unselected(self) -> bool:
+        return self.flows and self.status is not None and self.status.outcome == "not_selected"
 
 
 def ticks_in_window(
@@ -73,14 +89,17 @@ class Needs:
         self._shared: tuple[Edge, tuple[Era, ...], list[datetime] | Cause] | None = None
         self._windows: dict[Hashable, list[datetime] | Cause] = {}
         self._width = 0  # the ticks in those
+        self._is_handler = self._version.definition.is_handler
+        self.may_be_unselected = self._version.definition.is_conditional
+        """By what has been looked at so far."""
 
     def __iter__(self) -> Iterator[Need]:
         if need := self._too_wide_ranges():
             yield need
             return
         yield from self._predecessor()
-        for edge, id in self._edges():
-            yield from self.of_edge(edge, id)
+        yield from self._on_edges()
+        yield from self._unfinished_ancestry()
         yield from self._triggers()
 
     def one_unmet(self) -> Need | None:
@@ -94,13 +113,34 @@ class Needs:
                 need = _first_unmet(self.of_edge(edge, id))
             if need:
                 return need
-        return _first_unmet(self._triggers())
+        return _first_unmet(self._unfinished_ancestry()) or _first_unmet(self._triggers())
+
+    def ancestry(self) -> Iterator[Need]:
+        """All that is upstream of it, the nearest first, as far as those that have yet to end.
+
+        Past an instance that has ended it keeps to that one's run, so it does not read all history.
+        It never goes past another project's instance, or one of the previous period.
+        """
+        found, seen = list(self._on_edges()), {self._instance.id}
+        for need in found:
+            yield need
+            status = need.status
+            if not status or status.outcome == "pending" or status.instance in seen:
+                continue
+            if need.flows and not need.foreign_edge_to:
+                seen.add(status.instance)
+                above = self._reader.load(Instance, status.instance)
+                found += (
+                    each
+                    for each in Needs(self._reader, above)._on_edges()
+                    if above.state not in ENDED or (each.status and each.status.run == above.run)
+                )
 
     def of_edge(self, edge: Edge, id: str) -> Iterator[Need]:
         if parent := self._instance.parent:  # its edges lead to its siblings, by name
             key = sibling_key(parent, subtask_step(id))
             sibling = self._reader.find(STATUSES, key)
-            yield _decided_by(sibling, edge, self._instance.task_id, key, None)
+            yield self._decided_by(sibling, edge, self._instance.task_id, key, None)
             return
         if self._instance.kind == "debug":  # its peers are drafts, in production or not
             if edge.task and self._is_peer(edge, id):
@@ -127,6 +167,17 @@ class Needs:
             for wait in trigger_waits(self._reader, self._instance, self._version, self._run):
                 yield Need(str(wait.upstream_id), None, wait)
 
+    def _on_edges(self) -> Iterator[Need]:
+        for edge, id in self._edges():
+            yield from self.of_edge(edge, id)
+
+    def _unfinished_ancestry(self) -> Iterator[Need]:
+        """A join fails with its first upstream, while others run on. A handler waits for those."""
+        for need in self.ancestry() if self._is_handler else ():
+            wait = need.wait
+            if wait and wait.cause in ("upstream", "upstream_tick") and not wait.failed:
+                yield need
+
     def _edges(self) -> Iterator[tuple[Edge, str]]:
         return reversed(list(self._version.upstreams()))
 
@@ -149,7 +200,7 @@ class Needs:
         """An unmet need on a whole workflow. Instances with the same window share one search."""
         instance, known = self._instance, _HOLDOUTS.setdefault(self._reader, {})
         alike = (instance.project, self._version.inherited.schedule, instance.scheduled_at)
-        key = (edge, id, *alike, self._run.backfill and self._run.id)
+        key = (edge, id, *alike, self._is_handler, self._run.backfill and self._run.id)
         if key in known:
             if (task_id := known[key]) is None:
                 return None
@@ -183,7 +234,7 @@ class Needs:
 
     def _peer(self, edge: Edge, task_id: str) -> Need:
         key = peer_key(self._run.id, task_id)
-        return _decided_by(self._reader.find(STATUSES, key), edge, task_id, key, None)
+        return self._decided_by(self._reader.find(STATUSES, key), edge, task_id, key, None)
 
     def _in_window(self, edge: Edge, upstream: Task) -> Iterator[Need]:
         ticks = self._expected(edge, upstream)
@@ -238,7 +289,8 @@ class Needs:
         """For `ordered`: the instance before this one. Skipped ticks are passed over."""
         instance = self._instance
         if instance.parent:
-            yield _of_parent(self._reader.load(Instance, instance.parent))
+            cleans_up = self._version.definition.run_if == "always"
+            yield _of_parent(self._reader.load(Instance, instance.parent), cleans_up)
         if self._version.definition.self_dependency != "ordered" or instance.kind not in ON_TICKS:
             return
         if not (task := self._reader.load(Task, instance.task_id)).eras:
@@ -257,31 +309,40 @@ class Needs:
     def _of_instance_at(self, edge: Edge | None, task: Task, tick: datetime) -> Need | None:
         status = self._ticks.deciding(task, tick)
         if status or self._ticks.is_backfilled(task, tick):
-            return _decided_by(status, edge, task.id, tick_key(task.id, tick), tick)
+            return self._decided_by(status, edge, task.id, tick_key(task.id, tick), tick)
         return None
 
+    def _decided_by(
+        self,
+        status: Status | None,
+        edge: Edge | None,
+        task_id: str,
+        key: str,
+        tick: datetime | None,
+    ) -> Need:
+        # A backfill that was cancelled makes no more instances.
+        never_comes = self._run.backfill and self._run.cancelled and self._is_handler
+        outcome = status.outcome if status else "skipped" if never_comes else "pending"
+        failed, flows = outcome in UNSUCCESSFUL, edge is not None and edge.window != "previous"
+        self.may_be_unselected |= outcome == "not_selected"
+        if outcome in DONE or (failed and edge and (self._is_handler or edge.if_failed == "pass")):
+            return Need(task_id, status, None, tick, flows=flows)
+        wait = Wait(
+            cause="upstream", on=key, upstream_id=task_id, upstream_tick=tick, failed=failed
+        )
+        return Need(task_id, status, wait, tick, flows=flows)
 
-def _of_parent(parent: Instance) -> Need:
+
+def _of_parent(parent: Instance, cleans_up: bool) -> Need:
     """A child runs only within an attempt of its parent."""
     status = Status(parent.id, parent.run, parent.kind, "pending", False, parent.attempts)
-    is_open = parent.running_children and not parent.is_stopping
+    is_open = parent.running_children and (cleans_up or not parent.is_stopping)
     wait = None if is_open else Wait(cause="parent", on=start_key(parent.id))
     return Need(parent.task_id, status, wait)
 
 
 def _first_unmet(needs: Iterator[Need]) -> Need | None:
     return next((need for need in needs if need.wait), None)
-
-
-def _decided_by(
-    status: Status | None, edge: Edge | None, task_id: str, key: str, tick: datetime | None
-) -> Need:
-    outcome = status.outcome if status else "pending"
-    failed = outcome in ("failed", "skipped")
-    if outcome == "succeeded" or (failed and edge and edge.if_failed == "pass"):
-        return Need(task_id, status, None, tick)
-    wait = Wait(cause="upstream", on=key, upstream_id=task_id, upstream_tick=tick, failed=failed)
-    return Need(task_id, status, wait, tick)
 
 
 def _unmet(cause: Cause, id: str, tick: datetime | None = None) -> Need:

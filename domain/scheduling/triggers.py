@@ -1,6 +1,6 @@
 """The occurrences that an instance waits for, and what it takes from them when it starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from domain.schedules.windows import MAX_EXPECTED_TICKS, expected_ticks
 from domain.scheduling.versions import timetable_of
 from domain.tasks.versions import Submission
 from domain.triggers.listening import MOST_PERIODS_AWAITED, Listen
-from domain.triggers.occurrence import OFFERS, Offer, offers_key, period_key
+from domain.triggers.occurrence import OFFERS, Occurrence, Offer, offers_key, period_key
 from domain.triggers.trigger import Trigger
 
 
@@ -27,6 +27,14 @@ class Awaited(NamedTuple):
     period: str | None
     """None if the window has come to hold too many."""
     offer: Offer | None
+
+
+class Behind(NamedTuple):
+    """The occurrences that an attempt rests on."""
+
+    occurrences: tuple[str, ...] = ()
+    values: Mapping[str, str] = {}
+    to_consume: tuple[str, ...] = ()
 
 
 def periods_in_window(
@@ -67,6 +75,26 @@ def awaited(reader: Reader, instance: Instance, version: Submission) -> Iterator
             offers = filter(None, (reader.find(OFFERS, key) for key in pair))
             offer = next((offer for offer in offers if offer.stands_at(due)), None)
             yield Awaited(listen, trigger, period, offer)
+
+
+def behind(reader: Reader, instance: Instance, version: Submission) -> Behind:
+    """Each trigger's latest period gives the values."""
+    if instance.kind == "triggered":
+        cause = reader.load(Occurrence, str(reader.load(Run, instance.run).occurrence))
+        return Behind((cause.id,), cause.values)
+    if not version.definition.listens:
+        return Behind()
+    offers = [(each.trigger.id, each.offer) for each in awaited(reader, instance, version)]
+    latest: dict[str, str] = {}
+    for trigger, offer in offers:
+        if offer:
+            latest.setdefault(trigger, offer.occurrence)
+    found = list(dict.fromkeys(offer for _, offer in offers if offer))
+    values: dict[str, str] = {}
+    for occurrence in reader.load_all(Occurrence, latest.values()):
+        values |= occurrence.values
+    to_consume = tuple(offer.occurrence for offer in found if offer.is_for_one)
+    return Behind(tuple(offer.occurrence for offer in found), values, to_consume)
 
 
 def trigger_waits(

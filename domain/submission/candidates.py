@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from domain.children.versions import Place, as_it_runs, parts, pinned_for
+from domain.children.versions import Place, as_it_runs, condition_of, parts, pinned_for
 from domain.kernel.errors import Problem, refuse_any
 from domain.kernel.versions import version_after
+from domain.parameters.conditions import condition_problems, names_in
 from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
@@ -171,6 +172,17 @@ class _CodeCheck:
         unsubmitted = self.saved_params.difference(context.names)
         for problem in type_problems(running, context, unsubmitted, outside):
             yield placed(problem, self.task, self.place)
+        for message in self._condition_problems(context):
+            yield Problem(message, (*self.place, "when"), self.task)
+
+    def _condition_problems(self, context: Context) -> Iterator[str]:
+        own, known = self.part.definition, {*context.names}
+        if own.for_each and own.for_each.param and condition_of(own):
+            known.add(own.for_each.param)  # which its keys do not get
+        if secrets := [name for name in names_in(own.when or "") if name in own.secrets]:
+            yield f"{secrets[0]} is a secret, and the values that decide a condition are recorded."
+        elif own.when:
+            yield from condition_problems(own.when, known)
 
 
 def _code_checks(
@@ -246,6 +258,8 @@ def missing_settings(
         for name in names:
             if reader.named(kind, project.name, name) is None:
                 yield f"{kind.stream_kind}s", f"There is no {kind.stream_kind} {name!r}."
+    if definition.run_if == "failed" and not definition.after:
+        yield "run_if", "It has no upstream that could fail. List the tasks to watch in `after`."
     yield from missing_for_type(reader, project.name, version)
     for name in sorted({*definition.secrets} & {*definition.all_sources}):
         yield "sources", f"{name} names a secret too, and both would set one variable."

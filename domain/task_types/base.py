@@ -48,6 +48,8 @@ class TaskType(Written):
     """The module of its running half: see `infra.worker.running`."""
     internal: ClassVar[bool] = False
     """Only Flowledger makes such tasks, and they run nothing that a user wrote."""
+    gate: ClassVar[bool] = False
+    """If such a task is not selected, nor is anything behind it, even at a join."""
 
     @classmethod
     def own_keys(cls) -> list[str]:

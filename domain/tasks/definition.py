@@ -12,7 +12,8 @@ from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Written, on_mismatch
 from domain.kernel.model import OneOrMore as OneOrMore
 from domain.kernel.names import Name, Prose
-from domain.parameters.values import ParamName, Params
+from domain.parameters.conditions import Condition
+from domain.parameters.values import FAILED, FAILURES, ParamName, Params
 from domain.quality.rules import QualityRules
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
@@ -64,6 +65,12 @@ class TaskDefinition(Written):
     schedule: Schedule | None = Field(None, description="Default: the workflow's.")
     catch_up: Literal["all", "latest", "none"] = "all"
     after: Edges = ()
+    when: Annotated[Condition, Erasable("code")] | None = Field(
+        None, description="It is selected only if this holds of its parameters and inputs."
+    )
+    run_if: Literal["succeeded", "failed", "always"] = Field(
+        "succeeded", description="How its upstream must have ended."
+    )
     listens: Annotated[tuple[WrittenListen, ...], Field(max_length=MOST_TRIGGERS), OneOrMore] = ()
     emits: TriggerNames = Field((), description="The triggers that its success sends.")
     self_dependency: Literal["none", "serial", "ordered"] = "none"
@@ -111,7 +118,24 @@ class TaskDefinition(Written):
     @property
     def from_outside(self) -> list[str]:
         """The names whose values it takes from elsewhere on every run."""
-        return [*self.inputs, *self.secrets, *([self.for_each.name] if self.for_each else ())]
+        return [*self.taken, *self.secrets, *([self.for_each.name] if self.for_each else ())]
+
+    @property
+    def taken(self) -> list[str]:
+        """The names of what it takes from its upstream."""
+        return [*self.inputs, *((FAILED, FAILURES) if self.is_handler else ())]
+
+    @property
+    def is_handler(self) -> bool:
+        return self.run_if != "succeeded"
+
+    @property
+    def is_conditional(self) -> bool:
+        return self.when is not None or self.is_handler
+
+    @property
+    def is_a_gate(self) -> bool:
+        return any(part.settings.gate for part in (self, *self.all_subtasks()))
 
     @property
     def has_children(self) -> bool:

@@ -25,6 +25,8 @@ DEPENDANTS: Index = Index("dependants")  # the task or workflow that its live ve
 MENTIONS: Index = Index("mentions")  # the task or workflow that any current version names
 UNLINKED: Index = Index("unlinked")  # project, if its draft names an upstream that is not there
 USES: Index = Index("uses")  # (project, kind, name) of a setting that its live version needs
+# the live tasks with a `when` or a `run_if`, of their own or in a subtask
+CONDITIONAL: Index = Index("conditional", streams=("task",))
 
 PINNED = ("inherited", "resources", "script")  # what a submit fixes beside the definition
 
@@ -246,6 +248,8 @@ class Task(InProject, stream="task"):
                 yield DEPENDANTS.entry(upstream, id, order=id)
             for kind, name in settings_used(live):
                 yield USES.entry((self.project, kind, name), id, order=id)
+            if any(p.is_conditional for p in (live.definition, *live.definition.all_subtasks())):
+                yield CONDITIONAL.entry("", id, order=id)
 
     def audited(self) -> dict[str, Any]:
         return {

@@ -73,7 +73,7 @@ class Submission(Version):
 
     def context(self, code: str, engines: Engines, declared: Mapping[str, str]) -> Context:
         own, inherited = self.definition, self.inherited
-        names = {*BUILT_INS, *declared, *own.inputs}
+        names = {*BUILT_INS, *declared, *own.taken}
         return Context(
             code, engines, declared, names, own.secrets, inherited.queue, inherited.spark_sql
         )

@@ -10,11 +10,12 @@ from domain.children.versions import parts
 from domain.instances.events import (
     AttemptEnded,
     InstanceBlocked,
+    InstanceNotSelected,
     InstanceQueued,
     InstanceStarted,
     InstanceSucceeded,
 )
-from domain.instances.instance import Instance
+from domain.instances.instance import Instance, Unselected
 from domain.kernel.errors import NotFound
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
@@ -99,6 +100,8 @@ class Provenance(Model):
     outputs: dict[str, str]
     log_hash: str | None = None
     marked_by_hand: bool = False
+    unselected: Unselected | None = None
+    """Why it was not selected, with the values that decided."""
     interventions: list[Intervention]
     """All that people did to the instance."""
 
@@ -109,7 +112,10 @@ def provenance(
     if attempt and attempt > instance.attempts:
         raise NotFound(f"{instance.id} has had {instance.attempts} attempts, not {attempt}.")
     facts = list(facts_where(connection, Where(subject=instance.id)))
-    ran = _attempt(reader, connection, instance, facts, attempt or instance.attempts)
+    if instance.unselected and not attempt and (decided := _unselection(reader, facts)):
+        ran = decided
+    else:
+        ran = _attempt(reader, connection, instance, facts, attempt or instance.attempts)
     instance = instance.replace(version=ran.get("version", instance.version))
     run, version = reader.load(Run, instance.run), version_of(reader, instance)
     if instance.draft_digest:  # a debug run, of code that need never have been saved
@@ -158,17 +164,30 @@ def _attempt(
             if current == number:
                 upstream = _upstream(reader, connection, instance, event)
                 found = vars(event) | {"started_at": fact.time, "upstream": upstream}
-                found |= {"state": "running", "message": None}
+                found |= {"state": "running", "message": None, "unselected": None}
                 behind = reader.load_all(Occurrence, event.occurrences or ())
                 found["triggers"] = [OccurrenceView.of(occurrence) for occurrence in behind]
         elif isinstance(event, AttemptEnded) and current == number:
             state = event.event_type.rpartition(".")[2]
             if event.attempt:
                 outcome = getattr(event, "failure", state)
-                found |= vars(event) | {"state": state, "outcome": outcome, "ended_at": fact.time}
+                told = vars(event) | {"state": state, "outcome": outcome, "ended_at": fact.time}
+                if isinstance(event, InstanceNotSelected):
+                    told |= {"params": found["params"], "unselected": vars(event)}
+                found |= told
             elif isinstance(event, InstanceSucceeded):
                 found |= {"state": state, "marked_by_hand": True}
     return found
+
+
+def _unselection(reader: Reader, facts: list[Fact]) -> dict[str, Any] | None:
+    """The latest, if no attempt led to it. Earlier attempts have no part in it."""
+    fact = next(each for each in reversed(facts) if isinstance(each.event, InstanceNotSelected))
+    if (event := fact.event_as(InstanceNotSelected)).attempt:
+        return None
+    behind = reader.load_all(Occurrence, event.occurrences or ())
+    triggers = [OccurrenceView.of(occurrence) for occurrence in behind]
+    return vars(event) | {"started_at": None, "ended_at": fact.time, "triggers": triggers}
 
 
 def _upstream(
@@ -205,7 +224,7 @@ def _road_to_production(connection: Connection, task: Task, version: str) -> dic
 
 def _is_an_order(fact: Fact) -> bool:
     """Being queued or blocked only follows from what someone did to another instance."""
-    return not isinstance(fact.event, InstanceBlocked | InstanceQueued)
+    return not isinstance(fact.event, InstanceBlocked | InstanceQueued | InstanceNotSelected)
 
 
 def _fields(fact: Fact) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from domain.instances.events import InstanceSucceeded
+from domain.instances.events import InstanceNotSelected, InstanceSucceeded
 from domain.kernel.aggregates import AGGREGATE_KINDS
 from domain.kernel.indexes import INDEXES, Index
 from domain.runs.run import RunSucceeded
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 FEW_EVENTS = 2000  # a fraction of a second's work, which is not worth a 503
 
-FINISHING = (InstanceSucceeded, RunSucceeded)
+FINISHING = (InstanceSucceeded, InstanceNotSelected, RunSucceeded)
 """A stream that ends in one has a part only in the indexes that have `history`."""
 
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
-from domain.instances.instance import RUNNING, Instance, State
+from domain.instances.instance import RUNNING, Instance, State, Unselected
 from domain.instances.waits import Hold
 from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.reader import Reader
+from domain.schedules.spelling import shown
 from domain.scheduling.advice import backfill_command
 from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Need, Needs
@@ -57,7 +58,8 @@ def explain(reader: Reader, instance: Instance) -> Explanation:
     names = [_name(reader, each, instance.project) for each in chain]
     if len(names) > MOST_LINKS_SHOWN:
         names[5:-5] = [f"a chain of {len(names) - 10} more"]
-    waits = "".join(f" waits for {name}, which" for name in names[1:])
+    verb = "was not selected: it follows" if instance.unselected else "waits for"
+    waits = "".join(f" {verb} {name}, which" for name in names[1:])
     links = [
         Link(task=each.task, instance=each.id, scheduled_at=each.scheduled_at, state=each.state)
         for each in chain
@@ -77,6 +79,8 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
         return _frozen(reader, instance, instance.hold)
     if instance.running_children and not instance.is_stopping:
         return holding_up(reader, instance) or Root("is making its children.")
+    if instance.unselected:
+        return _unselected(reader, instance, instance.unselected)
     if instance.state != "waiting":
         return _at_rest(reader, instance)
     if wait and wait.until and wait.cause != "trigger":
@@ -153,6 +157,13 @@ def _at_rest(reader: Reader, instance: Instance) -> Root:
         case "failed":
             return Root(f"failed. {instance.message}", _way_on(reader, instance))
     return Root(f"was {instance.state}. {instance.message}", _way_on(reader, instance))
+
+
+def _unselected(reader: Reader, instance: Instance, how: Unselected) -> Instance | Root:
+    if how.follows and (above := reader.load(Instance, how.follows)).unselected:
+        return above
+    values = ", ".join(f"{name} = {shown(value)}" for name, value in how.params.items())
+    return Root(f"was not selected. {instance.message}" + (f" It had {values}." if values else ""))
 
 
 def _way_on(reader: Reader, instance: Instance) -> str:

@@ -20,7 +20,7 @@ from domain.baselines.baseline import (
 from domain.baselines.critical_path import Job, critical_path
 from domain.instances.cursors import CURSORS, INSTANT, tick_after
 from domain.instances.events import InstanceCreated
-from domain.instances.instance import STATUSES, Instance, tick_key
+from domain.instances.instance import DONE, STATUSES, Instance, tick_key
 from domain.kernel.events import Event
 from domain.kernel.model import Model
 from domain.reader import Reader
@@ -160,7 +160,7 @@ class _Graph:
         if len(self.jobs) >= MOST_INSTANCES:
             return Job(now)
         task, made = reader.load(Task, tick.task_id), _deciding(reader, tick)
-        if made and made.state == "succeeded":
+        if made and made.state in DONE:
             return Job(made.ended_at or now)
         self.unfinished.append(tick)
         if made and made.state == "running":

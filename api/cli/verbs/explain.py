@@ -1,8 +1,9 @@
 from typing import Annotated
 
 from api.cli import layouts
+from api.cli.connection import Document
 from api.cli.declaring import query
-from api.cli.following import obstacles
+from api.cli.following import DONE, obstacles
 from api.cli.naming import Scheduled, instances_of, is_id
 from api.cli.session import Session
 
@@ -25,5 +26,9 @@ def explain(
         return
     if not is_id(target, "instance"):
         instances = instances_of(cli, target, at)
-        target = min(instances, key=lambda each: each["state"] == "succeeded")["id"]
+        target = min(instances, key=_how_well_it_went)["id"]
     cli.show(cli.get("instances", target, "explain"), layouts.explanation)
+
+
+def _how_well_it_went(instance: Document) -> tuple[bool, bool]:
+    return instance["state"] in DONE, instance["state"] == "succeeded"

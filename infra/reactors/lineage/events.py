@@ -18,6 +18,7 @@ EVENT_TYPES = {
     "flowledger.instance.succeeded": "COMPLETE",
     "flowledger.instance.failed": "FAIL",
     "flowledger.instance.killed": "ABORT",
+    "flowledger.instance.not_selected": "ABORT",
 }
 
 _PRODUCER = "urn:flowledger"
@@ -42,7 +43,7 @@ def run_event(reader: Reader, envelope: bytes) -> dict[str, Any] | None:
         return sorted(found, key=lambda each: (each["namespace"], each["name"]))
 
     facets = {"nominalTime": _facet("NominalTimeRunFacet", nominalStartTime=data["scheduled_at"])}
-    if message := data.get("message"):
+    if (message := data.get("message")) and "failure" in data:
         error = {"message": message, "programmingLanguage": "unknown"}
         facets["errorMessage"] = _facet("ErrorMessageRunFacet", **error)
     attempt = f"{event['source']}/{instance.id}/{data['attempt']}"

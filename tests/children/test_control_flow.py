@@ -1,0 +1,253 @@
+"""`when` and `run_if`, case by case. `tests/scheduling/test_random_graphs.py` combines them."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from commands.instances import operating
+from commands.runs import backfills
+from commands.triggers import defining, sending
+from domain.kernel.errors import Invalid
+from domain.triggers.messages import Sending
+from domain.triggers.trigger import TriggerSet
+from tests.support.client import shell
+from tests.support.scheduling import HOURLY, backfill, daily, ran, states
+
+BRANCH = {
+    "count": shell(),
+    "load": shell(after="count", inputs={"rows": "count.rows"}, when="rows > 0"),
+    "report": shell(after="load"),
+}
+CLUSTER = {
+    "up": shell(),
+    "a": shell(after="up"),
+    "b": shell(after="up"),
+    "join": shell(after=["b", "a"]),
+    "page": shell(after="join", run_if="failed"),
+    "tidy": shell(after=["join", "up"], run_if="always", inputs={"id": "up.id", "n": "join.n"}),
+}
+
+
+def notes_of_rerun(family, name, **options):
+    def rerun(work):
+        operating.rerun(work, "default", [id], **options)
+        return "\n".join(work.notes)
+
+    id = family[name].id
+    return family.world.do(rerun)
+
+
+def test_a_false_condition_takes_no_slot_and_a_rerun_selects_again(family, world):
+    family.run(BRANCH)
+    world.finish(family.start()["count"], outputs={"rows": "0", "other": "1"})
+    assert family.states() == {"count": "succeeded"} | dict.fromkeys(
+        ["load", "report"], "not_selected"
+    )
+    assert family.run_state() == "succeeded"
+    assert family["load"].unselected.params == {"rows": "0"}
+    assert family.explain("report").cause.endswith("`rows > 0` was false. It had rows = '0'.")
+
+    assert "will decide again: w.load" in notes_of_rerun(family, "count")
+    world.finish(family.start()["count"], outputs={"rows": "5"})
+    assert family.ran() == ["load", "report"]
+
+
+def test_a_condition_with_no_answer_fails_for_good(family, world):
+    family.run(BRANCH | {"load": BRANCH["load"] | {"retries": 3}})
+    world.finish(family.start()["count"], outputs={"rows": "1 or True"})
+    assert family["load"].state == "failed"
+    assert "rows is text" in family["load"].message
+
+
+def test_marking_an_unselected_instance_releases_what_follows(family, world):
+    family.run(BRANCH)
+    world.finish(family.start()["count"], outputs={"rows": "0"})
+    family.operate("mark_succeeded", "load")
+    assert family.ran() == ["report"]
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"),
+    [
+        (shell(params={"rows": 1}, when="row > 0"), "Did you mean 'rows'"),
+        (shell(when="__import__('os')"), "cannot hold"),
+        (shell(when="token == 1", secrets="token"), "is a secret"),
+        (shell(run_if="failed"), "no upstream that could fail"),
+        (shell(for_each={"param": "p"}, params={"p": "a"}, when="key in p"), "parameter 'p'"),
+        ({"type": "composite", "tasks": {"a": shell(when="key")}}, "parameter 'key'"),
+    ],
+)
+def test_submit_refuses(family, task, cause):
+    with pytest.raises(Invalid, match=cause):
+        family.run({"t": task})
+
+
+def test_handlers_wait_for_what_runs_behind_a_failed_join_and_are_told(family, world):
+    family.run(CLUSTER)
+    world.finish(family.start()["up"], outputs={"id": "c1"})
+    started = family.start()
+    world.finish(started["a"], "error", message="No disk.")
+    assert family.start() == {}
+    assert "w.b" in family.explain("tidy").cause
+
+    world.finish(started["b"])
+    started = family.start()
+    told = started["tidy"].params
+    assert started.keys() == {"page", "tidy"}
+    assert (told["FLOWLEDGER_FAILED"], told["id"], told["n"]) == ("w.a", "c1", "")
+    assert json.loads(told["FLOWLEDGER_FAILURES"]) == [
+        {"task": "w.a", "instance": family["a"].id, "state": "failed", "message": "No disk."}
+    ]
+    assert "FLOWLEDGER_FAILURES" in started["tidy"].outside
+    for each in started.values():
+        world.finish(each)
+    assert family.run_state() == "failed"
+
+
+def test_a_failure_that_is_retried_calls_no_handler(family, world):
+    family.run({"a": shell(retries=1), "page": shell(after="a", run_if="failed")})
+    world.finish(family.start()["a"], "error")
+    family.tend()
+    assert family.ran() == ["a"]
+    assert family["page"].state == "not_selected"
+
+
+def test_a_clean_up_outlives_a_cancel_and_waits_for_the_last_process(family, world):
+    family.run(CLUSTER)
+    world.finish(family.start()["up"])
+    started = family.start()
+    world.do(backfills.cancel, "default", family.run_id)
+    world.finish(started["a"], "killed")
+    assert family.start() == {}
+    world.finish(started["b"], "killed")
+    assert family.run_state() == "running"
+    assert family.ran() == ["tidy"]
+    assert family.run_state() == "killed"
+
+
+@pytest.mark.parametrize("downstream", [False, True])
+def test_a_rerun_says_that_a_clean_up_has_run_and_repeats_it(family, downstream):
+    family.run(CLUSTER)
+    family.ran()
+    notes = notes_of_rerun(family, "a", downstream=downstream)
+    assert "have run, and will run again afterwards: w.tidy" in notes
+    assert family.ran() == ["a", *["join"] * downstream, "tidy"]
+
+
+def test_a_clean_up_that_runs_during_a_rerun_runs_once_more(family, world):
+    family.run({"a": shell(), "tidy": shell(after="a", run_if="always")})
+    world.finish(family.start()["a"], "error")
+    tidy = family.start()["tidy"]
+    family.operate("rerun", "a")
+    assert family.ran() == ["a"]
+    world.finish(tidy)
+    assert family.ran() == ["tidy"]
+    assert family.run_state() == "succeeded"
+
+
+def test_a_clean_up_that_may_not_be_rerun_is_named(family):
+    family.run({"a": shell(), "tidy": shell(after="a", run_if="always", rerun="never")})
+    family.ran()
+    assert "cannot run again" in notes_of_rerun(family, "a")
+    assert family.ran() == ["a"]
+
+
+def test_freezing_what_waits_behind_a_failure_repeats_no_handler(family):
+    family.run(CLUSTER)
+    family.ran("a")
+    family.operate("freeze", "join")
+    family.operate("unfreeze", "join")
+    assert family.ran() == []
+    family.operate("mark_succeeded", "a")
+    assert family.ran() == ["join", "tidy"]
+    assert family.run_state() == "succeeded"
+
+
+def composite(**settings):
+    tasks = {"a": shell(), "b": shell(after="a"), "tidy": shell(after="b", run_if="always")}
+    return {"t": {"type": "composite", "tasks": tasks, **settings}}
+
+
+def test_a_composite_cleans_up_in_each_attempt(family):
+    family.run(composite(retries=1))
+    assert family.ran("t/a") == ["t/a", "t/tidy"]
+    family.tend()
+    assert family.ran() == ["t/a", "t/b", "t/tidy"]
+    family.operate("rerun", "t/a")
+    assert family.ran() == ["t/a", "t/tidy"]
+    assert family.run_state() == "succeeded"
+
+
+def test_a_composite_cleans_up_when_it_times_out(family, world):
+    family.run(composite(timeout="1m"))
+    a = family.start()["t/a"]
+    family.tend(world.clock.now + timedelta(minutes=2))
+    assert family.start() == {}
+    world.finish(a, "killed")
+    assert family.ran() == ["t/tidy"]
+    assert family["t"].state == "failed"
+
+
+def test_an_output_of_an_unselected_subtask_is_one_of_an_unselected_task(family):
+    tasks = {"a": shell(), "b": shell(when=False)}
+    whole = {"type": "composite", "tasks": tasks, "outputs": {"n": "b.n"}}
+    reads = {"after": "t", "inputs": {"n": "t.n"}}
+    family.run({"t": whole, "needs": shell(**reads), "spares": shell(**reads, params={"n": 0})})
+    assert family.ran() == ["t/a", "spares"]
+    assert family["needs"].state == "not_selected"
+
+
+def test_keys_past_a_limit_are_selected_in_turn(family):
+    keys = {"keys": list(range(300)), "concurrency": 1}
+    family.run({"t": shell(for_each=keys, when="key % 149 == 1")})
+    ran = family.ran()
+    family.tend()
+    assert ran + family.ran() == ["t[1]", "t[150]", "t[299]"]
+    assert family.run_state() == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("own", "whole"),
+    [
+        ({"self_dependency": "ordered"}, {}),
+        ({"after": {"task": "t", "window": "previous"}}, {}),
+        ({}, {"self_dependency": True}),
+    ],
+)
+def test_it_satisfies_the_next_period_and_does_not_flow_there(world, own, whole):
+    task = shell(params={"hour": "${HH}"}, when="int(hour) % 2 == 0", **own)
+    world.apply("w", {"t": task}, schedule=HOURLY, **whole)
+    world.go_to(world.clock.now + timedelta(hours=4))
+    assert len(ran(world)) == 2
+    assert sorted(states(world, "w.t").values()) == ["not_selected"] * 2 + ["succeeded"] * 2
+
+
+def test_it_emits_nothing_and_what_follows_waits_for_no_trigger(world):
+    world.do(defining.define, "default", TriggerSet(trigger="done", cycle="day"))
+    tasks = {"a": shell(when=False, emits="done"), "b": shell(after="a", listens="done")}
+    world.apply("w", tasks | {"c": shell(listens="done")}, schedule=daily("02:00"))
+    world.go_to(world.clock.now + timedelta(days=1))
+    found = {view["task"]: view["state"] for view in world.instances()}
+    assert found == {"w.a": "not_selected", "w.b": "not_selected", "w.c": "waiting"}
+
+
+def test_a_payload_decides(world):
+    world.do(defining.define, "default", TriggerSet(trigger="file", cycle="day"))
+    world.apply("w", {"t": shell(params={"full": False}, when="full")}, listens=["file"])
+    for id, payload in enumerate([{}, {"full": False}, {"full": True}]):
+        world.do(sending.send, "default", "file", Sending(id=str(id), payload=payload))
+        world.clock.advance(minutes=1)
+    assert [view["state"] for view in world.instances()] == ["not_selected"] * 2 + ["waiting"]
+
+
+@pytest.mark.parametrize("names", ["abc", "cba"])
+def test_a_backfill_that_is_cancelled_in_the_middle_of_a_tick_cleans_up(world, monkeypatch, names):
+    monkeypatch.setattr(backfills, "SLICE", 4)
+    up, use, tidy = names
+    tasks = {up: shell(), use: shell(after=up), tidy: shell(after=use, run_if="always")}
+    world.apply("w", dict(sorted(tasks.items())), schedule=daily("02:00"))
+    run = backfill(world, "2026-01-01", "2026-01-09", workflow="w")
+    world.do(backfills.cancel, "default", run.id)
+    assert ran(world) == [f"w.{tidy} 01 02:00", f"w.{tidy} 02 02:00"]
+    assert {view["state"] for view in world.instances()} == {"killed", "succeeded"}

@@ -1,0 +1,200 @@
+"""Random graphs, finished in a random order, rerun and cancelled, against the naive interpreter."""
+
+import os
+import re
+from datetime import timedelta
+from random import Random
+
+import pytest
+
+from commands.instances import operating
+from commands.instances.dispatch import claim, report
+from commands.runs import backfills, starting
+from commands.triggers import defining, sending
+from domain.instances.decisions import Report
+from domain.instances.instance import Instance
+from domain.runs.run import Run
+from domain.task_types.registry import type_named
+from domain.triggers.messages import Sending
+from domain.triggers.trigger import TriggerSet
+from tests.scheduling.interpreter import (
+    FAILING,
+    ancestry,
+    flattened,
+    interpret,
+    random_fate,
+    random_tasks,
+)
+from tests.support.scheduling import backfill
+
+FIRST_SEED = int(os.environ.get("GRAPH_SEED", "0"))
+CASES = int(os.environ.get("GRAPH_CASES", "5"))
+
+
+class Trial:
+    """One graph in production, and one run of it, or on the schedule, one of each workflow."""
+
+    def __init__(self, world, kind, seed):
+        self.world, self.random, self.prefix = world, Random(f"{kind} {seed}"), f"g{seed}w"
+        self.tasks = random_tasks(self.random, 9, workflows=2 if kind == "scheduled" else 1)
+        self.running, self.ids, self.runs = [], {}, {}
+        getattr(self, f"_start_{kind}")(f"{self.prefix}0")
+
+    def _apply(self, **settings):
+        def address(name):
+            return f"{self.prefix}{self.tasks[name].workflow}.{name}"
+
+        for number in sorted({task.workflow for task in self.tasks.values()}):
+            own = {t.name: t.written(address) for t in self.tasks.values() if t.workflow == number}
+            self.world.apply(f"{self.prefix}{number}", own, **settings)
+
+    def _start_manual(self, name):
+        self._apply()
+        self.world.do(starting.run, "default", ("workflow", name), "manual", None, {})
+
+    def _start_scheduled(self, _):
+        tomorrow = self.world.clock.now + timedelta(days=1)
+        day = str(tomorrow.date())
+        self._apply(schedule={"cycle": "day", "at": "00:00", "start": day, "end": day})
+        self.world.go_to(tomorrow)
+
+    def _start_backfill(self, name):
+        self._apply(schedule={"cycle": "day", "at": "00:00"})
+        backfill(self.world, "2026-01-01", "2026-01-01", workflow=name)
+
+    def _start_triggered(self, name):
+        self.world.do(defining.define, "default", TriggerSet(trigger=name, cycle="day"))
+        self._apply(listens=[name])
+        self.world.do(sending.send, "default", name, Sending(id="1"))
+
+    def play(self, steps=1000):
+        """Returns what started and ended, in order."""
+        log = []
+
+        def step(work):
+            if self.running:
+                instance = self.running.pop(self.random.randrange(len(self.running)))
+                report(work, instance.id, self._report(work.load(Instance, instance.id)))
+                log.append(("end", _top(instance)))
+                work.settle()
+            more = True
+            while more:
+                while backfills.do_next_slice(work):
+                    work.settle()
+                alive = {(each.id, each.attempts) for each in self.running}
+                started, _, more = claim(work, "test", 3, alive)
+                work.settle()
+                self.running += [each.instance for each in started]
+                log.extend(("start", _top(each.instance)) for each in started)
+            return self.running
+
+        def some_steps(work):
+            return all(step(work) for _ in range(min(steps, 5)))
+
+        while steps > 0 and self.world.do(some_steps):
+            steps -= 5
+        return log
+
+    def _report(self, instance):
+        if instance.kill_requested:
+            return Report(instance.attempts, "killed")
+        top, *below = re.sub(r"\[.*?\]", "", _name(instance.task)).split("/")
+        task = self.tasks[top]
+        for name in below:
+            task = next(each for each in task.subtasks if each.name == name)
+        return Report(instance.attempts, task.ending, outputs={"rows": str(task.rows)})
+
+    def states(self):
+        views = [view for view in self.world.instances() if view["task"].startswith(self.prefix)]
+        self.ids = {_name(view["task"]): view["id"] for view in views}
+        self.runs = {_name(view["task"]): view["run"] for view in views}
+        return {_name(view["task"]): view["state"] for view in views}
+
+    def check(self, results, log):
+        expected, states = dict(flattened(results)), self.states()
+        assert {name: states.get(name) for name in expected} == expected
+        for run in set(self.runs.values()):
+            failed = any(results[n].state in FAILING for n in self.tasks if self.runs[n] == run)
+            state = self.world.do(lambda work, run=run: work.load(Run, run).state)
+            assert state == ("failed" if failed else "succeeded")
+        self.check_order(results, log)
+
+    def check_order(self, results, log):
+        for place, (what, name) in enumerate(log):
+            task = self.tasks[name]
+            above = (
+                task.after if task.run_if == "succeeded" else ancestry(task, self.tasks, results)
+            )
+            assert what == "end" or not {other for _, other in log[place:]} & {*above}, name
+
+    def rerun_one(self, results):
+        """With another fate. Returns what should come of it."""
+        ended = [n for n, t in self.tasks.items() if t.is_plain and results[n].state != "blocked"]
+        if not ended:
+            return results
+        root, downstream = self.random.choice(ended), self.random.random() < 0.3
+        self.tasks[root] = self.tasks[root]._replace(**random_fate(self.random))
+        self.world.do(operating.rerun, "default", [self.ids[root]], downstream=downstream)
+        again = {root}
+        for name, task in self.tasks.items():
+            if downstream and again & {*task.after}:
+                again.add(name)
+        kept = {
+            name: result
+            for name, result in results.items()
+            if result.worked and name not in again and self.tasks[name].run_if == "succeeded"
+        }
+        now, log = interpret(self.tasks, kept), self.play()
+        self.check(now, log)
+        for name, task in self.tasks.items():
+            works = task.is_plain and now[name].rows is not None
+            if works and task.run_if != "succeeded" and root in ancestry(task, self.tasks, now):
+                assert ("start", name) in log
+        assert not {name for _, name in log} & kept.keys()
+        return now
+
+
+def _name(task):
+    return task.partition(".")[2]
+
+
+def _top(instance):
+    return re.split(r"[/\[]", _name(instance.task))[0]
+
+
+@pytest.fixture(autouse=True)
+def python_tasks_are_gates(monkeypatch):
+    monkeypatch.setattr(type_named("python"), "gate", True)
+
+
+@pytest.mark.parametrize("kind", ["manual", "scheduled", "backfill", "triggered"])
+def test_a_graph_and_its_reruns_come_to_what_the_interpreter_says(world, kind):
+    for seed in range(FIRST_SEED, FIRST_SEED + CASES):
+        print("GRAPH_SEED", seed)
+        trial = Trial(world, kind, seed)
+        results = interpret(trial.tasks)
+        trial.check(results, trial.play())
+        for _ in range(3):
+            results = trial.rerun_one(results)
+
+
+@pytest.mark.parametrize("kind", ["manual", "backfill"])
+def test_after_a_cancel_only_clean_ups_start_and_none_is_left_out(world, kind):
+    for seed in range(FIRST_SEED, FIRST_SEED + CASES):
+        print("GRAPH_SEED", seed)
+        trial = Trial(world, kind, seed)
+        log = trial.play(steps=trial.random.randrange(5))
+        before = trial.states()
+        world.do(backfills.cancel, "default", trial.runs["t0"])
+        later = trial.play()
+        trial.check_order(interpret(trial.tasks), log + later)
+        states = trial.states()
+        assert not {"waiting", "running"} & {*states.values()}
+        for name, task in trial.tasks.items():
+            if task.run_if == "always":
+                assert states[name] != "killed"
+                if task.is_plain and task.over is None:
+                    assert (log + later).count(("start", name)) == 1
+            elif before[name] == "waiting":
+                assert states[name] == "killed"
+                assert ("start", name) not in later
