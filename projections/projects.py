@@ -19,14 +19,14 @@ class ProjectView(View):
     timezone: str
     generation: Generation
     params: dict[str, str]
-    keep_values: str | None
-    """How long finished instances keep their values. Null is for ever."""
-    keep_logs: str | None
     members: dict[str, tuple[ProjectRole, ...]]
     folders: tuple[str, ...]
     resource_groups: dict[str, int]
     frozen: Present = at("hold")
     hold: Hold | None
+    keep_values: str | None
+    """How long finished instances keep their values. Null is for ever."""
+    keep_logs: str | None
 
 
 class SecretView(View):
