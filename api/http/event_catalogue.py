@@ -15,7 +15,11 @@ from domain.triggers.messages import TriggerMessage
 
 Schema = dict[str, Any]
 
-_REASON = {"type": "string", "description": "Why, if whoever did it said so."}
+_REASON = {
+    "type": "string",
+    "description": "Why, if whoever did it said so.",
+    "x-erasable": "reason",
+}
 _SCHEMAS = "#/components/schemas/"
 
 
@@ -35,6 +39,7 @@ class Envelope(Model):
     tokenid: str | None = None
     correlationid: str = Field(description="Shared by all that one command did.")
     data: dict[str, Any]
+    salts: str | None = Field(None, description="Where its values are, and what proves them.")
 
 
 def summary_of(kind: type[Event]) -> str:

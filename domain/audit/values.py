@@ -1,6 +1,6 @@
 """Finding an event's values: in its data as it is written, and in its line afterwards."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
@@ -16,7 +16,7 @@ from domain.kernel.model import Model
 CUT = b"\0"
 """It is put on both sides of each value. JSON never holds this byte."""
 
-MOST_APART = 100
+MOST_APART = 256
 """A longer list or mapping is one value, so that an event's salts stay a small part of it."""
 
 _NOTHING = ("", sha256().hexdigest())
@@ -47,8 +47,10 @@ class _Shape:
 
 def mark_values(kind: type[Event], data: dict[str, Any]) -> None:
     """Changes the data so that in its JSON each value stands between two of `CUT`."""
+    event = data.copy()
     for holder, path, declared in _declared(_event_shape(kind), data, ()):
-        holder[path[-1]] = _marked(holder[path[-1]], declared.kind)
+        kept = declared.but(event) if declared.but else ()
+        holder[path[-1]] = _marked(holder[path[-1]], declared.kind, kept)
 
 
 def values_in(line: bytes) -> list[Value]:
@@ -68,7 +70,8 @@ def values_in(line: bytes) -> list[Value]:
                 value = orjson.loads(b"{%b}" % span.text)
             elif len(value := orjson.loads(b'["%b"]' % span.text)) == 1:
                 [value] = value
-            found[number] = Value(number, place, declared.kind, value, span.erased_by)
+            kind = "key" if span.before.endswith(b"[") else declared.kind
+            found[number] = Value(number, place, kind, value, span.erased_by)
     return [found[number] for number in sorted(found)]
 
 
@@ -89,7 +92,7 @@ def _declared(shape: _Shape, data: Any, path: Path) -> Iterator[tuple[Any, Path,
             yield from _declared(below, data[key], (*path, key))
 
 
-def _marked(value: Any, kind: ValueKind) -> Any:
+def _marked(value: Any, kind: ValueKind, kept: Collection[str] = ()) -> Any:
     if isinstance(value, str):
         if kind == "key":
             return _marked_key(value)
@@ -97,7 +100,7 @@ def _marked(value: Any, kind: ValueKind) -> Any:
     if isinstance(value, dict):
         if value and (kind == "payload" or len(value) > MOST_APART):
             return _whole(value)
-        return {name: _marked(item, kind) for name, item in value.items()}
+        return {name: _marked(v, "key" if name in kept else kind) for name, v in value.items()}
     if isinstance(value, list):
         if len(value) > MOST_APART and all(isinstance(item, str) for item in value):
             value[:] = [orjson.Fragment(b'"\0%b\0"' % orjson.dumps(value)[2:-2])]

@@ -7,6 +7,7 @@ from domain.instances.waits import Hold, Wait
 from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry
+from domain.parameters.values import unchanged_built_ins
 
 Kind = Literal["scheduled", "manual", "triggered", "backfill", "test", "debug"]
 Failure = Literal["error", "timed_out", "lost", "not_started"]
@@ -68,7 +69,7 @@ class InstanceStarted(InstanceEvent, name="instance.started"):
     attempt: int
     version: str
     code_hash: Annotated[str, Erasable("code")]
-    params: Annotated[dict[str, str], Erasable("parameter")]
+    params: Annotated[dict[str, str], Erasable("parameter", but=unchanged_built_ins)]
     worker: str
     upstream: dict[str, int] = {}
     """The attempt of each upstream instance that it rests on."""

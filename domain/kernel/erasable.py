@@ -7,6 +7,7 @@ Who did what to which thing, and when, is kept. Whatever else people or their ta
 value. A declaration may be added later, and then holds for new events. None is ever taken away.
 """
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Final, Literal
 
@@ -38,10 +39,13 @@ class Erasable:
     """
 
     kind: ValueKind
+    but: Callable[[dict[str, Any]], Collection[str]] | None = None
+    """Given the event's data, the names in the mapping that only repeat what is kept anyway.
+    They are treated as keys.
+    """
 
     def __get_pydantic_json_schema__(self, core: Any, build: Any) -> Any:
-        schema = build(core)
-        return schema | {"x-erasable": self.kind} if build.mode == "serialization" else schema
+        return build(core) | {"x-erasable": self.kind}
 
 
 Kept: Final = "kept"

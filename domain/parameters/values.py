@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sized
 from datetime import date
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -27,6 +27,8 @@ MAX_PARAMS = 200
 # Linux refuses an environment variable of 128 KiB.
 MAX_VALUE_BYTES = 64 * 1024
 MAX_TOTAL_BYTES = 128 * 1024
+
+_ID = re.compile("(task|instance)_[0-9a-f]{20}")
 
 
 def _checked_name(name: str) -> str:
@@ -132,6 +134,33 @@ def built_ins(
         "instance_id": instance_id,
         "attempt": str(attempt),
     }
+
+
+def unchanged_built_ins(started: Mapping[str, Any]) -> set[str]:
+    """Those in the data of an attempt's event that say no more than the rest of it does.
+
+    A parameter of the same name takes a built-in's place, so the name alone shows nothing.
+    """
+    params, tick = started["params"], started["scheduled_at"]
+    same = {
+        "task_name": started["task"],
+        "attempt": str(started["attempt"]),
+        "scheduled_at": f"{tick[:19]}Z",
+    }
+    return {
+        *(name for name in same if params.get(name) == same[name]),
+        *(name for name in ("task_id", "instance_id") if _ID.fullmatch(params.get(name, ""))),
+        *(name for name in ("bizdate", "cyctime") if _is_near(params.get(name, ""), tick)),
+    }
+
+
+def _is_near(digits: str, tick: str) -> bool:
+    """Whether, in some time zone, it is of the tick's day or the one before."""
+    try:
+        apart = date.fromisoformat(digits[:8]) - date.fromisoformat(tick[:10])
+    except ValueError:
+        return False
+    return digits.isdigit() and len(digits) in (8, 14) and -2 <= apart.days <= 1
 
 
 @lru_cache(maxsize=256)

@@ -16,6 +16,11 @@ class Bookmark(NamedTuple):
         offset, *rest = stored.decode().split(",")
         return cls(int(offset), *rest)
 
+    def follows(self, fingerprint: str) -> bool:
+        """One of format 1 ends in a checksum, so only its time can be compared."""
+        time = fingerprint.partition("+")[0]
+        return self.last in ("", fingerprint) or self.last.startswith(f"{time}-")
+
     def __bytes__(self) -> bytes:
         return ",".join(map(str, self)).encode()
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import orjson
 
 from domain.kernel.aggregates import InProject, unexpected
-from domain.kernel.erasable import Erasable
+from domain.kernel.erasable import Erasable, erased_by
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
@@ -138,10 +138,11 @@ class Occurrence(InProject, stream="occurrence"):
 
     def entries(self) -> Iterator[Entry]:
         trigger = Trigger.id_of(self.project, self.trigger)
-        if self.source:
-            yield SENT_FROM.entry(source_key(trigger, self.source, self.sent_as), self.id)
-        order = _short(self.source) if self.source else ""
-        yield SENT_AS.entry((trigger, self.sent_as), self.id, order)
+        if not erased_by((self.sent_as, self.source)):
+            if self.source:
+                yield SENT_FROM.entry(source_key(trigger, self.source, self.sent_as), self.id)
+            order = _short(self.source) if self.source else ""
+            yield SENT_AS.entry((trigger, self.sent_as), self.id, order)
         expires = self.expires_at.timestamp() if self.expires_at else None
         life = _FAR - int(expires * 1000) if expires else 0
         yield OFFERS.entry(
@@ -155,11 +156,14 @@ class Occurrence(InProject, stream="occurrence"):
 
 
 def require_same(first: Occurrence, again: OccurrenceSent) -> None:
-    """A repeat that names no period is the same however late it comes."""
+    """A repeat that names no period is the same however late it comes.
+
+    Any payload passes for one that was erased: setting the repeat aside would record it again.
+    """
     # Compared as JSON, since to Python 1 is True.
     a, b = (orjson.dumps(each.payload, option=orjson.OPT_SORT_KEYS) for each in (first, again))
     same_period = first.period == again.period or not (first.at or again.at)
-    if a != b or not same_period:
+    if (a != b and not erased_by(first.payload)) or not same_period:
         raise Conflict(
             f"{first.trigger} was sent as {first.sent_as!r} before, with another "
             f"{'payload' if same_period else 'period'}. Give a new occurrence a new id."

@@ -106,7 +106,7 @@ class KafkaIntake(Service):
             bookmark = self._bookmarks[partition := message.partition]
             if bookmark is None or message.place.offset >= bookmark.offset:
                 new.append(message)
-            elif bookmark.last not in ("", message.fingerprint):
+            elif not bookmark.follows(message.fingerprint):
                 await self._skip(partition, replaced(bookmark, self._extents[partition]))
                 await self._seek()
                 return []

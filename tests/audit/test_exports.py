@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from hashlib import sha256
 
 import pytest
 
@@ -53,6 +54,12 @@ assert not [m for m in ours if not m.startswith(("api.cli", "domain.audit"))], o
         ("events.jsonl", lambda x: x[:8], "from position 9 on are missing"),
         ("events.jsonl", lambda x: [], "from position 1 on are missing"),
         ("events.jsonl", lambda x: x + x[-1:], "goes on past"),
+        ("values.jsonl", lambda x: [v.replace(b"cat r", b"rm  r") for v in x], "was changed"),
+        ("values.jsonl", lambda x: x[:-1], "values are missing"),
+        ("values.jsonl", lambda x: [], "values are missing"),
+        ("values.jsonl", lambda x: x + x[-1:], "goes on past"),
+        ("values.jsonl", lambda x: [x[0], b"\xff\n"], "values.jsonl is damaged"),
+        ("format", lambda x: [b"3\n"], "Upgrade"),
         ("leaves", lambda x: [], "Position 1 "),
         ("contents.jsonl", lambda x: x[1:], "rates.csv, recorded at position"),
         ("contents.jsonl", lambda x: x[:1], "log of attempt 1"),
@@ -68,6 +75,14 @@ def test_a_damaged_export_fails_and_says_where(kept, name, edit, cause):
     edit_lines(kept / "export" / name, edit)
 
     assert cause in refusal(kept / "export")
+
+
+def test_an_exports_leaves_are_the_hashes_of_its_lines(kept):
+    lines = (kept / "export/events.jsonl").read_bytes().splitlines()
+
+    leaves = b"".join(sha256(b"\0" + line).digest() for line in lines)
+    assert leaves == (kept / "export/leaves").read_bytes()
+    assert not any(b"cat rates" in line for line in lines)
 
 
 def test_nothing_passes_for_being_absent(kept):
@@ -112,6 +127,9 @@ def test_evidence_verifies_and_holds_one_project_only(kept, recorded):
     ("edit", "cause"),
     [
         (lambda x: [x[0], x[1].replace(b"admin", b"eve"), *x[2:]], "was changed"),
+        (lambda x: [v.replace(b"echo 3", b"echo 4") for v in x], "was changed"),
+        (lambda x: [v.replace(b'"salts"', b'"spice"') for v in x], "values are missing"),
+        (lambda x: [x[0].replace(b'"format":2', b'"format":3'), *x[1:]], "Upgrade"),
         (lambda x: x[:-2] + x[-1:], "was sealed with"),
         (lambda x: x[:-1], "does not end in its seal"),
         (lambda x: [x[0], x[-1]], "was sealed with"),

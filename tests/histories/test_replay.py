@@ -6,6 +6,8 @@ import orjson
 import pytest
 
 from api.composition import open_ledger
+from domain.audit.commitments import erase, spans_of
+from domain.audit.values import values_in
 from domain.kernel.events import EVENT_TYPES
 from infra.ledger import envelope
 from tests.histories import library
@@ -39,3 +41,12 @@ def test_a_recording_folds_to_the_states_that_it_did(ledger, name):
     now, then = library.states(RECORDINGS[name]), library.recorded_states(name)
 
     assert not list(library.differences(now, then))
+
+
+def test_every_event_folds_and_projects_with_all_its_values_erased(ledger):
+    for recording in RECORDINGS.values():
+        lines = [envelope.encode(envelope.decode(line), "/s") for line in recording]
+        erased = [erase(line, range(len(values_in(line))), "erasure_1") for line in lines]
+
+        assert all(span.erased_by for line in erased for span in spans_of(line)[0])
+        assert library.replay(ledger, erased) == len(recording)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
-from zlib import crc32
 
 from commands.triggers.intake import Incoming, Partition
 from domain.triggers.bookmarks import Extent
@@ -102,4 +101,5 @@ def _incoming(record: Any) -> Incoming:
     value = record.value or b""
     headers = {name: (text or b"").decode(errors="replace") for name, text in record.headers}
     read = read_message(value, headers.get("ce_id"), headers.get("ce_source"))
-    return Incoming(place, value, read, f"{record.timestamp}-{crc32(value)}")
+    # No checksum: it would outlast an erasure, and confirm a guess at the message.
+    return Incoming(place, value, read, f"{record.timestamp}+{len(value)}")
