@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -22,8 +22,9 @@ from domain.task_types.filling import (
     unfilled,
     unfilled_in_sql,
 )
+from domain.task_types.paths import STORES, in_a_pattern, path_problems
 
-Format = Literal["csv", "jsonl", "parquet", "plain"]
+Format = Literal["csv", "jsonl", "parquet", "xlsx", "plain"]
 Word = Annotated[str, Field(min_length=1, max_length=512)]
 Words = Annotated[tuple[Word, ...], Field(max_length=256), OneOrMore]
 
@@ -32,13 +33,22 @@ WRITABLE_ENGINES = ("postgresql", "postgres", "mysql", "mariadb", "sqlite", "duc
 _BY_SUFFIX: dict[str, Format] = {
     **dict.fromkeys(["csv", "tsv"], "csv"),
     **dict.fromkeys(["jsonl", "ndjson"], "jsonl"),
+    **dict.fromkeys(["xlsx", "xlsm", "xls"], "xlsx"),
     "parquet": "parquet",
 }
+PACKINGS = (".gz", ".zst", ".zip")
+NO_FORMAT = (
+    "Its suffix does not tell the format. Give `format`: csv, jsonl, parquet, xlsx or plain."
+)
 
 
 def _spelled(value: object) -> object:
     """YAML makes a date or a boolean of what is not quoted."""
     return str(value).lower() if isinstance(value, date | bool) else value
+
+
+def _named(value: object) -> object:
+    return str(value) if isinstance(value, int | date) else value
 
 
 def _checked_lookback(text: str) -> str:
@@ -55,7 +65,7 @@ Delimiter = Annotated[
 
 
 class End(Written):
-    source: ParamName | None = None
+    source: ParamName | None = Field(None, description="A database, or the store of a `file`.")
     table: Word | None = Field(None, description="As name or schema.name.")
     file: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
     format: Format | None = Field(None, description="Default: by the file's suffix.")
@@ -63,18 +73,31 @@ class End(Written):
 
     @model_validator(mode="after")
     def _is_a_file_or_a_source(self) -> Self:
-        if (self.file is None) == (self.source is None) or (self.file and self.table):
+        if not (self.file or self.source) or (self.file and self.table):
             raise ValueError("Give either a file, or a data source.")
         return self
 
     @property
-    def file_format(self) -> Format | None:
-        name = (self.file or "").lower().removesuffix(".gz").removesuffix(".zip")
-        return self.format or _BY_SUFFIX.get(name.rpartition(".")[2])
+    def database(self) -> str | None:
+        return None if self.file else self.source
 
-    def filled(self, filling: Filling) -> Self:
+    @property
+    def packing(self) -> str:
+        return next(filter((self.file or "").lower().endswith, PACKINGS), "")
+
+    @property
+    def suffix(self) -> str:
+        """Before that of any packing."""
+        name = (self.file or "").lower().removesuffix(self.packing).rpartition("/")[2]
+        return name.rpartition(".")[2] if "." in name else ""
+
+    @property
+    def file_format(self) -> Format | None:
+        return self.format or _BY_SUFFIX.get(self.suffix)
+
+    def filled(self, filling: Filling, checked: Callable[[str], str] = in_a_path) -> Self:
         return self.replace(
-            file=self.file and filling.text(self.file, in_a_path),
+            file=self.file and filling.text(self.file, checked),
             table=self.table and filling.text(self.table, in_a_name),
         )
 
@@ -82,6 +105,9 @@ class End(Written):
 class Origin(End):
     tables: Words = Field((), description="Each goes to a table of the same name.")
     query: Annotated[str, Field(min_length=1, max_length=65536)] | None = None
+    sheet: Annotated[Word, BeforeValidator(_named)] | None = Field(
+        None, description="Of a workbook. Default: its only one with values."
+    )
     encoding: Word = "utf-8"
     skip_lines: Annotated[int, Field(ge=0, le=1000)] | None = Field(
         None, description="Above the header."
@@ -131,12 +157,24 @@ class Sync(TaskType):
         dict[Word, Annotated[Word, AfterValidator(checked_type)]], Field(max_length=1600)
     ] = Field({}, description="By the target's names, for a table or file that is new.")
     timezone: Word | None = Field(None, description="That of times without an offset.")
+    new_columns: Literal["add"] | None = Field(
+        None, description="Add the origin's new columns even to a table that the task did not make."
+    )
+
+    @property
+    def loads_new_files(self) -> bool:
+        """Whether it goes by the target's list of the files that it has loaded."""
+        return self.mode == "incremental" and not self.cursor
 
     @property
     def only_appends(self) -> bool:
         """Whether running it again would add its rows again."""
-        is_append = self.mode == "append" or (self.mode is None and self.to and self.to.source)
+        is_append = self.mode == "append" or (self.mode is None and self.to and self.to.database)
         return bool(is_append) and not (self.key or self.partition)
+
+    @property
+    def suits_any_dialect(self) -> bool:
+        return not (self.key or self.partition or self.new_columns or self.mode == "incremental")
 
     def pairs(self) -> list[tuple[str | None, str | None]]:
         """The tables on each side. None stands for a file or a query."""
@@ -145,7 +183,7 @@ class Sync(TaskType):
         prefix = f"{self.to.schema_}." if self.to.schema_ else ""
         names: Iterable[str | None] = self.origin.tables or [self.origin.table]
         return [
-            (name, self.to.table or (name and self.to.source and prefix + name.split(".")[-1]))
+            (name, self.to.table or (name and self.to.database and prefix + name.split(".")[-1]))
             for name in names
         ]
 
@@ -156,7 +194,7 @@ class Sync(TaskType):
         return {
             key: end.as_written() | {"source": source}
             for key, end in (("from", self.origin), ("to", self.to))
-            if end and end.source and replaces in (None, end.source)
+            if end and end.source and (replaces == end.source or (end.database and not replaces))
         }
 
     def problems(self, context: Context) -> Iterator[Problem]:
@@ -164,10 +202,14 @@ class Sync(TaskType):
         if origin is None or to is None:
             yield Problem("Say where it reads and writes, in `from` and `to`.", ("type",))
             return
-        yield from unfilled([origin.file, origin.table, *origin.tables], context, "from")
+        yield from unfilled(
+            [origin.file, origin.sheet, origin.table, *origin.tables], context, "from"
+        )
         yield from unfilled([to.file, to.table, to.schema_], context, "to")
         yield from unfilled(self.partition.values(), context, "partition")
         yield from unfilled_in_sql([origin.query], origin.source, context, "from")
+        yield from path_problems(origin.file, origin.source, context, "from")
+        yield from path_problems(to.file, to.source, context, "to")
         formats = [origin.encoding, origin.date_format, origin.timestamp_format]
         yield from never_filled(formats, "from")
         for key, names in (
@@ -178,9 +220,11 @@ class Sync(TaskType):
             ("timezone", [self.timezone]),
         ):
             yield from never_filled(names, key)
-        engine = context.engines.get(to.source or "")
+        engine = context.engines.get(to.database or "")
         targets = [target for _, target in self.pairs()]
         is_plain = "plain" in (origin.format, to.format)
+        # A folder has no suffix, and then each file's own tells its format.
+        has_odd_suffix = origin.suffix.isalpha()
         for is_wrong, key, message in (
             (is_plain and not (origin.file and to.file), "to", "A plain file goes to a file."),
             (
@@ -188,24 +232,37 @@ class Sync(TaskType):
                 "from",
                 "A plain file is copied as it is: it has no columns, and overwrites its target.",
             ),
-            (origin.file and not (origin.file_format or is_plain), "from", _NO_FORMAT),
-            (to.file and not (to.file_format or is_plain), "to", _NO_FORMAT),
-            (to.source and None in targets, "to", "Say which table it writes."),
+            (has_odd_suffix and not (origin.file_format or is_plain), "from", NO_FORMAT),
+            (to.file and not (to.file_format or is_plain), "to", NO_FORMAT),
+            (to.file_format == "xlsx" and not is_plain, "to", "For a spreadsheet, write CSV."),
+            (
+                origin.sheet and (not origin.file or origin.file_format not in ("xlsx", None)),
+                "from",
+                "Only a workbook has a `sheet`.",
+            ),
+            (context.engines.get(origin.database or "") in STORES, "from", _HAS_NO_TABLES),
+            (engine in STORES, "to", _HAS_NO_TABLES),
+            (self.new_columns and to.file, "new_columns", "Columns are added only to a table."),
+            (to.database and None in targets, "to", "Say which table it writes."),
             (
                 origin.tables and (to.file or to.table or len(set(targets)) < len(targets)),
                 "to",
                 "Several tables go to a data source, each to the table of its own name.",
             ),
             (
-                engine and engine not in WRITABLE_ENGINES,
+                engine and engine not in WRITABLE_ENGINES and not self.suits_any_dialect,
                 "to",
-                f"A sync cannot take back what it wrote to {engine}, so it only reads from there. "
-                "Write a Parquet file, and load that with an sql task.",
+                only_appending(engine or ""),
             ),
             (
-                (self.mode == "incremental") != bool(self.cursor),
+                self.loads_new_files and not (origin.file and to.database),
                 "mode",
-                "`mode: incremental` needs a cursor column, and no other mode has one.",
+                "`mode: incremental` needs a cursor column, unless it loads files into a table.",
+            ),
+            (
+                self.cursor and self.mode != "incremental",
+                "mode",
+                "A cursor needs `mode: incremental`.",
             ),
             (to.file and (self.cursor or self.key), "to", "A cursor or a key needs a table."),
             (self.lookback and not self.cursor, "lookback", "Only a cursor can look back."),
@@ -225,7 +282,7 @@ class Sync(TaskType):
         def named(end: End, name: str | None) -> Table:
             written = as_declared(name or end.file or "", context)
             engine = context.engines.get(end.source or "", "")
-            return Table(end.source, table_name(written, engine) if end.source else written)
+            return Table(end.database, table_name(written, engine) if end.database else written)
 
         if not (self.origin and self.to):
             return Tables()
@@ -252,7 +309,8 @@ class Sync(TaskType):
         if not (self.origin and self.to):
             return self
         query = self.origin.query
-        origin = self.origin.filled(filling).replace(
+        origin = self.origin.filled(filling, in_a_pattern).replace(
+            sheet=self.origin.sheet and filling.text(self.origin.sheet),
             tables=tuple(filling.text(name, in_a_name) for name in self.origin.tables),
             query=query and filling.code(query, f"sql/{engine}"),
         )
@@ -262,4 +320,11 @@ class Sync(TaskType):
         return self.replace(origin=origin, to=to, partition=partition)
 
 
-_NO_FORMAT = "Its suffix does not tell the format. Give `format`: csv, jsonl, parquet or plain."
+def only_appending(engine: str) -> str:
+    return (
+        f"In {engine} a sync only appends and overwrites: it has no key, cursor, partition or new "
+        "columns there. Overwrite a staging table, and merge that with an sql task."
+    )
+
+
+_HAS_NO_TABLES = "An object store has no tables. Give `file`, as in s3://bucket/key."

@@ -12,6 +12,7 @@ from domain.kernel.errors import Invalid
 from domain.kernel.redaction import redacted
 from domain.sql.binding import Bound, arguments, bind
 from domain.sql.syntax import Syntax, engine_of, syntax_of
+from domain.task_types.paths import STORES
 from infra.databases.drivers import DRIVERS, Driver, Pasting, Postgres, driver_connection
 from infra.worker.running import Failed, RunningTask, missing
 
@@ -61,6 +62,8 @@ def connect(task: RunningTask, source: str, text_only: bool = False) -> Iterator
     neither build a statement nor reflect, which saves asking PostgreSQL about itself.
     """
     name = engine_of(url := task.url_of(source))
+    if name in STORES:
+        raise Failed(f"{source} is an object store: it has files, and no tables or SQL.")
     driver = DRIVERS.get(name, Driver())
     try:
         connection = driver.connect(_engine(parsed(url), driver, text_only))

@@ -5,10 +5,13 @@ import time
 import warnings
 from typing import Any
 
+from domain.sql.syntax import engine_of
+from domain.task_types.paths import STORES
 from infra.databases.catalogue.functions import functions
 from infra.databases.catalogue.tables import catalogue, describe
 from infra.databases.connecting import Database, cause_of, connect, parsed, warm_up
 from infra.databases.drivers import file_of
+from infra.task_types.storage.objects import try_out
 from infra.worker.running import Failed, RunningTask
 
 __all__ = ["run", "warm_up"]
@@ -19,7 +22,14 @@ MAX_ANSWER_BYTES = 8 * 2**20
 def run(task: RunningTask) -> None:
     settings, started = task.job.settings, time.monotonic()
     warnings.simplefilter("ignore")
-    if (file := file_of(parsed(task.url_of(settings["source"])))) and not file.exists():
+    if (
+        engine_of(url := task.url_of(settings["source"])) in STORES
+        and settings["question"] == "connection"
+    ):
+        try_out(url)
+        print(json.dumps({"version": engine_of(url), "milliseconds": _since(started)}))
+        return
+    if (file := file_of(parsed(url))) and not file.exists():
         raise Failed(f"There is no file {file} on this worker. A task that writes would make it.")
     with connect(task, settings["source"]) as database:
         database.connection.execution_options(only_reads=True)
@@ -50,7 +60,11 @@ def _answer(database: Database, settings: dict[str, Any], started: float) -> dic
             "PRAGMA schema_version" if database.engine == "sqlite" else "SELECT 1"
         ).all()
         version = ".".join(map(str, database.connection.dialect.server_version_info or ()))
-    return {"version": version, "milliseconds": round((time.monotonic() - started) * 1000)}
+    return {"version": version, "milliseconds": _since(started)}
+
+
+def _since(started: float) -> int:
+    return round((time.monotonic() - started) * 1000)
 
 
 def _masked(task: RunningTask, value: Any) -> Any:

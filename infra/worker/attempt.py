@@ -18,7 +18,7 @@ from infra.worker.forking import Fork, Templates
 from infra.worker.jobs import LEASE_EXPIRED, Job, Reported, Result
 from infra.worker.log import Log
 from infra.worker.masking import Masker
-from infra.worker.outputs import BadOutputs, read_outcome, read_outputs, read_progress
+from infra.worker.outputs import BadOutputs, Outcome, read_outcome, read_outputs, read_progress
 from infra.worker.process_tree import ProcessTree
 from infra.worker.scratch import Scratch
 from infra.worker.settings import WorkerSettings
@@ -143,7 +143,8 @@ class Attempt:
             result = replace(self._unchecked, message=result.message, breaches=breaches)
         elif self._verdict and self._outcome_file:
             # What a stopped task said last tells whether it had begun to commit.
-            result = replace(result, outputs=(self._unchecked or self._own_result()).outputs)
+            own = self._unchecked or self._own_result()
+            result = replace(result, outputs=own.outputs, files_read=own.files_read)
         last = self.log.close()
         if self._advice and result.exit_code and not self._verdict:
             last += self._advised(self._advice(result.exit_code, self.log.tail))
@@ -197,15 +198,17 @@ class Attempt:
             code = 128 - code
         elif code:
             message = f"The task exited with status {code}."
-        withheld: list[str] = []
+        left = Outcome({}, None, [], [])
         try:
             outputs = read_outputs(self._scratch.output_file, self.job.secrets)
             if self._outcome_file:
-                given, why, withheld = read_outcome(self._outcome_file, self.job.secrets)
-                outputs, message = outputs | given, why or message
+                left = read_outcome(self._outcome_file, self.job.secrets)
+                outputs, message = outputs | left.outputs, left.message or message
         except BadOutputs as problem:
             return Result("exited", code, {}, message or str(problem))
-        return Result("exited", code, outputs, message, withheld=withheld)
+        return Result(
+            "exited", code, outputs, message, withheld=left.withheld, files_read=left.files_read
+        )
 
     def _explain(self, error: OSError | ValueError) -> str:
         if not isinstance(error, OSError):

@@ -44,6 +44,7 @@ class Result:
     message: str | None  # why it did not succeed
     breaches: list[str] = field(default_factory=list)  # of quality rules that only alert
     withheld: list[str] = field(default_factory=list)  # the columns of a result of several rows
+    files_read: list[dict[str, Any]] = field(default_factory=list)  # path, size, sha256 and etag
 
     @property
     def succeeded(self) -> bool:

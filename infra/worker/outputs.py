@@ -7,14 +7,16 @@ import json
 import os
 import stat
 from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from infra.worker.jobs import Reported
-from infra.worker.masking import Masker, long_secret_in
+from infra.worker.masking import Masker, is_long, long_secret_in
 
 MAX_BYTES = 64 * 1024
 MAX_NAME_LENGTH = 128
 MAX_MESSAGE_LENGTH = 2000
-_MAX_OUTCOME_BYTES = 1024 * 1024  # JSON can take six bytes for one
+MAX_FILE_LIST_BYTES = 16 * 2**20
+_MAX_OUTCOME_BYTES = MAX_FILE_LIST_BYTES + 2**20  # for outputs, JSON can take six bytes for one
 _MAX_PROGRESS_BYTES = 256 * 1024
 
 
@@ -45,18 +47,27 @@ def read_outputs(path: str, secrets: Mapping[str, str]) -> dict[str, str]:
     return dict(_parse(text))
 
 
-def read_outcome(
-    path: str, secrets: Mapping[str, str]
-) -> tuple[dict[str, str], str | None, list[str]]:
-    """The outputs of a type written in Python, why it failed, and the outputs that it withheld."""
+class Outcome(NamedTuple):
+    """What a type written in Python leaves."""
+
+    outputs: dict[str, str]
+    message: str | None
+    """Why it failed."""
+    withheld: list[str]
+    files_read: list[dict[str, Any]]
+
+
+def read_outcome(path: str, secrets: Mapping[str, str]) -> Outcome:
     try:
-        outcome = _read(path, _MAX_OUTCOME_BYTES) or b"[{}, null, []]"
-        outputs, message, withheld = json.loads(outcome)
+        outcome = _read(path, _MAX_OUTCOME_BYTES) or b"[{}, null, [], []]"
+        outputs, message, withheld, files = json.loads(outcome)
         if message is not None:
             message = Masker(secrets.values()).mask_text(message)
             message = message.replace("\0", "")[:MAX_MESSAGE_LENGTH]
         names = checked_outputs(dict.fromkeys(withheld, ""), secrets)
-        return checked_outputs(outputs, secrets), message, list(names)
+        return Outcome(
+            checked_outputs(outputs, secrets), message, list(names), _checked(files, secrets)
+        )
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         raise BadOutputs("The task left an outcome that cannot be read.") from None
 
@@ -68,6 +79,20 @@ def read_progress(path: str) -> Reported | None:
     except (OSError, BadOutputs):
         return None
     return Reported(written_at, content.decode(errors="replace")) if content else None
+
+
+def _checked(files: list[dict[str, Any]], secrets: Mapping[str, str]) -> list[dict[str, Any]]:
+    """A short secret is in a name by chance, and masking it would misname the file."""
+    text = Masker(filter(is_long, secrets.values()) if files else ()).mask_text
+    return [
+        {
+            "path": text(file["path"]).replace("\0", ""),
+            "size": int(file["size"]),
+            "sha256": bytes.fromhex(file["sha256"]).hex(),
+            "etag": text(file["etag"]) if file["etag"] else None,
+        }
+        for file in files
+    ]
 
 
 def checked_outputs(outputs: dict[str, str], secrets: Mapping[str, str]) -> dict[str, str]:
@@ -97,9 +122,9 @@ def _read(path: str, limit: int) -> bytes:
     except OSError:
         raise _BadFile("is not a readable, regular file") from None
     try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
             raise _BadFile("is not a readable, regular file")
-        return os.read(descriptor, limit + 1)
+        return os.read(descriptor, min(found.st_size, limit) + 1)
     finally:
         os.close(descriptor)
 

@@ -14,10 +14,11 @@ from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from infra.worker.jobs import Job
 from infra.worker.masking import Masker
-from infra.worker.outputs import BadOutputs, checked_outputs
+from infra.worker.outputs import MAX_FILE_LIST_BYTES, BadOutputs, checked_outputs
 
 
 class Failed(Exception):
@@ -45,7 +46,9 @@ class RunningTask:
         self.job = job
         self.outputs: dict[str, str] = {}
         self.withheld: list[str] = []
+        self.files_read: list[dict[str, Any]] = []
         self._progress: dict[str, object] = {}
+        self._file_list_bytes = 0
         self._masker = Masker(job.secrets.values())
         self._cancels: list[Callable[[], object]] = []
         self._canceller: threading.Thread | None = None
@@ -97,6 +100,16 @@ class RunningTask:
         path = os.environ["FLOWLEDGER_PROGRESS"]
         Path(draft := f"{path}.new").write_text(json.dumps(self._progress))
         Path(draft).replace(path)
+
+    def note_file(self, path: str, size: int, sha256: str, etag: str | None = None) -> None:
+        """One that the attempt reads, for its provenance."""
+        self.files_read.append({"path": path, "size": size, "sha256": sha256, "etag": etag})
+        self._file_list_bytes += len(json.dumps(self.files_read[-1])) + 2
+        if self._file_list_bytes > MAX_FILE_LIST_BYTES:
+            raise Failed(
+                f"{len(self.files_read):,} files are more than one attempt can keep a record of. "
+                "Read a part of them at a time, by a narrower pattern."
+            )
 
     def masked(self, text: str) -> str:
         """For text that is about to be cut or escaped, after which no secret is recognised."""

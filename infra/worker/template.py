@@ -24,7 +24,7 @@ from domain.kernel.redaction import redacted
 from infra.worker import process_tree
 from infra.worker.channel import Channel
 from infra.worker.jobs import HALTED, Job
-from infra.worker.outputs import MAX_MESSAGE_LENGTH
+from infra.worker.outputs import MAX_MESSAGE_LENGTH, Outcome
 from infra.worker.running import Failed, Halted, Killed, RunningTask
 
 _LONGEST_REQUEST_BYTES = 64 * 1024
@@ -94,7 +94,8 @@ def _attempt(module: str, mark: int, order: int, log: int) -> int:
     status, message = _run(module, task)
     if message is not None:
         message = task.masked(message)[:MAX_MESSAGE_LENGTH]
-    Path(outcome_file).write_text(json.dumps([task.outputs, message, task.withheld]))
+    outcome = Outcome(task.outputs, message, task.withheld, task.files_read)
+    Path(outcome_file).write_text(json.dumps(outcome))
     return status
 
 

@@ -33,6 +33,12 @@ def storage_of(path: str, source_url: str | None) -> "Disk | Bucket":
     return Bucket(source_url, path.split("/")[2]) if source_url else Disk()
 
 
+def try_out(source_url: str) -> None:
+    if not (name := _bucket_in(source_url)):
+        raise Failed("Its URL names no bucket, so there is none to try.")
+    Bucket(source_url, name).children(f"{engine_of(source_url)}://{name}/.flowledger/")
+
+
 class Bucket:
     """Its paths are whole, as in s3://bucket/key."""
 
@@ -83,16 +89,20 @@ class Bucket:
         return File(self._root + found["path"], found["size"], etag, found["last_modified"])
 
 
+def _bucket_in(source_url: str) -> str:
+    return urlsplit(source_url).netloc.rpartition("@")[2]
+
+
 def _store(source_url: str, bucket: str) -> Any:
     """Each is given a key or told to sign nothing, so none goes looking for credentials."""
     from obstore.store import AzureStore, GCSStore, S3Store
 
     url, engine = urlsplit(source_url), engine_of(source_url)
     user, secret = unquote(url.username or ""), unquote(url.password or "")
-    options = dict(parse_qsl(url.query.replace("+", "%2B")))
+    options: dict[str, Any] = dict(parse_qsl(url.query.replace("+", "%2B")))
     if unknown := sorted(options.keys() - {*_OPTIONS[engine]}):
         raise Failed(f"The source has no option {unknown[0]}: only {', '.join(_OPTIONS[engine])}.")
-    if url.path.strip("/") or url.netloc.rpartition("@")[2] not in ("", bucket):
+    if url.path.strip("/") or _bucket_in(source_url) not in ("", bucket):
         raise Failed(
             f"The source is not for the bucket {bucket}. Its URL names one bucket or none, with no "
             "folder, and a server of your own as ?endpoint=https://host."
@@ -109,11 +119,13 @@ def _store(source_url: str, bucket: str) -> Any:
     if not secret:
         settings |= {"skip_signature": True, "credential_provider": lambda: _NOBODY[engine]}
     if engine == "s3":
-        keys = {"access_key_id": user, "secret_access_key": secret} if secret else {}
+        keys: dict[str, Any] = (
+            {"access_key_id": user, "secret_access_key": secret} if secret else {}
+        )
         return S3Store(bucket, **settings | options | keys)
     if engine == "gs":
         keys = {"service_account_key": secret, "base_url": options.get("endpoint", "")}
-        return GCSStore(bucket, **settings | {name: keys[name] for name in keys if keys[name]})
+        return GCSStore(bucket, **settings, **{name: keys[name] for name in keys if keys[name]})
     keys = {"sas_key" if "sig=" in secret else "account_key": secret} if secret else {}
     return AzureStore(bucket, account_name=user, **settings | options | keys)
 
@@ -143,8 +155,10 @@ def _explained(path: str) -> Iterator[None]:
     try:
         yield
     except (BaseError, FileNotFoundError, ValueError) as error:
-        # The query of a request's URL may be a signature.
-        said = re.sub(r"(?<!<)\?\S+", "", str(error).partition("\n\nDebug source")[0])
+        # A request's query may be a signature, and the rest of an answer may repeat a token.
+        opening, _, answer = str(error).partition("\n\nDebug source")[0].partition("<")
+        reasons = re.findall(r"<(?:Code|Message)>([^<\n]*)", answer)
+        said = " ".join([re.sub(r"\?\S+", "", opening).strip(), *reasons])
         if cause := _CAUSES.get(type(error).__name__):
             raise Failed(f"{path}: {cause}", said) from None
-        raise Failed(f"{path}: {said.partition('<?xml')[0][:400]}", said) from None
+        raise Failed(f"{path}: {said[:600]}") from None

@@ -2,11 +2,12 @@
 
 import shutil
 from contextlib import suppress
-from pathlib import Path
 
-from domain.task_types.sync import Sync
+from domain.task_types.sync import Origin, Sync, Target
 from infra.databases.connecting import warm_up
-from infra.task_types.sync.replacing import replacing
+from infra.task_types.storage.fetching import Fetcher, absent
+from infra.task_types.storage.listing import find
+from infra.task_types.sync.replacing import writing
 from infra.worker.running import Failed, RunningTask, require
 
 __all__ = ["run", "warm_up"]
@@ -28,9 +29,7 @@ def run(task: RunningTask) -> None:
         raise Failed("Say where it reads and writes, in `from` and `to`.")
     try:
         if origin.file and to.file and "plain" in (origin.format, to.format):
-            with Path(origin.file).open("rb") as content, replacing(Path(to.file)) as copy:
-                shutil.copyfileobj(content, copy)
-                task.set_outputs({"bytes": str(copy.tell())})
+            _copy_bytes(task, origin, to)
         else:
             require("pyarrow", "sync")
             copy_rows(task, sync, origin, to)
@@ -39,3 +38,15 @@ def run(task: RunningTask) -> None:
             ": ".join(map(str, filter(None, (error.filename, error.strerror or error))))
         ) from None
     print("Done.")
+
+
+def _copy_bytes(task: RunningTask, origin: Origin, to: Target) -> None:
+    fetcher = Fetcher(task, path := origin.file or "", origin.source)
+    if not (files := find(fetcher.storage, path)):
+        raise absent(path)
+    if len(files) > 1:
+        raise Failed(f"{path} stands for {len(files):,} files, and a plain copy is of one.")
+    with fetcher.fetch(files[0]).open("rb") as content, writing(task, to) as (copy, _):
+        shutil.copyfileobj(content, copy)
+        fetcher.require_unchanged(files[0])
+        task.set_outputs({"bytes": str(copy.tell())})

@@ -72,8 +72,7 @@ def read_csv(text: IO[str], origin: Origin, expected: Iterable[str]) -> Rows:
 
 
 def write_csv(file: IO[bytes], rows: Rows, to: Target) -> None:
-    is_tsv = (to.file or "").lower().removesuffix(".gz").endswith(".tsv")
-    delimiter = to.delimiter or ("\t" if is_tsv else ",")
+    delimiter = to.delimiter or ("\t" if to.suffix == "tsv" else ",")
 
     def write(batch: Batch, are_texts: list[bool]) -> None:
         if to.for_spreadsheet:

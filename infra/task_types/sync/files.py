@@ -1,4 +1,4 @@
-"""Reading and writing the three formats of rows."""
+"""Reading and writing files of rows, in each format and packing."""
 
 import codecs
 import csv
@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -20,24 +21,25 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from domain.task_types.columns import ColumnType
-from domain.task_types.sync import Origin, Target
+from domain.task_types.sync import End, Origin, Target
 from infra.task_types.sync.csv_checks import LONGEST_ROW
 from infra.task_types.sync.csv_files import read_csv, write_csv
 from infra.task_types.sync.rows import Array, Batch, Rows, arrow_type, from_arrow, spooled, typed
+from infra.task_types.sync.workbooks import read_workbook
 from infra.worker.running import Failed
 
 _ROW_GROUP_BYTES = 16 * 2**20
 
 
-def read_file(origin: Origin, stack: ExitStack, expected: Iterable[str] = ()) -> Rows:
-    """`expected` are names that its columns are known to have."""
-    path = Path(origin.file or "")
+def read_file(origin: Origin, path: Path, stack: ExitStack, expected: Iterable[str] = ()) -> Rows:
+    """`path` has its content. `expected` are names that its columns are known to have."""
     with _explained(origin):
         if origin.file_format == "parquet":
             rows = _read_parquet(path)
+        elif origin.file_format == "xlsx":
+            rows = read_workbook(path, origin, expected)
         else:
-            encoding = _encoding_of(path, origin.encoding)
-            text = stack.enter_context(io.TextIOWrapper(_unpacked(path), encoding, newline=""))
+            text = stack.enter_context(_text_of(origin, path, origin.encoding))
             for _ in range(origin.skip_lines or 0):
                 text.readline(LONGEST_ROW)
             is_csv = origin.file_format == "csv"
@@ -50,16 +52,21 @@ def read_file(origin: Origin, stack: ExitStack, expected: Iterable[str] = ()) ->
     return rows._replace(batches=explained(rows.batches))
 
 
-def write_file(file: IO[bytes], rows: Rows, to: Target, keeps_lines: bool = False) -> None:
-    """`keeps_lines` puts them after those that the target has now."""
-    suffix = Path(to.file or "").suffix.lower()
-    if suffix == ".zip" or (suffix == ".gz" and to.file_format == "parquet"):
-        raise Failed("The only packed files that a sync writes are CSV and JSON Lines as .gz.")
+def write_file(file: IO[bytes], rows: Rows, to: Target, after: Path | None = None) -> None:
+    """The lines of the file `after` come first."""
+    if to.packing == ".zip" or (to.packing and to.file_format == "parquet"):
+        raise Failed(
+            "The only packed files that a sync writes are CSV and JSON Lines as .gz or .zst."
+        )
     with ExitStack() as stack:
-        if suffix == ".gz":
+        if to.packing == ".zst":
+            own = os.fdopen(os.dup(file.fileno()), "wb")  # Arrow closes what it writes to
+            file = stack.enter_context(pa.CompressedOutputStream(own, "zstd"))
+        elif to.packing == ".gz":
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0)))
-        if keeps_lines:
-            _copy_lines(Path(to.file or ""), file)
+        if after:
+            with _text_of(to, after, "utf-8") as lines:
+                file.writelines(line.removesuffix("\n").encode() + b"\n" for line in lines)
         if to.file_format == "csv":
             write_csv(file, rows, to)
         else:
@@ -83,33 +90,32 @@ def _explained(origin: Origin) -> Iterator[None]:
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
-        gzip.BadGzipFile,
+        OSError,
     ) as error:
+        if getattr(error, "errno", None):  # the system's, and not about the content
+            raise
         raise Failed(f"{origin.file} cannot be read as {origin.file_format}.", str(error)) from None
 
 
-def _encoding_of(path: Path, given: str) -> str:
-    if (encoding := codecs.lookup(given).name) != "utf-8":
-        return encoding
-    with _unpacked(path) as file:  # as Excel's "Unicode text" and PowerShell save it
-        is_utf_16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return "utf-16" if is_utf_16 else "utf-8-sig"
+def _text_of(end: End, path: Path, encoding: str) -> IO[str]:
+    if codecs.lookup(encoding).name == "utf-8":
+        with _unpacked(end, path) as file:  # as Excel's "Unicode text" and PowerShell save it
+            is_utf_16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        encoding = "utf-16" if is_utf_16 else "utf-8-sig"
+    return io.TextIOWrapper(_unpacked(end, path), encoding, newline="")
 
 
-def _copy_lines(path: Path, file: IO[bytes]) -> None:
-    with io.TextIOWrapper(_unpacked(path), _encoding_of(path, "utf-8"), newline="") as lines:
-        file.writelines(line.removesuffix("\n").encode() + b"\n" for line in lines)
-
-
-def _unpacked(path: Path) -> IO[bytes]:
-    if path.suffix.lower() == ".gz":
+def _unpacked(end: End, path: Path) -> IO[bytes]:
+    if end.packing == ".gz":
         return cast(IO[bytes], gzip.open(path))
-    if path.suffix.lower() != ".zip":
+    if end.packing == ".zst":
+        return io.BufferedReader(pa.CompressedInputStream(pa.OSFile(str(path)), "zstd"))
+    if end.packing != ".zip":
         return path.open("rb")
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX/" in n)]
         if len(names) != 1:
-            raise Failed(f"{path} holds {len(names)} files, and a sync reads one.")
+            raise Failed(f"{end.file} holds {len(names)} files, and a sync reads one.")
         return archive.open(names[0])
 
 
@@ -165,7 +171,7 @@ def _read_jsonl(text: IO[str]) -> Rows:
             names.extend(record)
             yield [*row, *record.values()]
 
-    return spooled(names, rows())
+    return spooled(names, rows())._replace(is_sparse=True)
 
 
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:

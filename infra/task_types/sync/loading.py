@@ -6,19 +6,22 @@ from domain.task_types.columns import TEXT, ColumnType
 from domain.task_types.sync import Sync
 from infra.task_types.sync import emptying
 from infra.task_types.sync.cursors import Mark, mark_of, require_an_order, since
+from infra.task_types.sync.drift import Drift
 from infra.task_types.sync.engines.store import Reference, Store
 from infra.task_types.sync.mapping import among, declared_type, mapped, type_for
 from infra.task_types.sync.origins import Reader
-from infra.task_types.sync.rows import Batch, Rows
+from infra.task_types.sync.rows import Batch, Rows, on_disk, require_distinct
 from infra.task_types.sync.staging import STAGE, Stage
 from infra.worker.running import Failed
 
 
 class Load:
-    """Its steps are `create` for a new table or `empty` for an old one, and then `fill`."""
+    """Its steps are `prepare`, then `empty` if rows are to be replaced, and then `fill`."""
+
+    rows: Rows
 
     def __init__(
-        self, sync: Sync, reader: Reader, name: str | None, store: Store, table: str
+        self, sync: Sync, task_id: str, reader: Reader, name: str | None, store: Store, table: str
     ) -> None:
         self._sync, self._reader, self._name, self._store = sync, reader, name, store
         self.table, self.is_new = table, not store.has(table)
@@ -28,15 +31,26 @@ class Load:
         self._count = self._spared = 0
         # A file is read whole anyway, and may be of any day, so all its rows are compared.
         self._skips_old_rows = bool(sync.cursor and self._existing and reader.store)
-        self.rows = self._read()
-
-    def create(self) -> None:
-        store, rows = self._store, self.rows
-        columns = (
-            f"{store.name(name)} {store.spelling(type)}"
-            for name, type in zip(rows.names, rows.types, strict=True)
+        notes = store.notes(table) if self._existing else {}
+        self.drift = Drift(
+            sync, task_id, table, {n: notes.get(n, "") for n in self._existing or ()}
         )
-        store.execute(f"CREATE TABLE {store.table(self.table)} ({', '.join(columns)})")
+        self.has_made_table = False
+        self.added: list[str] = []
+
+    def prepare(self) -> None:
+        """Makes the table, or the columns that it lacks."""
+        self.rows = rows = self._read()
+        if self.is_new and rows.names:
+            notes = {name: self.drift.note(name) for name in rows.names}
+            self._store.create(self.table, dict(zip(rows.names, rows.types, strict=True)), notes)
+            self.has_made_table = True
+
+    def read_ahead(self) -> int:
+        """So that a bad value fails before anything is written. It gives the number of rows."""
+        batches, count = on_disk(self.rows.names, self.rows.batches)
+        self.rows = self.rows._replace(batches=batches)
+        return count
 
     def empty(self) -> None:
         self._references = emptying.empty(self._store, self.table, self._slice(), self.rows.names)
@@ -69,18 +83,20 @@ class Load:
             store.write(self.table, rows)
             return self._count
         key = [among(rows.names, name, "What is copied") for name in sync.key]
-        stage = Stage(
-            store, self.table, rows, self._references[0].referred if self._references else key
-        )
         if sync.cursor:
-            self._count = self._increment(
-                stage, key, among(rows.names, sync.cursor, "What is copied")
-            )
+            cursor = among(rows.names, sync.cursor, "What is copied")
+            stage = Stage(store, self.table, rows, key or [cursor] * bool(self.added))
+            self._count = self._increment(stage, key, cursor)
+            stage.drop()
         elif key:
-            stage.merge(key)
+            files = self._reader.files
+            for part in files.one_by_one(rows) if files else [rows]:  # a later file's row wins
+                (stage := Stage(store, self.table, part, key)).merge(key)
+                stage.drop()
         else:
+            stage = Stage(store, self.table, rows, self._references[0].referred)
             emptying.replace(stage, self._slice(), self._references)
-        stage.drop()
+            stage.drop()
         return self._count
 
     def _read(self) -> Rows:
@@ -92,6 +108,10 @@ class Load:
         found = self._reader.read(self._name, bound, existing or ())
         if not found.names:
             return found
+        if self._add_columns(found) and self._skips_old_rows:  # old rows need their values too
+            self._skips_old_rows, self._mark = False, None
+            return self._read()
+        existing = self._existing
         oddities = (
             self._store.oddities if isinstance(self._reader.store, self._store.__class__) else None
         )
@@ -104,6 +124,18 @@ class Load:
         if self._skips_old_rows and not bound:  # only the origin could tell the cursor's type
             bound = self._bound(cursor, type)
         return rows._replace(batches=since(rows, cursor, bound))
+
+    def _add_columns(self, found: Rows) -> bool:
+        if self.added or not (new := self.drift.new_columns(found)):
+            return False
+        require_distinct(list(new))
+        for name, source in new.items():
+            type = declared_type(name, self._sync) or found.types[found.names.index(source)]
+            self._store.add_column(self.table, name, type, self.drift.note(name))
+            self.added.append(name)
+            print(f"Adding the column {name} to {self.table}, as {type}.")
+        self._existing = self._store.columns(self.table)
+        return True
 
     def _waived(self, rows: Rows) -> set[str]:
         """Looking inside arrays is slow, and needless if their origin has the same type."""
@@ -126,6 +158,8 @@ class Load:
             stage.refill(self._read())
         if key:
             return stage.merge(key, cursor)
+        if self.added:
+            stage.complete(self.added, cursor)
         return stage.add_missing(self._identity(stage, own_key, cursor), cursor)
 
     def _has_reached(self, stage: Stage, identity: list[str], cursor: str, mark: Mark) -> bool:

@@ -12,6 +12,8 @@ from infra.task_types.sync.engines.store import Columns
 from infra.task_types.sync.rows import Rows, require_distinct
 from infra.worker.running import Failed
 
+_OR_ADD = " Add it, give `new_columns: add`, or list the others in `columns`."
+
 
 def mapped(
     rows: Rows, sync: Sync, origin: Origin, existing: Columns | None, oddities: str | None = None
@@ -22,8 +24,9 @@ def mapped(
     require_distinct(list(wanted))
     places = [rows.names.index(among(rows.names, name, "The origin")) for name in wanted.values()]
     if existing and not sync.columns:
-        _require_one_known(rows.names, existing)
-    names = [among(existing, name, "The target") if existing else name for name in wanted]
+        require_one_known(rows.names, existing)
+    remedy = _OR_ADD if sync.to and sync.to.database else ""
+    names = [among(existing, name, "The target", remedy) if existing else name for name in wanted]
     if not origin.tables:
         for name in sync.types:
             among(names, name, "`types` names what is not copied: it")
@@ -51,18 +54,18 @@ def declared_type(name: str, sync: Sync) -> ColumnType | None:
     return column_type(next(given, ""))
 
 
-def among(names: Collection[str], name: str, whose: str) -> str:
+def among(names: Collection[str], name: str, whose: str, remedy: str = "") -> str:
     alike = (each for each in names if each.casefold() == name.casefold())
     if (found := name if name in names else next(alike, None)) is None:
         # If a file has no header, what is taken for its names is a row.
         raise Failed(
-            f"{whose} has no column {name[:100]!r}.{did_you_mean(name, names)}",
+            f"{whose} has no column {name[:100]!r}.{did_you_mean(name, names)}{remedy}",
             f"It has: {', '.join(names)[:500]}.",
         )
     return found
 
 
-def _require_one_known(names: list[str], existing: Columns) -> None:
+def require_one_known(names: list[str], existing: Collection[str]) -> None:
     if {name.casefold() for name in names}.isdisjoint(map(str.casefold, existing)):
         raise Failed(
             f"The target has no column that the origin has. Map them in `columns`. {NO_TITLES}",

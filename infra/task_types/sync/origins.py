@@ -1,4 +1,4 @@
-"""Reading what a sync copies: a file, a query, or tables."""
+"""Reading what a sync copies: files, a query, or tables."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -7,23 +7,25 @@ from domain.sql.statements import statements
 from domain.task_types.sync import Origin, Sync
 from infra.task_types.sync.cursors import Mark, time_lookback
 from infra.task_types.sync.engines.store import Columns, Query, Store
-from infra.task_types.sync.files import read_file
+from infra.task_types.sync.file_sets import FileSet
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed
 
 
 class Reader:
-    """A table of None stands for the file or the query."""
+    """A table of None stands for the files or the query."""
 
     def __init__(
         self,
         sync: Sync,
         origin: Origin,
-        store: Store | None,
+        place: Store | FileSet,
         values: dict[str, str],
         stack: ExitStack,
     ) -> None:
-        self.origin, self.store = origin, store
+        self.origin, self._place = origin, place
+        self.store = place if isinstance(place, Store) else None
+        self.files = place if isinstance(place, FileSet) else None
         self._sync, self._values, self._stack = sync, values, stack
         self._settled: dict[str | None, Query] = {}
         mapped = (each for name, each in sync.columns.items() if _alike(name, sync.cursor))
@@ -33,17 +35,18 @@ class Reader:
         self, table: str | None, bound: Mark | None = None, columns: Iterable[str] = ()
     ) -> Rows:
         """It may leave out rows whose cursor is less than `bound`. `columns` are the target's."""
-        if (store := self.store) is None:
+        if isinstance(store := self._place, FileSet):
             sync = self._sync
             expected = [*sync.columns.values()] or [*columns, *sync.types, *sync.key]
-            return read_file(self.origin, self._stack, expected)
+            return store.read(self._stack, expected)
         query, values = self._settled.get(table) or self._query(store, table)
+        natives = store.stated(table, query, values)
         for name, type in store.cursor_types(table, query, values).items() if bound else ():
             if bound and _alike(name, self._cursor):
                 if condition := bound.condition(store.name(name), type):
                     query = f"SELECT * FROM ({query}\n) AS q WHERE {condition}"
                 break
-        rows = store.read(query, values)
+        rows = store.read(query, values)._replace(natives=natives)
         return _as_declared(rows, store.declared(table)) if table else rows
 
     def await_writers(self) -> None:

@@ -3,12 +3,39 @@
 import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
-from infra.worker.running import Failed
+from domain.task_types.sync import Target
+from infra.task_types.storage.objects import Bucket, storage_of
+from infra.worker.running import Failed, RunningTask
+
+
+@contextmanager
+def writing(
+    task: RunningTask, to: Target, appends: bool = False
+) -> Iterator[tuple[IO[bytes], Path | None]]:
+    """Where to write, and if it `appends`, a file with what the target has now, if anything."""
+    path = to.file or ""
+    storage = storage_of(path, to.source and task.url_of(to.source))
+    if not isinstance(storage, Bucket):
+        with replacing(Path(path)) as file:
+            old = storage.file(path) if appends else None
+            yield file, Path(path) if old and old.size else None
+        return
+    with tempfile.TemporaryFile(dir=".") as draft, tempfile.NamedTemporaryFile(dir=".") as copy:
+        if old := storage.file(path) if appends else None:
+            storage.download(old, copy)
+            copy.flush()
+        yield draft, Path(copy.name) if old and old.size else None
+        draft.seek(0)
+        if appends:
+            storage.swap(draft, path, old)
+        else:
+            storage.upload(draft, path)
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import partial
 from itertools import zip_longest
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import orjson
@@ -41,6 +42,12 @@ class Rows(NamedTuple):
     batches: Iterable[Batch]
     delimiter: str | None = None
     """That of the CSV file which they come from."""
+    natives: Mapping[str, str] = MappingProxyType({})
+    """The types that the origin states, as SQL spells them."""
+    untyped: Collection[str] = ()
+    """The columns that are text only for want of a value."""
+    is_sparse: bool = False
+    """A column that no row has a value for may be left out, as in JSON Lines."""
 
     @property
     def comma_is_likely(self) -> bool:
@@ -86,7 +93,9 @@ def typed(texts: Array, type: ColumnType) -> Array:
 def from_arrow(schema: Any, batches: Iterable[Any]) -> Rows:
     types = [_type_of_arrow(field.type) for field in schema]
     texts = (list(map(_texts_of, schema.names, batch.columns)) for batch in batches)
-    return Rows(schema.names, types, texts)
+    natives = {field.name: _native(field.type) for field in schema}
+    untyped = [field.name for field in schema if pa.types.is_null(field.type)]
+    return Rows(schema.names, types, texts, natives=natives, untyped=untyped)
 
 
 def from_texts(rows: Iterable[Sequence[str | None]]) -> Iterator[Batch]:
@@ -111,6 +120,14 @@ def spooled(names: list[str], rows: Iterable[Sequence[object]]) -> Rows:
                 kinds.setdefault(place, set()).add(_kind_of(value))
         return row
 
+    batches, _ = on_disk(names, from_values(map(noted, rows)))
+    types = [common_type({*map(ColumnType, kinds.get(n, ()))}) for n in range(len(names))]
+    return Rows(names, types, batches, untyped=[x for n, x in enumerate(names) if n not in kinds])
+
+
+def on_disk(names: list[str], batches: Iterable[Batch]) -> tuple[Iterator[Batch], int]:
+    """The same, once all have been read, and the number of their rows."""
+
     def replayed() -> Iterator[Batch]:
         with spool:
             spool.seek(0)
@@ -119,12 +136,26 @@ def spooled(names: list[str], rows: Iterable[Sequence[object]]) -> Rows:
                 absent = pa.nulls(len(batch), pa.string())
                 yield batch.columns + [absent] * (len(names) - len(schema))
 
-    spool, written = tempfile.TemporaryFile(dir="."), []  # noqa: SIM115
-    for columns in from_values(map(noted, rows)):
-        if columns:
-            batch = pa.record_batch(columns, names[: len(columns)])
-            written.append((batch.schema, spool.write(batch.serialize())))
-    return Rows(names, [_common(kinds.get(n, set())) for n in range(len(names))], replayed())
+    spool, written, count = tempfile.TemporaryFile(dir="."), [], 0  # noqa: SIM115
+    for columns in filter(None, batches):
+        batch = pa.record_batch(columns, names[: len(columns)])
+        written.append((batch.schema, spool.write(batch.serialize())))
+        count += len(batch)
+    return replayed(), count
+
+
+def common_type(types: set[ColumnType]) -> ColumnType:
+    """One that holds the values of them all."""
+    kinds = {type.kind for type in types}
+    if len(types) == 1:
+        return next(iter(types))
+    if kinds == {"date", "timestamp"}:
+        return ColumnType("timestamp")
+    if kinds == {"decimal"} and all(type.precision for type in types):
+        scale = max(type.scale for type in types)
+        precision = scale + max((type.precision or 0) - type.scale for type in types)
+        return ColumnType("decimal", precision, scale) if precision <= 76 else ColumnType("decimal")
+    return ColumnType("decimal") if kinds and kinds <= {"integer", "decimal", "float"} else TEXT
 
 
 def _in_batches(rows: Iterable[Sequence[str | None]]) -> Iterator[list[Sequence[str | None]]]:
@@ -194,10 +225,12 @@ def _kind_of(value: object) -> Kind:
     return "json" if isinstance(value, dict | list) else "text"
 
 
-def _common(kinds: set[Kind]) -> ColumnType:
-    if len(kinds) == 1:
-        return ColumnType(min(kinds))
-    return ColumnType("decimal") if kinds and kinds <= {"integer", "decimal", "float"} else TEXT
+def _native(type: Any) -> str:
+    by_width = {"int8": "tinyint", "int16": "smallint", "int32": "integer", "int64": "bigint"}
+    known = by_width | {"float": "real", "double": "double", "null": ""}
+    if (found := _type_of_arrow(type)).kind in ("integer", "float") or pa.types.is_null(type):
+        return known.get(str(type), "")
+    return str(found)
 
 
 def _type_of_arrow(type: Any) -> ColumnType:

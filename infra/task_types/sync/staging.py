@@ -101,6 +101,14 @@ class Stage:
         self._drop(_HELD)
         return count
 
+    def complete(self, new: Sequence[str], cursor: str) -> None:
+        """Gives the target's rows their values for columns that it has just gained."""
+        old = [name for name in self.names if name not in new]
+        matching = f"{self.matching([cursor])} AND NOT ({self.differs(old)})"
+        self.store.change(
+            self.store.update(self.target, STAGE, matching, map(self.store.name, new))
+        )
+
     def overlap(self, identity: Sequence[str], cursor: str) -> Overlap:
         self._hold(identity, cursor)
         both = (

@@ -43,16 +43,18 @@ class DuckDb(Store):
     widest_decimal = (38, 38)
 
     def has(self, table: str) -> bool:
-        *_, schema, name = ["", *table.split(".")]
-        tables = (
-            "SELECT 1 FROM information_schema.tables WHERE lower(table_name) = lower(:name) "
-            "AND lower(table_schema) = lower(coalesce(nullif(:schema, ''), current_schema()))"
-        )
-        return bool(self.execute(tables, {"name": name, "schema": schema}).all())
+        return bool(self._about("SELECT 1 FROM information_schema.tables", "table_schema", table))
 
     def natives(self, table: str) -> dict[str, str]:
         described = self.execute(f"DESCRIBE {self.table(table)}")
         return {each.column_name: each.column_type.lower() for each in described}
+
+    def stated(self, table: str | None, query: str, values: dict[str, str]) -> dict[str, str]:
+        return dict(self._described(query, values))
+
+    def notes(self, table: str) -> dict[str, str]:
+        query = "SELECT column_name, coalesce(comment, '') FROM duckdb_columns()"
+        return dict(self._about(query, "schema_name", table))
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
         return {name: self._type_of(native) for name, native in self._described(query, values)}
@@ -88,6 +90,12 @@ class DuckDb(Store):
 
     def change(self, statement: str) -> int:
         return int(self.execute(statement).scalar_one())
+
+    def _about(self, query: str, schema_column: str, table: str) -> list[Any]:
+        *_, schema, name = ["", *table.split(".")]
+        query += f" WHERE lower(table_name) = lower(:name) AND lower({schema_column}) = "
+        query += "lower(coalesce(nullif(:schema, ''), current_schema()))"
+        return [tuple(row) for row in self.execute(query, {"name": name, "schema": schema})]
 
     def _type_of(self, native: str) -> ColumnType:
         if native.endswith("]") or native.startswith(("struct(", "map(", "union(")):

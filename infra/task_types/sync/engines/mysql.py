@@ -1,5 +1,5 @@
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -140,6 +140,21 @@ class MySql(Store):
     def natives(self, table: str) -> dict[str, str]:
         found = self.execute(f"SHOW COLUMNS FROM {self.table(table)}")
         return {name: x.decode() if isinstance(x, bytes) else x for name, x, *_ in found}
+
+    def notes(self, table: str) -> dict[str, str]:
+        found = self.execute(f"SHOW FULL COLUMNS FROM {self.table(table)}")
+        return {each.Field: each.Comment for each in found}
+
+    def add_column(self, table: str, name: str, type: ColumnType, note: str) -> None:
+        """It waits for all who read the table, and the sync's own query may be one."""
+        self.execute(f"SET lock_wait_timeout = {LOCK_SECONDS}")
+        super().add_column(table, name, type, note)
+
+    def _definition(self, name: str, type: ColumnType, note: str) -> str:
+        return f"{super()._definition(name, type, note)} COMMENT {super().literal(note)}"
+
+    def _comment(self, table: str, notes: Mapping[str, str]) -> None:
+        pass
 
     def declared(self, table: str) -> Columns:
         return {name: type for name, type in self.columns(table).items() if type != TEXT}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from domain.sql.binding import bind
 from domain.task_types.columns import ColumnType
+from infra.databases.drivers import LOCK_SECONDS
 from infra.task_types.sync import limits, nested
 from infra.task_types.sync.csv_files import csv_lines
 from infra.task_types.sync.engines.postgres_writers import Writers, await_end, writers
@@ -78,6 +79,20 @@ class Postgres(Store):
 
     def natives(self, table: str) -> dict[str, str]:
         return dict(self._described(f"SELECT * FROM {self.table(table)}", {}))
+
+    def stated(self, table: str | None, query: str, values: dict[str, str]) -> dict[str, str]:
+        return dict(self._described(query, values))
+
+    def notes(self, table: str) -> dict[str, str]:
+        query = "SELECT attname, coalesce(col_description(attrelid, attnum), '') FROM pg_attribute "
+        return dict(self._about(table, f"{query} WHERE attrelid = to_regclass(:name)"))
+
+    def add_column(self, table: str, name: str, type: ColumnType, note: str) -> None:
+        """It waits for all who read the table, and the sync's own query may be one."""
+        before = self.execute("SHOW lock_timeout").scalar_one()
+        self.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+        super().add_column(table, name, type, note)
+        self.execute(f"SET LOCAL lock_timeout = {self.literal(before)}")
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
         return dict(self._description(query, values))

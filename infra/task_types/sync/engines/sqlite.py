@@ -1,5 +1,5 @@
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, ClassVar
@@ -38,6 +38,21 @@ class Sqlite(Store):
             {"name": name, "schema": schema},
         )
         return {row.name: row[1] for row in found}
+
+    def notes(self, table: str) -> dict[str, str]:
+        """It has no comments, but keeps the text that defined each column."""
+        found = self.execute(
+            "SELECT sql FROM sqlite_master WHERE name = :name COLLATE NOCASE",
+            {"name": table.rpartition(".")[2]},
+        )
+        noted = re.findall(r'[(,]\s*"((?:[^"]|"")+)" /\* (.*?) \*/', found.scalar() or "")
+        return {name.replace('""', '"'): note for name, note in noted}
+
+    def _definition(self, name: str, type: ColumnType, note: str) -> str:
+        return f"{self.name(name)} /* {note} */ {self.spelling(type)}"
+
+    def _comment(self, table: str, notes: Mapping[str, str]) -> None:
+        pass
 
     def declared(self, table: str) -> Columns:
         # Its decimals are floats of any scale, whatever their column says. And a blob column may

@@ -48,6 +48,7 @@ class Store:
     """Its precision and scale. A wider one is spelled as if it had none."""
     oddities: ClassVar[str | None] = None
     """A pattern for the dates and numbers that only this engine has."""
+    is_generic = False
     ddl_commits = False
     locking_read: ClassVar[str] = ""
     """What makes a subquery see the latest rows, and keep them so until the commit."""
@@ -55,6 +56,10 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database, self.execute = database, database.execute
         self.raw = driver_connection(database.connection)
+
+    @property
+    def is_atomic(self) -> bool:
+        return True
 
     def prepare(self, writes: bool) -> None:
         self.database.connection.execution_options(only_reads=not writes)
@@ -100,6 +105,27 @@ class Store:
     def declared(self, table: str) -> Columns:
         """The types of a table's columns, where they say more than `read` could tell."""
         return {}
+
+    def stated(self, table: str | None, query: str, values: dict[str, str]) -> dict[str, str]:
+        """`natives` for what is about to be read, as far as the engine tells."""
+        return self.natives(table) if table else {}
+
+    def notes(self, table: str) -> dict[str, str]:
+        """The comments of its columns."""
+        return {}
+
+    def create(self, table: str, columns: Columns, notes: Mapping[str, str]) -> None:
+        listed = (self._definition(name, type, notes[name]) for name, type in columns.items())
+        self.execute(f"CREATE TABLE {self.table(table)} ({', '.join(listed)})")
+        self._comment(table, notes)
+
+    def add_column(self, table: str, name: str, type: ColumnType, note: str) -> None:
+        definition = self._definition(name, type, note)
+        self.execute(f"ALTER TABLE {self.table(table)} ADD COLUMN {definition}")
+        self._comment(table, {name: note})
+
+    def drop(self, table: str) -> None:
+        self.execute(f"DROP TABLE {self.table(table)}")
 
     def cursor_types(self, table: str | None, query: str, values: dict[str, str]) -> Columns:
         """The columns that the engine can be trusted to compare with a literal of their type."""
@@ -207,6 +233,18 @@ class Store:
 
     def insert(self, table: str, columns: Iterable[str]) -> str:
         return f"INSERT INTO {self.table(table)} ({', '.join(map(self.name, columns))})"
+
+    def _definition(self, name: str, type: ColumnType, note: str) -> str:
+        return f"{self.name(name)} {self.spelling(type)}"
+
+    def _comment(self, table: str, notes: Mapping[str, str]) -> None:
+        """For an engine whose `_definition` has no room for them."""
+        self.execute(
+            "; ".join(
+                f"COMMENT ON COLUMN {self.table(table)}.{self.name(name)} IS {self.literal(note)}"
+                for name, note in notes.items()
+            )
+        )
 
     def _reflected_key(self, table: str) -> list[str]:
         schema, _, name = table.rpartition(".")
