@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
 from domain.audit.production import differing, in_production, live_version
 from domain.kernel.aggregates import Aggregate, Change
 from domain.projects.calendars import NamedCalendar
@@ -12,7 +14,7 @@ from domain.releases.release import Release, ReleaseApproved
 from domain.tasks.events import TaskOwnerChanged, TaskReleased, TaskTakenOffline
 from domain.triggers.trigger import Trigger
 from domain.workflows.workflow import WorkflowDeleted, WorkflowOwnersChanged, WorkflowReleased
-from projections.events import envelope_at
+from projections.events import lines_at
 from projections.operations import workflow_id_of
 from projections.paging import Keyset, Page, Paging, Where
 from projections.tables import ID, Connection, Projection, Row
@@ -102,16 +104,21 @@ def approval(change: Change[Release]) -> Iterator[Row]:
 
 
 def changes(connection: Connection, where: Where, order: str, paging: Paging) -> Page[Any]:
-    """`submit` is the event that made the version: its description there cannot be edited."""
+    """`submit` is what the event that made the version said of it, which cannot be edited."""
     keyset = Keyset(CHANGES, order)
     query = f"""
         SELECT *, (
-            SELECT {envelope_at("v.position")} FROM versions v
+            SELECT v.position FROM versions v
             WHERE v.subject = c.subject AND v.version = c.version AND c.type LIKE '%%.released'
         ) AS submit
         FROM changes c LEFT JOIN approvals USING (batch) WHERE {keyset.resume(where, paging.cursor)}
         ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
     """
-    return keyset.fetch(
-        connection, query, where.values, paging.limit, ("before", "after", "submit")
-    )
+    page = keyset.fetch(connection, query, where.values, paging.limit, ("before", "after"))
+    said = {}
+    for position, envelope in lines_at(connection, filter(None, (r["submit"] for r in page.items))):
+        data = orjson.loads(envelope)["data"]
+        said[position] = data.get("description") or data.get("reason")
+    for row in page.items:
+        row["submit"] = said.get(row["submit"])
+    return page

@@ -1,9 +1,18 @@
-"""The events table, and all the SQL that reads it. Other queries take `envelope_at` from here."""
+"""Reading events by position, whether they are rows of `events` or lines of `event_packs`.
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+Events move only from the first table to the second, oldest first, and the newest never does. So a
+read is right if it is one statement, or if it looks in `events` first.
+"""
 
-import orjson
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
+from domain.audit.findings import Unverified
+from domain.audit.merkle import HASH_SIZE, Frontier, leaf_hash
+from projections import paging
+from projections.compression import compress_each, expand_each
 from projections.paging import up_to_bytes
 from projections.tables import Connection, Row, Table
 
@@ -22,24 +31,41 @@ EVENTS = Table(
     rows="append",
 )
 
-_BETWEEN = "FROM events WHERE notification_id > %s AND notification_id <= %s"
+TILE = 256
+"""No pack reaches across a multiple of this. Smaller subtrees are hashed anew from the lines."""
+
+ROWS_A_READ = 1000
+STORED_BYTES_A_READ = 512 * 1024
 
 
-def envelope_at(position: str) -> str:
-    """An SQL expression for the exact bytes of the event whose position another one gives."""
-    return f"(SELECT state FROM events WHERE notification_id = {position})"
+class Line(NamedTuple):
+    position: int
+    envelope: bytes
 
 
-def version_at(position: str) -> str:
-    """Likewise, for its place in its stream."""
-    return f"(SELECT originator_version FROM events WHERE notification_id = {position})"
+def event_rows(events: Sequence[tuple[object, int, str, bytes]], tree: Frontier) -> list[Row]:
+    """From each one's subject, stream version, type and bytes. It moves the tree on."""
+    frames = compress_each([event[3] for event in events])
+    return [
+        {
+            "originator_id": subject,
+            "originator_version": version,
+            "topic": type,
+            "state": frame,
+            "hashes": tree.append(envelope),
+            "notification_id": tree.size,
+        }
+        for (subject, version, type, envelope), frame in zip(events, frames, strict=True)
+    ]
 
 
-def last_envelope_of(subject: str, types: Iterable[str]) -> str:
-    """Likewise, for the bytes of a stream's last event of those types."""
-    listed = ", ".join(f"'{type}'" for type in types)
-    return f"""(SELECT state FROM events WHERE originator_id = {subject} AND topic IN ({listed})
-                ORDER BY originator_version DESC LIMIT 1)"""
+def read_any_format(connection: Connection) -> None:
+    """For a session that must not migrate the database, which may be from before packs."""
+    if connection.execute("SELECT WHERE to_regclass('event_frames') IS NULL").rowcount:
+        connection.execute(
+            """CREATE TEMP VIEW event_frames (first, last, hashes, content)
+               AS SELECT notification_id, notification_id, hashes, state FROM events"""
+        )
 
 
 def last_position(connection: Connection) -> int:
@@ -73,114 +99,127 @@ def remove_after(connection: Connection, position: int) -> list[bytes]:
     statement = "DELETE FROM events WHERE notification_id > %s RETURNING state"
     rows = connection.execute(statement, [position], binary=True).fetchall()
     connection.execute("ALTER TABLE events ENABLE TRIGGER USER")
-    return [row["state"] for row in rows]
+    return list(expand_each(row["state"] for row in rows))
 
 
-def rows_between(connection: Connection, after: int, last: int, limit: int) -> list[Row]:
-    query = f"SELECT * {_BETWEEN} ORDER BY notification_id LIMIT %s"
-    return connection.execute(query, [after, last, limit], binary=True).fetchall()
+def lines_between(
+    connection: Connection, after: int, last: int, types: Collection[str] = ()
+) -> Iterator[Line]:
+    """Read as they are asked for. With `types`, it skips only the rows that hold none of them."""
+    of_types = "AND topics && %(types)s::text[]" if types else ""
+    frames = f"""
+        SELECT first, last, content FROM event_frames
+        WHERE last > %(after)s AND last < %(last)s::bigint + {TILE} AND first <= %(last)s {of_types}
+        ORDER BY last LIMIT {ROWS_A_READ}
+    """
+    values = {"last": last, "types": list(types)}
+    while after < last and (rows := _some(connection, frames, values | {"after": after})):
+        for first, envelopes in unpacked(rows):
+            start = max(after + 1, first)
+            yield from map(Line, range(start, last + 1), envelopes[start - first :])
+        after = rows[-1]["last"]
 
 
-def rows_not_after(connection: Connection, position: int) -> int:
-    """Rows with no position count too."""
-    query = "SELECT count(*) FROM events WHERE (notification_id > %s) IS NOT TRUE"
-    [row] = connection.execute(query, [position])
-    return int(row["count"])
+def lines_at(connection: Connection, positions: Iterable[int]) -> Iterator[Line]:
+    """In order, and read as they are asked for."""
+    frames = """
+        SELECT DISTINCT ON (last) frame.* FROM unnest(%(positions)s::bigint[]) position, LATERAL (
+            SELECT first, last, content FROM event_frames WHERE last >= position
+            ORDER BY last LIMIT 1
+        ) frame ORDER BY last
+    """
+    wanted, done = sorted(set(positions)), 0
+    while some := wanted[done : done + ROWS_A_READ]:
+        if not (rows := _some(connection, frames, {"positions": some})):
+            raise missing(some[0])
+        for first, envelopes in unpacked(rows):
+            end = bisect_right(wanted, first + len(envelopes) - 1, done)
+            for position in wanted[done:end]:
+                if position < first:
+                    raise missing(position)
+                yield Line(position, envelopes[position - first])
+            done = end
 
 
-def subjects_between(connection: Connection, after: int, last: int) -> list[str]:
-    rows = connection.execute(f"SELECT originator_id {_BETWEEN}", [after, last])
-    return [row["originator_id"] for row in rows]
+def with_envelopes(
+    connection: Connection, rows: Sequence[Row], most_bytes: int | None = None
+) -> list[Row]:
+    """Rows in order of `position`, each with its event's bytes as `state`, as far as the one that
+    takes those to `most_bytes`, by default a page's.
+    """
+    lines = _within(lines_at(connection, (row["position"] for row in rows)), most_bytes)
+    return [row | {"state": line.envelope} for row, line in zip(rows, lines, strict=False)]
 
 
 def exact_lines(connection: Connection, after: int, last: int) -> tuple[bytes, int]:
     """Up to a page's bytes of them, and the position that those reach."""
-    events = f"SELECT notification_id AS position, state {_BETWEEN}"
-    query = rf"""
-        SELECT string_agg(state || '\x0a', '' ORDER BY position) AS lines, max(position)
-        FROM ({up_to_bytes(events, "octet_length(state)", "position")}) page
-    """
-    [row] = connection.execute(query, [after, last], binary=True)
-    return bytes(row["lines"] or b""), row["max"] or last
+    lines = list(_within(lines_between(connection, after, last)))
+    return b"".join(line.envelope + b"\n" for line in lines), lines[-1].position if lines else last
 
 
-def envelopes_containing(
-    connection: Connection, texts: Sequence[bytes], after: int, last: int
-) -> list[bytes]:
+def scan(connection: Connection, texts: Sequence[bytes], after: int, last: int) -> list[Line]:
     """Those that hold any of the texts, oldest first."""
-    holds_any = " OR ".join(["position(%b IN state) > 0"] * len(texts))
-    query = f"SELECT state {_BETWEEN} AND ({holds_any}) ORDER BY notification_id"
-    return [row["state"] for row in connection.execute(query, [after, last, *texts], binary=True)]
+    lines = lines_between(connection, after, last)
+    return [line for line in lines if any(map(line.envelope.__contains__, texts))]
 
 
-def envelopes_at(connection: Connection, positions: Sequence[int]) -> list[bytes]:
-    query = """SELECT state FROM events WHERE notification_id = ANY(%s::bigint[])
-               ORDER BY notification_id"""
-    return [row["state"] for row in connection.execute(query, [positions], binary=True)]
-
-
-def positions_in_streams(
-    connection: Connection, types: Sequence[str], not_ending_in: Sequence[str]
-) -> list[int]:
-    """In order, of the events of those types (or with none, of all) in the streams that count."""
-    query = """
-        SELECT array_agg(position ORDER BY position) AS found FROM (
-            SELECT unnest(array_agg(notification_id)) AS position FROM events
-            WHERE topic = ANY(%(types)s::text[]) OR cardinality(%(types)s::text[]) = 0
-            GROUP BY originator_id HAVING max(notification_id) IS DISTINCT FROM
-                max(notification_id) FILTER (WHERE topic = ANY(%(endings)s::text[]))
-        ) wanted
-    """
-    [row] = connection.execute(query, {"types": types, "endings": not_ending_in}, binary=True)
-    return row["found"] or []
+def subjects_between(connection: Connection, after: int, last: int) -> list[str] | None:
+    """None if some of those events are packed."""
+    query = "SELECT originator_id FROM events WHERE notification_id > %s AND notification_id <= %s"
+    subjects = [row["originator_id"] for row in connection.execute(query, [after, last])]
+    return subjects if len(subjects) == last - after else None
 
 
 def hashes_at(connection: Connection, positions: Iterable[int]) -> dict[int, bytes]:
-    query = "SELECT notification_id, hashes FROM events WHERE notification_id = ANY(%s::bigint[])"
-    rows = connection.execute(query, [list(positions)], binary=True)
-    return {row["notification_id"]: row["hashes"] for row in rows}
+    """Those of the subtrees that each event completes, lowest first."""
+    query = "SELECT last, hashes FROM event_frames WHERE last = ANY(%s::bigint[])"
+    wanted = sorted(positions)
+    rows = connection.execute(query, [wanted], binary=True)
+    found = {row["last"]: row["hashes"] for row in rows}
+    unstored = (position for position in wanted if position not in found)
+    for start, group in groupby(unstored, lambda position: position - position % TILE):
+        inside, tile = set(group), Frontier()
+        for position, envelope in lines_between(connection, start, max(inside)):
+            hashes = tile.append(envelope)
+            if position in inside and position == start + tile.size:
+                found[position] = hashes
+    return found
 
 
 def leaf_hashes(connection: Connection, after: int, last: int) -> bytes:
-    leaves = "string_agg(substr(hashes, 1, 32), '' ORDER BY notification_id)"
-    [row] = connection.execute(f"SELECT {leaves} AS leaves {_BETWEEN}", [after, last], binary=True)
-    return bytes(row["leaves"] or b"")
-
-
-def last_of_type(connection: Connection, subject: str, type: str, last: int) -> int | None:
-    """The position of a stream's last event of a type, up to a position."""
-    query = """SELECT max(notification_id) FROM events
-               WHERE originator_id = %s AND topic = %s AND notification_id <= %s"""
-    [row] = connection.execute(query, [subject, type, last])
-    return int(row["max"]) if row["max"] else None
-
-
-def newest_envelopes(
-    connection: Connection, subject: str, types: Collection[str], version: int, limit: int
-) -> list[bytes]:
-    """A stream's events of those types, from that stream version back."""
-    query = """SELECT state FROM events WHERE originator_id = %s AND originator_version <= %s
-               AND topic = ANY(%s) ORDER BY originator_version DESC LIMIT %s"""
-    rows = connection.execute(query, [subject, version, list(types), limit])
-    return [row["state"] for row in rows]
-
-
-def stream_rows(connection: Connection, versions: Mapping[str, int]) -> Iterable[Row]:
-    """For many streams, each up to a version: the last snapshot (`is_snapshot`), then events."""
-    query = """
-        SELECT item.* FROM json_each_text(%s::json) AS wanted(id, version)
-        LEFT JOIN LATERAL (
-            SELECT * FROM snapshots
-            WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
-            ORDER BY originator_version DESC LIMIT 1
-        ) snapshot ON true,
-        LATERAL (
-            SELECT true AS is_snapshot, snapshot.* WHERE snapshot.state IS NOT NULL
-            UNION ALL
-            SELECT false, originator_id, originator_version, topic, state FROM events
-            WHERE originator_id = wanted.id AND originator_version <= wanted.version::bigint
-              AND originator_version > coalesce(snapshot.originator_version, 0)
-            ORDER BY originator_version
-        ) item
+    query = f"""
+        SELECT string_agg(substr(hashes, 1, {HASH_SIZE}), '' ORDER BY notification_id) AS leaves,
+            min(notification_id) - 1 AS packed
+        FROM events WHERE notification_id > %s AND notification_id <= %s
     """
-    return connection.execute(query, [orjson.dumps(versions).decode()], binary=True)
+    [recent] = connection.execute(query, [after, last], binary=True)
+    packed = lines_between(connection, after, recent["packed"] if recent["leaves"] else last)
+    return b"".join([*(leaf_hash(line.envelope) for line in packed), recent["leaves"] or b""])
+
+
+def unpacked(frames: Sequence[Row]) -> Iterator[tuple[int, list[bytes]]]:
+    """The first position and the lines of each."""
+    for frame, content in zip(frames, expand_each(row["content"] for row in frames), strict=True):
+        first, last = frame["first"], frame["last"]
+        envelopes = [content] if first == last else content.split(b"\n")
+        if len(envelopes) != last - first + 1 or not content.startswith(b"{"):
+            where = f"position {first}" if first == last else f"positions {first} to {last}"
+            raise Unverified(f"What is stored for {where} is damaged.", first)
+        yield first, envelopes
+
+
+def missing(position: int) -> Unverified:
+    return Unverified(f"The event at position {position} is missing.", position)
+
+
+def _some(connection: Connection, frames: str, values: Row) -> list[Row]:
+    query = up_to_bytes(frames, "octet_length(content)", "last", STORED_BYTES_A_READ)
+    return connection.execute(query, values, binary=True).fetchall()
+
+
+def _within(lines: Iterable[Line], most_bytes: int | None = None) -> Iterator[Line]:
+    room = most_bytes or paging.PAGE_BYTES
+    for line in lines:
+        yield line
+        if (room := room - len(line.envelope)) <= 0:
+            return

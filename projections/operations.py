@@ -17,8 +17,8 @@ from domain.subscribers.selection import Selection
 from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow, WorkflowVersionDescribed
-from projections.events import envelope_at
-from projections.paging import Keyset, Page, Paging, Where, select_page, up_to_bytes
+from projections.events import with_envelopes
+from projections.paging import Keyset, Page, Paging, Where, select_page
 from projections.selections import LAST_POSITION, first_matching, matching, stripe_of
 from projections.tables import ID, Connection, Projection, Row
 
@@ -163,14 +163,10 @@ def envelopes(connection: Connection, where: Where, after: int, limit: int) -> l
 
     They end at a page's bytes too, and then the last one `is_followed`.
     """
-    query = f"""
-        SELECT position, {envelope_at("position")} AS state FROM (
-            SELECT position FROM operations WHERE {where} AND position > %s
-            ORDER BY position LIMIT %s
-        ) found ORDER BY position
-    """
-    query = up_to_bytes(query, "octet_length(state)", "position")
-    return connection.execute(query, [*where.values, after, limit], binary=True).fetchall()
+    query = f"SELECT position FROM operations WHERE {where} AND position > %s ORDER BY 1 LIMIT %s"
+    rows = connection.execute(query, [*where.values, after, limit]).fetchall()
+    page = enumerate(with_envelopes(connection, rows), 1)
+    return [row | {"is_followed": number < len(rows)} for number, row in page]
 
 
 def subjects_touched(connection: Connection, where: Where, paging: Paging) -> Page[Any]:

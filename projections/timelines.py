@@ -1,7 +1,8 @@
 """An instance's timeline: each thing that happened to it, and each attempt from start to end."""
 
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -16,9 +17,10 @@ from domain.instances.instance import State
 from domain.kernel.events import EVENT_TYPES, Event
 from domain.kernel.model import Model
 from domain.kernel.stored import load
-from projections.events import envelope_at, last_envelope_of, newest_envelopes
+from projections.event_streams import LATEST, Stored, newest_events
+from projections.events import with_envelopes
 from projections.operations import OPERATIONS
-from projections.paging import Page, Paging, Where, select_page
+from projections.paging import Keyset, Page, Paging, Where, select_page
 from projections.tables import Connection, Row
 
 
@@ -61,16 +63,21 @@ _OUTCOMES: dict[type[Event], State] = {
     InstanceKilled: "killed",
     InstanceNotSelected: "not_selected",
 }
-_STARTS_AND_ENDS = [InstanceStarted.event_type, *(each.event_type for each in _OUTCOMES)]
-_ALL = 2**62  # more events than any stream has
+ENDS = [each.event_type for each in _OUTCOMES]
+_STARTS_AND_ENDS = [InstanceStarted.event_type, *ENDS]
+
+
+class End(NamedTuple):
+    time: datetime
+    log_size: int | None
 
 
 def attempts(connection: Connection, instance: str) -> list[Row]:
     """Each is put together from the events that began and ended it, and is stored nowhere."""
     found: dict[int, Row] = {}
-    newest = newest_envelopes(connection, instance, _STARTS_AND_ENDS, _ALL, limit=_ALL)
-    for envelope in reversed(newest):
-        stored = orjson.loads(envelope)
+    newest = newest_events(connection, instance, _STARTS_AND_ENDS, LATEST, limit=LATEST)
+    for each in reversed(newest):
+        stored = orjson.loads(each.state)
         event, time = load(EVENT_TYPES[stored["type"]], stored["data"]), stored["time"]
         told = dict(vars(event))
         if not told["attempt"]:  # it was marked or killed while none was running
@@ -85,30 +92,32 @@ def attempts(connection: Connection, instance: str) -> list[Row]:
     return list(found.values())
 
 
-def running_attempt(instance: str) -> str:
-    """SQL for its number, or NULL. It reads no projection, so no rebuild stops it."""
-    last = f"convert_from({last_envelope_of(instance, _STARTS_AND_ENDS)}, 'UTF8')::json"
-    return f"""(SELECT (event #>> '{{data,attempt}}')::integer
-                FROM (SELECT {last} OFFSET 0) last(event)
-                WHERE event ->> 'type' = '{InstanceStarted.event_type}')"""
+def running_attempt(connection: Connection, instance: str) -> int | None:
+    """It reads no projection, so no rebuild stops it."""
+    for last in newest_events(connection, instance, _STARTS_AND_ENDS, LATEST, limit=1):
+        if last.type == InstanceStarted.event_type:
+            return int(orjson.loads(last.state)["data"]["attempt"])
+    return None
 
 
-def ended_before(time: str) -> str:
-    """A subquery for the `data` of the end of `instance`'s `attempt`, if that preceded a time."""
-    types = ", ".join(f"'{each.event_type}'" for each in _OUTCOMES)
-    return f"""
-        SELECT data FROM (
-            SELECT convert_from({envelope_at("position")}, 'UTF8')::json -> 'data' AS data
-            FROM operations WHERE subject = instance
-            AND (type IN ({types}) AND time < {time}) IS TRUE OFFSET 0
-        ) ends WHERE (data ->> 'attempt')::integer = attempt
-    """  # IS TRUE and OFFSET keep the planner to the subject's rows, and from reading other events
+def attempt_ends(events: Iterable[Stored]) -> dict[tuple[str, int], End]:
+    """By instance and attempt."""
+    ends: dict[tuple[str, int], End] = {}
+    for stored in (orjson.loads(event.state) for event in events if event.type in ENDS):
+        if attempt := stored["data"].get("attempt"):
+            end = End(datetime.fromisoformat(stored["time"]), stored["data"].get("log_size"))
+            ends.setdefault((stored["subject"], attempt), end)
+    return ends
 
 
 def timeline(connection: Connection, instance: str, paging: Paging) -> Row:
-    data = envelope_at("position")
-    columns = f"time, type, actor, reason, after ->> 'state' AS state, {data} AS data"
+    columns = "time, type, actor, reason, after ->> 'state' AS state"
     page = select_page(connection, OPERATIONS, columns, Where(subject=instance), "position", paging)
-    for step in page.items:
-        step["data"] = orjson.loads(step["data"])["data"]
-    return {"items": page.items, "next": page.next, "attempts": attempts(connection, instance)}
+    whole, cursor = with_envelopes(connection, page.items), page.next
+    steps = [
+        step | {"data": orjson.loads(row["state"])["data"]}
+        for step, row in zip(page.items, whole, strict=False)
+    ]
+    if len(steps) < len(page.items):
+        cursor = Keyset(OPERATIONS, "position").cursor_after(steps[-1])
+    return {"items": steps, "next": cursor, "attempts": attempts(connection, instance)}

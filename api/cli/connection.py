@@ -70,8 +70,9 @@ class Connection:
             headers["If-Match"] = quote(if_match, '*"/')
         return self.ask(method, path, query, body, **headers)
 
-    def stream(self, path: str, query: Mapping[str, Any]) -> Iterator[bytes]:
-        with self._reaching(), self._open("GET", path, query, None, {}) as response:
+    def stream(self, path: str, query: Mapping[str, Any], body: Body = None) -> Iterator[bytes]:
+        method = "GET" if body is None else "POST"
+        with self._reaching(), self._open(method, path, query, body, {}) as response:
             while chunk := response.read1(1 << 16):
                 yield chunk
             if response.length:

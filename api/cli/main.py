@@ -18,7 +18,7 @@ SECTIONS = {
     "Audit": "history events audit",
     "Administer": (
         "project user member token resource-group webhook kafka worker scheduling backup restore "
-        "rebuild outage"
+        "archive rebuild outage"
     ),
 }
 INTERRUPTED = 130

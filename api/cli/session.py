@@ -1,5 +1,6 @@
 """What a client verb is given: the server, the options that all verbs share, and their output."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -66,6 +67,13 @@ class Session:
 
     def stream(self, *path: str, **query: Any) -> Iterator[bytes]:
         return self.connection.stream(self.path(*path), _named(query))
+
+    def reports(self, path: str, body: Document | None = None, **query: Any) -> Iterator[Document]:
+        """The JSON lines of a long job, as they come. With a body it is a POST."""
+        rest = b""
+        for chunk in self.connection.stream(self.path(path), _named(query), body):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from map(json.loads, lines)
 
     def text(self, *path: str) -> str:
         return b"".join(self.stream(*path)).decode(errors="replace")

@@ -1,8 +1,7 @@
 """The whole ledger: exporting it, checking it, and rebuilding from it."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 from itertools import starmap
 from typing import Annotated
@@ -18,11 +17,15 @@ from api.http.routing import Routes
 from api.routes.proofs import notary_of
 from domain.access.actors import require_installation_role
 from domain.audit.commitments import beside, proved
+from domain.audit.findings import Unverified
+from domain.kernel.durations import Duration
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.model import Model
 from infra.audit.contents import contents_between, records
 from infra.audit.inspection import inspect
+from infra.background.archiver import archiving
 from infra.ledger.rebuild import rebuild, refusal
+from infra.system.thread_pools import in_own_thread
 from projections.events import exact_lines, last_position, leaf_hashes
 from projections.tables import Connection
 
@@ -30,12 +33,17 @@ routes = Routes("Ledger", "/ledger")
 
 EVENTS_A_READ = 1000
 LEAVES_A_READ = 20_000
-VERIFICATION_MEMORY = 64 * 1024 * 1024  # which also bounds a user's threads and connections
+LONG_JOB_MEMORY = 64 * 1024 * 1024  # which also bounds a user's threads and connections
 
 After = Annotated[int, fastapi.Query(ge=0, le=2**62)]
 Size = Annotated[
     int | None, fastapi.Query(ge=0, description="Default: all, at the time of asking.")
 ]
+
+
+class Archiving(Model):
+    older_than: Duration | None = None
+    """Default: the server's `FLOWLEDGER_ARCHIVE_AFTER_DAYS`."""
 
 
 class Rebuilt(Model):
@@ -99,17 +107,28 @@ async def verification(call: Call, read_models: bool = True) -> Response:
 
     await call.query(check)
     reports = inspect(call.services.reads.ledger, notary_of(call), read_models)
+    lines = (to_json(report) + b"\n" async for report in in_own_thread(reports))
+    return Download(lines, JSON_LINES, LONG_JOB_MEMORY)
+
+
+@routes.query("/archive", JSON_LINES, method="POST")
+async def archive_history(call: Call, body: Archiving) -> Response:
+    """Pack old history now. Each line has `done` and `total`, in events. The last has `finished`
+    or a `problem`, and without one the work was cut short. What was done stays done.
+    """
+    await call.query(lambda query: require_installation_role(query.viewer.actor, "admin"))
+    usual = timedelta(days=call.services.settings.archive_after_days)
+    age = usual if body.older_than is None else body.older_than
+    steps = await archiving(call.services.reads, age)
 
     async def lines() -> AsyncIterator[bytes]:
-        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "inspector")
         try:
-            while report := await loop.run_in_executor(thread, next, reports, None):
-                yield to_json(report) + b"\n"
-        finally:  # after the step in hand, if the caller has gone
-            thread.submit(reports.close)
-            thread.shutdown(wait=False)
+            async for step in steps:
+                yield to_json(step) + b"\n"
+        except Unverified as fault:
+            yield to_json({"problem": str(fault)}) + b"\n"
 
-    return Download(lines(), JSON_LINES, VERIFICATION_MEMORY)
+    return Download(lines(), JSON_LINES, LONG_JOB_MEMORY)
 
 
 @routes.query("/rebuild", Rebuilt, method="POST")

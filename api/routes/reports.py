@@ -5,8 +5,6 @@ from heapq import merge
 from operator import attrgetter
 from typing import Any, Literal
 
-import orjson
-
 from api.http.calls import Call, Query
 from api.http.finding import about, period
 from api.http.inputs import Order, by_position
@@ -83,13 +81,12 @@ async def change_report(
 
 
 def _change(reader: Reader, row: Row) -> ProductionChange:
-    submit = orjson.loads(row["submit"])["data"] if row["submit"] else {}
     labels = (
         f"{row['name']} {row[side] or ''}".strip() for side in ("previous_version", "version")
     )
     difference = compare(reader, row["before"], row["after"], *labels)
     flags = {"unapproved": not row["approver"], "token_from_author": row["token_from_author"]}
-    descriptions = (submit.get("description"), submit.get("reason"), row["release_description"])
+    descriptions = (row["submit"], row["release_description"])
     derived = {
         "task": row["name"] if row["kind"] == "task" else None,
         "authors": row["authors"] or row["release_authors"] or [row["actor"]],

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 
 import orjson
 
@@ -10,7 +10,8 @@ from domain.audit.absences import Absences
 from domain.audit.contents import Content, contents_of
 from domain.resources.resource import blob_key
 from infra.ledger.reading import Share
-from projections.events import envelopes_containing
+from projections.events import scan
+from projections.log_chunks import chunks_in
 from projections.tables import Connection, Row
 
 BYTES_A_READ = 4 << 20
@@ -20,16 +21,16 @@ Piece = tuple[int, int]  # the number of a content in a list, and where in it th
 _PIECES = """
     json_to_recordset(%s::json) AS wanted(n int, subject text, attempt int, key text, start bigint),
     LATERAL (
-        SELECT start, content FROM log_chunks
-        WHERE instance = wanted.subject AND attempt = wanted.attempt {}
-        UNION ALL SELECT 0::bigint, content FROM attachments WHERE key = wanted.key
+        (SELECT start, content, sizes FROM log_chunks
+         WHERE instance = wanted.subject AND attempt = wanted.attempt {})
+        UNION ALL SELECT 0::bigint, content, NULL FROM attachments WHERE key = wanted.key
     ) piece ORDER BY n, piece.start
 """
 
 
 def contents_between(connection: Connection, after: int, last: int) -> list[Content]:
     references = [b'digest":"', b'"log_hash":"']
-    return referred_to(envelopes_containing(connection, references, after, last))
+    return referred_to(line.envelope for line in scan(connection, references, after, last))
 
 
 def referred_to(envelopes: Iterable[bytes]) -> list[Content]:
@@ -38,26 +39,36 @@ def referred_to(envelopes: Iterable[bytes]) -> list[Content]:
 
 def portions(connection: Connection, contents: list[Content]) -> list[list[Piece]]:
     """Their pieces in order, in groups that fit in memory however long a log is."""
-    query = f"SELECT n, piece.start, length(content) FROM {_PIECES.format('')}"
+    sizes = "coalesce(sizes, ARRAY[length(content)]) AS sizes"
+    query = f"SELECT n, piece.start, {sizes} FROM {_PIECES.format('')}"
     groups: list[list[Piece]] = []
     room = 0
     for row in connection.execute(
         query, [_wanted(contents, ((n, 0) for n in range(len(contents))))]
     ):
-        if row["length"] > room or not groups:
-            groups.append([])
-            room = BYTES_A_READ
-        groups[-1].append((row["n"], row["start"]))
-        room -= row["length"]
+        starts = accumulate(row["sizes"], initial=row["start"])
+        for start, size in zip(starts, row["sizes"], strict=False):
+            if size > room or not groups:
+                groups.append([])
+                room = BYTES_A_READ
+            groups[-1].append((row["n"], start))
+            room -= size
     return groups
 
 
 def read_portion(
     connection: Connection, contents: list[Content], portion: list[Piece]
 ) -> list[Row]:
-    """The `n`, `start` and `content` of each piece."""
-    query = f"SELECT n, piece.* FROM {_PIECES.format('AND start = wanted.start')}"
-    return connection.execute(query, [_wanted(contents, portion)], binary=True).fetchall()
+    """The `n`, `start` and `content` of each piece, which may have been archived since."""
+    holding = _PIECES.format("AND start <= wanted.start ORDER BY start DESC LIMIT 1")
+    query = f"SELECT DISTINCT ON (n, piece.start) n, piece.* FROM {holding}"
+    rows, wanted = connection.execute(query, [_wanted(contents, portion)], binary=True), {*portion}
+    return [
+        {"n": row["n"], "start": start, "content": content}
+        for row in rows
+        for start, content in chunks_in(row)
+        if (row["n"], start) in wanted
+    ]
 
 
 async def records(reads: Share, contents: list[Content]) -> AsyncIterator[bytes]:

@@ -15,7 +15,8 @@ from infra.audit.notary import Notary, checkpoints_after
 from infra.ledger.application import Ledger
 from infra.ledger.rebuild import CHUNK, REBUILD_LOCK, SHADOW_SCHEMA, Replay
 from infra.ledger.schema import VIEWS_SCHEMA
-from projections.events import last_position, rows_between, rows_not_after
+from projections.events import last_position
+from projections.packs import count_not_after, rows_between
 from projections.tables import PROJECTIONS, Connection, Row, Table
 
 Report = dict[str, Any]
@@ -91,7 +92,7 @@ def _check_event(walk: Walk, row: Row) -> None:
     position = walk.tree.size + 1
     if row["notification_id"] != position:
         raise Unverified(f"The event at position {position} is missing.", position)
-    walk.step(row["state"], row["hashes"])
+    walk.step(row["state"], row["hashes"], row["width"])
     try:
         event = orjson.loads(row["state"])
     except orjson.JSONDecodeError:
@@ -106,7 +107,7 @@ def _check_event(walk: Walk, row: Row) -> None:
 
 
 def _require_no_strays(connection: Connection, size: int) -> None:
-    if strays := rows_not_after(connection, size) - size:
+    if strays := count_not_after(connection, size) - size:
         raise Unverified(
             f"{strays} rows were inserted among the events with no position of their own."
         )

@@ -17,7 +17,7 @@ from infra.audit.contents import records
 from infra.audit.provenance import provenance
 from infra.ledger.reading import Share
 from infra.ledger.tree import span_roots
-from projections.events import last_of_type
+from projections.event_streams import last_of_type
 from projections.operations import envelopes
 from projections.paging import Where
 from projections.tables import Connection, Row

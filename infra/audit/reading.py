@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from domain.kernel.events import Event, Fact
 from infra.ledger import envelope
-from projections.events import newest_envelopes
+from projections.event_streams import newest_events
 from projections.operations import envelopes
 from projections.paging import Where
 from projections.tables import Connection
@@ -29,6 +29,6 @@ def newest_first(
 ) -> Iterator[Fact]:
     """A stream's events of those kinds, from that stream version back."""
     types = [kind.event_type for kind in kinds]
-    while found := newest_envelopes(connection, subject, types, version, VERSIONS_A_READ):
-        yield from (facts := list(map(envelope.decode, found)))
+    while found := newest_events(connection, subject, types, version, VERSIONS_A_READ):
+        yield from (facts := [envelope.decode(each.state) for each in found])
         version = facts[-1].stream_version - 1

@@ -24,6 +24,7 @@ from infra.ledger.rebuild import Progress, rebuild
 from infra.ledger.schema import take_lock
 from infra.ledger.writer import Writer
 from infra.system.data_folder import DataFolder
+from projections.compression import compress_each
 from projections.events import last_position
 from projections.tables import Connection
 
@@ -31,7 +32,7 @@ BYTES_A_WRITE = 8 << 20
 
 _COLUMNS = {
     "events": ["text", "bigint", "text", "bytea", "bigint", "bytea", "bytea"],
-    "log_chunks": ["text", "integer", "bigint", "bytea"],
+    "log_chunks": ["text", "integer", "bigint", "bytea", "integer[]", "timestamptz"],
 }
 
 
@@ -53,14 +54,15 @@ class Loader:
         self._last_time = event["time"]
         self._installation_version += event["subject"] == INSTALLATION
         indexed = (event["subject"], event["streamversion"], event["type"])
-        self._add("events", (*indexed, envelope, self.tree.size, hashes, None), len(envelope))
+        [frame] = compress_each([envelope])
+        self._add("events", (*indexed, frame, self.tree.size, hashes, None), len(envelope))
 
     def content(self, content: Content, pieces: Iterable[bytes]) -> Iterator[bytes]:
         """Stores the pieces as they pass."""
         start = 0
         for piece in pieces:
             if content.attempt:
-                row = (content.subject, content.attempt, start, piece)
+                row = (content.subject, content.attempt, start, piece, None, None)
                 self._add("log_chunks", row, len(piece))
             else:
                 statement = """INSERT INTO attachments AS a VALUES (%s, %b) ON CONFLICT (key)

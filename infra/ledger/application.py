@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any
+from uuid import UUID
 
 import orjson
 from eventsourcing.application import AggregateNotFoundError, Application
-from eventsourcing.persistence import EventStore, JSONTranscoder, Mapper, StoredEvent
+from eventsourcing.persistence import EventStore, JSONTranscoder, Mapper, Notification, StoredEvent
 from eventsourcing.postgres import (
     PostgresAggregateRecorder,
     PostgresApplicationRecorder,
@@ -28,10 +30,17 @@ from infra.ledger.fibers import FiberConnection
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, migrate
 from infra.ledger.streams import Stream, fold
 from infra.ledger.versions import unbuilt_in
-from projections.events import EVENTS, stream_rows, version_at
+from projections.event_streams import (
+    LATEST,
+    Stored,
+    events_between,
+    since_snapshots,
+    stream_events,
+    versions_at,
+)
+from projections.events import EVENTS
 from projections.tables import Connection
 
-LATEST = 2**62  # a version that no stream reaches
 POOL_SIZE = 16  # one for each thread of `Reads`
 POOL_WAIT_SECONDS = 2.5
 SESSION_SETTINGS = {
@@ -109,6 +118,44 @@ class Factory(PostgresFactory):
         self.datastore = datastore
 
 
+class Recorder(PostgresApplicationRecorder):
+    """The library's statements would find only the recent events, and those compressed."""
+
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> Sequence[StoredEvent]:
+        id, last = str(originator_id), LATEST if lte is None else lte
+        with self.datastore.get_connection() as connection:
+            events = stream_events(connection, [id], gt or 0, last)[id]
+        return list(map(_stored_event, events[:: -1 if desc else 1][:limit]))
+
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> Sequence[Notification]:
+        after, last = max(0, (start or 0) - inclusive_of_start), LATEST if stop is None else stop
+        if not topics:
+            last = min(last, after + limit)
+        with self.datastore.get_connection() as connection:
+            events = islice(events_between(connection, after, last, topics), limit)
+            return [Notification(*event[1:], event.position) for event in events]
+
+
+def _stored_event(event: Stored) -> StoredEvent:
+    return StoredEvent(event.subject, event.version, event.type, event.state)
+
+
 class FactMapper(Mapper[str]):
     """The library's own form would not be CloudEvents, and would name a type by its import path."""
 
@@ -168,7 +215,7 @@ class Ledger(Application[str]):
         return FactMapper(f"/flowledger/{self.installation_id}")
 
     def construct_recorder(self) -> PostgresApplicationRecorder:
-        return PostgresApplicationRecorder(self.datastore, events_table_name=EVENTS.name)
+        return Recorder(self.datastore, events_table_name=EVENTS.name)
 
     def construct_snapshot_store(self) -> EventStore[str]:
         recorder = PostgresAggregateRecorder(self.datastore)
@@ -189,23 +236,19 @@ class Ledger(Application[str]):
         return self.streams_at(dict.fromkeys(ids, LATEST))
 
     def streams_at(self, versions: Mapping[str, int]) -> dict[str, Stream | None]:
-        """In one round trip, where the repository would take two for each."""
+        """All together, where the repository would take two round trips for each."""
         found: dict[str, Stream | None] = dict.fromkeys(versions)
         with self.datastore.get_connection() as connection:
-            for row in stream_rows(connection, versions):
-                mapper = self._snapshot_mapper if row.pop("is_snapshot") else self.mapper
-                item: Any = mapper.to_domain_event(StoredEvent(**row))
-                found[row["originator_id"]] = fold(found[row["originator_id"]], [item])
+            for id, items in since_snapshots(connection, versions).items():
+                for item in items:
+                    mapper: Any = self._snapshot_mapper if item.is_snapshot else self.mapper
+                    found[id] = fold(found[id], [mapper.to_domain_event(_stored_event(item))])
         return found
 
     def streams_as_of(self, ids: Sequence[str], position: int) -> dict[str, Stream | None]:
         """As they were once the event at that position had been recorded."""
-        last = "(SELECT max(position) FROM operations WHERE subject = id AND position <= %s)"
-        query = f"""SELECT json_object_agg(id, coalesce({version_at(last)}, 0)) AS versions
-                    FROM json_array_elements_text(%s::json) AS wanted(id)"""
         with self.datastore.get_connection() as connection:
-            [row] = connection.execute(query, [position, orjson.dumps(ids).decode()])
-            return self.streams_at(row["versions"] or {})
+            return self.streams_at(versions_at(connection, ids, position))
 
     def states_at(self, ids: Sequence[str], position: int) -> dict[str, Aggregate]:
         streams = self.streams_as_of(ids, position)

@@ -17,7 +17,7 @@ from infra.ledger.application import Ledger
 from infra.ledger.committed import Committed
 from infra.ledger.receipts import Idempotency, Receipts
 from infra.ledger.unit_of_work import UnitOfWork
-from projections.events import EVENTS
+from projections.events import EVENTS, event_rows
 from projections.index_entries import store_entries
 from projections.tables import Gone, Rows, Table
 
@@ -112,10 +112,8 @@ def rows_of(
 ) -> Rows:
     """All that a commit writes. It moves the frontier on."""
     rows = Rows(without=unbuilt)
-    events = [
-        {**vars(stored), "notification_id": position, "hashes": frontier.append(stored.state)}
-        for position, stored in enumerate(work.stored_events, work.head + 1)
-    ]
+    stored = [(e.originator_id, e.originator_version, e.topic, e.state) for e in work.stored_events]
+    events = event_rows(stored, frontier)
     if events:
         events[-1]["mac"] = mac(frontier)
     rows.put_distinct(EVENTS, events)

@@ -24,7 +24,8 @@ from infra.ledger.versions import (
     stored_versions,
     unbuilt_in,
 )
-from projections.events import envelopes_at, positions_in_streams
+from projections.event_streams import positions_in_streams
+from projections.events import lines_at
 from projections.index_entries import (
     INDEX_ENTRIES,
     copy_out_of_instances,
@@ -100,8 +101,8 @@ def _build(
     log.info("Building the indexes %s from %d events.", ", ".join(sorted(names)), len(positions))
     folding = Folding(ledger)
     for start in range(0, len(positions), CHUNK):
-        chunk = envelopes_at(connection, positions[start : start + CHUNK])
-        facts, rows = list(map(envelope.decode, chunk)), Rows(without=unbuilt)
+        chunk = lines_at(connection, positions[start : start + CHUNK])
+        facts, rows = [envelope.decode(line.envelope) for line in chunk], Rows(without=unbuilt)
         _, buckets = folding.fold(facts, folding.streams_before(facts), with_entries=True)
         store_entries(
             rows, {bucket: each for bucket, each in buckets.items() if bucket[0] in names}

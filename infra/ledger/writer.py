@@ -192,8 +192,9 @@ class Writer:
     def _catch_up(self, connection: Connection, tree: Frontier) -> None:
         """Drop from the cache what other servers have changed, and continue from their head."""
         head = tree.size
-        if 0 < head - self._frontier.size <= MOST_STREAMS_TO_FORGET:
-            self._committed.forget(subjects_between(connection, self._frontier.size, head))
+        is_near = 0 < head - self._frontier.size <= MOST_STREAMS_TO_FORGET
+        if is_near and (changed := subjects_between(connection, self._frontier.size, head)):
+            self._committed.forget(changed)
         else:
             self._forget_everything()
         self._frontier = tree

@@ -1,14 +1,14 @@
 """What attempts print. It is stored in the database, outside the ledger, which keeps its hash."""
 
 from datetime import datetime
+from itertools import chain
 
 from infra.ledger.reading import Reads
-from projections.paging import up_to_bytes
+from projections.event_streams import stream_events
+from projections.log_chunks import Log, chunks_from
 from projections.tables import Connection
-from projections.timelines import ended_before, running_attempt
+from projections.timelines import End, attempt_ends, running_attempt
 
-CHUNKS_A_READ = 64
-BYTES_A_READ = 128 * 1024
 LOGS_A_DELETION = 200
 
 
@@ -16,56 +16,53 @@ async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chu
     """It is safe to repeat. Only a running attempt stores anything: an ended one's hash is in the
     ledger, and if its start was lost in a failover, the next one gets its number.
     """
-    statement = f"""INSERT INTO log_chunks SELECT %s::text, %s, %s, %b
-                    WHERE {running_attempt("%s")} = %s ON CONFLICT DO NOTHING"""
-    values = (instance, attempt, start, chunk, instance, attempt)
-    await reads.run(lambda connection: connection.execute(statement, values))
+
+    def store(connection: Connection) -> None:
+        if running_attempt(connection, instance) == attempt:
+            statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
+            connection.execute(statement, [instance, attempt, start, chunk])
+
+    await reads.run(store)
 
 
-def logs_ended_before(
-    connection: Connection, time: datetime, after: tuple[str, int] = ("", 0)
-) -> list[tuple[str, int]]:
-    query = f"""
-        SELECT * FROM (
-            SELECT DISTINCT instance, attempt FROM log_chunks
-            WHERE (instance, attempt) > (%s, %s) ORDER BY 1, 2
-        ) logs WHERE EXISTS ({ended_before("%s")} OFFSET 0) ORDER BY 1, 2 LIMIT %s
+def logs_ended_before(connection: Connection, time: datetime, after: Log = ("", 0)) -> list[Log]:
+    """The next few. An archived log knows when it ended; of the others, the events are asked."""
+    query = """
+        SELECT DISTINCT instance, attempt FROM log_chunks
+        WHERE (instance, attempt) > (%s, %s) AND (ended_at < %s) IS NOT FALSE ORDER BY 1, 2 LIMIT %s
     """
-    rows = connection.execute(query, [*after, time, LOGS_A_DELETION])
-    return [(row["instance"], row["attempt"]) for row in rows]
+    while rows := connection.execute(query, [*after, time, LOGS_A_DELETION]).fetchall():
+        logs = [(row["instance"], row["attempt"]) for row in rows]
+        ends = _ends(connection, {instance for instance, _ in logs})
+        if old := [log for log in logs if log in ends and ends[log].time < time]:
+            return old
+        after = logs[-1]
+    return []
 
 
-def delete_logs(connection: Connection, logs: list[tuple[str, int]]) -> None:
+def delete_logs(connection: Connection, logs: list[Log]) -> None:
     statement = "DELETE FROM log_chunks WHERE instance = %s AND attempt = %s"
     with connection.transaction():
         connection.cursor().executemany(statement, logs)
 
 
 def is_pruned(connection: Connection, instance: str, attempt: int, before: datetime) -> bool:
-    query = f"""
-        SELECT 1 FROM (VALUES (%s::text, %s::integer)) a(instance, attempt),
-        LATERAL ({ended_before("%s")}) ending WHERE data ->> 'log_size' IS DISTINCT FROM '0'
-        AND NOT EXISTS (SELECT FROM log_chunks WHERE (instance, attempt) = (a.instance, a.attempt))
-    """
-    return bool(connection.execute(query, [instance, attempt, before]).fetchone())
+    end = _ends(connection, {instance}).get((instance, attempt))
+    if end is None or end.time >= before or end.log_size == 0:
+        return False
+    return not chunks_from(connection, instance, attempt, 0)
 
 
 def read_log(connection: Connection, instance: str, attempt: int, offset: int) -> bytes:
     """The next stretch from a byte offset on; empty at the present end, or at a failover's hole."""
-    query = """
-        WITH chunk AS NOT MATERIALIZED (
-            SELECT * FROM log_chunks WHERE instance = %(instance)s AND attempt = %(attempt)s
-        )
-        SELECT start, content FROM chunk
-        WHERE start >= (SELECT max(start) FROM chunk WHERE start <= %(offset)s)
-        ORDER BY start LIMIT %(limit)s
-    """
-    values = {"instance": instance, "attempt": attempt, "offset": offset, "limit": CHUNKS_A_READ}
-    query = up_to_bytes(query, "octet_length(content)", "start", BYTES_A_READ)
     pieces = []
-    for row in connection.execute(query, values, binary=True):
-        if row["start"] > offset:
+    for start, content in chunks_from(connection, instance, attempt, offset):
+        if start > offset:
             break
-        pieces.append(row["content"][offset - row["start"] :])
+        pieces.append(content[offset - start :])
         offset += len(pieces[-1])
     return b"".join(pieces)
+
+
+def _ends(connection: Connection, instances: set[str]) -> dict[Log, End]:
+    return attempt_ends(chain.from_iterable(stream_events(connection, instances).values()))

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     """The least time between two messages to one recipient. Alerts in between go together."""
     rate_limit: int = Field(10_000, ge=1)
     """Requests a second, of one user to one server."""
+    archive_after_days: float = Field(7, ge=0, le=36_500)
     log_retention_days: float | None = Field(None, gt=0, le=36_500)
     backup_to: Path | None = None
     """A folder for scheduled backups."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Generator, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,3 +30,14 @@ class FairPool:
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+
+
+async def in_own_thread(steps: Generator[T, None, None]) -> AsyncIterator[T]:
+    """A long job whose steps block. If its reader goes, it ends after the step in hand."""
+    loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "steps")
+    try:
+        while (step := await loop.run_in_executor(thread, next, steps, None)) is not None:
+            yield step
+    finally:
+        thread.submit(steps.close)
+        thread.shutdown(wait=False)

@@ -46,7 +46,7 @@ ROUTES = [
         POST /users . /*/disable /*/enable /*/tokens
         PUT /users/* /roles /contact
         DELETE /users/*/tokens/*
-        POST /ledger /rebuild /key
+        POST /ledger /archive /rebuild /key
         POST /outage /confirm-clock /accept-loss
         POST /scheduling /pause /resume
         PUT,DELETE /alert-channels/*

@@ -5,6 +5,7 @@ from domain.installation.installation import Restored
 from infra.audit.restoring import bring_up, restoring
 from infra.system.data_folder import DataFolder
 from tests.support.client import shell
+from tests.support.ledger import lines_of
 
 
 def test_attempts_that_were_running_are_lost_in_the_restored_copy(world, databases, tmp_path):
@@ -15,8 +16,8 @@ def test_attempts_that_were_running_are_lost_in_the_restored_copy(world, databas
 
     with closing(open_ledger(databases())) as copy:
         with restoring(copy, DataFolder(tmp_path), Restored(checkpoint="", key="")) as loader:
-            for row in world.sql("SELECT state FROM events ORDER BY notification_id"):
-                loader.event(row["state"])
+            for line in lines_of(world):
+                loader.event(line)
         bring_up(copy, DataFolder(tmp_path), lambda *_: None)
         added = [fact.event for fact in copy.facts(loader.tree.size, 100)]
 

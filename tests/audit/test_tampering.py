@@ -8,10 +8,12 @@ import pytest
 from domain.audit.merkle import Frontier
 from infra.ledger.marks import Mark
 from tests.support.cli import Cli
+from tests.support.ledger import lines, tamper
 from tests.support.servers import ServerThread
 
-EDIT = """UPDATE events SET state = convert_to(replace(convert_from(state, 'UTF8'),
-          '"actor":"admin"', '"actor":"nobod"'), 'UTF8') WHERE notification_id = 9"""
+
+def edit(database):
+    tamper(database, 9, lambda line: line.replace(b'"actor":"admin"', b'"actor":"nobod"'))
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +58,7 @@ def cli(installation):
 
 def rehash(database):
     tree = Frontier()
-    for position, state in database.execute(
-        "SELECT notification_id, state FROM events ORDER BY 1"
-    ).fetchall():
+    for position, state in enumerate(lines(database), 1):
         statement = "UPDATE events SET hashes = %s WHERE notification_id = %s"
         database.execute(statement, [tree.append(state), position])
     return tree
@@ -75,7 +75,8 @@ def test_an_untouched_installation_verifies(cli, recorded):
 @pytest.mark.parametrize(
     ("statement", "position"),
     [
-        (EDIT, 9),
+        (edit, 9),
+        ("UPDATE events SET state = substr(state, 1, 40) WHERE notification_id = 9", 9),
         ("UPDATE events SET topic = 'x' WHERE notification_id = 9", 9),
         ("UPDATE events SET originator_id = 'x' WHERE notification_id = 9", 9),
         ("UPDATE events SET originator_version = 999 WHERE notification_id = 9", 9),
@@ -99,6 +100,7 @@ def test_an_untouched_installation_verifies(cli, recorded):
     ],
     ids=[
         "byte",
+        "frame",
         "type",
         "subject",
         "version",
@@ -111,7 +113,7 @@ def test_an_untouched_installation_verifies(cli, recorded):
     ],
 )
 def test_the_first_bad_position_is_named(cli, database, statement, position):
-    database.execute(statement)
+    statement(database) if callable(statement) else database.execute(statement)
 
     found = cli.json("audit", "verify", expect=1)
 
@@ -142,7 +144,8 @@ def test_what_lies_beside_the_events_is_checked_too(cli, database, statement, ca
 
 
 def test_a_rewrite_with_new_hashes_is_neither_verified_nor_signed(cli, database, installation):
-    database.execute(f"{EDIT}; DELETE FROM checkpoints")
+    edit(database)
+    database.execute("DELETE FROM checkpoints")
     rehash(database)
 
     assert "rewritten" in cli("audit", "verify", expect=1).err
@@ -154,7 +157,8 @@ def test_a_rewrite_with_new_hashes_is_neither_verified_nor_signed(cli, database,
 def test_a_rewrite_by_the_keys_holder_fails_against_what_was_kept(
     cli, database, installation, recorded, tmp_path
 ):
-    database.execute(f"{EDIT}; DELETE FROM checkpoints")
+    edit(database)
+    database.execute("DELETE FROM checkpoints")
     folder, forged = installation[0].settings.data_dir, Mark.of(rehash(database))
     next(folder.glob("checkpoint-*")).unlink()
     next(folder.glob("trusted-*")).write_text(forged.model_dump_json())

@@ -7,8 +7,9 @@ import pytest
 
 from api.http import limits
 from api.routes.instance_logs import LOG_MEMORY
-from infra.server.logs import BYTES_A_READ, read_log
+from infra.server.logs import read_log
 from projections import paging
+from projections.log_chunks import BYTES_A_READ
 from tests.support.client import shell
 from tests.support.clock import eventually
 

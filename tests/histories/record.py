@@ -15,11 +15,11 @@ from psycopg.conninfo import make_conninfo
 from api.composition import open_ledger
 from domain.kernel.events import EVENT_TYPES
 from tests.histories import library
+from tests.support.ledger import lines
 
 LONGEST = 5000
 _FIRST_OF_EACH_TYPE = """SELECT topic, min(notification_id) FROM flowledger.events
                          WHERE notification_id <= %s GROUP BY topic"""
-_EVENTS = "SELECT state FROM flowledger.events WHERE notification_id <= %s ORDER BY notification_id"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,7 +42,8 @@ def record_histories(databases):
     with closing(open_ledger(empty)) as ledger:
         while firsts and gain(best := max(firsts, key=gain))[0]:
             new, size = missing.intersection(firsts[best]), -gain(best)[1]
-            envelopes = [state for [state] in _ask(best, _EVENTS, size)]
+            with psycopg.connect(best) as connection:
+                envelopes = lines(connection, size)
             del firsts[best]
             if _is_whole(ledger, envelopes):
                 library.save(min(new).removeprefix("flowledger."), envelopes)

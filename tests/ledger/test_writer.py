@@ -19,6 +19,7 @@ from infra.ledger.reading import Reads
 from infra.ledger.schema import MIGRATIONS, UnusableDatabase
 from projections import tables
 from projections.tables import Rows, Table
+from tests.support.ledger import lines_of
 from tests.support.world import ADMIN, World
 
 
@@ -32,10 +33,6 @@ def save(name, code="true"):
 
 def user_names(world):
     return [row["name"] for row in world.sql("SELECT name FROM users ORDER BY name")]
-
-
-def envelopes(world):
-    return [row["state"] for row in world.sql("SELECT state FROM events ORDER BY notification_id")]
 
 
 def test_each_command_sees_the_events_of_those_before_it(world):
@@ -81,7 +78,7 @@ def test_a_bad_command_fails_alone_and_leaves_no_gap(world, bad, error):
     assert isinstance(failed, error)
     assert (before.position, after.position) == (4, 5)
     assert user_names(world) == ["admin", "ana", "bo"]
-    assert [orjson.loads(each)["position"] for each in envelopes(world)] == list("12345")
+    assert [orjson.loads(each)["position"] for each in lines_of(world)] == list("12345")
 
 
 def test_a_dry_run_is_invisible_to_the_command_after_it(world):
@@ -120,8 +117,8 @@ def test_stored_hashes_are_those_of_the_bytes_whoever_wrote_them(world, database
             (world, other)[number % 3 == 0].do(users.create, f"u{number}")
 
     tree = Frontier()
-    stored = world.sql("SELECT state, hashes FROM events ORDER BY notification_id")
-    assert [tree.append(row["state"]) for row in stored] == [row["hashes"] for row in stored]
+    stored = world.sql("SELECT hashes FROM events ORDER BY notification_id")
+    assert list(map(tree.append, lines_of(world))) == [row["hashes"] for row in stored]
 
 
 def test_a_server_forgets_what_another_has_outdated(world, database_url, clock):
@@ -140,7 +137,7 @@ def test_time_never_goes_back(world, clock):
     world.restart()
     world.do(users.create, "ana")
 
-    assert len({orjson.loads(each)["time"] for each in envelopes(world)}) == 1
+    assert len({orjson.loads(each)["time"] for each in lines_of(world)}) == 1
 
 
 def test_a_bucket_longer_than_a_page_is_read_whole_with_pending_entries(world, monkeypatch):
@@ -179,7 +176,7 @@ def test_the_library_takes_no_settings_from_the_environment(database_url, clock,
     monkeypatch.setenv("PERSISTENCE_MODULE", "eventsourcing.popo")
 
     with World(database_url, clock) as world:
-        assert orjson.loads(envelopes(world)[0])["type"] == "flowledger.user.created"
+        assert orjson.loads(lines_of(world)[0])["type"] == "flowledger.user.created"
 
 
 def test_a_newer_schema_stops_this_code(world, database_url):

@@ -2,8 +2,6 @@
 against earlier checkpoints, are checked here.
 """
 
-import json
-from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -39,7 +37,7 @@ def verify_server(cli: Session, trust: Trust, read_models: bool) -> Document:
 def _inspection(cli: Session, read_models: bool) -> Document:
     last: Document = {}
     with ExitStack() as bar:
-        for report in _reports(cli.stream("/ledger/verification", read_models=read_models)):
+        for report in cli.reports("/ledger/verification", read_models=read_models):
             if "stage" in report:
                 if report["stage"] != last.get("stage"):
                     bar.close()
@@ -50,10 +48,3 @@ def _inspection(cli: Session, read_models: bool) -> Document:
         problem = last.get("problem", "The server stopped before the end. Its log may say why.")
         raise Unverified(problem, last.get("position"))
     return last
-
-
-def _reports(chunks: Iterable[bytes]) -> Iterator[Document]:
-    rest = b""
-    for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from map(json.loads, lines)

@@ -20,12 +20,12 @@ from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY, require_shared_keys
 from infra.ledger.rebuild import CHUNK, Progress
 from infra.ledger.schema import LEDGER_SCHEMA
 from infra.system.data_folder import DataFolder, sync_folder
-from projections.events import exact_lines, last_position
+from projections.events import exact_lines, last_position, read_any_format
 from projections.tables import Connection
 
 # Any table that a migration adds is backed up, unless it is named here.
 _NOT_COPIED = [
-    *("events", "installation", "key_hashes", "renewals"),
+    *("events", "event_packs", "event_frames", "installation", "key_hashes", "renewals"),
     *("projection_versions", "rebuild_positions", "snapshots"),
 ]
 
@@ -56,6 +56,7 @@ def _write(url: str, folder: DataFolder, file: IO[bytes], progress: Progress) ->
         if not _columns(connection):
             raise Conflict("This database holds no installation.")
         require_shared_keys(connection, folder, keys)
+        read_any_format(connection)
         connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         size = last_position(connection)
         manifest = _manifest(connection, folder, keys[SIGNING_KEY])
