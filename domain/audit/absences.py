@@ -47,7 +47,7 @@ class Absences:
         for number, erasure in erasures.items():
             problem = f"Position {position} lacks a value, and no erasure covers that."
             self._note(position, number, erasure, None, None, problem)
-        event = orjson.loads(line) if may_excuse(line) else {"type": None}
+        event: Record = orjson.loads(line) if may_excuse(line) else {"type": None}
         if event["type"] == PRUNED:
             before = datetime.fromisoformat(event["data"]["before"]).timestamp()
             self._pruned_before = max(before, self._pruned_before)

@@ -11,6 +11,7 @@ the values that stay. Bytes are only ever cut and joined, so no proof rests on h
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -137,9 +138,10 @@ def delivered(proved_line: bytes, record: Mapping[str, Any]) -> bytes:
     for place, text in zip(_PLACE.finditer(salts, salts.find(b" ")), texts, strict=False):
         pieces += [body[start : (start := start + int(place[1]))], text]
     line = b"".join((*pieces, body[start:], _SALTS, salts, _END))
-    if len(pieces) != 2 * len(texts) or proved(line) != proved_line:
-        raise Malformed("its values are not those that it commits to")
-    return line
+    with suppress(Malformed):  # as when a value has another length
+        if len(pieces) == 2 * len(texts) and proved(line) == proved_line:
+            return line
+    raise Malformed("its values are not those that it commits to")
 
 
 def _as_erased(span: Span) -> Span:

@@ -5,6 +5,7 @@ import shutil
 import psycopg
 import pytest
 
+from domain.audit.commitments import erase, proved
 from domain.audit.merkle import Frontier
 from infra.ledger.marks import Mark
 from tests.support.cli import Cli
@@ -62,6 +63,25 @@ def rehash(database):
         statement = "UPDATE events SET hashes = %s WHERE notification_id = %s"
         database.execute(statement, [tree.append(state), position])
     return tree
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda line: line.replace(b"cat rates", b"rm  rates"), "was changed"),
+        (lambda line: line.replace(b"cat rates", b"rm rates"), "was changed"),
+        (lambda line: erase(line, [0], "erasure_1"), "no erasure covers"),
+        (proved, "values are missing"),
+    ],
+)
+def test_a_value_that_was_changed_or_taken_away_is_found(installation, database, change, cause):
+    position = next(n for n, line in enumerate(lines(database), 1) if b"cat rates" in line)
+    tamper(database, position, change)
+
+    verdict = installation[0].admin.send("GET", "/ledger/verification").text.splitlines()[-1]
+
+    assert cause in verdict
+    assert f'"position":{position}}}' in verdict
 
 
 def test_an_untouched_installation_verifies(cli, recorded):
