@@ -9,6 +9,7 @@ import pytest
 from infra.audit.restoring import Loader
 from infra.ledger.tree import tree_at
 from tests.support.cli import Cli, invoke
+from tests.support.ledger import lines
 from tests.support.outages import failed_checks
 
 
@@ -25,7 +26,7 @@ def forge(database):
     [last] = database.execute("SELECT * FROM events ORDER BY notification_id DESC LIMIT 1")
     position, loader = last["notification_id"] + 1, Loader(database)
     loader.tree = tree_at(database, position - 1)
-    event = json.loads(last["state"]) | {"subject": "project_forged", "position": position}
+    event = json.loads(lines(database)[-1]) | {"subject": "project_forged", "position": position}
     loader.event(json.dumps(event).encode())
     loader.flush()
     statement = "UPDATE events SET mac = %s WHERE notification_id = %s"
