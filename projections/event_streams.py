@@ -22,7 +22,7 @@ LATEST = 2**62  # a version that no stream reaches, and a position likewise
 BLOCK = 32  # versions; part of the stored format
 POSITIONS_A_READ = 20_000
 
-_SUBJECT = re.compile(rb'"subject":(".*?"),"')
+_SUBJECT = re.compile(rb'"subject":("[^"]*")')
 _EVENT = "notification_id, originator_id, originator_version, topic, state"
 
 Span = tuple[int, int]  # the versions after the first, up to the second
@@ -222,13 +222,15 @@ def _in_blocks(connection: Connection, versions: Mapping[str, int], last: int) -
     """These streams' events in the packs that have a part of those versions' blocks."""
     keys = [stream_key(id, version) for id, version in versions.items()]
     query = "SELECT first, last, content FROM packs_with(%s::integer[]) WHERE first <= %s"
-    subjects = set(map(orjson.dumps, versions))
+    subjects = set(_SUBJECT.findall(orjson.dumps([{"subject": id} for id in versions])))
     for first, envelopes in unpacked(
         connection.execute(query, [keys, last], binary=True).fetchall()
     ):
         for position, envelope in zip(range(first, last + 1), envelopes, strict=False):
             if (subject := _SUBJECT.search(envelope)) and subject[1] in subjects:
-                yield Stored.of(Line(position, envelope))
+                event = Stored.of(Line(position, envelope))
+                if event.subject in versions:
+                    yield event
 
 
 def _by_subject(rows: Iterable[Row]) -> dict[str, list[Stored]]:

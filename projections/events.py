@@ -6,6 +6,7 @@ read is right if it is one statement, or if it looks in `events` first.
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -179,10 +180,11 @@ def hashes_at(connection: Connection, positions: Iterable[int]) -> dict[int, byt
     unstored = (position for position in wanted if position not in found)
     for start, group in groupby(unstored, lambda position: position - position % TILE):
         inside, tile = set(group), Frontier()
-        for position, envelope in lines_between(connection, start, max(inside)):
-            hashes = tile.append(envelope)
-            if position in inside and position == start + tile.size:
-                found[position] = hashes
+        with suppress(ValueError):  # a line that has no leaf counts as missing
+            for position, envelope in lines_between(connection, start, max(inside)):
+                hashes = tile.append(envelope)
+                if position in inside and position == start + tile.size:
+                    found[position] = hashes
     return found
 
 

@@ -99,6 +99,7 @@ class Cluster(ExitStack):
         self.urls = [f"http://127.0.0.1:{port}" for port in ports]
         kafka = {k.removeprefix("FLOWLEDGER_"): v for k, v in self.kafka.environment.items()}
         shared = broker | kafka | {"DATA_DIR": folder / "data", "LEASE_SECONDS": LEASE_SECONDS}
+        shared["ARCHIVE_AFTER_DAYS"] = 0  # both servers pack all the time, close behind the head
         self.servers, self.workers = [], []
         for n, urls in enumerate([self.urls, self.urls[::-1]]):
             settings = shared | {"DATABASE_URL": self.proxies[n].url, "PORT": ports[n]}

@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+import psycopg
+
 from tests.faults import checker
 from tests.faults.checker import Evidence
 from tests.faults.cluster import Cluster
@@ -20,6 +22,8 @@ class Outcome(NamedTuple):
     evidence: Evidence
     struck: Counter
     cuts: int
+    archived: int
+    """How many events were packed while the faults struck."""
     seconds_to_settle: float
     died: list[str]
 
@@ -33,6 +37,8 @@ def fault_run(folder, seed, faults, gap, patience=90, most_seconds=3600):
     with Cluster(folder) as cluster, Load(cluster.start(), seed) as load:
         struck = inject(cluster, seed, faults, gap, most_seconds)
         eventually(cluster.is_up)
+        with psycopg.connect(cluster.postgres.url) as database:
+            [[archived]] = database.execute("SELECT max(last) FROM flowledger.event_packs")
         load.stop_sending()
         started = time.monotonic()
         evidence = _once_settled(load, patience)
@@ -44,7 +50,8 @@ def fault_run(folder, seed, faults, gap, patience=90, most_seconds=3600):
             eventually(lambda: not any(checker.deliveries(evidence)), patience)
         cluster.is_up()
         died = [node.name for node in cluster.nodes if node.died]
-        return Outcome(evidence, struck, sum(p.cuts for p in cluster.proxies), seconds, died)
+        cuts = sum(proxy.cuts for proxy in cluster.proxies)
+        return Outcome(evidence, struck, cuts, archived or 0, seconds, died)
 
 
 def _once_settled(load, patience):

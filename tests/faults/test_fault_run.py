@@ -65,6 +65,7 @@ PLANTED = {
 def test_nothing_is_lost_doubled_or_stuck_and_the_checker_would_have_seen_it(outcome):
     assert len(outcome.struck) == 12
     assert outcome.cuts > 0
+    assert outcome.archived > 0
     assert outcome.violations == []
 
     for complaint, plant in PLANTED.items():

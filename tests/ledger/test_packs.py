@@ -17,14 +17,30 @@ from infra.ledger.archiving import archive
 from infra.ledger.tree import span_roots
 from projections import event_streams, packs
 from projections.compression import SAMPLES
-from projections.event_streams import newest_events, positions_in_streams, versions_at
-from projections.events import TILE, exact_lines, hashes_at, leaf_hashes, lines_at, scan
+from projections.event_streams import (
+    LATEST,
+    newest_events,
+    positions_in_streams,
+    since_snapshots,
+    stream_events,
+    versions_at,
+)
+from projections.events import (
+    TILE,
+    exact_lines,
+    hashes_at,
+    last_position,
+    leaf_hashes,
+    lines_at,
+    scan,
+)
 from projections.feed import published
 from projections.packs import last_packed, pack, rewrite
 from tests.support.client import shell
 from tests.support.ledger import archive_all, lines, lines_of, tamper
 from tests.support.world import World
 
+SAVED = "flowledger.task.saved"
 SUCCEEDED = "flowledger.instance.succeeded"
 
 
@@ -89,6 +105,53 @@ def test_every_reader_gives_the_same_however_much_is_packed(
         assert all_that_is_read(world, connection) == before
 
 
+class Overtaken:
+    """A connection on which more has been packed before each statement."""
+
+    def __init__(self, own, other, step):
+        self.own, self.other, self.step = own, other, step
+
+    def execute(self, *arguments, **options):
+        pack(self.other, min(last_packed(self.other) + self.step, last_position(self.other) - 1))
+        return self.own.execute(*arguments, **options)
+
+
+READERS = {
+    "streams": lambda c, ids: since_snapshots(c, dict.fromkeys(ids, LATEST)),
+    "whole streams": stream_events,
+    "versions": lambda c, ids: versions_at(c, ids, 60),
+    "newest": lambda c, ids: newest_events(c, ids[-1], [SAVED], LATEST, 99),
+    "hashes": lambda c, ids: hashes_at(c, range(1, 99)),
+    "lines": lambda c, ids: list(lines_at(c, range(1, 99, 2))),
+}
+
+
+@pytest.mark.parametrize("read", READERS.values(), ids=list(READERS))
+def test_a_reader_that_packing_overtakes_misses_nothing(world, connection, monkeypatch, read):
+    monkeypatch.setattr("projections.events.ROWS_A_READ", 10)
+    for number in range(35):
+        world.apply("w", {"a": shell(f"echo {number}")})
+    ids = [fact.subject for fact in world.ledger.facts(0, 20) if fact.subject.startswith("task")]
+    before = read(connection, ids)
+
+    with world.ledger.datastore.get_connection() as other:
+        for _ in range(5):
+            assert read(Overtaken(connection, other, step=17), ids) == before
+
+
+def test_a_pack_that_is_cut_off_before_its_commit_leaves_the_rows(world, connection):
+    world.apply("w", {"a": shell()})
+    before = lines_of(world)
+
+    connection.execute("BEGIN")
+    assert pack(connection, 5) == 5
+    world.do(users.create, "ann")  # which does not wait for it
+    connection.close()
+
+    assert lines_of(world)[:-1] == before
+    assert archive_all(world).done == len(before)
+
+
 def test_a_packed_stream_goes_on_where_it_ended(world, connection):
     world.apply("w", {"a": shell(), "b": shell()}, schedule={"cycle": "day"})
     world.go_to("2027-01-05T00:00:00Z")
@@ -99,7 +162,7 @@ def test_a_packed_stream_goes_on_where_it_ended(world, connection):
     world.do(rerun, "default", [first.id])
 
     assert [(each.id, each.attempts) for each in world.run_all()] == [(first.id, 2)]
-    events = event_streams.stream_events(connection, [first.id])[first.id]
+    events = stream_events(connection, [first.id])[first.id]
     assert [event.version for event in events] == [*range(1, 7)]
 
 
