@@ -14,6 +14,7 @@ from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fau
 from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_on
 from commands.instances.selecting import is_selected
+from commands.resources.files import store_blob
 from commands.work import Work
 from domain.installation.installation import is_paused
 from domain.instances import decisions
@@ -47,7 +48,10 @@ def report(work: Work, instance_id: str, result: Report) -> None:
     definition = version_of(work, instance).definition
     if instance.kind != "debug" and work.load(Task, instance.task_id).live is None:
         definition = definition.replace(retries=0)  # it went offline while this was running
-    work.record(instance, decisions.end_attempt(instance, result, definition, work.now))
+    events = decisions.end_attempt(instance, result, definition, work.now)
+    if events and result.files_read:
+        store_blob(work, result.files_read)
+    work.record(instance, events)
 
 
 def claim(

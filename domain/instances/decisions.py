@@ -8,6 +8,7 @@ from domain.instances.instance import ENDED, Instance
 from domain.instances.waits import Hold, Wait
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
+from domain.resources.resource import content_digest
 from domain.tasks.definition import TaskDefinition
 
 Ending = Literal["succeeded", "not_selected", "killed"] | e.Failure
@@ -25,6 +26,8 @@ class Report(NamedTuple):
     log_size: int | None = None
     breaches: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    files_read: bytes = b""
+    """Their list, as JSON."""
     why: e.Unselection = "attempt"
 
 
@@ -60,6 +63,7 @@ def _ending(
         "withheld": report.withheld or None,
         "log_hash": report.log_hash,
         "log_size": report.log_size,
+        "files_digest": content_digest(report.files_read) if report.files_read else None,
     }
     if report.ending == "succeeded":
         return [e.InstanceSucceeded(**ended)]

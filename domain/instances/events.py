@@ -88,6 +88,8 @@ class AttemptEnded(InstanceEvent):
     """The columns of a last result that had several rows, and so gave no outputs."""
     log_hash: Annotated[str, Erasable("log")] | None = None
     log_size: int | None = None
+    files_digest: Annotated[str, Erasable("hash")] | None = None
+    """A blob that lists the files which it read, with their hashes."""
 
 
 class InstanceSucceeded(AttemptEnded, name="instance.succeeded"):

@@ -16,6 +16,7 @@ from domain.instances.events import (
     InstanceSucceeded,
 )
 from domain.instances.instance import Instance, Unselected
+from domain.kernel.erasable import erased_by
 from domain.kernel.errors import NotFound
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
@@ -46,6 +47,14 @@ class UpstreamAttempt(Model):
     task: str
     scheduled_at: datetime | None = None
     attempt: int | None = None
+
+
+class FileRead(Model):
+    path: str
+    size: int
+    sha256: str
+    etag: str | None = None
+    """Of an object."""
 
 
 class Intervention(Model):
@@ -96,6 +105,8 @@ class Provenance(Model):
     params: dict[str, str]
     upstream: list[UpstreamAttempt]
     triggers: list[OccurrenceView]
+    files: tuple[FileRead, ...] = ()
+    """Those that a sync read."""
     exit_code: int | None = None
     outputs: dict[str, str]
     log_hash: str | None = None
@@ -172,6 +183,8 @@ def _attempt(
             if event.attempt:
                 outcome = getattr(event, "failure", state)
                 told = vars(event) | {"state": state, "outcome": outcome, "ended_at": fact.time}
+                if event.files_digest and not erased_by(event.files_digest):
+                    found["files"] = json.loads(blob(reader, event.files_digest))
                 if isinstance(event, InstanceNotSelected):
                     told |= {"params": found["params"], "unselected": vars(event)}
                 found |= told

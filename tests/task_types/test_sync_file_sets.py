@@ -1,5 +1,6 @@
 """Folders, patterns and objects, and loading each file once."""
 
+import hashlib
 import os
 from datetime import date
 from decimal import Decimal
@@ -11,7 +12,7 @@ import pytest
 from infra.task_types.sync.loaded_files import LoadedFiles
 from infra.worker.running import Failed
 from tests.task_types.syncing import csv, file, ids, sync, table
-from tests.task_types.warehouse import Warehouse
+from tests.task_types.warehouse import Warehouse, ran
 
 
 @pytest.fixture
@@ -163,3 +164,29 @@ def test_objects_are_written_added_to_and_read(here, lake, bucket, tmp_path, nam
 
     bucket.put(name, bucket.get(name)[:-3])
     assert f"{name} cannot be read" in here.failure(sync(there, file(tmp_path / "out.csv")))
+
+
+def test_provenance_names_the_objects_that_each_attempt_read(project, lake, bucket, shop):
+    origin = file(bucket.path("in/${part}/"), source=lake.name)
+    task = sync(origin, table(shop), mode="incremental", params={"part": ""})
+    project.apply("lake", {"load": task})
+
+    def files_read(part):
+        run = project.post("workflows/lake/run", {"params": {"part": part}})
+        assert ran(project, run).state == "succeeded"
+        [instance] = project.items("instances", run=run["id"])
+        return project.get(f"instances/{instance['id']}/provenance")["files"]
+
+    for id in (1, 2):
+        bucket.put(f"in/eu/{id}.csv", content := f"id\n{id}\n".encode())
+        assert files_read("*") == []  # a value from outside is no wildcard
+        assert files_read("eu") == [
+            {
+                "path": bucket.path(f"in/eu/{id}.csv"),
+                "size": 5,
+                "sha256": hashlib.sha256(content).hexdigest(),
+                "etag": hashlib.md5(content).hexdigest(),
+            }
+        ]
+    assert ids(shop) == ["1", "2"]
+    assert lake.ask("test")["ok"]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
+import orjson
+
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId, report
@@ -64,6 +66,7 @@ def report_of(attempt: int, ended: Ended) -> Report:
         log_size=ended.log_size,
         breaches=tuple(result.breaches),
         withheld=tuple(result.withheld),
+        files_read=orjson.dumps(result.files_read) if result.files_read else b"",
     )
 
 

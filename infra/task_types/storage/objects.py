@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import IO, Any
+from typing import IO, Any, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from domain.sql.syntax import engine_of
@@ -78,8 +78,11 @@ class Bucket:
     def swap(self, content: IO[bytes], path: str, old: File | None) -> None:
         """Only if what is there is still `old`."""
         with _explained(path):
-            mode = {"e_tag": f'"{old.etag}"'} if old else "create"
-            self._store.put(self._key(path), content, mode=mode)
+            key, mode = self._key(path), cast(Any, "create")
+            if old:  # Google goes by the version, and the others by the ETag
+                now = self._store.get(key, options={"if_match": f'"{old.etag}"', "head": True}).meta
+                mode = {name: now[name] for name in ("e_tag", "version") if now[name]}
+            self._store.put(key, content, mode=mode)
 
     def _key(self, path: str) -> str:
         return path[len(self._root) :]
