@@ -11,6 +11,7 @@ from domain.instances.events import (
     InstanceFailed,
     InstanceNotSelected,
     InstanceRerun,
+    InstanceStarted,
     InstanceSucceeded,
     RerunRequested,
 )
@@ -18,7 +19,7 @@ from domain.instances.instance import ENDED, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
 from domain.scheduling.handlers import cleans_up
-from domain.scheduling.reconsidering import reconsidered
+from domain.scheduling.reconsidering import is_first_to_resume, reconsidered
 from domain.scheduling.versions import version_of
 from domain.tasks.lookup import hold_on, listed
 from domain.tasks.task import Task
@@ -75,6 +76,12 @@ def _reopen(work: Work, instance: Instance) -> bool:
     )
     work.record(instance, [event])
     return True
+
+
+@policy(InstanceStarted)
+def reopen_below_what_resumes(work: Work, change: Change[Instance]) -> None:
+    if change.before and is_first_to_resume(work, change.before):
+        reopen_below(work, [change.before], are_rerun=True)
 
 
 @policy(InstanceSucceeded, InstanceFailed, InstanceNotSelected)

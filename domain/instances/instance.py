@@ -92,6 +92,10 @@ def _alarm(id: str, at: datetime) -> Entry:
     return ALARMS.entry("", Alarm(id, instant_key(at)), order=f"{instant_key(at)} {id}")
 
 
+def _held_up_at(event: e.Placed, position: int) -> int | None:
+    return position if event.waits_for and event.waits_for.failed else None
+
+
 def _by_whom(deed: str, fact: Fact) -> str:
     return f"{deed} by {fact.actor}{f': {fact.reason!r}' if fact.reason else ''}."
 
@@ -123,6 +127,10 @@ class Instance(InProject, stream="instance"):
     withheld: tuple[str, ...] | None = None
     message: str | None = None
     unselected: Unselected | None = None
+    held_up_at: int | None = None
+    """The position at which it last began to wait behind a failure, until it starts."""
+    resumed_at: int | None = None
+    """That at which it was last rerun or marked, or started after being held up."""
     parent: str | None = None
     descent: Descent | None = None
     children: Children | None = None
@@ -146,6 +154,7 @@ class Instance(InProject, stream="instance"):
             project=project,
             created_at=at,
             created_position=position,
+            held_up_at=_held_up_at(event, position),
             state="frozen" if event.hold else "waiting",
             **vars(event),
         )
@@ -166,6 +175,8 @@ class Instance(InProject, stream="instance"):
                     state="running",
                     attempts=event.attempt,
                     worker=event.worker,
+                    held_up_at=None,
+                    resumed_at=fact.position if self.held_up_at else self.resumed_at,
                     rerun_requested=False,
                     started_at=fact.time,
                     ended_at=None,
@@ -182,6 +193,7 @@ class Instance(InProject, stream="instance"):
                     withheld=event.withheld,
                     message=message,
                     unselected=None,
+                    resumed_at=fact.position if event.marked_by_hand else self.resumed_at,
                 )
             case e.InstanceNotSelected():
                 return self._ended(
@@ -202,13 +214,18 @@ class Instance(InProject, stream="instance"):
                     hold=event.hold,
                     children=children and children.rerun(had_succeeded, bool(event.resumes)),
                     retries_spent=0,
+                    held_up_at=_held_up_at(event, fact.position),
+                    resumed_at=fact.position,
                     rerun_requested=False,
                     unselected=None,
                     ended_at=None,
                     message=None,
                 )
             case e.Placed():
-                return self.replace(state="waiting", waits_for=event.waits_for, hold=None)
+                at = _held_up_at(event, fact.position) or self.held_up_at
+                return self.replace(
+                    state="waiting", waits_for=event.waits_for, hold=None, held_up_at=at
+                )
             case e.InstanceFailed(will_retry=True):
                 return self.replace(
                     state="waiting",
@@ -230,7 +247,10 @@ class Instance(InProject, stream="instance"):
                 return self.replace(kill_requested=True, message=_by_whom("Killed", fact))
             case e.InstanceKilled():
                 message = self.message if self.kill_requested else _by_whom("Killed", fact)
-                return self._ended("killed", fact.time, message=message, rerun_requested=False)
+                outputs = event.outputs if event.attempt else self.outputs  # for a clean-up
+                return self._ended(
+                    "killed", fact.time, message=message, outputs=outputs, rerun_requested=False
+                )
             case e.InstanceSkipped():
                 return self._ended("skipped", fact.time, message=event.message)
             case e.InstanceFrozen():

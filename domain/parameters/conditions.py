@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, StringConstraints
 
+from domain.kernel.erasable import erased_by
 from domain.kernel.errors import Invalid
 from domain.kernel.model import did_you_mean
 from domain.parameters.python import bare_value
@@ -104,6 +105,8 @@ def holds(condition: str, values: Mapping[str, str]) -> bool:
     tree, names = _parsed(condition)
     if missing := [name for name in names if name not in values]:
         raise Invalid(f"Its condition `{condition}` names {missing[0]}, which has no value.")
+    if erased := [name for name in names if erased_by(values[name])]:
+        raise Invalid(f"Its condition `{condition}` names {erased[0]}, whose value was erased.")
     typed = {name: bare_value(values[name]) for name in names}
     try:
         return _is_true(_value(tree, typed))

@@ -15,6 +15,9 @@ from domain.scheduling.versions import version_of
 MOST_TOLD = 20
 LONGEST_MESSAGE = 500
 
+# Many scripts are refused a value that holds a shell's substitution, and a message may quote one.
+_NO_SUBSTITUTIONS = {ord(sign): f"\\u{ord(sign):04x}" for sign in "$`<>"}
+
 
 def failures_above(reader: Reader, handler: Instance) -> list[Need]:
     """All upstream of it that failed, was killed or skipped, or waits for one that did."""
@@ -43,7 +46,8 @@ def told_to(reader: Reader, handler: Instance) -> dict[str, str]:
         hidden = {"task": "another project", "instance": None, "state": "failed", "message": ""}
         failures.append(hidden)
     names = dict.fromkeys(str(each["task"]) for each in failures)
-    return {FAILED: ",".join(names), FAILURES: json.dumps(failures, ensure_ascii=False)}
+    as_json = json.dumps(failures, ensure_ascii=False).translate(_NO_SUBSTITUTIONS)
+    return {FAILED: ",".join(names), FAILURES: as_json}
 
 
 def cleans_up(reader: Reader, instance: Instance) -> bool:

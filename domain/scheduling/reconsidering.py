@@ -11,6 +11,7 @@ from typing import NamedTuple
 from domain.instances.instance import Instance
 from domain.reader import Reader
 from domain.scheduling.downstream import downstream_of
+from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
 from domain.tasks.task import CONDITIONAL
 
@@ -44,6 +45,19 @@ def reconsidered(reader: Reader, roots: Sequence[Instance], are_rerun: bool) -> 
                     reached[other.id] = now
                     unvisited.append(other)
     return list(found.values())
+
+
+def is_first_to_resume(reader: Reader, instance: Instance) -> bool:
+    """For one that starts after waiting behind a failure, so that its handlers may have run.
+
+    If an upstream has resumed since, they were reconsidered then. None has if the failure was in
+    the previous period, or if a backfill mended it.
+    """
+    if not instance.held_up_at or reader.find(CONDITIONAL) is None:
+        return False
+    ids = (need.status.instance for need in Needs(reader, instance) if need.flows and need.status)
+    above = reader.load_all(Instance, ids)
+    return all((each.resumed_at or 0) < instance.held_up_at for each in above)
 
 
 def _decides_again(reader: Reader, instance: Instance, above: _Reach) -> bool:

@@ -34,7 +34,8 @@ def unselection(
             bars=why == "barred" or own.is_a_gate or None,
         )
 
-    if own.run_if == "failed" and not failures_above(reader, instance):
+    is_tried_alone = instance.kind == "debug" and not needs
+    if own.run_if == "failed" and not (is_tried_alone or failures_above(reader, instance)):
         return because("nothing_failed", "Nothing upstream of it failed.")
     above = [] if own.is_handler else [need for need in needs if need.flows and need.status]
     unselected = [need for need in above if need.is_unselected]

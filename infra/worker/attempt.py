@@ -141,8 +141,8 @@ class Attempt:
         if self._unchecked and not self._verdict:
             breaches = list(result.outputs.values())
             result = replace(self._unchecked, message=result.message, breaches=breaches)
-        elif self._verdict and self._outcome_file:
-            # What a stopped task said last tells whether it had begun to commit.
+        elif self._verdict:
+            # What a stopped task said last tells whether it had begun to commit, and what to clean.
             own = self._unchecked or self._own_result()
             result = replace(result, outputs=own.outputs, files_read=own.files_read)
         last = self.log.close()

@@ -1,17 +1,21 @@
 """`when` and `run_if`, case by case. `tests/scheduling/test_random_graphs.py` combines them."""
 
 import json
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from commands.instances import operating
-from commands.runs import backfills
+from commands.runs import backfills, starting
 from commands.triggers import defining, sending
 from domain.kernel.errors import Invalid
 from domain.triggers.messages import Sending
 from domain.triggers.trigger import TriggerSet
+from tests.support.cli import Cli
 from tests.support.client import shell
+from tests.support.clock import eventually
 from tests.support.scheduling import HOURLY, backfill, daily, ran, states
 
 BRANCH = {
@@ -103,6 +107,12 @@ def test_handlers_wait_for_what_runs_behind_a_failed_join_and_are_told(family, w
     for each in started.values():
         world.finish(each)
     assert family.run_state() == "failed"
+
+
+def test_a_failed_handler_can_be_debugged_alone(family, world):
+    world.apply("w", CLUSTER)
+    world.do(starting.debug, "default", ("task", "w.page"), None, {})
+    assert family.ran() == ["page"]
 
 
 def test_a_failure_that_is_retried_calls_no_handler(family, world):
@@ -223,6 +233,29 @@ def test_it_satisfies_the_next_period_and_does_not_flow_there(world, own, whole)
     assert sorted(states(world, "w.t").values()) == ["not_selected"] * 2 + ["succeeded"] * 2
 
 
+@pytest.mark.parametrize("mended_by", ["rerun", "backfill"])
+def test_a_day_that_waited_behind_the_one_before_is_cleaned_up_when_it_does_run(world, mended_by):
+    tasks = {
+        "up": shell(self_dependency="ordered"),
+        "use": shell(after="up"),
+        "tidy": shell(after="use", run_if="always"),
+    }
+    world.apply("w", tasks, schedule=daily("02:00"))
+    world.go_to(world.clock.now + timedelta(days=2))
+    first, second = states(world, "w.up")
+    ran(world, failing=[f"w.up {first}"])
+    assert set(states(world, "w.tidy").values()) == {"succeeded"}
+
+    failed = world.instances("w.up")[0]
+    if mended_by == "rerun":
+        world.do(operating.rerun, "default", [failed["id"]])
+    else:
+        backfill(world, *[failed["scheduled_at"][:10]] * 2, tasks=["w.up"])
+    order = ran(world)
+    for day in (first, second):
+        assert [name for name in order if day in name] == [f"w.{name} {day}" for name in tasks]
+
+
 def test_it_emits_nothing_and_what_follows_waits_for_no_trigger(world):
     world.do(defining.define, "default", TriggerSet(trigger="done", cycle="day"))
     tasks = {"a": shell(when=False, emits="done"), "b": shell(after="a", listens="done")}
@@ -251,3 +284,40 @@ def test_a_backfill_that_is_cancelled_in_the_middle_of_a_tick_cleans_up(world, m
     world.do(backfills.cancel, "default", run.id)
     assert ran(world) == [f"w.{tidy} 01 02:00", f"w.{tidy} 02 02:00"]
     assert {view["state"] for view in world.instances()} == {"killed", "succeeded"}
+
+
+def test_the_manuals_example_from_the_command_line(api, tmp_path):
+    cli, file = Cli(api), tmp_path / "close.yaml"
+    manual = (Path(__file__).parents[2] / "docs/control-flow.md").read_text()
+    file.write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    cli("apply", file, "--submit")
+    assert "2 not_selected" in cli("run", "close", "--wait").out
+    ids = {each["task"][6:]: each["id"] for each in api.get("instances")["items"]}
+    assert "It had rows = '0'" in cli("explain", ids["load"]).out
+    origin = api.get(f"instances/{ids['load']}/provenance")
+    assert (origin["state"], origin["params"]) == ("not_selected", {"rows": "0"})
+    assert origin["interventions"] == []
+
+    preview = cli("instance", "rerun", ids["count"], "--dry-run")
+    assert "will run again afterwards: close.tidy" in preview.out + preview.err
+    assert api.get(f"instances/{ids['tidy']}")["state"] == "succeeded"
+
+
+def test_a_clean_up_gets_what_a_stopped_task_wrote_whatever_the_failures_say(api):
+    cli = Cli(api)
+    up = 'echo id=c1 >> "$FLOWLEDGER_OUTPUT"; echo ready; sleep 60'
+    tidy = 'eval "true"; echo "${id} of ${FLOWLEDGER_FAILED}"; printenv FLOWLEDGER_FAILURES'
+    tasks = {
+        "bad": shell(when="'$(x)' > 1"),
+        "up": shell(up),
+        "tidy": shell(tidy, after=["up", "bad"], run_if="always", inputs={"id": "up.id"}),
+    }
+    api.apply("w", tasks)
+    run = cli.json("run", "w")["id"]
+    ids = {each["task"][2:]: each["id"] for each in api.get("instances", run=run)["items"]}
+    eventually(lambda: "ready" in cli("logs", ids["up"]).out)
+    cli("runs", "cancel", run)
+    assert api.get(f"runs/{run}", wait=30)["state"] == "killed"
+    told, failures = cli("logs", ids["tidy"]).out.splitlines()
+    assert told == "c1 of w.bad,w.up"
+    assert "`'$(x)' > 1`" in json.loads(failures)[0]["message"]

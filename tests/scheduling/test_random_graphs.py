@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from datetime import timedelta
 from random import Random
 
@@ -13,12 +14,14 @@ from commands.runs import backfills, starting
 from commands.triggers import defining, sending
 from domain.instances.decisions import Report
 from domain.instances.instance import Instance
+from domain.kernel.errors import Conflict
 from domain.runs.run import Run
 from domain.task_types.registry import type_named
 from domain.triggers.messages import Sending
 from domain.triggers.trigger import TriggerSet
 from tests.scheduling.interpreter import (
     FAILING,
+    Result,
     ancestry,
     flattened,
     interpret,
@@ -110,6 +113,9 @@ class Trial:
         self.runs = {_name(view["task"]): view["run"] for view in views}
         return {_name(view["task"]): view["state"] for view in views}
 
+    def instance(self, name):
+        return self.world.do(lambda work: work.load(Instance, self.ids[name]))
+
     def check(self, results, log):
         expected, states = dict(flattened(results)), self.states()
         assert {name: states.get(name) for name in expected} == expected
@@ -152,6 +158,13 @@ class Trial:
                 assert ("start", name) in log
         assert not {name for _, name in log} & kept.keys()
         return now
+
+
+def _result_of(instance):
+    rows = int(instance.outputs["rows"]) if "rows" in instance.outputs else None
+    states = {"waiting": "blocked", "killed": "failed"}
+    bars = bool(instance.unselected and instance.unselected.bars)
+    return Result(states.get(instance.state, instance.state), not instance.did_nothing, bars, rows)
 
 
 def _name(task):
@@ -198,3 +211,34 @@ def test_after_a_cancel_only_clean_ups_start_and_none_is_left_out(world, kind):
             elif before[name] == "waiting":
                 assert states[name] == "killed"
                 assert ("start", name) not in later
+
+
+@pytest.mark.parametrize("kind", ["manual", "scheduled"])
+def test_whatever_operators_do_meanwhile_it_comes_to_rest_cleaned_up(world, kind):
+    verbs = [operating.rerun] * 4 + [operating.kill, operating.mark_succeeded]
+    for seed in range(FIRST_SEED, FIRST_SEED + CASES):
+        print("GRAPH_SEED", seed)
+        trial, log, touched = Trial(world, kind, seed), [], set()
+        random, tasks = trial.random, trial.tasks
+        for _ in range(8):
+            log += trial.play(steps=random.randrange(1, 5))
+            name, verb = random.choice(sorted(trial.states())), random.choice(verbs)
+            if name in tasks:
+                tasks[name] = tasks[name]._replace(**random_fate(random))
+            with suppress(Conflict):
+                world.do(verb, "default", [trial.ids[name]])
+                touched |= set() if verb is operating.rerun else {name}
+        log += trial.play()
+
+        assert "running" not in trial.states().values()
+        found = {name: trial.instance(name) for name in tasks}
+        results = {name: _result_of(instance) for name, instance in found.items()}
+        last = {entry: place for place, entry in enumerate(log)}
+        for name, task in tasks.items():
+            assert found[name].outcome != "pending", name
+            if found[name].did_nothing and task.is_plain:  # its answer still stands
+                others = {other: results[other] for other in tasks if other != name}
+                assert interpret(tasks, others)[name].state == "not_selected", name
+            if task.run_if == "always" and task.is_plain and task.over is None:
+                ends = [last.get(("end", up), -1) for up in ancestry(task, tasks, results)]
+                assert name in touched or last["start", name] > max(ends, default=-1), name

@@ -26,7 +26,8 @@ export const outcomes = ({ items }) => [
   table(["Task", "Would be", ""], items.map((each) => [each.task, each.outcome, each.error])),
 ];
 
-export const plan = ({ plan }) => [
+export const plan = ({ plan, notes = [] }) => [
+  ...notes.map((note) => element("strong", "", note)),
   table(["Kind", "Name", "Would be"], plan.map((each) => [each.kind, each.name, each.events.join(", ")])),
 ];
 

@@ -73,6 +73,11 @@ def test_one_with_no_answer_says_so_and_quotes_no_value(condition):
     assert "ana" not in str(refusal.value)
 
 
+def test_an_erased_value_decides_nothing():
+    with pytest.raises(Invalid, match="whose value was erased"):
+        holds("x != 'a'", {"x": "[erased by erasure_0123]"})
+
+
 def test_on_numbers_it_agrees_with_python():
     random = Random(1)
     signs = ["+", "-", "*", "//", "%", "<", "<=", "==", "!=", ">", "and", "or", "and not"]
