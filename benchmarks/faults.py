@@ -20,6 +20,7 @@ def figures(faults: int = 500, seed: int = 1, minutes: int = 60) -> Iterator[Fig
     yield Figure("Commands acknowledged", len(evidence.acknowledged), "commands")
     yield Figure("Instances that succeeded", len(evidence.of_type("instance.succeeded")), "")
     yield Figure("Attempts lost, and retried", failures.count("lost"), "attempts")
+    yield Figure("Events archived meanwhile", outcome.archived, "events")
     yield Figure("Events checked", len(evidence.events), "events")
     yield Figure("From the last fault until all work is done", outcome.seconds_to_settle, "s")
     yield Figure("Violations", len(violations), "", 0)

@@ -15,7 +15,7 @@ from domain.kernel.model import Model
 from infra.ledger import envelope
 from infra.ledger.application import Ledger
 from projections.event_streams import events_between
-from projections.events import TILE, lines_at
+from projections.events import TILE, lines_at, missing
 from projections.log_chunks import compress_logs
 from projections.packs import is_of_format_1, last_packed, pack
 from projections.tables import Connection
@@ -49,7 +49,9 @@ def archive(
             while ends and compress_logs(connection, {log: e.time for log, e in ends.items()}):
                 yield progress
             pack(connection, end)
-            packed = last_packed(connection)
+            before, packed = packed, last_packed(connection)  # another server may be further
+            if packed == before:
+                raise missing(packed + 1)
         if last > start:
             yield Archived(done=last - start, total=last - start)
             _free_room(connection)

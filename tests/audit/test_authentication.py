@@ -71,6 +71,18 @@ def test_a_forged_event_is_never_signed_and_an_admin_has_it_removed(
     assert create(api, "two") and Cli(api).json("audit", "verify")["verified"]
 
 
+def test_a_forged_event_stays_removable_when_all_is_archived(start_server, database):
+    api = start_server().admin
+    create(api, "one")
+    position = forge(database)
+
+    api.send("POST", "/ledger/archive", {"older_than": "0s"})  # refused, if it has been noticed
+
+    assert_refused(api, position)
+    Cli(api)("outage", "accept-loss", position)
+    assert create(api, "two") and Cli(api).json("audit", "verify")["verified"]
+
+
 @pytest.mark.parametrize("lost", ["nothing", "secrets.key", "checkpoints.key", "the marks"])
 def test_a_restart_does_not_make_it_good_while_one_key_is_left(
     start_server, database, tmp_path, lost

@@ -201,6 +201,15 @@ def test_a_changed_event_is_not_packed(world, connection):
     assert last_packed(connection) == 0
 
 
+def test_packing_stops_where_events_were_removed(world, connection):
+    world.apply("w", {f"t{n}": shell() for n in range(200)})
+    connection.execute("SET session_replication_role = replica")  # switches the triggers off
+    connection.execute("DELETE FROM events WHERE notification_id <= %s", [TILE])
+
+    with pytest.raises(Unverified, match="position 1 is missing"):
+        archive_all(world)
+
+
 @pytest.mark.parametrize("is_packed", [False, True])
 def test_a_rewrite_that_would_change_a_leaf_is_refused(world, connection, is_packed):
     world.apply("w", {"a": shell()})
