@@ -234,7 +234,13 @@ class Sync(TaskType):
             ),
             (has_odd_suffix and not (origin.file_format or is_plain), "from", NO_FORMAT),
             (to.file and not (to.file_format or is_plain), "to", NO_FORMAT),
-            (to.file_format == "xlsx" and not is_plain, "to", "For a spreadsheet, write CSV."),
+            (
+                to.file_format == "xlsx"
+                and not is_plain
+                and (self.mode == "append" or to.suffix in ("xls", "xlsm")),
+                "to",
+                "A workbook is written whole, and as .xlsx.",
+            ),
             (
                 origin.sheet and (not origin.file or origin.file_format not in ("xlsx", None)),
                 "from",

@@ -42,7 +42,8 @@ def test_a_disk_and_a_bucket_match_alike(tmp_path, bucket):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("x")
         bucket.put(quote(name), "x")
-    bucket.put("d=1/", "")
+    for marker in ("d=1", "d=1/", "d=2_$folder$"):
+        bucket.put(marker, "")
     (tmp_path / "d=1/loop").symlink_to(tmp_path)
 
     for root, url in ((f"{tmp_path}/", None), (bucket.path(""), bucket.url)):

@@ -145,6 +145,9 @@ def test_a_plain_file_is_copied_and_an_outside_value_stays_in_its_folder(project
         (sync({"file": "a.csv"}, {"file": "/b.csv"}, mode="incremental"), "needs a cursor"),
         (sync({"file": "a.csv"}, {"file": "/b.csv"}, types={"a": "money"}), "The types are"),
         (sync({"source": "s", "table": "t", "query": "q"}, {"file": "/b.csv"}), "Give one of"),
+        (sync({"file": "s3://in/*.csv"}, {"file": "/b.csv"}), "needs `source`"),
+        (sync({"file": "a.csv", "sheet": "x"}, {"file": "/b.csv"}), "Only a workbook"),
+        (sync({"file": "a.csv"}, {"file": "/b.xlsx"}, mode="append"), "written whole"),
     ],
 )
 def test_submit_refuses_what_cannot_work(project, task, cause):

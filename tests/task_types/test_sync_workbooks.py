@@ -8,7 +8,7 @@ from zipfile import ZipFile
 import openpyxl
 import pytest
 
-from tests.task_types.syncing import file, sync
+from tests.task_types.syncing import csv, file, sync
 
 HEADER = ["id", "name"]
 
@@ -84,3 +84,19 @@ def test_one_of_several_sheets_is_read_only_by_its_name(read):
     assert "Name one as `sheet`" in read(book, fails=True)
     assert "no sheet '2026'" in read(book, fails=True, sheet="2026")
     assert read(book, sheet=2027, skip_lines=1) == [[2, "b"]]
+
+
+def test_a_written_workbook_alters_no_value_and_has_no_formula(here, tmp_path):
+    types = {"n": "integer", "d": "decimal", "at": "timestamp", "ok": "boolean"}
+    origin = csv(
+        tmp_path,
+        "n,d,at,ok,text\n1,0.25,2027-01-04 10:30:00,true,=1+1\n"
+        "9007199254740993,0.1234567890123456,1899-01-01 00:00:00,,#N/A\n,,,false,a\x07_x0001_\n",
+    )
+    here.outputs(sync(origin, book := file(tmp_path / "out.xlsx"), types=types))
+
+    sheet = openpyxl.load_workbook(book["file"]).active
+    assert ["".join(cell.data_type for cell in row) for row in sheet["A2:E3"]] == ["nndbs", "sssns"]
+    for start, name in ((origin, "direct.parquet"), (book, "by_way_of_it.parquet")):
+        here.outputs(sync(start, file(tmp_path / name), types=types))
+    assert len({each.read_bytes() for each in tmp_path.glob("*.parquet")}) == 1

@@ -51,7 +51,8 @@ class Disk:
 
 def find(storage: Storage, path: str) -> list[File]:
     """In the order of their paths. A file with exactly this path is the only one."""
-    if not path.endswith("/") and (file := storage.file(path)):
+    file = None if path.endswith("/") else storage.file(path)
+    if file and (file.size or not any(storage.children(f"{path}/"))):  # or it marks a folder
         return [file]
     folder, parts = split(path)
     if not parts or not parts[-1]:

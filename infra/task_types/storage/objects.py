@@ -21,8 +21,8 @@ _CAUSES = {
     "FileNotFoundError": "It is not there, or its bucket is not.",
     "PermissionDeniedError": "The source's credentials are wrong, or do not allow it.",
     "UnauthenticatedError": "The source's credentials are wrong, or have expired.",
-    "PreconditionError": "Something else changed it meanwhile. Try again.",
-    "AlreadyExistsError": "Something else made it meanwhile. Try again.",
+    "PreconditionError": "Something else changed it meanwhile.",
+    "AlreadyExistsError": "Something else made it meanwhile.",
 }
 _environment = threading.Lock()
 

@@ -25,7 +25,7 @@ from domain.task_types.sync import End, Origin, Target
 from infra.task_types.sync.csv_checks import LONGEST_ROW
 from infra.task_types.sync.csv_files import read_csv, write_csv
 from infra.task_types.sync.rows import Array, Batch, Rows, arrow_type, from_arrow, spooled, typed
-from infra.task_types.sync.workbooks import read_workbook
+from infra.task_types.sync.workbooks import read_workbook, write_workbook
 from infra.worker.running import Failed
 
 _ROW_GROUP_BYTES = 16 * 2**20
@@ -54,7 +54,7 @@ def read_file(origin: Origin, path: Path, stack: ExitStack, expected: Iterable[s
 
 def write_file(file: IO[bytes], rows: Rows, to: Target, after: Path | None = None) -> None:
     """The lines of the file `after` come first."""
-    if to.packing == ".zip" or (to.packing and to.file_format == "parquet"):
+    if to.packing == ".zip" or (to.packing and to.file_format in ("parquet", "xlsx")):
         raise Failed(
             "The only packed files that a sync writes are CSV and JSON Lines as .gz or .zst."
         )
@@ -69,6 +69,8 @@ def write_file(file: IO[bytes], rows: Rows, to: Target, after: Path | None = Non
                 file.writelines(line.removesuffix("\n").encode() + b"\n" for line in lines)
         if to.file_format == "csv":
             write_csv(file, rows, to)
+        elif to.file_format == "xlsx":
+            write_workbook(file, rows)
         else:
             (_write_parquet if to.file_format == "parquet" else _write_jsonl)(file, rows)
 

@@ -86,7 +86,15 @@ class LoadedFiles:
         self._remove(id for id in map(self._id, files) if id in known)
         now, sha256 = datetime.now(UTC).isoformat(" ", "seconds"), self._files.fetcher.sha256
         entries = (
-            [self._id(file), self._target, self._part, file.path, file.etag, sha256(file), now]
+            [
+                self._id(file),
+                self._target,
+                self._part,
+                _legible(file.path),
+                file.etag,
+                sha256(file),
+                now,
+            ]
             for file in files
         )
         store.write(self._list, Rows(_COLUMNS, [TEXT] * len(_COLUMNS), from_texts(entries)))
@@ -130,3 +138,8 @@ class LoadedFiles:
     def _id(self, file: File) -> str:
         path = file.path if scheme_of(file.path) else os.path.normpath(file.path)
         return hashlib.sha256(json.dumps([self._target, self._part, path]).encode()).hexdigest()
+
+
+def _legible(path: str) -> str:
+    """A name on a disk need not be UTF-8."""
+    return path.encode(errors="backslashreplace").decode()

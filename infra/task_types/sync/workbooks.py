@@ -9,19 +9,23 @@ from decimal import Decimal
 from functools import cache
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import is_zipfile
 
 from domain.kernel.model import did_you_mean
+from domain.task_types.columns import Kind
 from domain.task_types.sync import Origin
 from infra.databases.values import text_of
 from infra.task_types.sync.csv_checks import NO_TITLES, require_header
-from infra.task_types.sync.rows import Rows, spooled
+from infra.task_types.sync.rows import Rows, refusal, spooled
 from infra.task_types.sync.spelling import OR_MISSING
 from infra.worker.running import Failed, require
 
 _Line = tuple[int, list[object]]
 _SAMPLE = 50
+_MOST_ROWS, _LONGEST_TEXT = 2**20 - 1, 2**15 - 1
+_FIRST_DAY = "1900-03-01"  # before it, spreadsheets disagree
+_UNSAFE_IN_XML = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _NOT_A_FIELD = re.compile(r'"[^"]*"|\[[^]]*\]|\\.')
 
 
@@ -45,6 +49,52 @@ def read_workbook(path: Path, origin: Origin, expected: Iterable[str]) -> Rows:
             return _table(_lines(sheet, formulas, origin), origin, expected)
         except (KeyError, ValueError, TypeError, SyntaxError) as error:
             raise Failed(f"{origin.file} cannot be read as xlsx.", str(error)) from None
+
+
+def write_workbook(file: IO[bytes], rows: Rows) -> None:
+    """What a cell's number or date would alter is text, and no text is a formula."""
+    openpyxl = require("openpyxl", "sync")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+
+    def cell(text: str | None, kind: Kind, column: str, row: int) -> object:
+        if text is None:
+            return None
+        if kind == "boolean":
+            return text.lower() in ("true", "1")
+        if kind in ("date", "timestamp") and (moment := _fitting_moment(text)):
+            return moment.date() if kind == "date" else moment
+        escaped = _UNSAFE_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+        if len(escaped) > _LONGEST_TEXT:
+            raise refusal(
+                row, column, text, f"is longer than a cell's {_LONGEST_TEXT:,} characters."
+            )
+        made = openpyxl.cell.WriteOnlyCell(sheet, escaped)
+        made.data_type = "n" if _is_a_fitting_number(text, kind) else "s"
+        return made
+
+    with closing(sheet):
+        sheet.append([cell(name, "text", name, 0) for name in rows.names])
+        batches = (
+            zip(*(each.to_pylist() for each in batch), strict=True) for batch in rows.batches
+        )
+        for number, row in enumerate(chain.from_iterable(batches), 1):
+            if number > _MOST_ROWS:
+                raise Failed(f"A sheet holds {_MOST_ROWS:,} rows. Write CSV or Parquet.")
+            cells = zip(row, rows.types, rows.names, strict=True)
+            sheet.append([cell(text, type.kind, name, number) for text, type, name in cells])
+    book.save(file)
+
+
+def _fitting_moment(text: str) -> datetime | None:
+    moment = datetime.fromisoformat(text)
+    return moment if text >= _FIRST_DAY and not moment.microsecond % 1000 else None
+
+
+def _is_a_fitting_number(text: str, kind: Kind) -> bool:
+    if kind not in ("integer", "decimal", "float") or not (number := Decimal(text)).is_finite():
+        return False
+    return kind == "float" or Decimal(f"{float(number):.15g}") == number
 
 
 def _cells(sheet: Any) -> Iterator[Any]:
@@ -99,7 +149,9 @@ def _value(cell: Any, missing: tuple[str, ...]) -> object:
         case str() if cell.data_type == "e":
             raise Failed(f"Cell {cell.coordinate} has the error {value[:20]}. {OR_MISSING}")
         case str():
-            return re.sub(r"_x(00[01][0-9A-F])_", lambda code: chr(int(code[1], 16)), value)
+            return re.sub(
+                r"_x(00[01][0-9A-F]|005F|FFF[EF])_", lambda code: chr(int(code[1], 16)), value
+            )
         case int() if value >= 0 and re.fullmatch("00+", cell.number_format):
             return str(value).zfill(len(cell.number_format))  # a code, such as 00501
         case float():

@@ -82,8 +82,10 @@ class Generic(Store):
 
     def write(self, table: str, rows: Rows) -> None:
         """Several rows to a statement, since a driver may run `executemany` row by row."""
-        stored, (name, schema) = self.columns(table), _place(table)
-        types = [TEXT if stored[n] == TEXT else t for n, t in zip(*rows[:2], strict=True)]
+        name, schema = _place(table)
+        # An engine may have folded the case of a new table's names.
+        texts = {n.casefold() for n, type in self.columns(table).items() if type == TEXT}
+        types = [TEXT if n.casefold() in texts else t for n, t in zip(*rows[:2], strict=True)]
         columns = map(sa.column, rows.names, [_TYPES.get(type.kind) for type in types])
         insert = sa.table(name, *columns, schema=schema).insert()
         size, connection = max(_MOST_VALUES // max(len(types), 2), 1), self.database.connection
