@@ -152,14 +152,13 @@ def _with_nanoseconds(batch: Any, name: str, fine: Array) -> Any:
 
 def _read_jsonl(text: IO[str]) -> Rows:
     names: list[str] = []
-    decode = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object).decode
 
     def rows() -> Iterator[list[object]]:
         for number, line in enumerate(iter(lambda: text.readline(16 * LONGEST_ROW), ""), 1):
             if line.isspace():
                 continue
             try:
-                record = decode(line)
+                record = decode_json(line)
             except KeyError:
                 raise Failed(
                     f"Line {number:,} has a key twice, so one value would be lost."
@@ -180,6 +179,10 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     if len(found := dict(pairs)) < len(pairs):
         raise KeyError
     return found
+
+
+decode_json = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_object).decode
+"""It rounds no number, and raises KeyError for a key that comes twice."""
 
 
 def _write_jsonl(file: IO[bytes], rows: Rows) -> None:

@@ -36,7 +36,11 @@ def mapped(
     ]
     chosen = Rows(names, types, ([batch[place] for place in places] for batch in rows.batches))
     converter = Converter(
-        origin, _zone(sync.timezone), rows.comma_is_likely, oddities, (sync.cursor or "").casefold()
+        origin,
+        zone_of(sync.timezone),
+        rows.comma_is_likely,
+        oddities,
+        (sync.cursor or "").casefold(),
     )
     return chosen._replace(batches=converter.batches(chosen, [rows.types[n] for n in places]))
 
@@ -73,7 +77,7 @@ def require_one_known(names: list[str], existing: Collection[str]) -> None:
         )
 
 
-def _zone(name: str | None) -> ZoneInfo | None:
+def zone_of(name: str | None) -> ZoneInfo | None:
     try:
         return ZoneInfo(name) if name else None
     except (ZoneInfoNotFoundError, ValueError):

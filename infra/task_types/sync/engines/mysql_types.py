@@ -23,6 +23,7 @@ IN_RESULTS = {
 }
 ANY_SCALE = 31
 
+_ESCAPED = {r"\n": "\n", r"\r": "\r", r"\0": "\0"}
 _FINITE = Limit("is NaN or infinite, which MySQL lacks. List it as `missing` in `from`.", "[nN]")
 
 
@@ -64,10 +65,15 @@ def limit_of(native: str) -> Limit | None:
     return None
 
 
+def members_of(native: str) -> list[str]:
+    """Of an enum or a set, in their order."""
+    found = re.findall(r"'((?:[^']|'')*)'", native)
+    return [re.sub(r"''|\\.", lambda x: _ESCAPED.get(x[0], x[0][1]), each) for each in found]
+
+
 def _listed(native: str, several: bool) -> Limit:
     """It would take a member in another case, or the number of one."""
-    found = re.findall(r"'((?:[^']|'')*)'", native)
-    members = {each.replace("''", "'").replace("\\\\", "\\") for each in found}
+    members = set(members_of(native))
 
     def is_unlisted(text: str) -> bool:
         return not members.issuperset(filter(None, text.split(",") if several else [text]))

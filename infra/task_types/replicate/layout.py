@@ -1,0 +1,100 @@
+"""Making and altering the target's tables, so that each can take its origin's rows."""
+
+from domain.task_types.columns import ColumnType
+from domain.task_types.replicate import MYSQL, Replicate
+from infra.task_types.replicate.logs.log import RESYNC, Shape
+from infra.task_types.replicate.target import Known
+from infra.task_types.sync.engines.store import Columns, Store
+from infra.task_types.sync.rows import require_distinct
+from infra.worker.running import Failed, Halted
+
+DELETED_AT = "_deleted_at"
+
+
+def types_for(table: str, shape: Shape, settings: Replicate) -> Columns:
+    types = {n: settings.declared_type(table, n) or type for n, type in shape.columns.items()}
+    marker = {DELETED_AT: ColumnType("timestamptz")} if settings.deletes == "mark" else {}
+    try:
+        require_distinct([*types, *marker])
+    except Failed as error:
+        raise Halted(f"In {table}, {error}", error.detail) from None
+    return types | marker
+
+
+def misfit(known: Known, shape: Shape, types: Columns) -> str | None:
+    """Why adding columns is not enough for the table to take the rows of `shape`."""
+    for name, type in known.types.items():
+        if name not in types:
+            return f"{shape.origin} no longer has the column {name}"
+        if types[name] != type:
+            return f"The column {name} of {shape.origin} was {type}, and is now {types[name]}"
+    if known.shape.key != shape.key:
+        return f"The key of {shape.origin} is now {', '.join(shape.key) or 'all its columns'}"
+    return None
+
+
+def claim(store: Store, table: str, known: Known | None, writer: str | None) -> bool:
+    """Whether the mirror makes it, or made it. `writer` is another mirror that has it."""
+    if not store.has(table):
+        return True
+    if not known and (writer or store.has_rows(table)):
+        raise Failed(
+            f"{table} is written by the mirror {writer}. If that is gone, drop the table."
+            if writer
+            else f"{table} has rows that this mirror did not write. Empty it, or drop it."
+        )
+    if known and known.is_made:
+        return True
+    store.claim(table, alone=False)
+    for reference in store.references(table):
+        if reference.follows_deletes or reference.follows_updates:
+            raise Failed(
+                f"Rows of {reference.table} would change with those of {table}, though they do "
+                "not in the source. Drop that foreign key in the target."
+            )
+    return False
+
+
+def lay_out(store: Store, table: str, old: Known | None, new: Known, settings: Replicate) -> None:
+    """A table that no longer fits is made anew, which only a resync gets as far as."""
+    if old and new.is_made and misfit(old, new.shape, new.types) and store.has(table):
+        if DELETED_AT in store.natives(table) and store.has_rows(
+            table, f"{DELETED_AT} IS NOT NULL"
+        ):
+            raise Halted(
+                f"{table} must be made anew, and has deleted rows that the source cannot give "
+                f"again. Rename it to keep them, or drop it. {RESYNC}"
+            )
+        store.drop(table)
+    if not store.has(table):
+        _create(store, table, new)
+        return
+    present = {name.casefold() for name in store.natives(table)}
+    for name, type in new.types.items():
+        if name.casefold() in present:
+            continue
+        if not (new.is_made or settings.new_columns == "add"):
+            raise Failed(f"{table} has no column {name}. Add it, or give `new_columns: add`.")
+        store.execute(f"ALTER TABLE {store.table(table)} ADD COLUMN {_column(store, name, type)}")
+        print(f"Added the column {name} to {table}.")
+
+
+def _create(store: Store, table: str, known: Known) -> None:
+    parts = [_column(store, name, type) for name, type in known.types.items()]
+    key, is_mysql = known.shape.key, store.database.engine in MYSQL
+    long = [n for n in key if is_mysql and store.spelling(known.types[n]).startswith("long")]
+    listed = [store.name(name) + "(100)" * (name in long) for name in key]
+    if long:  # MySQL indexes only their beginning
+        parts.append(f"INDEX ({', '.join(listed[:6])})")
+    elif key and store.database.engine != "duckdb":  # whose index lives in memory, and is not used
+        parts = [  # MySQL refuses a key that is declared to take null
+            part.removesuffix(" NULL") if name in key else part
+            for name, part in zip(known.types, parts, strict=True)
+        ]
+        parts.append(f"PRIMARY KEY ({', '.join(listed)})")
+    engine = " ENGINE = InnoDB" * is_mysql
+    store.execute(f"CREATE TABLE {store.table(table)} ({', '.join(parts)}){engine}")
+
+
+def _column(store: Store, name: str, type: ColumnType) -> str:
+    return f"{store.name(name)} {store.spelling(type)}"

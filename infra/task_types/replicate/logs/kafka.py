@@ -1,0 +1,232 @@
+"""A topic whose messages are rows, as JSON objects. Its position is each partition's offset."""
+
+import json
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import kafka  # type: ignore[import-untyped]
+import numpy as np
+
+from domain.kernel.model import did_you_mean
+from domain.task_types.replicate import Followed, Mirrored, Replicate
+from infra.task_types.replicate.changes import DELETED, INSERTED, Changes
+from infra.task_types.replicate.logs.log import (
+    CHUNK_BYTES,
+    CHUNK_SECONDS,
+    RESYNC,
+    Chunk,
+    Log,
+    Reshaped,
+    Shape,
+    Shapes,
+    Snapshot,
+)
+from infra.task_types.sync.engines.store import Columns
+from infra.task_types.sync.files import decode_json
+from infra.task_types.sync.rows import Rows, from_values, spooled
+from infra.worker.running import Failed, Halted, RunningTask
+
+_DEFAULTS = {
+    "client_id": "flowledger",
+    "metrics_enabled": False,
+    "fetch_max_wait_ms": int(CHUNK_SECONDS * 1000),
+    "fetch_max_bytes": CHUNK_BYTES // 2,
+    "max_poll_records": 20_000,
+}
+_FIXED = {
+    "group_id": None,
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "allow_auto_create_topics": False,
+}
+
+Offsets = dict[int, int]
+Record = dict[str, object]
+
+
+class KafkaLog(Log):
+    """A field becomes a column when it first has a value, and has that value's type."""
+
+    name = "kafka"
+    repeats_inserts = True
+
+    def __init__(
+        self, task: RunningTask, settings: Replicate, origin: Followed, to: Mirrored
+    ) -> None:
+        super().__init__(task, settings, origin, to)
+        logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each attempt to connect
+        self._topic = origin.names[0]
+        self._table, self._columns = to.table_for(self._topic), Columns()
+        self._options = _options(task.url_of(origin.source))
+        self._client = kafka.KafkaConsumer(**self._options)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def start(self, position: str | None, known: Shapes) -> None:
+        if not (position and self._table in known):
+            return
+        if known[self._table].origin != self._topic:
+            raise Halted(f"Its position is that of another topic. {RESYNC}")
+        self._columns = dict(known[self._table].columns)
+        if self._within_the_topic(_offsets(position)) != _offsets(position):
+            raise self._gone()
+
+    def after_resync(self, position: str, known: Shapes) -> str | None:
+        """Once messages have expired, the table has rows that the topic cannot give again."""
+        is_same = self._table in known and known[self._table].origin == self._topic
+        if not (is_same and any(self._ends(self._client.beginning_offsets).values())):
+            return None
+        print(f"{self._topic} has lost its first messages, so {self._table} keeps its rows.")
+        return json.dumps(self._within_the_topic(_offsets(position)))
+
+    def shapes(self) -> Shapes:
+        shape = Shape(self._topic, dict(self._columns), list(self.settings.key), {})
+        return {self._table: shape} if self._columns else {}
+
+    def changed_unseen(self, old: Shape, new: Shape) -> bool:
+        return False
+
+    @contextmanager
+    def snapshot(self, shapes: Shapes, is_first: bool) -> Iterator[Snapshot]:
+        position = json.dumps(self._ends(self._client.beginning_offsets))
+        yield Snapshot(position, lambda _: Rows([], [], ()))
+
+    def chunks(self, position: str, shapes: Shapes, until: str | None) -> Generator[Chunk]:
+        offsets = _offsets(position)
+        with closing(kafka.KafkaConsumer(**self._options)) as consumer:
+            if not shapes:  # a table will be made, which starts at the beginning
+                offsets = self._ends(consumer.beginning_offsets, consumer)
+            while True:
+                if (partitions := self._partitions(consumer)) != consumer.assignment():
+                    consumer.assign(list(partitions))
+                    for each in partitions:
+                        consumer.seek(each, offsets.get(each.partition, 0))
+                try:
+                    found = consumer.poll(int(CHUNK_SECONDS * 1000))
+                except kafka.errors.OffsetOutOfRangeError:
+                    raise self._gone() from None
+                messages = [message for some in found.values() for message in some]
+                steps = self._changes(messages)
+                offsets = {each.partition: consumer.position(each) for each in partitions}
+                latest = min((some[-1].timestamp for some in found.values()), default=0)
+                yield Chunk([*steps], json.dumps(offsets, sort_keys=True), latest / 1000)
+
+    def head(self) -> str:
+        return json.dumps(self._ends(self._client.end_offsets))
+
+    def has_reached(self, position: str, other: str) -> bool:
+        offsets = _offsets(position)
+        return all(offsets.get(partition, 0) >= end for partition, end in _offsets(other).items())
+
+    def _changes(self, messages: list[Any]) -> Iterator[Changes]:
+        kinds, records = [], []
+        for message in messages:
+            try:
+                records.append(self._record(message))
+                kinds.append(DELETED if message.value is None else INSERTED)
+            except ValueError as error:
+                cause = (
+                    f"The message at offset {message.offset} of partition {message.partition} "
+                    f"{error}."
+                )
+                if self.settings.bad_messages == "stop":
+                    raise Halted(f"{cause} To pass over such, give `bad_messages: skip`.") from None
+                print(f"{cause} Skipped.")
+        known = self._columns
+        if new := [*{n: 0 for r in records for n in r if n not in known and r[n] is not None}]:
+            rows = spooled(new, ([record.get(name) for name in new] for record in records))
+            list(rows.batches)
+            self._columns = known | dict(zip(new, rows.types, strict=True))
+            raise Reshaped
+        done = 0
+        for batch in from_values([record.get(name) for name in known] for record in records):
+            yield Changes(
+                self._table, np.array(kinds[done : (done := done + len(batch[0]))]), batch
+            )
+
+    def _record(self, message: Any) -> Record:
+        """A message with no value deletes the row that its own key names."""
+        key = self.settings.key
+        if message.value is not None:
+            record = _decoded(message.value)
+        elif not (key and message.key):
+            raise ValueError("has no value, and only with a `key` can it delete a row")
+        elif message.key.startswith(b"{") or len(key) > 1:
+            record = _decoded(message.key)
+        else:
+            record = {key[0]: _scalar(message.key)}
+        if not isinstance(record, dict) or all(value is None for value in record.values()):
+            raise ValueError("is no JSON object with a value")
+        if absent := [name for name in key if record.get(name) is None]:
+            raise ValueError(f"has no {absent[0]}, which is in `key`")
+        return {name: record[name] for name in key} if message.value is None else record
+
+    def _within_the_topic(self, offsets: Offsets) -> Offsets:
+        first, last = map(self._ends, (self._client.beginning_offsets, self._client.end_offsets))
+        return {
+            partition: offset if first[partition] <= offset <= last[partition] else first[partition]
+            for partition, offset in offsets.items()
+            if partition in first
+        }
+
+    def _ends(self, ask: Any, consumer: Any = None) -> Offsets:
+        found = ask(list(self._partitions(consumer or self._client)))
+        return {each.partition: found[each] for each in sorted(found)}
+
+    def _partitions(self, consumer: Any) -> set[Any]:
+        if not (numbers := consumer.partitions_for_topic(self._topic)):
+            raise Failed(f"{self.origin.source} has no topic {self._topic}.")
+        return {kafka.TopicPartition(self._topic, number) for number in numbers}
+
+    def _gone(self) -> Halted:
+        return Halted(
+            f"{self._topic} no longer has the messages that come next: they have expired, or the "
+            "topic was made anew. To go on with those that it has, run: flowledger task resync"
+        )
+
+
+def _offsets(position: str) -> Offsets:
+    return {int(partition): offset for partition, offset in json.loads(position).items()}
+
+
+def _decoded(content: bytes) -> object:
+    try:
+        return decode_json(content.decode("utf-8-sig"))
+    except KeyError:
+        raise ValueError("has a field twice") from None
+    except (ValueError, RecursionError):
+        raise ValueError("is not JSON in UTF-8") from None
+
+
+def _scalar(content: bytes) -> object:
+    """A producer may write a key as JSON, or as plain text."""
+    try:
+        return _decoded(content)
+    except ValueError:
+        return content.decode(errors="replace")
+
+
+def _options(url: str) -> dict[str, Any]:
+    """kafka://user:password@host:9092?bootstrap_servers=other:9092, with kafka-python's options."""
+    place, _, query = url.partition("://")[2].partition("?")
+    login, _, servers = place.rstrip("/").rpartition("@")
+    options: dict[str, Any] = dict(_DEFAULTS)
+    if login:
+        user, _, password = map(unquote, login.partition(":"))
+        options |= {"sasl_plain_username": user, "sasl_plain_password": password}
+        options |= {"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN"}
+    known = kafka.KafkaConsumer.DEFAULT_CONFIG
+    for name, value in parse_qsl(query):
+        if name not in known:
+            raise Failed(f"A Kafka source has no option {name}.{did_you_mean(name, known)}")
+        if name == "api_version":
+            options[name] = tuple(map(int, value.split(".")))
+        else:
+            options[name] = _scalar(value.encode()) if isinstance(known[name], int) else value
+    listed = f"{servers},{options.get('bootstrap_servers', '')}"
+    return options | _FIXED | {"bootstrap_servers": list(filter(None, listed.split(",")))}

@@ -1,0 +1,156 @@
+"""What a mirror asks of a source, whatever its engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from domain.kernel.model import did_you_mean
+from domain.task_types.replicate import Followed, Mirrored, Replicate, is_pattern
+from infra.task_types.replicate.changes import Changes, Truncated
+from infra.task_types.sync.engines.store import Columns
+from infra.task_types.sync.rows import Rows
+from infra.worker.running import Failed, Halted, RunningTask
+
+CHUNK_SECONDS = 0.2
+CHUNK_BYTES = 6 * 2**20
+RESYNC = "To copy it afresh, run: flowledger task resync"
+
+
+class Shape(NamedTuple):
+    """A table as its source has it."""
+
+    origin: str
+    columns: Columns
+    key: list[str]
+    marks: dict[str, Any]
+    """What else its log knows it by, as JSON values."""
+
+
+Shapes = Mapping[str, Shape]
+"""By the names that the tables have in the target."""
+
+
+class Chunk(NamedTuple):
+    steps: list[Changes | Truncated]
+    position: str | None
+    """Where to go on from. None if the chunk ends inside a transaction."""
+    committed_at: float = 0
+    """Of its last transaction, by the source's clock."""
+
+
+class Snapshot(NamedTuple):
+    position: str
+    """It has exactly the transactions before this."""
+    read: Callable[[Shape], Rows]
+
+
+class Reshaped(Exception):
+    """The tables are no longer as the mirror knows them, so it must look at them again.
+
+    `doubted` ones are copied again unless their shape has changed, and `stale` ones in any case.
+    """
+
+    def __init__(self, doubted: Iterable[str] = (), stale: Iterable[str] = ()) -> None:
+        self.doubted, self.stale = set(doubted), set(stale)
+
+
+class Candidate(NamedTuple):
+    schema: str
+    name: str
+    is_default: bool
+    """Its bare name finds it."""
+
+
+class Log(ABC):
+    """Only `chunks` runs in another thread, and has a connection of its own."""
+
+    name: str
+    repeats_inserts = False
+    """Whether it may insert a key that is there already."""
+
+    def __init__(
+        self, task: RunningTask, settings: Replicate, origin: Followed, to: Mirrored
+    ) -> None:
+        self.task, self.settings, self.origin, self.to = task, settings, origin, to
+        self._noted: set[str] = set()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def start(self, position: str | None, known: Shapes) -> None:
+        """Check that it is set up, and still has `position`. With none, begin anew."""
+
+    def after_resync(self, position: str, known: Shapes) -> str | None:
+        """Where a resync starts, if not at a new snapshot."""
+        return None
+
+    @abstractmethod
+    def shapes(self) -> Shapes:
+        """Of the tables to follow, as they are now."""
+
+    def publish(self, shapes: Shapes) -> None:  # noqa: B027
+        """From now on the log must have the changes of these tables."""
+
+    def changed_unseen(self, old: Shape, new: Shape) -> bool:
+        """Whether rows may have changed with the shape, of which the log says nothing."""
+        return old != new
+
+    @abstractmethod
+    def snapshot(self, shapes: Shapes, is_first: bool) -> AbstractContextManager[Snapshot]: ...
+
+    @abstractmethod
+    def chunks(self, position: str, shapes: Shapes, until: str | None) -> Generator[Chunk]:
+        """One every `CHUNK_SECONDS` at least, though it be empty. The last ends at `until`."""
+
+    def confirm(self, position: str) -> None:  # noqa: B027
+        """The target has all before it for good."""
+
+    @abstractmethod
+    def head(self) -> str:
+        """A position after all that has been committed."""
+
+    @abstractmethod
+    def has_reached(self, position: str, other: str) -> bool: ...
+
+    def held_bytes(self) -> int | None:
+        """Of the log that the source keeps for this mirror."""
+        return None
+
+    def drop(self) -> None:  # noqa: B027
+        """All that it keeps in the source."""
+
+    def note(self, line: str) -> None:
+        if line not in self._noted:
+            self._noted.add(line)
+            print(line)
+
+    def chosen(self, candidates: Iterable[Candidate]) -> dict[str, Candidate]:
+        """Those that the task names, by their names in the target."""
+        origin, to, candidates = self.origin, self.to, list(candidates)
+        is_beside = self.task.url_of(origin.source) == self.task.url_of(to.source)
+        found: dict[str, Candidate] = {}
+        for each in candidates:
+            entry, table = origin.entry_for(*each), to.table_for(each.name)
+            is_a_copy = is_beside and f"{each.schema}." == to.prefix
+            if not entry or (
+                is_pattern(entry) and (is_a_copy or each.name == "flowledger_mirrors")
+            ):
+                continue
+            if (other := found.setdefault(table, each)) != each:
+                raise Halted(
+                    f"{other.schema}.{other.name} and {each.schema}.{each.name} would both go to "
+                    f"{table}. Mirror each schema with a task of its own, or use `exclude`."
+                )
+        names = {f"{each.schema}.{each.name}" for each in candidates}
+        names |= {each.name for each in candidates if each.is_default}
+        for name in origin.names:
+            if not is_pattern(name) and name not in names:
+                raise Failed(
+                    f"{origin.source} has no table {name}.{did_you_mean(name, names)} If it is "
+                    "gone for good, take it out of `from`."
+                )
+        if not found:
+            raise Failed(f"No table of {origin.source} matches {', '.join(origin.names)}.")
+        return found

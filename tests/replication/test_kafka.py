@@ -1,0 +1,72 @@
+"""A topic as the source."""
+
+from decimal import Decimal
+from itertools import count
+
+import pytest
+
+from infra.worker.running import Halted
+from tests.support.kafka import MockCluster
+
+_numbers = count()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with MockCluster() as started:
+        yield started
+
+
+@pytest.fixture
+def new_topic(cluster, new_mirror):
+    def create(target="postgresql", **settings):
+        cluster.create(topic := f"orders.v{next(_numbers)}")
+        url = f"kafka://{cluster.servers}?api_version=2.3&fetch_max_wait_ms=10"
+        mirror = new_mirror(url, target, origin={"topic": topic}, to={"table": "t"}, **settings)
+        return mirror, lambda *rows, **details: cluster.send(*rows, topic=topic, **details)
+
+    return create
+
+
+def test_rows_are_appended_once_and_new_fields_become_columns(new_topic):
+    mirror, send = new_topic()
+    mirror.start().settle()
+    send({"n": 1, "later": None}, {"n": 1})
+    send({"n": 2}, partition=1)
+    mirror.settle().stop()
+    send('{"n": 3, "later": 0.10, "tags": ["a"]}', partition=2)
+    assert mirror.start().settle().rows("SELECT n, later, tags FROM t ORDER BY n") == [
+        *[(n, None, None) for n in (1, 1, 2)],
+        (3, Decimal("0.10"), ["a"]),
+    ]
+    assert mirror.resync().settle().rows("SELECT count(*) FROM t") == [(4,)]
+    assert "no table to compare" in mirror.refusal("compare")
+
+
+def test_with_a_key_a_row_replaces_its_earlier_one_and_a_tombstone_deletes_it(new_topic):
+    mirror, send = new_topic("sqlite", key="id")
+    send({"id": 1, "v": "a"}, {"id": 2, "v": "b"}, {"id": 3, "v": "c"}, {"id": 1, "v": "again"})
+    mirror.start().settle()
+    send(None, key="2")
+    send(None, key='{"id": 3}')
+    send({"id": 3, "v": "back"})
+    assert mirror.settle().rows("SELECT * FROM t ORDER BY id") == [(1, "again"), (3, "back")]
+
+
+def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_topic):
+    mirror, send = new_topic("sqlite")
+    send({"n": 1}, "not json", "[1]", '{"n": 1, "n": 2}', {"n": 2})
+    assert "offset 1 of partition 0 is not JSON" in mirror.start().failure(Halted)
+    mirror.settings["bad_messages"] = "skip"
+    assert mirror.start().settle().rows("SELECT n FROM t") == [(1,), (2,)]
+
+
+def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic):
+    mirror, send = new_topic("sqlite")
+    send({"n": 0})
+    mirror.start().settle().stop()
+    for n in range(1, 9):  # the mock keeps 5 MB
+        send({"n": n, "padding": "x" * 900_000})
+    assert "they have expired" in mirror.start().failure(Halted)
+    kept = [n for (n,) in mirror.resync().settle().rows("SELECT n FROM t")]
+    assert kept == [0, *range(kept[1], 9)] and kept[1] > 1
