@@ -24,13 +24,13 @@ def unselection(
     own, condition = version.definition, condition_of(version.definition)
 
     def because(why: Unselection, message: str, need: Need | None = None) -> InstanceNotSelected:
-        status = need.status if need and not need.foreign_edge_to else None
+        above = reader.load(Instance, need.status.instance) if need and need.status else None
         return InstanceNotSelected(
             **instance.about,
             why=why,
             message=message,
             version=instance.version,
-            follows=status.instance if status else None,
+            follows=above.id if above and above.project == instance.project else None,
             bars=why == "barred" or own.is_a_gate or None,
         )
 

@@ -7,16 +7,23 @@ from pathlib import Path
 
 import pytest
 
+from commands.baselines.promising import set_baseline
 from commands.instances import operating
+from commands.projects.settings import create
 from commands.runs import backfills, starting
 from commands.triggers import defining, sending
+from domain.baselines.baseline import BaselineDefinition
 from domain.kernel.errors import Invalid
+from domain.task_types.registry import type_named
 from domain.triggers.messages import Sending
 from domain.triggers.trigger import TriggerSet
+from projections.alerts import late_instances
+from projections.queries.forecasts import forecast
+from tests.console.support import sign_in, stranger
 from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.clock import eventually
-from tests.support.scheduling import HOURLY, backfill, daily, ran, states
+from tests.support.scheduling import HOURLY, backfill, daily, instance_at, ran, states
 
 BRANCH = {
     "count": shell(),
@@ -55,6 +62,64 @@ def test_a_false_condition_takes_no_slot_and_a_rerun_selects_again(family, world
     assert "will decide again: w.load" in notes_of_rerun(family, "count")
     world.finish(family.start()["count"], outputs={"rows": "5"})
     assert family.ran() == ["load", "report"]
+
+
+def test_a_join_runs_on_one_branch_unless_the_other_is_behind_a_gate(family, monkeypatch):
+    monkeypatch.setattr(type_named("python"), "gate", True)
+    tasks = {
+        "taken": shell(),
+        "other": shell(when=False),
+        "gate": {"type": "python", "code": "1", "when": False},
+        "stage": shell(after="gate"),
+        "join": shell(after=["taken", "other"]),
+        "publish": shell(after=["taken", "stage"]),
+        "tidy": shell(after="publish", run_if="always"),
+    }
+    family.run(tasks)
+    assert sorted(family.ran()) == ["join", "taken", "tidy"]
+    assert [link.task for link in family.explain("publish").chain] == [
+        "w.publish",
+        "w.stage",
+        "w.gate",
+    ]
+
+
+def test_it_flows_into_another_project_and_names_nothing_of_this_one(world):
+    world.do(create, "other")
+    world.apply("up", BRANCH, project="other", schedule=daily("02:00"))
+    tasks = {
+        "next": shell(after="other:up.load", inputs={"n": "other:up.load.n"}),
+        "page": shell(after="other:up.load", run_if="failed"),
+    }
+    world.apply("w", tasks, schedule=daily("02:00"))
+    world.go_to("2027-01-04T02:00:00Z")
+    world.finish(*world.start(), outputs={"rows": "0"})
+    world.clock.advance(minutes=1)
+    world.do(starting.run, "default", ("task", "w.next"), "manual", None, {})
+    assert world.start() == []
+    for when, why in (("04 02:00", "upstream"), ("04 02:01", "input")):
+        unselected = instance_at(world, "w.next", when).unselected
+        assert (unselected.why, unselected.follows) == (why, None)
+
+    world.do(operating.rerun, "other", [world.instances("up.count")[0]["id"]])
+    world.finish(*world.start(), outputs={"rows": "1"})
+    world.finish(*world.start(), "error", message="The merger is off.")
+    [page] = world.start()
+    assert page.params["FLOWLEDGER_FAILED"] == "another project"
+    assert "merger" not in str(page.params)
+
+
+def test_it_is_done_for_a_baseline_and_is_not_late(world, clock):
+    world.apply("w", BRANCH, schedule=daily("02:00"))
+    promise = BaselineDefinition(tasks="w.report", by="06:00")
+    baseline, start = world.do(set_baseline, "default", "morning", promise), clock.now
+    world.go_to("2027-01-04T02:00:00Z")
+    world.finish(*world.start(), outputs={"rows": "0"})
+    world.go_to("2027-01-04T07:00:00Z")
+    deadline = baseline.deadline_after(start)
+    assert world.do(forecast, baseline, deadline, lambda _: {}).state == "safe"
+    with world.ledger.datastore.get_connection() as connection:
+        assert late_instances(connection, "default", start, deadline) == []
 
 
 def test_a_condition_with_no_answer_fails_for_good(family, world):
@@ -286,7 +351,7 @@ def test_a_backfill_that_is_cancelled_in_the_middle_of_a_tick_cleans_up(world, m
     assert {view["state"] for view in world.instances()} == {"killed", "succeeded"}
 
 
-def test_the_manuals_example_from_the_command_line(api, tmp_path):
+def test_the_manuals_example_from_the_command_line_and_the_console(api, shared_server, tmp_path):
     cli, file = Cli(api), tmp_path / "close.yaml"
     manual = (Path(__file__).parents[2] / "docs/control-flow.md").read_text()
     file.write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
@@ -297,6 +362,12 @@ def test_the_manuals_example_from_the_command_line(api, tmp_path):
     origin = api.get(f"instances/{ids['load']}/provenance")
     assert (origin["state"], origin["params"]) == ("not_selected", {"rows": "0"})
     assert origin["interventions"] == []
+    with stranger(shared_server.url) as browser:
+        sign_in(browser, api)
+        load = f"instances/{ids['load']}"
+        for path in (load, f"{load}/provenance", f"runs/{origin['run']}", "instances"):
+            page = browser.get(f"/p/{api.project}/{path}")
+            assert 'is-not_selected">not selected<' in page.text, path
 
     preview = cli("instance", "rerun", ids["count"], "--dry-run")
     assert "will run again afterwards: close.tidy" in preview.out + preview.err
