@@ -220,6 +220,12 @@ def drop_tables(connection: Connection, schema: str, but: Collection[str] = ()) 
         connection.execute(f"DROP TABLE {table['name']} CASCADE")
 
 
+def drop_leftovers(connection: Connection) -> None:
+    """Those of a rebuild that was cut short. For one who holds `REBUILD_LOCK`."""
+    _drop_shadow(connection)
+    _drop_retired(connection)
+
+
 def _passes(unbuilt: Collection[str]) -> list[list[Projection]]:
     """Most events are instances', so what needs none of them does not wait for those that do."""
     tables = [table for table in PROJECTIONS if table.name in unbuilt]
