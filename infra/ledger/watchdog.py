@@ -22,6 +22,7 @@ from infra.ledger.streams import Stream
 from infra.ledger.tree import span_roots, tree_at
 from infra.system.data_folder import DataFolder, UnusableFolder
 from projections.events import last_position, remove_after
+from projections.packs import last_packed
 from projections.tables import Connection
 
 Clock = Callable[[], datetime]
@@ -94,7 +95,8 @@ class Watchdog:
         if loss is None or head >= last:
             return loss
         known = (mark.size for mark in marks if mark.root and mark.losses >= loss.number - 1)
-        return loss.replace(foreign=last, is_rewritten=head < max([1, *known]))
+        first_row = last_packed(connection) + 1  # only a server's events are ever packed
+        return loss.replace(foreign=last, is_rewritten=head < max([first_row, *known]))
 
     def authentic_tree(self, connection: Connection) -> Frontier:
         """The ledger, without the rows at its end that no server committed."""

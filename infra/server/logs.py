@@ -3,6 +3,8 @@
 from datetime import datetime
 from itertools import chain
 
+from psycopg import Rollback
+
 from infra.ledger.reading import Reads
 from projections.event_streams import stream_events
 from projections.log_chunks import Log, chunks_from
@@ -18,9 +20,12 @@ async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chu
     """
 
     def store(connection: Connection) -> None:
-        if running_attempt(connection, instance) == attempt:
+        with connection.transaction():
             statement = "INSERT INTO log_chunks VALUES (%s, %s, %s, %b) ON CONFLICT DO NOTHING"
             connection.execute(statement, [instance, attempt, start, chunk])
+            # Asked last, or a server that stalled here could add to a log that is archived by now.
+            if running_attempt(connection, instance) != attempt:
+                raise Rollback
 
     await reads.run(store)
 
