@@ -1,9 +1,12 @@
 """SQL tasks on a real Trino, and on Spark's Thrift server."""
 
+from decimal import Decimal
+
 import pytest
 
 from tests.support.clock import eventually
 from tests.task_types.running import kill, log_so_far
+from tests.task_types.syncing import csv, sync, table
 from tests.task_types.test_sql import AWKWARD
 from tests.task_types.warehouse import Warehouse, execute
 
@@ -179,3 +182,17 @@ def test_the_catalogue_lists_and_describes(engine, warehouse_on):
     assert fresh.outputs(script) == {"one": "1"}
     functions = fresh.ask("functions", containing="LOWE")["functions"]
     assert "lower" in [function["name"] for function in functions]
+
+
+def test_a_sync_appends_to_trino_and_says_that_it_is_not_atomic(here, on_trino, tmp_path, capsys):
+    def task(row):
+        types = {"amount": "decimal(20,2)", "at": "timestamp"}
+        return sync(csv(tmp_path, f"amount,at,Note\n{row}\n"), table(on_trino, "fed"), types=types)
+
+    for _ in range(2):
+        here.outputs(task("123456789012345678.91,,it's 5% ?"))
+    assert "not atomic" in capsys.readouterr().out
+    assert "digits of a second" in here.failure(task("1,2027-01-04 10:00:00.0001,"))
+
+    row = (Decimal("123456789012345678.91"), None, "it's 5% ?")
+    assert on_trino.rows("select * from fed") == [row, row]
