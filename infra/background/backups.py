@@ -37,7 +37,7 @@ class Backups(Service):
         super().__init__(services)
         self._lease = Lease(services.reads, "backups", services.server_name, NO_CURSOR)
         folder, ledger = services.settings.backup_to, services.reads.ledger
-        self._kept = folder and KeptBackups(folder, ledger.installation_id)
+        self._kept = KeptBackups(folder, ledger.installation_id) if folder else None
         self._every = timedelta(hours=services.settings.backup_every_hours)
         self._taking: asyncio.Task[None] | None = None
         self._is_stopping = threading.Event()
