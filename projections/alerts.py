@@ -19,6 +19,7 @@ from domain.alerts.rules import Condition, Rule
 from domain.instances.events import Kind
 from domain.instances.instance import DONE, Instance, State
 from domain.kernel.aggregates import Change
+from domain.kernel.durations import Duration
 from projections.instances import scheduled_within, views_of
 from projections.tables import ID, Connection, Gone, Projection, Row
 from projections.views import Listing, Replaceable, View
@@ -56,6 +57,7 @@ class RuleView(WatchView):
     when: Condition
     workflows: Names
     kinds: tuple[Kind, ...]
+    lag: Duration | None
 
 
 class UsableChannelView(View):

@@ -43,7 +43,11 @@ def instances_of(cli: Session, name: str, at: str | None) -> list[Document]:
     def page(things: str) -> Document:
         owner = cli.get(things, name)
         first, end = _span(owner, at) if at else (None, None)
-        return cli.get("instances", **{things.removesuffix("s"): name}, from_=first, to=end)
+        which = {things.removesuffix("s"): name, "from_": first, "to": end}
+        found = cli.get("instances", **which)
+        if all(each["kind"] != "chore" for each in found["items"]):
+            return found
+        return cli.get("instances", **which, kind="continuous")  # and not one of its chores
 
     if found := workflow_or_task(name, page)["items"]:
         return list(found)

@@ -14,6 +14,7 @@ from domain.installation.installation import logs_pruned_before
 from domain.instances.instance import ENDED
 from domain.kernel.errors import NotFound
 from infra.server.logs import is_pruned, read_log
+from infra.server.progress import first_kept
 from projections.instances import INSTANCES
 
 routes = Routes("Instances", f"{PROJECT}/instances")
@@ -52,8 +53,15 @@ async def _log_chunks(
     call: Call, id: str, attempt: int, offset: int, follow: bool, only_this_attempt: bool
 ) -> AsyncIterator[bytes]:
     def read(query: Query) -> tuple[dict[str, Any], bytes]:
+        nonlocal offset
         # Read the state before the log: if the attempt had ended by then, its log is complete.
         view, chunk = current(query, INSTANCES, id), read_log(query.connection, id, attempt, offset)
+        if not chunk and view["kind"] == "continuous":
+            trimmed = first_kept(query.connection, id, attempt) - offset
+            if trimmed > 0:
+                notice = f"[{trimmed:,} earlier bytes are no longer kept.]\n".encode()
+                offset += trimmed - len(notice)
+                return view, notice
         is_live = view["state"] == "running" and view["attempts"] == attempt
         return view, chunk or (b"" if offset or is_live else _pruning_notice(query, id, attempt))
 

@@ -14,8 +14,11 @@ from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import operating
 from commands.instances.operating import MAX_SELECTION, VersionChoice
 from commands.work import Work
-from domain.instances.instance import Instance
+from domain.continuous.progress import Progress
+from domain.instances.events import Chore
+from domain.instances.instance import SUPERVISED, Instance
 from domain.kernel.model import Model, Written
+from infra.server.progress import progress_of
 from projections.instance_search import instances
 from projections.instances import INSTANCES, InstanceView
 from projections.paging import Paging
@@ -27,6 +30,11 @@ routes = Routes("Instances", f"{PROJECT}/instances")
 
 class Instances(Model):
     items: list[InstanceView]
+
+
+class InstanceDetail(InstanceView):
+    progress: Progress | None = Field(None, description="Of a continuous instance.")
+    chore: Chore | None = Field(None, description="Of a mirror's chore.")
 
 
 class Rerun(Reason):
@@ -73,11 +81,17 @@ def list_instances(
     return search_page(query, "instances", instances, filters | own | {"parent": parent}, paging)
 
 
-@routes.query("/{id}", InstanceView, brief=True)
+@routes.query("/{id}", InstanceDetail, brief=True)
 def get_instance(query: Query, id: str, as_of: AsOf = None) -> Any:
-    if as_of is None:
-        return current(query, INSTANCES, id)
-    return InstanceView.of(finding.as_of(query, Instance, id, as_of))
+    if as_of is not None:
+        return InstanceView.of(finding.as_of(query, Instance, id, as_of))
+    if (view := current(query, INSTANCES, id))["kind"] not in SUPERVISED:
+        return view
+    with query.reader() as reader:
+        if (instance := reader.load(Instance, view["id"])).chore:
+            return view | {"chore": instance.chore}
+        progress = progress_of(query.connection, reader, instance)
+        return view | {"progress": progress.model_dump(mode="json")}
 
 
 @routes.query("/{id}/timeline", Timeline, brief=True)

@@ -21,6 +21,7 @@ _LACKS = {
     "expired": "{}, which has expired",
     "orphaned": "{}, which has left production",
     "window_too_wide": "more instances of {} than a window may hold",
+    "mirror": "{} to pass that time",
     "trigger": "the trigger {}",
     "other_project": "a task in another project",
 }

@@ -30,6 +30,7 @@ def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinitio
         name=name,
         when=definition.when,
         by=definition.by,
+        lag=definition.lag,
         kinds=definition.kinds,
         workflows={workflow.id: workflow.name for workflow in workflows},
         **checked_settings(work, project, definition),

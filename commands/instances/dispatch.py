@@ -4,7 +4,7 @@ its claim has committed, so the ledger knows of every attempt.
 
 from collections.abc import Iterator, Sequence, Set
 from heapq import merge
-from itertools import islice
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from commands.instances import assignments
@@ -20,7 +20,7 @@ from domain.installation.installation import is_paused
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
-from domain.instances.instance import QUEUE, RUNNING, Attempt, Instance
+from domain.instances.instance import QUEUE, RUNNING, SLOTLESS, Attempt, Instance
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
 from domain.reader import Reader
@@ -32,6 +32,7 @@ from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
+MOST_CONTINUOUS = 100  # on one worker, where they take no slot
 UNSTARTABLE = "It could not be started. The server's log has the details."
 
 AttemptId = tuple[str, int]
@@ -103,8 +104,15 @@ def _claim(
 ) -> Claim:
     own = [each for each in running if each.worker == worker]
     to_kill = [(each.instance, each.number) for each in own if each.kill_requested]
-    free = min(most, slots - len(own))
-    if free <= 0 or is_paused(work):
+    if most <= 0 or is_paused(work):
+        return Claim([], to_kill, ask_again=False)
+    continuous = sum(each.kind == "continuous" for each in own)
+    room = min(most, max(0, MOST_CONTINUOUS - continuous))
+    if slotless := list(islice(takewhile(_is_slotless, _ranks(work, groups)), room)):
+        permits = Permits(work, running)
+        tried = (_start_or_fail(work, each, worker, permits) for each in _loaded(work, slotless))
+        return Claim([*filter(None, tried)], to_kill, ask_again=True)
+    if (free := min(most, slots - len(own) + continuous)) <= 0:
         return Claim([], to_kill, ask_again=False)
     # Some slots are kept from backfills, so that scheduled work never waits for them to end.
     for_backfills = max(1, slots * 7 // 8) - sum(each.kind == "backfill" for each in own)
@@ -133,12 +141,24 @@ def _claim(
 
 
 def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Instance]:
+    ranks = dropwhile(_is_slotless, _ranks(reader, groups))
+    while some := list(islice(ranks, at_once)):
+        yield from _loaded(reader, some)
+
+
+def _ranks(reader: Reader, groups: Sequence[str]) -> Iterator[str]:
     reader.prefetch(QUEUE, groups)
-    ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
-    while ids := [rank.rpartition(" ")[2] for rank in islice(ranks, at_once)]:
-        reader.load_all(Instance, ids)
-        # Starting or failing one instance may have taken the next out of the queue.
-        yield from (each for id in ids if (each := reader.load(Instance, id)).is_queued)
+    return iter(merge(*(reader.scan(QUEUE, group) for group in groups)))
+
+
+def _is_slotless(rank: str) -> bool:
+    return rank.startswith(SLOTLESS)
+
+
+def _loaded(reader: Reader, ranks: Sequence[str]) -> Iterator[Instance]:
+    reader.load_all(Instance, ids := [rank.rpartition(" ")[2] for rank in ranks])
+    # Starting or failing one instance may have taken the next out of the queue.
+    return (each for id in ids if (each := reader.load(Instance, id)).is_queued)
 
 
 def _start_or_fail(

@@ -21,6 +21,8 @@ from domain.tasks.task import LIVE_IN, TASKS_IN, Task
 from domain.workflows import workflow as workflows
 from domain.workflows.workflow import Workflow, WorkflowFrozen
 
+_UNFREEZABLE = ("debug", "chore")
+
 
 def freeze_task(work: Work, project: str, reference: str) -> Task:
     task = open_task(work, project, reference, Permission.OPERATE)
@@ -62,7 +64,7 @@ def freeze_unstarted_instances(work: Work, change: Change[Task | Workflow | Proj
 def freeze_the_retry(work: Work, change: Change[Instance]) -> None:
     """It was running when its task was frozen, but its next attempt has not started."""
     instance = work.load(Instance, change.after.id)
-    will_retry = instance.state == "waiting" and instance.kind != "debug"
+    will_retry = instance.state == "waiting" and instance.kind not in _UNFREEZABLE
     if will_retry and (hold := hold_on(work, work.load(Task, instance.task_id))):
         work.record(instance, decisions.freeze(instance, hold))
 
@@ -78,7 +80,7 @@ def _thaw(work: Work, subject: Freezable, overdue: bool) -> Freezable:
             continue
         if hold_on(work, work.load(Task, instance.task_id)):
             covered += 1
-        elif overdue or instance.scheduled_at > work.now:
+        elif overdue or instance.kind == "continuous" or instance.scheduled_at > work.now:
             work.record(instance, decisions.unfreeze(instance, wait_of(work, instance)))
         else:
             left += 1
@@ -103,4 +105,4 @@ def _unstarted_under(reader: Reader, subject: Task | Workflow | Project) -> list
         task_ids = [subject.id]
     reader.prefetch(UNSTARTED, task_ids)
     instances = reader.load_all(Instance, [i for t in task_ids for i in reader.scan(UNSTARTED, t)])
-    return [instance for instance in instances if instance.kind != "debug"]
+    return [instance for instance in instances if instance.kind not in _UNFREEZABLE]

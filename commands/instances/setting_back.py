@@ -9,10 +9,11 @@ from commands.work import MOST_STEPS, Work
 from domain.access.authorization import project_of
 from domain.alerts.rules import Rule, RuleSetBack
 from domain.baselines.baseline import Baseline, BaselineSetBack
+from domain.continuous.supervisor import Supervisor, TimePassed
 from domain.instances import decisions
 from domain.instances.cursors import CURSORS, GAPS, CursorMove, NextTick, tick_after
 from domain.instances.events import InstanceRerun
-from domain.instances.instance import Instance
+from domain.instances.instance import SUPERVISED, Instance
 from domain.kernel.errors import Conflict
 from domain.kernel.indexes import instant_key
 from domain.projects.calendars import CalendarSet, NamedCalendar
@@ -35,6 +36,9 @@ def set_back(work: Work, ahead: Mapping[str, Sequence[str]]) -> None:
         for calendar in work.load_all(NamedCalendar, ahead.get(NamedCalendar.stream_kind, ())):
             if not calendar.deleted and calendar.revisions[-1][0] > work.now:
                 work.record(calendar, [CalendarSet(name=calendar.name, dates=calendar.dates)])
+        for mirror in work.load_all(Supervisor, ahead.get(Supervisor.stream_kind, ())):
+            if mirror.has_passed(work.now):
+                work.record(mirror, [TimePassed(task=mirror.task, passed=None)])
         instances = work.load_all(Instance, ahead.get(Instance.stream_kind, ()))
         ticking = (each.task_id for each in instances if each.kind == "scheduled")
         ids = dict.fromkeys([*ahead.get(Task.stream_kind, ()), *ticking])
@@ -67,6 +71,8 @@ def _set_back(work: Work, instance: Instance) -> bool:
     """False if it ran by the wrong clock, and cannot be scheduled again."""
     if instance.state == "waiting":  # perhaps for a retry, or up to a limit, that is now far off
         work.record(instance, decisions.place(instance, wait_of(work, _unplaced(instance))))
+        return True
+    if instance.kind in SUPERVISED:  # which stands for no time
         return True
     acted_at = instance.ended_at if instance.did_nothing else instance.started_at
     if instance.state == "frozen" or not acted_at or acted_at <= work.now:

@@ -154,7 +154,7 @@ def mend_orphaned_instances(work: Work, change: Change[Task]) -> None:
 @policy(TaskTakenOffline)
 def skip_its_unstarted_instances(work: Work, change: Change[Task]) -> None:
     for instance in unstarted(work, change.after):
-        if instance.kind != "debug":
+        if instance.kind != "debug" and instance.chore != "drop":
             work.record(instance, decisions.skip(instance, "Its task was taken offline."))
 
 

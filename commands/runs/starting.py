@@ -26,6 +26,7 @@ from domain.submission.candidates import (
 )
 from domain.submission.children import family_problems
 from domain.submission.production_graph import ProductionGraph
+from domain.task_types.base import Mirror
 from domain.task_types.registry import Unusable
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.lookup import (
@@ -54,6 +55,8 @@ def run(
 ) -> Run:
     project = authorize(work, project_name, Permission.RUN if kind == "manual" else Permission.EDIT)
     workflow, tasks = _production(work, project, target)
+    if any(task.is_continuous for task in tasks):
+        raise Conflict(f"{target[1]} is continuous: it runs by itself while it is in production.")
     versions = [task.live for task in tasks if task.live]
     require_declared(work, project, versions, params)
     moment = _moment(work, project, versions, at)
@@ -194,6 +197,9 @@ def _debug_problems(
     _require_development(reader, project, task.name, definition)
     missing = list(missing_settings(reader, project, draft))
     own = [Problem(message, (field,), task.name) for field, message in missing]
+    if any(isinstance(each.settings, Mirror) for each in (definition, *definition.all_subtasks())):
+        message = "Its draft would share a position with production, so it cannot be debugged."
+        own.append(Problem(f"{message} Submit it in a project for trials.", ("type",), task.name))
     if isinstance(settings := definition.settings, Unusable):
         own += [reason._replace(task=task.name) for reason in settings.reasons]
     return [

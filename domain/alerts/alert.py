@@ -24,6 +24,10 @@ AlertKind = Literal[
     "baseline_missed",
     "triggers_missed",
     "backup_stale",
+    "failing",
+    "lagging",
+    "wal_held",
+    "not_dropped",
 ]
 
 ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
@@ -31,7 +35,7 @@ ALERTED: Index = Index("alerted")  # cause → its alerts, the newest first
 REPEAT_UNANSWERED_AFTER = timedelta(minutes=10)
 
 # Waits that no running or coming instance will end.
-STUCK = ("missing", "expired", "orphaned", "window_too_wide", "trigger")
+STUCK = ("missing", "expired", "orphaned", "window_too_wide", "mirror", "trigger")
 _MAYBE_STUCK = (*STUCK, "other_project")
 
 

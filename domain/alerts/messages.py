@@ -13,6 +13,8 @@ _MILDER: dict[AlertKind, Severity] = {
     "retrying": "warning",
     "blocked": "warning",
     "late": "warning",
+    "lagging": "warning",
+    "wal_held": "warning",
     "orphaned": "warning",
     "quality": "warning",
     "baseline_at_risk": "warning",

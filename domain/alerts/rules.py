@@ -15,14 +15,15 @@ from domain.alerts.watches import (
     WatchSetBack,
 )
 from domain.instances.events import Kind
+from domain.kernel.durations import Duration
 from domain.kernel.indexes import Index
 from domain.kernel.model import Model
 from domain.tasks.definition import OneOrMore
 from domain.tasks.task import Task
 
-Condition = Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"]
+Condition = Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned", "lagging"]
 
-ALERTING_KINDS: tuple[Kind, ...] = ("scheduled", "manual", "triggered", "backfill")
+ALERTING_KINDS: tuple[Kind, ...] = ("scheduled", "manual", "triggered", "backfill", "continuous")
 
 RULES: Index = Index("alert_rules")
 
@@ -33,7 +34,8 @@ class RuleDefinition(WatchDefinition):
     when: Condition
     workflows: References = ()
     by: TimeOfDay | None = Field(None, description="For `not_finished`: a time of day.")
-    kinds: Annotated[tuple[Kind, ...], Field(min_length=1, max_length=6), OneOrMore] = (
+    lag: Duration | None = Field(None, description="For `lagging`: the most that is allowed.")
+    kinds: Annotated[tuple[Kind, ...], Field(min_length=1, max_length=8), OneOrMore] = (
         ALERTING_KINDS
     )
 
@@ -43,6 +45,8 @@ class RuleDefinition(WatchDefinition):
             raise ValueError(
                 '`when: not_finished` needs a time, as in `by: "08:00"`; no other does.'
             )
+        if (self.when == "lagging") != bool(self.lag):
+            raise ValueError("`when: lagging` needs a limit, as in `lag: 5m`; no other does.")
         if self.by and "scheduled" not in self.kinds:
             raise ValueError("`when: not_finished` is about scheduled instances only.")
         return self
@@ -52,6 +56,7 @@ class _RuleSettings(Model):
     when: Condition
     workflows: dict[str, str]
     kinds: tuple[Kind, ...]
+    lag: Duration | None = None
 
 
 class RuleSet(_RuleSettings, WatchSet, name="alert_rule.set"):

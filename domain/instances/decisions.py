@@ -1,8 +1,9 @@
 """The rules for moving one instance on. A request that is already satisfied yields no events."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from domain.continuous.restarts import DROP_RETRIES, HALTED, backoff
 from domain.instances import events as e
 from domain.instances.instance import ENDED, Instance
 from domain.instances.waits import Hold, Wait
@@ -65,6 +66,10 @@ def _ending(
         "log_size": report.log_size,
         "files_digest": content_digest(report.files_read) if report.files_read else None,
     }
+    if instance.kind == "continuous":
+        ended |= {"log_hash": None, "log_size": None}  # only the end of its log is kept
+        if report.ending in ("succeeded", "not_selected"):
+            report = report._replace(ending="error", message="It exited, but is continuous.")
     if report.ending == "succeeded":
         return [e.InstanceSucceeded(**ended)]
     if report.ending == "killed" or instance.kill_requested:
@@ -79,18 +84,30 @@ def _ending(
                 bars=definition.is_a_gate or None,
             )
         ]
-    # A lost attempt may have done its work, so trying again is a rerun.
-    may_repeat = report.ending != "lost" or definition.rerun != "never"
-    will_retry = may_repeat and instance.retries_spent < definition.retries
+    delay = _retry_delay(instance, report, definition, now)
     return [
         e.InstanceFailed(
             **ended,
             failure=report.ending,
             message=report.message or "It failed.",
-            will_retry=will_retry,
-            retry_at=now + definition.retry_delay if will_retry else None,
+            will_retry=delay is not None,
+            retry_at=None if delay is None else now + delay,
         )
     ]
+
+
+def _retry_delay(
+    instance: Instance, report: Report, definition: TaskDefinition, now: datetime
+) -> timedelta | None:
+    """None if it is not tried again."""
+    failures = instance.earlier_failures(now)
+    if instance.kind == "continuous":
+        return None if report.exit_code == HALTED else backoff(failures, definition.retry_delay)
+    if instance.chore == "drop":
+        return backoff(failures) if failures < DROP_RETRIES else None
+    # A lost attempt may have done its work, so trying again is a rerun.
+    may_repeat = report.ending != "lost" or definition.rerun != "never"
+    return definition.retry_delay if may_repeat and failures < definition.retries else None
 
 
 def freeze(instance: Instance, hold: Hold | None = None) -> list[Event]:

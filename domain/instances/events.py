@@ -9,7 +9,10 @@ from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry
 from domain.parameters.values import unchanged_built_ins
 
-Kind = Literal["scheduled", "manual", "triggered", "backfill", "test", "debug"]
+Kind = Literal[
+    "scheduled", "manual", "triggered", "backfill", "test", "debug", "continuous", "chore"
+]
+Chore = Literal["compare", "drop", "measure"]
 Failure = Literal["error", "timed_out", "lost", "not_started"]
 Unselection = Literal[
     "when",  # its condition was false
@@ -52,6 +55,8 @@ class InstanceCreated(Placed, TakesVersion, name="instance.created"):
     hold: Hold | None = None
     cursor: CursorMove | None = None
     descent: Descent | None = None
+    chore: Chore | None = None
+    """What a mirror's runner is to do, in place of following its source."""
 
     def entries(self, fact: Fact) -> list[Entry]:
         return self.cursor.entries(self.task_id) if self.cursor else []

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
 from domain.children.family import Children, Descent, key_in, sibling_key
+from domain.continuous.restarts import is_steady
 from domain.instances import events as e
 from domain.instances.waits import Hold, Wait
 from domain.kernel.aggregates import InProject, unexpected
@@ -23,6 +24,8 @@ DONE: tuple[State, ...] = ("succeeded", "not_selected")
 ENDED: tuple[State, ...] = (*DONE, "failed", "killed", "skipped")
 UNSUCCESSFUL: tuple[Outcome, ...] = ("failed", "skipped")
 ON_TICKS: tuple[e.Kind, ...] = ("scheduled", "backfill")
+SUPERVISED: tuple[e.Kind, ...] = ("continuous", "chore")
+SLOTLESS = "-"  # begins the rank of a continuous instance, which so comes first in its queue
 
 
 class Status(NamedTuple):
@@ -134,6 +137,7 @@ class Instance(InProject, stream="instance"):
     parent: str | None = None
     descent: Descent | None = None
     children: Children | None = None
+    chore: e.Chore | None = None
 
     @staticmethod
     def upcast(stored: Any) -> Any:
@@ -230,7 +234,7 @@ class Instance(InProject, stream="instance"):
                 return self.replace(
                     state="waiting",
                     waits_for=Wait(cause="retry", until=event.retry_at),
-                    retries_spent=self.retries_spent + 1,
+                    retries_spent=self.earlier_failures(fact.time) + 1,
                     message=event.message,
                 )
             case e.InstanceFailed():
@@ -266,6 +270,11 @@ class Instance(InProject, stream="instance"):
             case e.ChildrenStopped() if self.children:
                 return self.replace(children=self.children.replace(stopped=True))
         raise unexpected(fact)
+
+    def earlier_failures(self, now: datetime) -> int:
+        """Those that count, if its attempt fails now."""
+        is_forgiven = self.kind == "continuous" and is_steady(self.started_at, now)
+        return 0 if is_forgiven else self.retries_spent
 
     def _with_version(self, event: e.TakesVersion) -> Self:
         return self.replace(
@@ -304,7 +313,8 @@ class Instance(InProject, stream="instance"):
     @property
     def twin_key(self) -> str:
         """Shared by those that may not run together. A child's parent stands in for it."""
-        return self.id if self.parent else tick_key(self.task_id, self.scheduled_at)
+        is_alone = self.parent or self.kind in SUPERVISED
+        return self.id if is_alone else tick_key(self.task_id, self.scheduled_at)
 
     @property
     def attempt(self) -> Attempt:
@@ -409,6 +419,8 @@ class Instance(InProject, stream="instance"):
         if self.descent:  # a child keeps its parent's place, so begun work ends first
             place = " ".join((place, *self.descent.ancestors))
         rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
+        if self.kind == "continuous":
+            rank = SLOTLESS + rank
         if wait is None:
             yield QUEUE.entry(group_key(self.project, self.resource_group), rank, order=rank)
             return

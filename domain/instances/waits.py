@@ -22,6 +22,7 @@ Cause = Literal[
     "window_too_wide",  # more upstream instances than its windows may hold, which fails it
     "other_project",  # what holds it up there, which this project's members may not know
     "trigger",  # an occurrence; `until` is its wait limit, and `upstream_id` the trigger
+    "mirror",  # a continuous task that has yet to pass its tick
     "parent",  # the instance that it is a child of, which is not running
     "turn",  # a limit on how many run at once, or with `until`, on how many one command places
 ]

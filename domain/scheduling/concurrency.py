@@ -21,6 +21,8 @@ SAME_TIME = "/same_time"  # waits for a twin are rare, so they share one key, wh
 
 def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     """The key of each limit that applies, and its permits. A key is `scope/kind`."""
+    if instance.kind == "continuous":
+        return
     definition = version_of(reader, instance).definition
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from domain.children.family import sibling_key, start_key, subtask_step
+from domain.continuous.supervisor import latest_chore, supervisor_of
 from domain.instances.cursors import tick_before
 from domain.instances.events import InstanceCreated, Kind
 from domain.instances.instance import (
@@ -218,11 +219,18 @@ class Needs:
         on_ticks = self._instance.kind in ON_TICKS
         if not on_ticks and self._is_peer(edge, upstream.id):
             yield self._peer(edge, upstream.id)
+        elif on_ticks and upstream.is_continuous:
+            yield self._placed(self._passing(upstream), id, upstream.project)
         elif upstream.live is None or (on_ticks and not upstream.eras):
             yield self._placed(_unmet("orphaned", upstream.id), id, upstream.project)
         elif on_ticks:
             for need in self._in_window(edge, upstream):
                 yield self._placed(need, id, upstream.project)
+
+    def _passing(self, mirror: Task) -> Need:
+        tick, supervisor = self._instance.scheduled_at, supervisor_of(self._reader, mirror.id)
+        wait = Wait(cause="mirror", upstream_id=mirror.id)
+        return Need(mirror.id, None, None if supervisor and supervisor.has_passed(tick) else wait)
 
     def _placed(self, need: Need, edge_to: str, project: str) -> Need:
         is_home = project == self._instance.project
@@ -291,6 +299,8 @@ class Needs:
         if instance.parent:
             cleans_up = self._version.definition.run_if == "always"
             yield _of_parent(self._reader.load(Instance, instance.parent), cleans_up)
+        if instance.kind == "continuous":
+            yield from self._drop()
         if self._version.definition.self_dependency != "ordered" or instance.kind not in ON_TICKS:
             return
         if not (task := self._reader.load(Task, instance.task_id)).eras:
@@ -305,6 +315,14 @@ class Needs:
                 yield _unmet("upstream_tick", task.id, tick)
                 return
             at = self._ticks.skipped_since(task, tick)
+
+    def _drop(self) -> Iterator[Need]:
+        """A mirror starts only once nothing is about to drop the slot that it would make."""
+        reader, task_id = self._reader, self._instance.task_id
+        drop = latest_chore(reader, supervisor_of(reader, task_id), "drop")
+        if drop and drop.state not in ENDED:
+            key = drop.status_key
+            yield self._decided_by(reader.find(STATUSES, key), None, task_id, key, None)
 
     def _of_instance_at(self, edge: Edge | None, task: Task, tick: datetime) -> Need | None:
         status = self._ticks.deciding(task, tick)

@@ -16,6 +16,7 @@ from domain.resources.lookup import blob, find_file
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
 from domain.submission.children import family_problems, placed
+from domain.submission.continuous import continuity_problems
 from domain.submission.task_types import engines_of, function_files, missing_for_type, type_problems
 from domain.submission.triggers import listening_problems, missing_triggers
 from domain.task_types.base import Context, Engines
@@ -44,6 +45,8 @@ def candidate(
     if schedule and not schedule.timezone:
         schedule = schedule.replace(timezone=project.timezone)
     inherited = _inherited(definition, settings, workflow_id=task.workflow_id, schedule=schedule)
+    if workflow and workflow.type == "continuous":
+        inherited = inherited.replace(continuous=True)
     files, script = _files(reader, project.name, definition), _script(reader, project, definition)
     authors = [*task.authors, *_other_authors(task, workflow, files, script)]
     return Submission(
@@ -189,7 +192,7 @@ def _code_checks(
     reader: Reader, project: Project, task: str, version: Submission, saved: WorkflowSettings
 ) -> Iterator[Check]:
     """Checks hold no ids: a command that is decided again gives its new tasks other ones."""
-    inherited = version.inherited.replace(workflow_id=None, schedule=None)
+    inherited = version.inherited.replace(workflow_id=None, schedule=None, continuous=None)
     bare = version.replace(version="", saved_as="", authors=(), links={}, inherited=inherited)
     for place, part in parts(bare):
         declared = declared_params(project, as_it_runs(part))
@@ -230,6 +233,7 @@ def own_problems(
     yield from family_problems(reader, project, task.name, version)
     for field, message in (
         *_schedule_problems(reader, project, workflow, version),
+        *continuity_problems(version),
         *listening_problems(reader, project.name, workflow, version),
     ):
         yield Problem(message, (field,), task.name)

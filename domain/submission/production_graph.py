@@ -9,6 +9,7 @@ from domain.schedules.definition import Schedule
 from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import timetable
 from domain.schedules.windows import MAX_EXPECTED_TICKS, TOO_WIDE, Range, Window, expected_ticks
+from domain.submission.continuous import edge_problem
 from domain.submission.triggers import emitters, triggers_before
 from domain.tasks.edges import Edge
 from domain.tasks.lookup import (
@@ -113,6 +114,8 @@ class ProductionGraph:
                 messages.append(f"{name} is not in production. {step}, or together with this task.")
             elif message := _mismatch(name, theirs, version, upstream.id == task.id):
                 messages.append(message)
+            elif theirs.inherited.continuous:
+                messages += filter(None, [edge_problem(name, edge)])
             elif own and theirs.inherited.schedule and width <= MAX_EXPECTED_TICKS:
                 width += self._width(edge.window, own, theirs.inherited.schedule)
         return messages, width
@@ -190,11 +193,12 @@ class ProductionGraph:
 
 
 def _mismatch(name: str, upstream: Submission, downstream: Submission, is_self: bool) -> str | None:
-    workflow = upstream.inherited.workflow_id
+    theirs = upstream.inherited
+    workflow = theirs.workflow_id
     is_sibling = is_self or (workflow and workflow == downstream.inherited.workflow_id)
     if not upstream.definition.allow_reference and not is_sibling:
         return f"{name} has allow_reference: false, so only its own workflow may depend on it."
-    if downstream.inherited.schedule and not upstream.inherited.schedule:
+    if downstream.inherited.schedule and not (theirs.schedule or theirs.continuous):
         return f"{name} has no schedule, and a periodic task cannot wait for one without ticks."
     return None
 

@@ -217,6 +217,11 @@ class Task(InProject, stream="task"):
         return self.live.inherited.workflow_id if self.live and not self.detached else None
 
     @property
+    def is_continuous(self) -> bool:
+        """In production."""
+        return bool(self.live and self.live.inherited.continuous)
+
+    @property
     def in_production(self) -> bool:
         return self.live is not None
 

@@ -44,6 +44,7 @@ class Inherited(Model):
     workflow_self_dependency: bool = False
     listens: tuple[str, ...] = ()
     """The triggers that start a run of its workflow."""
+    continuous: bool | None = None
 
 
 class PinnedFile(Model):

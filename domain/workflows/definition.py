@@ -14,7 +14,7 @@ from domain.tasks.written import TaskInFile
 
 MAX_TASKS = 12_000
 
-WorkflowType = Literal["periodic", "manual", "triggered"]
+WorkflowType = Literal["periodic", "manual", "triggered", "continuous"]
 Owners = Annotated[tuple[UserName, ...], Field(max_length=100), OneOrMore]
 
 

@@ -123,6 +123,8 @@ class Executor(Service):
 
         for instance in await services.reads.urgent.with_reader(WORKER, running):
             attempt, asked_at = (instance.id, instance.attempts), time.monotonic()
+            if instance.kind == "continuous":  # or it would run on the old release for ever
+                self._agents.kill(job_id(attempt), only_outdated=True)
             if job_id(attempt) in held or attempt in self._granting or attempt in self._unrecorded:
                 continue
             if instance.worker != services.server_name:
@@ -209,7 +211,9 @@ class Executor(Service):
     async def _answer(self, request: p.LogChunk | p.Renewal, reply: Reply) -> None:
         try:
             if isinstance(request, p.Renewal):
-                doomed = await attempts.renew(self.services, [*map(attempt_in, request.tokens)])
+                held = [*map(attempt_in, request.tokens)]
+                progress = {attempt_in(token): text for token, text in request.progress.items()}
+                doomed = await attempts.renew(self.services, held, progress)
                 reply(p.Answer(kill=[*map(job_id, doomed)]))
             else:
                 attempt = attempt_in(request.token)

@@ -5,8 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
 
-HALTED = 78  # EX_CONFIG: the exit status by which a continuous task says that no restart can help
-
 
 @dataclass(frozen=True)
 class Job:

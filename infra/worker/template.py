@@ -20,10 +20,11 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+from domain.continuous.restarts import HALTED
 from domain.kernel.redaction import redacted
 from infra.worker import process_tree
 from infra.worker.channel import Channel
-from infra.worker.jobs import HALTED, Job
+from infra.worker.jobs import Job
 from infra.worker.outputs import MAX_MESSAGE_LENGTH, Outcome
 from infra.worker.running import Failed, Halted, Killed, RunningTask
 

@@ -203,10 +203,13 @@ def _remedy(gaps: set[Wait], include: bool) -> str:
     return "Backfill them first, or set missing_upstream to include or ignore."
 
 
+_PASSING = ("upstream", "upstream_tick", "trigger", "mirror")  # waits that time may end
+
+
 def _gaps(reader: Reader, run: Run, item: Planned) -> Iterator[Wait]:
     assert item.task.live
     if next(item.task.live.upstreams(), None):
         instance = supposed_instance(reader, item.task, item.tick, "backfill", run.id)
         for need in Needs(reader, instance, run):
-            if need.wait and need.wait.cause not in ("upstream", "upstream_tick", "trigger"):
+            if need.wait and need.wait.cause not in _PASSING:
                 yield need.wait

@@ -78,6 +78,8 @@ def _awaited(
             is_sibling = task.workflow_id and upstream.workflow_id == task.workflow_id
             if is_sibling and edge.binds_within_a_run:
                 yield name, at
+        elif upstream.is_continuous:
+            yield name, at
         elif history := _history(reader, upstream, side):
             yield from ((name, tick) for tick in expected_ticks(edge.window, own, at, history))
     is_ordered = version.definition.self_dependency == "ordered"

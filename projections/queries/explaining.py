@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
+from domain.continuous.supervisor import Supervisor
 from domain.instances.instance import RUNNING, Instance, State, Unselected
 from domain.instances.waits import Hold
 from domain.kernel.model import Model
@@ -17,6 +18,7 @@ from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Need, Needs
 from domain.scheduling.triggers import awaited
 from domain.scheduling.versions import timetable_of, version_of
+from domain.task_types.base import Mirror
 from domain.tasks.lookup import listed, visible_name, workflow_of
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
@@ -100,6 +102,8 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
         return Root("waits for a task in another project.")
     if worst.status:
         return blockers[worst.status.instance]
+    if worst.wait and worst.wait.cause == "mirror":
+        return _behind(reader, instance, reader.load(Task, worst.upstream_id))
     return _absent(reader, instance, worst, unmet)
 
 
@@ -115,6 +119,8 @@ def _urgency(need: Need, blocker: Instance | None) -> int:
 
 def _ready(reader: Reader, instance: Instance) -> Root:
     wait = instance.waits_for
+    if instance.kind == "continuous":
+        return Root("is queued, and waits for a worker.")
     if not (wait and wait.cause == "turn" and wait.on):
         return Root("is queued, and waits for a free slot.")
     group = version_of(reader, instance).definition.resource_group
@@ -154,6 +160,12 @@ def _at_rest(reader: Reader, instance: Instance) -> Root:
             return Root("is being killed." if is_ending else "is running.")
         case "succeeded":
             return Root(f"has succeeded. {instance.message or ''}".rstrip())
+        case "failed" if instance.kind == "continuous":
+            task = reader.load(Task, instance.task_id)
+            if task.live and isinstance(task.live.definition.settings, Mirror):
+                resync = _command(f"task resync {quote(task.name)}", instance)
+                return Root(f"has halted. {instance.message}", resync)
+            return Root(f"has halted. {instance.message}", _way_on(reader, instance))
         case "failed":
             return Root(f"failed. {instance.message}", _way_on(reader, instance))
     return Root(f"was {instance.state}. {instance.message}", _way_on(reader, instance))
@@ -204,6 +216,18 @@ def _absent(reader: Reader, instance: Instance, need: Need, unmet: list[Need]) -
         case "window_too_wide":
             return Root(f"has a window with too many instances of {name}. Narrow it.", edit)
     return Root(f"waits for {name}{when}, which is yet to be made.")
+
+
+def _behind(reader: Reader, instance: Instance, task: Task) -> Instance | Root:
+    mirror = reader.load(Instance, reader.load(Supervisor, Supervisor.id_of(task.id)).instance)
+    if mirror.state != "running":
+        return mirror
+    name, tick = visible_name(reader, task, instance.project), instance.scheduled_at
+    return Root(
+        f"waits for {name}, which is running, to report that it has passed "
+        f"{_local(reader, instance, tick)}. To see how far it is: "
+        + _command(f"instance show {mirror.id}", mirror)
+    )
 
 
 def _unsent(reader: Reader, instance: Instance) -> Root:

@@ -154,7 +154,7 @@ def _held_up_by(reader: Reader, instance: Instance, failed: Task) -> dict[str, l
     waiting = {
         i.task_id for i in reader.load_all(Instance, reader.scan(WAITERS, instance.status_key))
     }
-    found, unvisited = {failed.id: failed}, [(failed, instance.kind == "scheduled")]
+    found, unvisited = {failed.id: failed}, [(failed, instance.kind in ("scheduled", "continuous"))]
     while unvisited:
         task, on_schedule = unvisited.pop()
         for other in dependants_of(reader, task):

@@ -90,7 +90,7 @@ ROUTES = [
         ADMINS | {"operator"},
         """
         POST P /freeze /unfreeze /backfills /runs/*/cancel /releases/*/approve /releases/*/reject
-        POST P/tasks/* /freeze /unfreeze
+        POST P/tasks/* /freeze /unfreeze /resync
         POST P/workflows/* /freeze /unfreeze
         POST P/instances /rerun /kill /succeed /freeze /unfreeze
         POST P/instances/* /rerun /kill /succeed /freeze /unfreeze
@@ -99,7 +99,7 @@ ROUTES = [
     (
         ADMINS | {"developer", "operator"},
         """
-        POST P /tasks/*/run /workflows/*/run
+        POST P /tasks/*/run /tasks/*/compare /workflows/*/run
         POST P/sources/* /test /catalogue /describe /functions
         PUT,DELETE P /views/* /alert-rules/* /baselines/*
         """,

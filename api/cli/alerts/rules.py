@@ -16,10 +16,11 @@ def set_(
     name: str,
     *,
     when: Annotated[
-        Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned"],
+        Literal["any_failure", "timed_out", "succeeded", "not_finished", "orphaned", "lagging"],
         "What it alerts on.",
     ],
     by: Annotated[str | None, "For not_finished: a time of day, such as 08:00."] = None,
+    lag: Annotated[str | None, "For lagging: the most that is allowed, such as 5m."] = None,
     timezone: Zone = None,
     tasks: Annotated[list[str] | None, "--task", "A task that it covers. Repeat for more."] = None,
     workflows: Annotated[
@@ -37,6 +38,7 @@ def set_(
         name,
         when=when,
         by=by,
+        lag=lag,
         timezone=timezone,
         tasks=tasks,
         workflows=workflows,
@@ -50,7 +52,7 @@ def set_(
 @rule.listing
 def list_(cli: Session) -> None:
     """List the rules."""
-    columns = ("name", "when", "by", "tasks", "workflows", "users", "channels")
+    columns = ("name", "when", "by", "lag", "tasks", "workflows", "users", "channels")
     cli.table(cli.page("alert-rules"), *columns)
 
 

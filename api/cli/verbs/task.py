@@ -1,10 +1,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from api.cli import layouts
+from api.cli import layouts, terminal
 from api.cli.declaring import Subject
 from api.cli.files.text import read_text
-from api.cli.following import started
+from api.cli.following import follow, started
 from api.cli.options import (
     AsOf,
     At,
@@ -150,6 +150,26 @@ def debug(
     """Run its draft, with development secrets only."""
     selection = read_text(code) if code else None
     started(cli, cli.post("tasks", name, "debug", at=at, params=params, code=selection), wait)
+
+
+@task.command
+def resync(cli: Session, name: str) -> None:
+    """Have a mirror copy its source afresh."""
+    cli.done(cli.post("tasks", name, "resync"), "{task} starts again with a fresh copy.")
+
+
+@task.command
+def compare(cli: Session, name: str) -> None:
+    """Check a mirror's target against its source, and fail if they differ."""
+    run = cli.post("tasks", name, "compare")
+    if cli.dry_run:
+        cli.done(run, "Started {id}.")
+        return
+    [instance] = cli.get("instances", run=run["id"])["items"]
+    report = cli.stream("instances", instance["id"], "log", follow=True)
+    if not cli.json:
+        terminal.pour(report)
+    follow(cli, run["id"])
 
 
 @task.listing

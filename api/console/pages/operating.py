@@ -5,7 +5,7 @@ from asyncio import gather
 from api.console.visit import Values, Visit, page
 
 SHOWN = 8
-_IN_PRODUCTION = ["scheduled", "manual", "triggered", "backfill"]
+_IN_PRODUCTION = ["scheduled", "manual", "triggered", "backfill", "continuous"]
 
 
 @page("", "operate/overview")

@@ -26,10 +26,10 @@ _SPEC = "https://openlineage.io/spec"
 
 
 def run_event(reader: Reader, envelope: bytes) -> dict[str, Any] | None:
-    """None for a debug run, a task with no tables, and an end that no attempt had."""
+    """None for a debug run, a chore, a task with no tables, and an end that no attempt had."""
     event = orjson.loads(envelope)
     data, project = event["data"], event["project"]
-    if data["kind"] == "debug" or not data.get("attempt"):
+    if data["kind"] in ("debug", "chore") or not data.get("attempt"):
         return None
     instance = reader.recall(Instance, event["subject"], event["streamversion"])
     reads, writes, _ = tables_of(reader, project, version_of(reader, instance))

@@ -3,7 +3,7 @@
 Each server starts an agent of its own, with its code and settings, and only that one gets work.
 Those of the servers before it finish what they have, and exit. Each has a folder:
 
-    DATA_DIR/agents/SERVER/AGENT/{socket, pid, *.spool, exited}
+    DATA_DIR/agents/SERVER/AGENT/{socket, pid, release, *.spool, exited}
 """
 
 import asyncio
@@ -17,6 +17,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
@@ -47,6 +48,13 @@ class AgentProcess:
         self.is_understood = True
         self.sender: p.Sender | None = None
         self.child: subprocess.Popen[bytes] | None = None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it runs another release than this server."""
+        with suppress(OSError):
+            return (self.folder / "release").read_text() != version("flowledger")
+        return False
 
     def send(self, message: p.Message) -> None:
         if self.sender:
@@ -99,7 +107,8 @@ class AgentProcess:
                 env={k: v for k, v in os.environ.items() if not k.startswith("FLOWLEDGER_")},
                 start_new_session=True,
             )
-        with suppress(OSError):  # only operators read it
+        with suppress(OSError):  # it runs without them
+            (self.folder / "release").write_text(version("flowledger"))
             (self.folder / "pid").write_text(f"{self.child.pid}\n")
         return connection
 
@@ -179,9 +188,9 @@ class LocalAgents:
                 return agent
         raise Unavailable("The agent is starting.")
 
-    def kill(self, token: str) -> None:
+    def kill(self, token: str, only_outdated: bool = False) -> None:
         for agent in self.all:
-            if token in (agent.held or ()):
+            if token in (agent.held or ()) and (not only_outdated or agent.is_outdated):
                 agent.send(p.Kill(token))
 
     def release(self, token: str) -> None:

@@ -1,7 +1,7 @@
 """What a server does for any agent, local or remote: grant, renew, store a log, record a result."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
 from infra.server.execution import renewals
 from infra.server.execution.jobs import job_for
+from infra.server.progress import store_reports
 from infra.server.services import Services
 from infra.worker.protocol import Ended, Grant
 
@@ -38,7 +39,9 @@ async def grant_of(services: Services, assignment: Assignment, token: str) -> Gr
     return Grant(await job_for(services, assignment), token, services.settings.lease)
 
 
-async def renew(services: Services, attempts: Collection[AttemptId]) -> set[AttemptId]:
+async def renew(
+    services: Services, attempts: Collection[AttemptId], progress: Mapping[AttemptId, str] = {}
+) -> set[AttemptId]:
     """Returns those to kill: an operator has asked for it, or they were given up for lost."""
 
     def doomed(reader: Reader) -> set[AttemptId]:
@@ -50,7 +53,11 @@ async def renew(services: Services, attempts: Collection[AttemptId]) -> set[Atte
         }
 
     await services.reads.urgent.run(partial(renewals.renew, attempts=attempts))
-    return await services.reads.urgent.with_reader(WORKER, doomed)
+    to_kill = await services.reads.urgent.with_reader(WORKER, doomed)
+    if reports := {attempt: progress[attempt] for attempt in progress.keys() - to_kill}:
+        store = partial(store_reports, reports=reports, now=services.reads.now())
+        await services.reads.urgent.run(store)
+    return to_kill
 
 
 def report_of(attempt: int, ended: Ended) -> Report:

@@ -7,12 +7,14 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId
 from domain.access.actors import WORKER
+from domain.continuous.supervisor import supervisor_of
 from domain.kernel.errors import Invalid
 from domain.parameters.code import Filling
 from domain.reader import Reader
 from domain.resources.lookup import blob
 from domain.sql.syntax import engine_of
 from domain.submission.candidates import code_of
+from domain.task_types.base import Mirror
 from domain.task_types.programs import Program
 from domain.task_types.registry import Unusable
 from domain.task_types.sync import Sync
@@ -20,6 +22,8 @@ from infra.server.execution.earlier_loads import earlier_load
 from infra.server.services import Services
 from infra.server.vault import Vault
 from infra.worker.jobs import Job
+
+CHORE_SECONDS = 60  # for those that ask the source one question
 
 
 def job_id(attempt: AttemptId) -> str:
@@ -47,6 +51,11 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     if isinstance(definition.settings, Program) and not has_values:
         return build()  # with nothing to fill in, nothing is parsed
     job = await services.job_threads.run(assignment.instance.project, build)
+    if isinstance(definition.settings, Mirror):
+        of_task = partial(supervisor_of, task_id=assignment.instance.task_id)
+        supervisor = await services.reads.with_reader(WORKER, of_task)
+        timeout = CHORE_SECONDS if job.chore in ("drop", "measure") else None
+        return replace(job, resyncs=supervisor.resyncs if supervisor else 0, timeout=timeout)
     if isinstance(sync := definition.settings, Sync) and sync.only_appends:
         source = sync.origin and sync.origin.source
         engine = engine_of(job.secrets[source]) if source else ""
@@ -84,6 +93,8 @@ def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes
             for rule in definition.quality
         ],
         debug=instance.kind == "debug",
+        continuous=instance.kind == "continuous",
+        chore=instance.chore,
         timeout=definition.timeout.total_seconds() if definition.timeout else None,
         cpu=definition.cpu,
         memory=definition.memory and int(definition.memory),

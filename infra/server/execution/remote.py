@@ -71,7 +71,8 @@ class RemoteWork:
 
     async def renew(self, request: p.Renewal) -> p.Renewed:
         held = {token: self._passes.permit(token)[:2] for token in request.tokens}
-        doomed = await attempts.renew(self._services, set(held.values()))
+        progress = {held[token]: text for token, text in request.progress.items() if token in held}
+        doomed = await attempts.renew(self._services, set(held.values()), progress)
         return p.Renewed(kill=[token for token in held if held[token] in doomed])
 
     async def _grant_again(self, command_id: str, group: str) -> p.Granted:

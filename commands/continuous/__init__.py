@@ -1,0 +1,1 @@
+"""Keeping continuous tasks running, and what operators ask of mirrors."""

@@ -1,0 +1,1 @@
+"""Tasks that run for ever: their supervision, restarts, progress and alerts."""
