@@ -44,8 +44,8 @@ class Followed(Written):
         return self.tables or (self.table or self.topic or "",)
 
     def entry_for(self, schema: str, table: str, is_default: bool) -> str | None:
-        """The name or else the pattern that selects a table. A bare name is in the default schema,
-        and a bare pattern in any.
+        """The most exact entry that selects a table. A bare name is in the default schema, and
+        a bare pattern in any.
         """
 
         def matches(entry: str) -> bool:
@@ -56,7 +56,8 @@ class Followed(Written):
 
         if any(map(matches, self.exclude)):
             return None
-        return min(filter(matches, self.names), key=is_pattern, default=None)
+        found = filter(matches, self.names)
+        return min(found, key=lambda entry: (is_pattern(entry), "." not in entry), default=None)
 
 
 class Mirrored(Written):

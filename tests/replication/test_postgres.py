@@ -73,6 +73,7 @@ def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
         "ALTER TABLE t ADD r float8 DEFAULT random()",
         "ALTER TABLE t ALTER n TYPE int USING n * id",
         "ALTER TABLE t DROP r, ADD r float8",
+        "ALTER TABLE t ALTER n TYPE numeric(30, 2); UPDATE t SET n = n + 0.5",
         "CREATE TYPE mood AS ENUM ('ok'); ALTER TABLE t ADD m mood DEFAULT 'ok'",
         "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
         "CREATE TABLE u (LIKE t INCLUDING ALL); INSERT INTO u (id, n) VALUES (9, 9); "
@@ -232,7 +233,10 @@ def test_a_value_that_the_target_would_alter_halts_the_mirror(new_mirror):
 
 def test_a_schema_of_the_same_database_is_not_mirrored_into_itself(new_mirror, logical):
     url = logical.create()
-    mirror = new_mirror(url, url, T, to={"schema": "raw"}).start().settle()
+    same = f"{url}&application_name=other"
+    itself = new_mirror(url, same, T, origin={"table": "t"})
+    assert "t would be mirrored into itself" in itself.start().failure(Halted)
+    mirror = new_mirror(url, same, to={"schema": "raw"}).start().settle()
     with psycopg.connect(logical.conninfo(url)) as open:
         open.execute("INSERT INTO t VALUES (3, 'uncommitted')")
         mirror.change("INSERT INTO t VALUES (4, 'committed')")

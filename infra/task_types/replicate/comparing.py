@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from domain.task_types.columns import ColumnType
 from infra.task_types.replicate.layout import DELETED_AT
 from infra.task_types.replicate.logs.log import RESYNC, Log, Snapshot
-from infra.task_types.replicate.mirror import ASKED, POLL_SECONDS, TAKEN
-from infra.task_types.replicate.target import Known, Target
+from infra.task_types.replicate.mirror import POLL_SECONDS
+from infra.task_types.replicate.target import ASKED, TAKEN, Known, Target
 from infra.task_types.replicate.writing import Conversion
 from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.rows import Array, Batch, typed
@@ -34,6 +34,7 @@ Row = tuple[str | None, ...]
 def compare(task: RunningTask, log: Log, target: Target) -> None:
     if log.origin.topic:
         raise Failed("A topic has no table to compare its target with.")
+    log.locate(target.store)
     state, shapes = target.state(), log.shapes()
     if not state.position:
         raise Failed(
@@ -57,7 +58,7 @@ def compare(task: RunningTask, log: Log, target: Target) -> None:
             try:
                 is_level = is_level and reader.hold()[1] == snapshot.position
                 if store.database.engine not in ("sqlite", "duckdb"):  # there a reader blocks it
-                    target.set_hold("", was=TAKEN + hold)
+                    target.release(hold)
                 for table, known in tables.items():
                     known = known._replace(shape=shapes[table])
                     is_same, count = _compare(store, table, known, log, snapshot)
@@ -66,8 +67,7 @@ def compare(task: RunningTask, log: Log, target: Target) -> None:
             finally:
                 reader.close()
     finally:
-        target.close()
-        target.set_hold("", was=hold) or target.set_hold("", was=TAKEN + hold)
+        target.release(hold)
     if differing:
         advice = RESYNC if is_level else "The mirror is not following, so it may only be behind."
         raise Failed(f"{', '.join(differing[:20])} differs from the source. {advice}")

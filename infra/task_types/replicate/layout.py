@@ -1,6 +1,8 @@
 """Making and altering the target's tables, so that each can take its origin's rows."""
 
-from domain.task_types.columns import ColumnType
+from collections.abc import Mapping
+
+from domain.task_types.columns import TEXT, ColumnType
 from domain.task_types.replicate import MYSQL, Replicate
 from infra.task_types.replicate.logs.log import RESYNC, Shape
 from infra.task_types.replicate.target import Known
@@ -9,6 +11,7 @@ from infra.task_types.sync.rows import require_distinct
 from infra.worker.running import Failed, Halted
 
 DELETED_AT = "_deleted_at"
+_INTEGER_DIGITS = 19
 
 
 def types_for(table: str, shape: Shape, settings: Replicate) -> Columns:
@@ -21,16 +24,46 @@ def types_for(table: str, shape: Shape, settings: Replicate) -> Columns:
     return types | marker
 
 
-def misfit(known: Known, shape: Shape, types: Columns) -> str | None:
+def misfit(store: Store, table: str, known: Known, shape: Shape, types: Columns) -> str | None:
     """Why adding columns is not enough for the table to take the rows of `shape`."""
     for name, type in known.types.items():
         if name not in types:
             return f"{shape.origin} no longer has the column {name}"
-        if types[name] != type:
+        if types[name] != type and not _is_stored_as(store, table, name, types[name]):
             return f"The column {name} of {shape.origin} was {type}, and is now {types[name]}"
     if known.shape.key != shape.key:
         return f"The key of {shape.origin} is now {', '.join(shape.key) or 'all its columns'}"
     return None
+
+
+def _is_stored_as(store: Store, table: str, name: str, type: ColumnType) -> bool:
+    """Someone may have altered the column already."""
+    return type != TEXT and store.columns(table).get(name) == type
+
+
+def only_widens(known: Known, shape: Shape, types: Columns) -> bool:
+    """Whether each column is still there, and takes all the values that it took."""
+
+    def takes_all(old: ColumnType, new: ColumnType | None) -> bool:
+        if new is None or new.kind != "decimal" or old.kind not in ("integer", "decimal"):
+            return new is not None and new._replace(is_flag=False) == old._replace(is_flag=False)
+        digits = _INTEGER_DIGITS if old.kind == "integer" else old.precision
+        if not (digits and new.precision):
+            return not new.precision
+        return new.scale >= old.scale and new.precision - new.scale >= digits - old.scale
+
+    is_wider = all(takes_all(type, types.get(name)) for name, type in known.types.items())
+    return is_wider and known.shape.key == shape.key
+
+
+def unused_types(tables: Mapping[str, Known], settings: Replicate) -> list[str]:
+    used = {
+        spelling
+        for table, known in tables.items()
+        for name in known.types
+        for spelling in (name, f"{table.rpartition('.')[2]}.{name}")
+    }
+    return [name for name in settings.types if name not in used]
 
 
 def claim(store: Store, table: str, known: Known | None, writer: str | None) -> bool:
@@ -56,8 +89,8 @@ def claim(store: Store, table: str, known: Known | None, writer: str | None) -> 
 
 
 def lay_out(store: Store, table: str, old: Known | None, new: Known, settings: Replicate) -> None:
-    """A table that no longer fits is made anew, which only a resync gets as far as."""
-    if old and new.is_made and misfit(old, new.shape, new.types) and store.has(table):
+    """A table that no longer fits is made anew: after a resync, or when a column has widened."""
+    if old and new.is_made and store.has(table) and misfit(store, table, old, new.shape, new.types):
         if DELETED_AT in store.natives(table) and store.has_rows(
             table, f"{DELETED_AT} IS NOT NULL"
         ):

@@ -14,7 +14,7 @@ from infra.task_types.replicate import layout
 from infra.task_types.replicate.changes import REPLACED, Changes
 from infra.task_types.replicate.logs.log import RESYNC, Chunk, Log, Reshaped, Shapes, Snapshot
 from infra.task_types.replicate.progress import Progress
-from infra.task_types.replicate.target import Held, Known, State, Target
+from infra.task_types.replicate.target import ASKED, TAKEN, Held, Known, State, Target
 from infra.task_types.replicate.writing import Writer
 from infra.task_types.sync.rows import Batch
 from infra.worker.running import Halted, RunningTask
@@ -22,8 +22,6 @@ from infra.worker.running import Halted, RunningTask
 IDLE_SECONDS = 2.0
 """How often a position is stored that has moved with no change to the tables."""
 HOLD_SECONDS, POLL_SECONDS = 60, 0.1
-ASKED, TAKEN = "asked", "taken "
-"""A hold is first ASKED, then a position, and then that position after TAKEN."""
 
 
 class Mirror:
@@ -60,8 +58,9 @@ class Mirror:
         state, log, resyncs = self._target.state(), self._log, self._task.job.resyncs
         if state.position and state.resyncs == resyncs and state.log != log.name:
             raise Halted(f"The target was mirrored from {state.log}, not {log.name}. {RESYNC}")
-        current = {t: known.shape for t, known in state.tables.items() if known.is_current}
-        current = {table: current[table] for table in current if self._target.store.has(table)}
+        store = self._target.store
+        current = {table: shape for table, shape in state.current.items() if store.has(table)}
+        log.locate(store)
         self._target.close()
         if state.resyncs != resyncs or not state.position:
             position = state.position if state.log == log.name else None
@@ -85,12 +84,16 @@ class Mirror:
         for table, shape in shapes.items():
             known, types = old.tables.get(table), layout.types_for(table, shape, log.settings)
             is_current = known is not None and known.is_current and store.has(table)
-            if known and is_current and (cause := layout.misfit(known, shape, types)):
-                raise Halted(f"{cause}, which {table} cannot follow. {RESYNC}")
+            if known and is_current and (cause := layout.misfit(store, table, known, shape, types)):
+                if log.origin.topic or not layout.only_widens(known, shape, types):
+                    raise Halted(f"{cause}, which {table} cannot follow. {RESYNC}")
+                is_current = False
             is_made = layout.claim(store, table, known, others.get(table))
             tables[table] = Known(shape, types, is_made, is_current=True)
             if not (known and is_current) or self._must_copy(table, known):
                 stale[table] = shape
+        for name in layout.unused_types(tables, log.settings):
+            log.note(f"`types` names {name}, which no table has yet.")
         target.close()  # a new slot waits for every open transaction, and this may be one
         for table, known in old.tables.items():
             if table not in tables:
@@ -180,20 +183,17 @@ class Mirror:
         """Stop exactly at the snapshot of a comparison, until that has one of the target too."""
         target = self._target
         self._state = target.state()
-        until = self._await_hold_other_than(ASKED)
-        if until in ("", ASKED) or not target.set_hold(TAKEN + until, was=until):
-            target.set_hold("", was=ASKED)
-            return
+        position, until = self._state.position or "", self._await_hold_other_than(ASKED)
         try:
-            target.begin(despite_hold=True)
-            tables = self._state.tables
-            self._catch_up({t: tables[t].shape for t in tables if tables[t].is_current}, until)
-            target.move_to(until)
-            self._commit(until)
-            self._await_hold_other_than(TAKEN + until)
+            is_ahead = until not in ("", ASKED) and not self._log.has_reached(position, until)
+            if (is_ahead or until == position) and target.set_hold(TAKEN + until, was=until):
+                target.begin(despite_hold=True)
+                self._catch_up(self._state.current, until)
+                target.move_to(until)
+                self._commit(until)
+                self._await_hold_other_than(TAKEN + until)
         finally:
-            target.close()
-            target.set_hold("", was=TAKEN + until)
+            target.release(until)
 
     def _await_hold_other_than(self, hold: str) -> str:
         give_up_at = time.monotonic() + HOLD_SECONDS

@@ -57,7 +57,8 @@ class Progress:
         if time.monotonic() >= self._show_at:
             self._show_at = time.monotonic() + PROBE_SECONDS / 2
             lag = self._lag() if uncommitted else None
-            self._task.report(rows=self.rows + uncommitted, lag_seconds=lag)
+            held = self._log.held_bytes() if uncommitted else None
+            self._task.report(rows=self.rows + uncommitted, lag_seconds=lag, wal_bytes=held)
 
     def _lag(self) -> float | None:
         return round(max(time.time() - self._reached, 0), 3) if self._reached else None

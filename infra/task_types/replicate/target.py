@@ -14,7 +14,7 @@ from sqlalchemy import inspect
 from domain.task_types.columns import TEXT, ColumnType
 from domain.task_types.replicate import MYSQL, POSTGRES, Mirrored
 from infra.databases.connecting import Result, connect
-from infra.task_types.replicate.logs.log import Shape
+from infra.task_types.replicate.logs.log import MIRRORS, Shape
 from infra.task_types.sync.engines import store_of
 from infra.task_types.sync.engines.store import Columns, Store
 from infra.worker.running import Failed, RunningTask
@@ -27,6 +27,8 @@ _POSTGRES_SESSION = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )
+ASKED, TAKEN = "asked", "taken "
+"""A hold is first ASKED, then a position, and then that position after TAKEN."""
 
 
 class Known(NamedTuple):
@@ -52,6 +54,10 @@ class State(NamedTuple):
     position: str | None
     tables: dict[str, Known]
 
+    @property
+    def current(self) -> dict[str, Shape]:
+        return {table: known.shape for table, known in self.tables.items() if known.is_current}
+
 
 class Held(Exception):
     """A comparison asks the mirror to stop at a position."""
@@ -60,7 +66,7 @@ class Held(Exception):
 class Target:
     def __init__(self, task: RunningTask, to: Mirrored) -> None:
         self._task, self._to, self._stack = task, to, ExitStack()
-        self._table = f"{to.prefix}flowledger_mirrors"
+        self._table = to.prefix + MIRRORS
         self._mine = {"mirror": task.job.task_id, "runner": uuid4().hex}
         self._store: Store | None = None
         self.is_writing = False
@@ -116,12 +122,7 @@ class Target:
     def others(self) -> dict[str, str]:
         """The tables that other mirrors write here, and the task of each."""
         found = self._run("SELECT mirror, state FROM {} WHERE mirror <> :mirror").all()
-        return {
-            table: mirror
-            for mirror, state in found
-            for table, known in _state(None, state).tables.items()
-            if known.is_current
-        }
+        return {table: mirror for mirror, state in found for table in _state(None, state).current}
 
     def begin(self, despite_hold: bool = False) -> Store:
         if not self.is_writing:
@@ -143,6 +144,13 @@ class Target:
         """What a comparison has asked for, and the position."""
         hold, position = self._run("SELECT hold, log_position FROM {} WHERE mirror = :mirror").one()
         return hold or "", position
+
+    def release(self, position: str) -> None:
+        """End the hold at a position, whether or not the mirror has taken it."""
+        self.close()
+        query = "UPDATE {} SET hold = NULL WHERE mirror = :mirror AND hold IN (:asked, :taken)"
+        self._run(query, asked=position, taken=TAKEN + position)
+        self.commit()
 
     def set_hold(self, hold: str, was: str | None = None) -> bool:
         condition = "" if was is None else " AND hold = :was"

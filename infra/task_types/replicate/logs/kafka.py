@@ -34,6 +34,7 @@ _DEFAULTS = {
     "metrics_enabled": False,
     "fetch_max_wait_ms": int(CHUNK_SECONDS * 1000),
     "fetch_max_bytes": CHUNK_BYTES // 2,
+    "metadata_max_age_ms": 10_000,  # so new partitions are noticed
     "max_poll_records": 20_000,
 }
 _FIXED = {
@@ -138,8 +139,11 @@ class KafkaLog(Log):
                     raise Halted(f"{cause} To pass over such, give `bad_messages: skip`.") from None
                 print(f"{cause} Skipped.")
         known = self._columns
-        if new := [*{n: 0 for r in records for n in r if n not in known and r[n] is not None}]:
-            rows = spooled(new, ([record.get(name) for name in new] for record in records))
+        whole = [record for record, kind in zip(records, kinds, strict=True) if kind == INSERTED]
+        if not (known or whole):
+            return
+        if new := [*{n: 0 for r in whole for n in r if n not in known and r[n] is not None}]:
+            rows = spooled(new, ([record.get(name) for name in new] for record in whole))
             list(rows.batches)
             self._columns = known | dict(zip(new, rows.types, strict=True))
             raise Reshaped
@@ -159,7 +163,7 @@ class KafkaLog(Log):
         elif message.key.startswith(b"{") or len(key) > 1:
             record = _decoded(message.key)
         else:
-            record = {key[0]: _scalar(message.key)}
+            record = {key[0]: _plain(message.key)}
         if not isinstance(record, dict) or all(value is None for value in record.values()):
             raise ValueError("is no JSON object with a value")
         if absent := [name for name in key if record.get(name) is None]:
@@ -203,12 +207,9 @@ def _decoded(content: bytes) -> object:
         raise ValueError("is not JSON in UTF-8") from None
 
 
-def _scalar(content: bytes) -> object:
-    """A producer may write a key as JSON, or as plain text."""
-    try:
-        return _decoded(content)
-    except ValueError:
-        return content.decode(errors="replace")
+def _plain(content: bytes) -> object:
+    """A producer may write a key as a JSON string, or as bare text."""
+    return _decoded(content) if content.startswith(b'"') else content.decode(errors="replace")
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -226,7 +227,9 @@ def _options(url: str) -> dict[str, Any]:
             raise Failed(f"A Kafka source has no option {name}.{did_you_mean(name, known)}")
         if name == "api_version":
             options[name] = tuple(map(int, value.split(".")))
+        elif isinstance(known[name], bool):
+            options[name] = value.lower() in ("true", "1")
         else:
-            options[name] = _scalar(value.encode()) if isinstance(known[name], int) else value
+            options[name] = int(value) if isinstance(known[name], int) else value
     listed = f"{servers},{options.get('bootstrap_servers', '')}"
     return options | _FIXED | {"bootstrap_servers": list(filter(None, listed.split(",")))}

@@ -1,19 +1,20 @@
 """What a mirror asks of a source, whatever its engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from domain.kernel.model import did_you_mean
 from domain.task_types.replicate import Followed, Mirrored, Replicate, is_pattern
 from infra.task_types.replicate.changes import Changes, Truncated
-from infra.task_types.sync.engines.store import Columns
+from infra.task_types.sync.engines.store import Columns, Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
 CHUNK_SECONDS = 0.2
 CHUNK_BYTES = 6 * 2**20
+MIRRORS = "flowledger_mirrors"
 RESYNC = "To copy it afresh, run: flowledger task resync"
 
 
@@ -74,9 +75,23 @@ class Log(ABC):
     ) -> None:
         self.task, self.settings, self.origin, self.to = task, settings, origin, to
         self._noted: set[str] = set()
+        self._schema_of_copies: str | None = None
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def locate(self, target: Store) -> None:
+        """The target may be the source's own database, whatever its URL says."""
+        if (theirs := self.place_of(target)) and (ours := self.place_of(None)):
+            schema = self.to.prefix.removesuffix(".") or theirs[-1]
+            self._schema_of_copies = schema if ours[:-1] == theirs[:-1] else None
+
+    def place_of(self, store: Store | None) -> Sequence[Any]:
+        """What tells a database of this engine from others, and then its default schema.
+
+        None stands for the source.
+        """
+        return ()
 
     @abstractmethod
     def start(self, position: str | None, known: Shapes) -> None:
@@ -129,15 +144,14 @@ class Log(ABC):
     def chosen(self, candidates: Iterable[Candidate]) -> dict[str, Candidate]:
         """Those that the task names, by their names in the target."""
         origin, to, candidates = self.origin, self.to, list(candidates)
-        is_beside = self.task.url_of(origin.source) == self.task.url_of(to.source)
         found: dict[str, Candidate] = {}
         for each in candidates:
             entry, table = origin.entry_for(*each), to.table_for(each.name)
-            is_a_copy = is_beside and f"{each.schema}." == to.prefix
-            if not entry or (
-                is_pattern(entry) and (is_a_copy or each.name == "flowledger_mirrors")
-            ):
+            is_in_target = each.schema == self._schema_of_copies
+            if not entry or (is_pattern(entry) and (is_in_target or each.name == MIRRORS)):
                 continue
+            if is_in_target and table == to.prefix + each.name:
+                raise Halted(f"{entry} would be mirrored into itself. Give `to` another schema.")
             if (other := found.setdefault(table, each)) != each:
                 raise Halted(
                     f"{other.schema}.{other.name} and {each.schema}.{each.name} would both go to "
@@ -152,5 +166,8 @@ class Log(ABC):
                     "gone for good, take it out of `from`."
                 )
         if not found:
-            raise Failed(f"No table of {origin.source} matches {', '.join(origin.names)}.")
+            outside = f" outside {self._schema_of_copies}, which it writes" * bool(
+                self._schema_of_copies
+            )
+            raise Failed(f"{origin.source} has no table like {', '.join(origin.names)}{outside}.")
         return found

@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -26,6 +26,7 @@ from infra.task_types.replicate.logs.log import (
 )
 from infra.task_types.sync.engines import mysql_types
 from infra.task_types.sync.engines.mysql import MySql
+from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
@@ -39,7 +40,8 @@ _NEEDED = {
 _DENIED, _NOT_IN_THE_LOG = (1045, 1227), 1236
 _TABLES = """
     SELECT table_schema, table_name, table_schema <=> DATABASE(), engine, table_type
-    FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED') AND {}
+    FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
+    AND (table_schema = DATABASE() OR {})
     AND table_schema NOT IN ('mysql', 'sys', 'performance_schema') ORDER BY 1, 2
 """
 _COLUMNS = """
@@ -68,6 +70,11 @@ class MySqlLog(Log):
     def close(self) -> None:
         self._stack.close()
 
+    def place_of(self, store: Store | None) -> Sequence[Any]:
+        query = "SELECT @@hostname, @@datadir, @@server_id, DATABASE()"
+        store = store or self._store
+        return store.execute(query).one() if isinstance(store, MySql) else ()
+
     def start(self, position: str | None, known: Shapes) -> None:
         settings = _shown(self._store, "GLOBAL VARIABLES LIKE '%bin%'")
         if settings["log_bin"] != "ON":
@@ -81,6 +88,12 @@ class MySqlLog(Log):
                     f"The source has {name} = {settings[name]}. Change that "
                     f"in its my.cnf, and run there: SET GLOBAL {name} = '{value}';"
                 )
+        is_replica = "ON" in _shown(self._store, "GLOBAL STATUS LIKE 'slave_running'").values()
+        if is_replica and not self._store.execute("SELECT @@log_slave_updates").scalar():
+            raise Failed(
+                "The source is a replica that leaves its primary's changes out of its binlog. "
+                "Set log_slave_updates = ON in its my.cnf, and restart it."
+            )
         head = self._located(*self._status()[:2])
         if position:
             stored = Position.of(position)
@@ -88,13 +101,10 @@ class MySqlLog(Log):
                 raise _gone(stored.file, "was reset, or is another server's")
 
     def shapes(self) -> Shapes:
-        execute, names = self._store.execute, self.origin.names
-        is_own = "table_schema = DATABASE()" if all("." not in name for name in names) else "TRUE"
-        found = {
-            Candidate(schema, name, bool(is_default)): (engine, type)
-            for schema, name, is_default, engine, type in execute(_TABLES.format(is_own))
-            if is_default or any("." in entry for entry in names)
-        }
+        """A bare pattern stays in the URL's database."""
+        looks_elsewhere = any("." in name for name in self.origin.names)
+        rows = self._store.execute(_TABLES.format(looks_elsewhere))
+        found = {Candidate(row[0], row[1], bool(row[2])): row[3:] for row in rows}
         chosen = self.chosen(
             each for each in found if each.is_default or "." in (self.origin.entry_for(*each) or "")
         )
@@ -196,7 +206,11 @@ class MySqlLog(Log):
             try:
                 yield store.raw
             except pymysql.OperationalError as error:
-                if error.args[0] == _NOT_IN_THE_LOG and not self._is_listed(file):
+                if error.args[0] != _NOT_IN_THE_LOG:
+                    raise
+                if re.search("position > file size|impossible position", error.args[1]):
+                    raise _gone(file, "lost its end in a crash. Set sync_binlog = 1") from None
+                if not self._is_listed(file):
                     raise _gone(
                         file, "is gone. Keep it longer, by binlog_expire_logs_seconds"
                     ) from None

@@ -1,7 +1,7 @@
 """A slot and a publication in PostgreSQL, both named after the task."""
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -23,6 +23,7 @@ from infra.task_types.replicate.logs.log import (
 )
 from infra.task_types.replicate.logs.pgoutput import Stream, lsn_of, position_of
 from infra.task_types.sync.engines.postgres import Postgres
+from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
@@ -76,6 +77,11 @@ class PostgresLog(Log):
 
     def close(self) -> None:
         self._stack.close()
+
+    def place_of(self, store: Store | None) -> Sequence[Any]:
+        query = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
+        store = store or self._store
+        return store.execute(query).one() if isinstance(store, Postgres) else ()
 
     def start(self, position: str | None, known: Shapes) -> None:
         self._require_setup()
