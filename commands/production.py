@@ -6,6 +6,7 @@ from typing import Any
 
 from commands.work import Work
 from domain.access.authorization import project_of
+from domain.erasures.lookup import require_not_erased
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
@@ -115,6 +116,7 @@ def enact(work: Work, proposal: Proposal) -> None:
     subject = work.load(Aggregate, proposal.subject)  # type: ignore[type-abstract]
     if getattr(subject, "deleted", False):
         raise Conflict(f"{subject.label} was deleted since this release was requested. Reject it.")
+    require_not_erased(work, proposal.arguments, "What this release asks for")
     ACTIONS[proposal.action](work, subject, **proposal.arguments)
 
 

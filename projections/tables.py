@@ -51,6 +51,13 @@ class Table:
         updates = ", ".join(f"{c} = {new.format(c)}" for c in self.columns if c not in self.key)
         return f"{insert} ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {updates}"
 
+    def update_sql(self) -> str:
+        updates = ", ".join(f"{c} = r.{c}" for c in self.columns if c not in self.key)
+        matches = " AND ".join(f"t.{column} = r.{column}" for column in self.key)
+        return (
+            f"UPDATE {self.name} t SET {updates} FROM {self._records(self.columns)} WHERE {matches}"
+        )
+
     def delete_sql(self) -> str:
         matches = " AND ".join(f"t.{column} = r.{column}" for column in self.key)
         return f"DELETE FROM {self.name} t USING {self._records(self.key)} WHERE {matches}"
@@ -190,6 +197,10 @@ class Rows:
         """All of a table's, no two of which share a key."""
         self._put[table], self._gone[table] = dict(enumerate(rows)), dict(enumerate(gone))
 
+    def kept(self) -> dict[Table, dict[object, Row]]:
+        """Those that it puts, by their keys."""
+        return {t: {t.key_of(row): row for row in rows.values()} for t, rows in self._put.items()}
+
     def project(self, changes: Iterable[Change[Any]]) -> None:
         earliest: dict[str, Aggregate | None] = {}
         latest: dict[str, Aggregate] = {}
@@ -241,7 +252,7 @@ class _Part(NamedTuple):
 
 def _execute(connection: Connection, parts: Sequence[_Part]) -> None:
     if parts:
-        documents = [orjson.dumps(part.records, _encode, orjson.OPT_UTC_Z) for part in parts]
+        documents = [as_json(part.records) for part in parts]
         statement = _statement(tuple(part[:2] for part in parts))
         connection.execute(statement, documents, prepare=True)
 
@@ -251,6 +262,10 @@ def _statement(parts: tuple[tuple[Table, bool], ...]) -> bytes:
     steps = (table.put_sql() if is_put else table.delete_sql() for table, is_put in parts)
     named = ", ".join(f"s{n} AS ({sql})" for n, sql in enumerate(steps))
     return f"WITH {named} SELECT".encode()
+
+
+def as_json(rows: Row | list[Row]) -> bytes:
+    return orjson.dumps(rows, _encode, orjson.OPT_UTC_Z)
 
 
 def _encode(value: object) -> object:

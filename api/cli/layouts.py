@@ -41,6 +41,22 @@ def _changes(operation: Row) -> str:
     return "; ".join(changes)
 
 
+def erasure(answer: Document) -> str:
+    counts, state = answer["counts"], answer["state"]
+    amount = f"{counts['values']:,} values, {counts['logs']:,} logs and {counts['files']:,} files"
+    head = {
+        None: f"Found {amount}.",
+        "pending": f"{answer['id']} would erase {amount}.",
+        "completed": f"{answer['id']} erased {amount}.",
+    }.get(state, f"{answer['id']} is {state}. {cell(answer['message'])}".strip())
+    about = [f"By {cell(answer['by'])}: {cell(answer['reason'])}"] if state else []
+    columns: tuple[Column, ...] = ("position", ("event", event_name), "subject", "fields")
+    parts = [table(answer["found"], *columns)] if answer["found"] else []
+    if kept := answer["not_erased"]:
+        parts.append(f"Not erased ({counts['not_erased']:,}):\n{table(kept, *columns, 'cause')}")
+    return "\n\n".join([*parts, "\n".join([head, *about])])
+
+
 def _state(instance: Row) -> str:
     cause = instance["waiting_for"] if instance["state"] == "waiting" else None
     return f"{instance['state']} ({cause})" if cause else str(instance["state"])

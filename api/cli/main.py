@@ -15,7 +15,7 @@ SECTIONS = {
     "Develop": "apply workflow task diff batch release preview tree folder format schema",
     "Keep what tasks use": "source secret resource script function calendar trigger",
     "Run and operate": "run backfill runs instance logs explain view alert baseline lineage",
-    "Audit": "history events audit",
+    "Audit": "history events audit erase erasure",
     "Administer": (
         "project user member token resource-group webhook kafka worker scheduling backup restore "
         "archive rebuild outage"

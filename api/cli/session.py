@@ -136,6 +136,8 @@ class Session:
 
     def table(self, page: Document, *columns: Column) -> None:
         self.show(page, lambda page: table(page["items"], *columns))
+        for id, erasure in () if self.json else page.get("erasures", {}).items():
+            terminal.tell(f"{id} is by {cell(erasure['by'])}: {cell(erasure['reason'])}")
         if page.get("next") and not self.json:
             terminal.tell("There are more. Use --limit N or --all.")
 

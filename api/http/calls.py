@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -72,7 +72,7 @@ class Call:
     async def in_thread(self, function: Callable[..., T], *arguments: object) -> T:
         return await self.services.request_threads.run(self.actor.name, function, *arguments)
 
-    @property
+    @cached_property
     def dry_run(self) -> bool:
         if not self.request.scope["query_string"]:
             return False

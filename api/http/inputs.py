@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import Query
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from domain.kernel.model import Written
 from domain.kernel.names import Prose
@@ -12,6 +12,10 @@ from domain.parameters.values import Values
 
 class Reason(Written):
     reason: Prose | None = Field(None, description="Kept in the history with this change.")
+
+
+class Justified(Written):
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 
 
 class Described(Reason):

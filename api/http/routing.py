@@ -17,8 +17,9 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-from api.http.answers import answer_model, json_response
+from api.http.answers import answer_model, json_response, to_json
 from api.http.calls import Call
+from api.http.erased import explained
 from api.http.guard import GuardedRoute, LimitedRoute
 from api.http.preconditions import Exists, IfMatch, Precondition, asks_to_create
 from api.http.problems import MEDIA_TYPE, ProblemDetails
@@ -96,7 +97,7 @@ class Route:
             if isinstance(result, Response):
                 return result
             etag = result.get("etag") if isinstance(result, dict) else getattr(result, "etag", None)
-            return json_response(result, etag)
+            return json_response(await explained(call, to_json(result)), etag)
 
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.name != "paging"]
         parameters += [_parameter("request", Request), *(_PAGING if "paging" in names else ())]

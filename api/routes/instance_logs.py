@@ -10,12 +10,15 @@ from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.limits import Download
 from api.http.routing import PROJECT, Routes
+from domain.erasures.erasure import ERASED_CONTENTS, Erasure, Log
 from domain.installation.installation import logs_pruned_before
 from domain.instances.instance import ENDED
+from domain.kernel.erasable import erased_by
 from domain.kernel.errors import NotFound
 from infra.server.logs import is_pruned, read_log
 from infra.server.progress import first_kept
 from projections.instances import INSTANCES
+from projections.timelines import attempts
 
 routes = Routes("Instances", f"{PROJECT}/instances")
 
@@ -41,8 +44,16 @@ async def instance_log(
     return Download(chunks, "text/plain; charset=utf-8", LOG_MEMORY)
 
 
-def _pruning_notice(query: Query, id: str, attempt: int) -> bytes:
+def _absence_notice(query: Query, id: str, attempt: int) -> bytes:
+    hashes = [
+        each["log_hash"] for each in attempts(query.connection, id) if each["attempt"] == attempt
+    ]
     with query.reader() as reader:
+        key = (query.project, Log(instance=id, attempt=attempt).key)
+        taken_by = erased_by(hashes) or reader.find(ERASED_CONTENTS, key)
+        if erasure := taken_by and reader.get(Erasure, taken_by):
+            who = f"{erasure.by}, in {erasure.id}"
+            return f"[This log was erased by {who}: {erasure.reason}]\n".encode()
         before = logs_pruned_before(reader)
     if not (before and is_pruned(query.connection, id, attempt, before)):
         return b""
@@ -63,7 +74,7 @@ async def _log_chunks(
                 offset += trimmed - len(notice)
                 return view, notice
         is_live = view["state"] == "running" and view["attempts"] == attempt
-        return view, chunk or (b"" if offset or is_live else _pruning_notice(query, id, attempt))
+        return view, chunk or (b"" if offset or is_live else _absence_notice(query, id, attempt))
 
     signals = call.services.signals
     with signals.watch(id) as watch:

@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 import fastapi
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from api.http import finding
 from api.http.calls import Query
 from api.http.finding import current
-from api.http.inputs import AsOf, Reason
+from api.http.inputs import AsOf, Justified, Reason
 from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import operating
@@ -40,10 +40,6 @@ class InstanceDetail(InstanceView):
 class Rerun(Reason):
     version: VersionChoice = Field(None, description="Needed when production has a newer one.")
     downstream: bool = Field(False, description="Also all that has run on top of it.")
-
-
-class Justified(Written):
-    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
 
 
 class Selected(Written):

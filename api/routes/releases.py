@@ -1,9 +1,12 @@
 from functools import partial
 from typing import Any
 
+import orjson
+from fastapi import Response
 from pydantic import Field
 
-from api.http.calls import Query
+from api.http.calls import Call, Query
+from api.http.erased import SECONDS_HELD, once_ended
 from api.http.finding import current
 from api.http.inputs import Reason
 from api.http.routing import PROJECT, Routes
@@ -12,7 +15,7 @@ from commands.work import Work
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.model import Model
 from domain.kernel.names import Prose
-from domain.releases.release import Proposal, Release, ReleaseState
+from domain.releases.release import ERASE, Proposal, Release, ReleaseState
 from domain.tasks.diffs import Difference
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
@@ -81,9 +84,19 @@ def diff_release(query: Query, id: str) -> ReleaseDiff:
 
 
 @routes.command("POST", "/{id}/approve", ReleaseView)
-def approve_release(work: Work, project: str, id: str, body: Approval = Approval()) -> Release:
-    """It goes live whole. The approver is none of its authors."""
-    return approving.approve(work, project, id, body.regenerate)
+async def approve_release(
+    call: Call, project: str, id: str, body: Approval = Approval()
+) -> Response:
+    """It goes live whole. The approver is none of its authors, and of an erasure is an admin."""
+    done = await call.submit(lambda work: approving.approve(work, project, id, body.regenerate))
+    answer = orjson.loads(done.value)
+    for proposal in () if call.dry_run else answer.get("proposals", ()):
+        if proposal["action"] == ERASE:
+            erasure = await once_ended(call, proposal["subject"], SECONDS_HELD)
+            if erasure["state"] != "completed":
+                why = erasure["message"] or "Follow it with `flowledger erasure show`."
+                answer["notes"].append(f"{erasure['id']} is not complete. {why}")
+    return call.respond(orjson.dumps(answer))
 
 
 @routes.command("POST", "/{id}/reject", ReleaseView)

@@ -1,5 +1,6 @@
 """A cache for what is derived from a frozen value that costs more to compare than to derive."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
@@ -8,6 +9,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 MOST_REMEMBERED = 128
+
+_CLEARINGS: list[Callable[[], None]] = []
 
 
 def remembered(derive: Callable[[T], R]) -> Callable[[T], R]:
@@ -22,4 +25,15 @@ def remembered(derive: Callable[[T], R]) -> Callable[[T], R]:
             found = known[id(value)] = (value, derive(value))
         return found[1]
 
+    _CLEARINGS.append(known.clear)
     return recall
+
+
+def forget_all() -> None:
+    """After an erasure: these, and the rules' caches of parsed code and parameters."""
+    for clear in _CLEARINGS:
+        clear()
+    for name, module in list(sys.modules.items()):
+        for each in list(vars(module).values()) if name.startswith("domain.") else ():
+            if hasattr(each, "cache_clear") and each.cache_parameters()["maxsize"]:
+                each.cache_clear()

@@ -16,6 +16,7 @@ FOREVER = "forever"
 RETENTIONS = ("keep_values", "keep_logs")  # each a duration, or `FOREVER`
 
 GROUPS: Index = Index("groups")  # all that ever were: instances of a deleted one may still queue
+RETAINING: Index = Index("retaining", streams=("project",))  # the ids of those with a retention
 
 
 class ProjectEvent(Event):
@@ -125,6 +126,12 @@ class Project(Aggregate, stream="project"):
     @property
     def scope(self) -> str:
         return self.name
+
+    def entries(self) -> list[Entry]:
+        kept_for = f"{self.id} {self.keep_values} {self.keep_logs}"  # a change wakes its watchers
+        return (
+            [RETAINING.entry("", self.id, kept_for)] if self.keep_values or self.keep_logs else []
+        )
 
     def audited(self) -> dict[str, Any]:
         return {

@@ -19,7 +19,7 @@ PENDING: Index = Index("pending", streams=("release",))
 Target = tuple[str, str]
 """One thing that a proposal decides, such as `("task.change_owner", id)`."""
 
-WITHDRAW, CONFIGURE = "tasks.withdraw", "project.configure"
+WITHDRAW, CONFIGURE, ERASE = "tasks.withdraw", "project.configure", "erasure.begin"
 STAYS_LIVE, EXISTS = "task.live", "task.exists"
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from domain.access.authorization import project_of
 from domain.children.family import subtask_step
 from domain.children.lookup import children_at, handed_down
+from domain.erasures.lookup import require_not_erased, what_runs
 from domain.instances.instance import ON_TICKS, Instance
 from domain.kernel.errors import Invalid
 from domain.parameters.values import Moment, built_ins, resolve
@@ -18,6 +19,7 @@ from domain.scheduling.versions import timetable_of, version_above, version_of
 from domain.submission.candidates import declared_params, takes
 from domain.task_types.composite import Composite
 from domain.tasks.edges import split_input
+from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence
 
@@ -42,6 +44,10 @@ class Input(NamedTuple):
 
 def values_of(reader: Reader, instance: Instance, version: Submission, behind: Behind) -> Values:
     """For its next attempt."""
+    live = None if instance.kind == "debug" else reader.load(Task, instance.task_id).live
+    if not live or live.version != instance.version:  # what is live cannot be erased
+        what = f"The code of {instance.version}"
+        require_not_erased(reader, what_runs(version), what)
     ticks = timetable_of(reader, instance.project, version.inherited.schedule)
     moment = Moment(ticks, instance.scheduled_at)
     declared = declared_params(project_of(reader, instance.project), version)
@@ -64,7 +70,7 @@ def unselected_input(
     """One with no default, that a task which was not selected would have given."""
     declared = declared_params(project_of(reader, instance.project), version)
     known = declared | _sent_values(reader, instance, version, declared, behind)
-    for each in _inputs(reader, instance, version, known):
+    for each in inputs_of(reader, instance, version, known):
         if each.need and each.need.flows and was_left_out(reader, each.giver, each.output):
             return each
     return None
@@ -89,6 +95,11 @@ def _sent_values(
 ) -> dict[str, str]:
     """From payloads, and from whoever started the run. They win over inputs."""
     inputs, for_run = version.definition.inputs, reader.load(Run, instance.run).params
+    # Where the names went with the values, any default might stand in for one of them.
+    if declared.keys() | inputs.keys():
+        require_not_erased(reader, [*for_run], "What its run was given")
+    if (declared.keys() | inputs.keys()) - for_run.keys():
+        require_not_erased(reader, [*sent.values], "Its trigger's payload")
     values = {name: v for name, v in sent.values.items() if name in declared or name in inputs}
     return values | {name: v for name, v in for_run.items() if takes(version, declared, name)}
 
@@ -98,10 +109,13 @@ def _outside_values(
 ) -> dict[str, str]:
     values = _sent_values(reader, instance, version, declared, sent)
     is_handler = version.definition.is_handler  # which must run with whatever there is
-    for name, target, output, _, found in list(_inputs(reader, instance, version, values)):
+    for name, target, output, _, found in list(inputs_of(reader, instance, version, values)):
         giver = found if found and (is_handler or found.state == "succeeded") else None
         if giver and not is_handler:
             giver.require_not_withheld(output)
+            if output not in giver.outputs:
+                names = [*giver.outputs, giver.withheld]
+                require_not_erased(reader, names, f"What {target} gave")
         if giver and output in giver.outputs:
             values[name] = giver.outputs[output]
         elif name not in declared and is_handler:
@@ -113,10 +127,12 @@ def _outside_values(
             )
     if instance.parent:
         values |= handed_down(reader, instance, version, version_above(reader, instance))
+    for name, value in values.items():
+        require_not_erased(reader, value, f"The value of {name}")
     return values | told_to(reader, instance) if is_handler else values
 
 
-def _inputs(
+def inputs_of(
     reader: Reader, instance: Instance, version: Submission, but: dict[str, str]
 ) -> Iterator[Input]:
     for name, source in version.definition.inputs.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from domain.children.versions import Place, as_it_runs, condition_of, parts, pinned_for
+from domain.erasures.lookup import absence, what_runs
 from domain.kernel.errors import Problem, refuse_any
 from domain.kernel.versions import version_after
 from domain.parameters.conditions import condition_problems, names_in
@@ -265,6 +266,8 @@ def missing_settings(
     if definition.run_if == "failed" and not definition.after:
         yield "run_if", "It has no upstream that could fail. List the tasks to watch in `after`."
     yield from missing_for_type(reader, project.name, version)
+    if words := absence(reader, what_runs(version), "Some of its code or settings"):
+        yield "code", f"{words} Write that anew."
     for name in sorted({*definition.secrets} & {*definition.all_sources}):
         yield "sources", f"{name} names a secret too, and both would set one variable."
     if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):

@@ -1,6 +1,7 @@
 """Idempotency: a repeated request gets its first answer, and does nothing again."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from projections.tables import Connection, Rows, Table
 
 KEPT_FOR = timedelta(hours=24)
 FORGOTTEN = ""
+TEXTS_A_PATTERN = 100
 
 RECEIPTS = Table(
     "receipts",
@@ -70,6 +72,30 @@ def forget_requests(connection: Connection, through_position: int) -> None:
     """
     statement = "UPDATE receipts SET fingerprint = %s WHERE position <= %s AND fingerprint <> %s"
     connection.execute(statement, [FORGOTTEN, through_position, FORGOTTEN])
+
+
+def forget_answers(connection: Connection, texts: Collection[str], after: int) -> None:
+    """Of those after a position that hold any of the texts, keep only what a repeat must know."""
+    statement = """
+        UPDATE receipts SET fingerprint = %s, answer = convert_to((
+            SELECT json_build_object(
+                'id', CASE WHEN old ->> 'id' ~ '^[a-z]+_[0-9a-f]{20}$' THEN old -> 'id' END,
+                'position', old -> 'position', 'changed', old -> 'changed',
+                'release', old -> 'release', 'notes', ARRAY['The first answer has been erased.']
+            )::text FROM (SELECT convert_from(answer, 'UTF8')::json) stored(old)
+        ), 'UTF8') WHERE position > %s AND convert_from(answer, 'UTF8') ~ %s
+    """
+    listed = list(texts)
+    for start in range(0, len(listed), TEXTS_A_PATTERN):
+        pattern = "|".join(map(re.escape, listed[start : start + TEXTS_A_PATTERN]))
+        connection.execute(statement, [FORGOTTEN, after, pattern], prepare=False)
+
+
+def forget_keys(connection: Connection, texts: Collection[str]) -> None:
+    """A client may have made its Idempotency-Key of the very text."""
+    for text in texts:
+        statement = "DELETE FROM receipts WHERE strpos(substr(key, strpos(key, '/')), %s) > 0"
+        connection.execute(statement, [text])
 
 
 def purge_expired(connection: Connection, now: datetime) -> None:

@@ -160,7 +160,8 @@ class Watchdog:
         for change in changes[-EVENTS_REMEMBERED:]:
             fact = change.fact
             what = (fact.position, fact.id, fact.time, fact.event.event_type, fact.actor)
-            self._written.append((*what, fact.project, fact.subject, change.after.label))
+            name = change.after.label.partition("[")[0]  # no erasure would reach a key in a file
+            self._written.append((*what, fact.project, fact.subject, name))
 
     def save_mark(self) -> None:
         """Write down how far the ledger got, so that a loss is still noticed after a restart."""

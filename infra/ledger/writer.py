@@ -76,6 +76,7 @@ class Writer:
         self._versions = (len(MIGRATIONS), views_version())
         self._connection: Connection | None = None
         self._sent: _Sent | None = None
+        self._revision: str | None = None
         self._forget_everything()
 
     def commit(self, commands: Sequence[Command[Any]]) -> Commit:
@@ -146,6 +147,8 @@ class Writer:
         if (found["schema_version"], found["views_version"]) != self._versions:
             connection.rollback()
             raise Unavailable("Another version of Flowledger has taken over this database.")
+        if found["revision"] != self._revision:  # an erasure may have changed the past
+            self._committed, self._revision = Committed(self._ledger), found["revision"]
         return found["head"], found["clock"].astimezone(UTC)
 
     def _check(self, connection: Connection, last: int, database_time: datetime) -> Outage:

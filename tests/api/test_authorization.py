@@ -105,6 +105,8 @@ ROUTES = [
         """,
     ),
     (OVERSEERS | {"admin", "auditor"}, "GET P/access"),
+    (READERS, "GET P /erasures /erasures/*"),
+    (ADMINS, "POST P/erasures"),
     (ADMINS | {"sender"}, "POST P/triggers/*/send"),
     (ADMINS, "PATCH P\n PUT,DELETE P /members/* /secrets/* /sources/* /resource-groups/*"),
 ]
@@ -136,6 +138,7 @@ FIELDS = {
 }
 # What a schema's required fields leave open.
 BODIES = {
+    "POST P/erasures": {"containing": "nothing at all"},
     "POST P/batches": {"operation": "submit", "tasks": ["w.a"]},
     "POST P/backfills": {"workflow": "w"},
     "PUT P/calendars/*": {"skip": ["2027-01-01"]},

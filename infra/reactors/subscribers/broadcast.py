@@ -91,6 +91,10 @@ class Broadcast:
             self._framed[key] = frames(page), position
         return self._framed[key]
 
+    def forget(self) -> None:
+        """After an erasure. Whoever is behind reads the database."""
+        self._tail, self._tail_bytes, self._framed = [], 0, {}
+
     def _require_room(self, user: str) -> None:
         """A user takes at most half of what the others leave, so a few cannot take all either."""
         free, own = MOST_SUBSCRIBERS - self._subscribers, self._of_users[user]

@@ -14,6 +14,7 @@ from domain.access.actors import WORKER
 from domain.children.lookup import children_at
 from domain.instances.events import AttemptEnded, InstanceFailed, InstanceKilled, InstanceStarted
 from domain.instances.instance import Instance
+from domain.kernel.erasable import erased_by
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
 from domain.parameters.code import Filling
@@ -36,6 +37,8 @@ def earlier_load(
     def is_the_same_load(reader: Reader, other: Instance, start: InstanceStarted) -> bool:
         if getattr(version_of(reader, other).definition.settings, "to", None) != sync.to:
             return False
+        if erased_by(start.params):  # it may have been, and nothing can tell any more
+            return True
         values, moment = assignment.params, assignment.moment
         ours = Filling(values, assignment.outside, moment)
         theirs = ours._replace(

@@ -1,0 +1,1 @@
+"""Asking for an erasure, and recording how far it has got."""

@@ -1,0 +1,1 @@
+"""Forgetting values, on request or by age."""

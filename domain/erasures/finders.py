@@ -1,0 +1,188 @@
+"""The three ways to say what is to be erased: by a text, by name, and by age."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from domain.audit.contents import contents_of
+from domain.audit.values import Value
+from domain.erasures.finding import Contents, Finder, Seen, is_hash
+from domain.erasures.spellings import Match, Spellings, as_bytes, texts_in
+
+MOST_CLUES = 20
+SHORTEST_PART = 4  # a shorter output is a copy only where it is the whole value
+
+_ID = re.compile(rb'"((?:instance|occurrence)_[0-9a-f]{20})"')
+
+
+class Clue(NamedTuple):
+    """One place where the text is. From it a server reads the text again, after an approval or a
+    restart, so the text need not be recorded. Once that place is erased the clue says nothing.
+    """
+
+    position: int
+    within: Literal["value", "log", "file"]
+    number: int
+    """Of the value, of the attempt, or of the file among the event's."""
+    match: Match
+
+    def text(self, seen: Seen, contents: Contents) -> str | None:
+        pieces: Iterable[bytes] = ()
+        if self.within == "log":
+            pieces = contents.log(seen.subject, self.number)
+        elif self.within == "value":
+            pieces = (b for v in seen.values if v.number == self.number for b in as_bytes(v.value))
+        elif len(files := _files_in(seen)) == 1:  # an event has one, or none once it is erased
+            pieces = contents.file(files[0])
+        return Match(*self.match).text_in(pieces)
+
+
+def _files_in(seen: Seen) -> list[str]:
+    return [each.digest for each in contents_of(seen.line) if not each.attempt]
+
+
+class Containing(Finder):
+    def __init__(self, project: str, contents: Contents, text: str) -> None:
+        super().__init__(project, contents)
+        self.spellings = Spellings(text)
+        self.clues: list[Clue] = []
+        self._in_files: dict[str, Match | None] = {}
+
+    def chosen(self, seen: Seen) -> Iterator[Value]:
+        if not self.spellings.may_be_in(seen.line):
+            return
+        for value in seen.values:
+            if not is_hash(value) and self.spellings.are_in(value.value):
+                self._note(seen, "value", value.number, self.spellings.find(as_bytes(value.value)))
+                yield value
+        holds = self.spellings.are_in
+        names = [name for name, kept in seen.without_values().items() if holds(kept)]
+        unsalted = (name for name in seen.unsalted_fields() if name not in names)
+        self.keep(seen, (name for name in unsalted if holds(seen.data[name])), "format_1")
+        self.keep(seen, names, "name")
+
+    def wants_log(self, seen: Seen, attempt: int) -> bool:
+        match = self.spellings.find(self.contents.log(seen.subject, attempt))
+        return self._note(seen, "log", attempt, match)
+
+    def wants_file(self, seen: Seen, digest: str) -> bool:
+        if digest not in self._in_files:
+            self._in_files[digest] = self.spellings.find(self.contents.file(digest))
+        return self._note(seen, "file", 0, self._in_files[digest])
+
+    def is_held_by(self, instance: str, attempt: int) -> bool:
+        return self.spellings.find(self.contents.log(instance, attempt)) is not None
+
+    def _note(
+        self, seen: Seen, within: Literal["value", "log", "file"], number: int, match: Match | None
+    ) -> bool:
+        if match:
+            # The first ones, which are erased last, and the latest, which will be last to expire.
+            self.clues[MOST_CLUES - 1 :] = [Clue(seen.position, within, number, match)]
+        return match is not None
+
+
+class NamedVersion(NamedTuple):
+    subject: str
+    version: str
+    texts: frozenset[str]
+    """Its code and settings, or its file's hash. Other versions may repeat them."""
+
+
+class Named(Finder):
+    """All the values of some streams, and the copies that others took of their results."""
+
+    def __init__(
+        self,
+        project: str,
+        contents: Contents,
+        streams: Iterable[str],
+        versions: Iterable[NamedVersion],
+    ) -> None:
+        super().__init__(project, contents)
+        self._whole = set(streams)
+        self._versions: dict[str, list[NamedVersion]] = {}
+        for version in versions:
+            self._versions.setdefault(version.subject, []).append(version)
+        self._results: dict[str, set[str]] = {}  # by the stream that gave or took them
+
+    def chosen(self, seen: Seen) -> list[Value]:
+        subject, data = seen.subject, seen.data
+        if any(data.get(field) in self._whole for field in ("run", "parent", "instance")):
+            self._whole.add(subject)
+        if subject in self._whole:
+            given = (*_given(data.get("outputs")), *_given(data.get("payload")))
+            self._results.setdefault(subject, set()).update(given)
+            unsalted = set(seen.unsalted_fields()) - {"code_hash", "log_hash", "basis"}
+            self.keep(seen, sorted(unsalted), "format_1")
+            return [value for value in seen.values if not is_hash(value) or value.kind == "alert"]
+        if subject in self._versions:
+            return self._of_versions(seen, self._versions[subject])
+        return self._copies(seen) if self._results else []
+
+    def wants_log(self, seen: Seen, attempt: int) -> bool:
+        taken = (text for text in self._results.get(seen.subject, ()) if len(text) >= SHORTEST_PART)
+        return seen.subject in self._whole or any(
+            Spellings(text).find(self.contents.log(seen.subject, attempt)) for text in taken
+        )
+
+    def wants_file(self, seen: Seen, digest: str) -> bool:
+        if seen.subject in self._whole:
+            return digest != seen.data.get("upstream_digest")  # which holds only ids
+        return any(digest in version.texts for version in self._versions.get(seen.subject, ()))
+
+    def is_held_by(self, instance: str, attempt: int) -> bool:
+        return instance in self._whole
+
+    def _of_versions(self, seen: Seen, versions: list[NamedVersion]) -> list[Value]:
+        is_named = any(seen.data.get("version") == each.version for each in versions)
+        if is_named:
+            self.keep(seen, set(seen.unsalted_fields()) - {"digest"}, "format_1")
+        texts = frozenset().union(*(each.texts for each in versions))
+        return [
+            value
+            for value in seen.values
+            if (is_named and value.kind in ("description", "reason"))
+            or (value.kind == "code" and texts.intersection(texts_in(value.value)))
+        ]
+
+    def _copies(self, seen: Seen) -> list[Value]:
+        """An event names the instances and occurrences that it rests on, and its parent."""
+        sources = map(bytes.decode, _ID.findall(seen.line))
+        texts = {text for id in sources for text in self._results.get(id, ())}
+        if not texts:
+            return []
+        copies = [value for value in seen.values if not is_hash(value) and _quotes(value, texts)]
+        if copies:
+            self._results.setdefault(seen.subject, set()).update(texts)
+        return copies
+
+
+def _given(results: Mapping[str, object] | None) -> Iterator[str]:
+    """Without their names, which their takers declare in code."""
+    return filter(None, texts_in(list((results or {}).values())))
+
+
+def _quotes(value: Value, texts: Collection[str]) -> bool:
+    return any(
+        text == own or (len(text) >= SHORTEST_PART and text in own)
+        for own in texts_in(value.value)
+        for text in texts
+    )
+
+
+class Expired(Finder):
+    """It is given only the events of what has expired."""
+
+    def __init__(self, project: str, contents: Contents, logs: bool) -> None:
+        super().__init__(project, contents)
+        self.logs = logs
+
+    def chosen(self, seen: Seen) -> Iterator[Value]:
+        for value in () if self.logs else seen.values:
+            is_quotation = value.kind == "alert" and value.path == ("text",)
+            if is_quotation or value.kind in ("parameter", "output", "payload", "message"):
+                yield value
+
+    def wants_log(self, seen: Seen, attempt: int) -> bool:
+        return self.logs

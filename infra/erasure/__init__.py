@@ -1,0 +1,1 @@
+"""Finding what an erasure is about, and taking it out of every store."""

@@ -1,0 +1,184 @@
+"""Carrying out an order: its events, all that was derived from them, and its logs and files.
+
+The streams concerned are folded twice, as they are and as they will be, and whatever row differs is
+replaced. So no read model has to know of erasure, and each ends as a rebuild would make it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
+import orjson
+
+from domain.access.actors import SYSTEM
+from domain.audit.commitments import erase
+from domain.audit.contents import contents_of
+from domain.audit.values import values_in
+from domain.erasures.erasure import ERASING, ErasureOrdered
+from domain.erasures.spellings import texts_in
+from domain.kernel.errors import Rebuilding
+from domain.resources.resource import blob_key
+from infra.ledger.application import Ledger
+from infra.ledger.envelope import decode
+from infra.ledger.reading import Reads
+from infra.ledger.rebuild import REBUILD_LOCK, Buckets, drop_leftovers
+from infra.ledger.receipts import forget_answers, forget_requests
+from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, take_lock
+from infra.ledger.streams import Stream, advance
+from infra.ledger.versions import is_ours, unbuilt_in
+from infra.server.logs import delete_logs
+from projections.amending import amend
+from projections.event_streams import stream_events, stream_lines
+from projections.events import last_position, scan
+from projections.index_entries import store_entries
+from projections.packs import rewrite
+from projections.tables import Connection, Rows
+
+EVENTS_A_SCAN = 20_000
+
+
+@contextmanager
+def alone(ledger: Ledger) -> Iterator[Connection]:
+    """No rebuild runs meanwhile, which would copy what is being erased, and no other erasure."""
+    with ledger.datastore.connect() as connection, ledger.datastore.bound_to(connection):
+        [lock] = connection.execute("SELECT pg_try_advisory_lock(%s) AS held", [REBUILD_LOCK])
+        if not lock["held"] or unbuilt_in(connection) or not is_ours(connection):
+            raise Rebuilding("A rebuild or another erasure is under way. Try again soon.")
+        drop_leftovers(connection)
+        yield connection
+
+
+def finish(reads: Reads) -> None:
+    """Carry out all that the erasures under way have ordered, without a server."""
+    with alone(reads.ledger) as connection:
+        with reads.reader(connection, SYSTEM) as reader:
+            ids = list(reader.scan(ERASING))
+        for id in ids:
+            purge_all(connection, id)
+
+
+def purge_all(connection: Connection, erasure: str) -> None:
+    for _, line in stream_lines(connection, erasure):
+        if isinstance(order := decode(line).event, ErasureOrdered):
+            purge(connection, erasure, order)
+
+
+def purge(connection: Connection, erasure: str, order: ErasureOrdered) -> None:
+    """In one transaction, and safe to repeat. Commands wait only while it stores."""
+    change = _Change(connection, erasure, order)
+    head = change.read()
+    forget_answers(connection, change.traces, after=0)
+    files = change.files - referred_to(connection, change.files, order.searched_to, head)
+    with connection.transaction():
+        take_lock(connection)
+        now = change.read() if last_position(connection) > head else head
+        if change.lines:
+            rewrite(connection, change.lines)
+            amend(connection, change.old.rows(), change.new.rows())
+            forget_answers(connection, change.traces, after=head - 1)
+            # Every writer then drops the states that it has cached.
+            connection.execute("UPDATE installation SET id = id")
+        files -= referred_to(connection, files, head, now)
+        statement = "DELETE FROM attachments WHERE key = ANY(%s)"
+        connection.execute(statement, [list(map(blob_key, files))])
+        delete_logs(connection, [(log.instance, log.attempt) for log in order.logs])
+
+
+def referred_to(
+    connection: Connection, files: Collection[str], after: int, last: int, but: Collection[int] = ()
+) -> set[str]:
+    """Those that an event between the positions refers to, apart from the events at `but`."""
+    found: set[str] = set()
+    for start in range(after, last, EVENTS_A_SCAN) if files else ():
+        for position, line in scan(
+            connection, [b'digest":"'], start, min(last, start + EVENTS_A_SCAN)
+        ):
+            if position not in but:
+                found.update(each.digest for each in contents_of(line) if not each.attempt)
+        found.intersection_update(files)
+    return found
+
+
+def tidy_up(connection: Connection, through: int) -> None:
+    """The hashes of requests, and the samples of values that the planner keeps."""
+    forget_requests(connection, through)
+    query = """SELECT format('%%I.%%I', schemaname, tablename) AS name FROM pg_tables
+               WHERE schemaname = ANY(%s)"""
+    for table in connection.execute(query, [[LEDGER_SCHEMA, VIEWS_SCHEMA]]).fetchall():
+        connection.execute(f"ANALYZE {table['name']}")
+
+
+class _Projected:
+    """All the rows that some streams give."""
+
+    def __init__(self) -> None:
+        self._streams: dict[str, Stream] = {}
+        self._rows = Rows()
+        self._entries: Buckets = defaultdict(dict)
+
+    def add(self, lines: Iterable[bytes]) -> None:
+        changes = []
+        for fact in map(decode, lines):
+            self._streams[fact.subject], change, entries = advance(
+                self._streams.get(fact.subject), fact
+            )
+            changes.append(change)
+            for name, key, order, value in entries:
+                self._entries[name, key][order] = value
+        self._rows.project(changes)
+
+    def rows(self) -> Rows:
+        store_entries(self._rows, self._entries)
+        return self._rows
+
+
+class _Change:
+    """What an order does to its streams, as far as they have been read."""
+
+    def __init__(self, connection: Connection, erasure: str, order: ErasureOrdered) -> None:
+        self._connection, self._erasure = connection, erasure
+        self._targets = {(each.subject, each.position): each for each in order.events}
+        self._versions = dict.fromkeys((each.subject for each in order.events), 0)
+        self.old, self.new = _Projected(), _Projected()
+        self.lines: dict[int, bytes] = {}
+        self.files = set(order.files)
+        self.traces: set[str] = set()
+        """By which to tell an answer that may show what is erased."""
+
+    @property
+    def subjects(self) -> list[str]:
+        return list(self._versions)
+
+    def read(self) -> int:
+        """The events that are new to it. Returns a position that they reach at least."""
+        head, by_version = last_position(self._connection), defaultdict(list)
+        for subject, version in self._versions.items():
+            by_version[version].append(subject)
+        events = [
+            event
+            for version, subjects in by_version.items()
+            for stream in stream_events(self._connection, subjects, after=version).values()
+            for event in stream
+        ]
+        events.sort(key=lambda event: event.position)
+        self._versions |= {event.subject: event.version for event in events}
+        self.old.add(event.state for event in events)
+        self.new.add([self._erased(each.subject, each.position, each.state) for each in events])
+        return head
+
+    def _erased(self, subject: str, position: int, line: bytes) -> bytes:
+        target = self._targets.get((subject, position))
+        if target is None or (erased := erase(line, target.values, self._erasure)) == line:
+            return line
+        for value in values_in(line):
+            if value.number in (target.files or ()):
+                self.files.add(value.value)
+            if value.number in target.values and not value.erased_by:
+                is_payload = isinstance(value.value, dict)
+                texts = texts_in([*value.value.values()] if is_payload else value.value)
+                self.traces.update(
+                    orjson.dumps(text[:40])[1:-1].decode() for text in texts if text[7:]
+                )
+        self.traces.add(subject)
+        self.lines[position] = erased
+        return erased
