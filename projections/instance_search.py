@@ -3,9 +3,11 @@
 from datetime import datetime
 from typing import Any, get_args
 
+from domain.continuous.supervisor import SUPERVISORS
 from domain.instances.events import Kind
-from domain.instances.instance import State
+from domain.instances.instance import SUPERVISED, State
 from domain.search.terms import Search, Term
+from projections.index_entries import first_entries
 from projections.instance_bounds import Bounds
 from projections.instances import INSTANCES
 from projections.merging import merged_page
@@ -22,7 +24,7 @@ def instances(
 
     It takes several statements, which must share a snapshot.
     """
-    among = {"state": set(get_args(State)), "kind": set(get_args(Kind))}
+    among = {"state": set(get_args(State)), "kind": _kinds_in(connection, project)}
     where, of_tasks = Where(), list[Term]()
     terms = list(map(_as_state, search.terms))
     for term in terms:
@@ -61,6 +63,12 @@ def instances(
     if not among.keys() & {"task_id", "run"}:  # naming one scope lets the right index serve
         where.add("project = %s", project)
     return merged_page(connection, INSTANCES, among, where, order, paging, packed.places)
+
+
+def _kinds_in(connection: Connection, project: str) -> set[str]:
+    """Each kind costs a scan for every state, and most projects never had a continuous task."""
+    has_had_one = first_entries(connection, SUPERVISORS.name, [project], "", 1, unbuilt=())
+    return set(get_args(Kind)).difference(() if has_had_one else SUPERVISED)
 
 
 def _as_state(term: Term) -> Term:

@@ -55,7 +55,10 @@ class Step(Model):
 
 class Timeline(Page[Step]):
     attempts: list[AttemptView]
+    """The last 5,000."""
 
+
+MOST_ATTEMPTS = 5000  # a continuous task that keeps failing makes one a minute
 
 _OUTCOMES: dict[type[Event], State] = {
     InstanceSucceeded: "succeeded",
@@ -75,7 +78,7 @@ class End(NamedTuple):
 def attempts(connection: Connection, instance: str) -> list[Row]:
     """Each is put together from the events that began and ended it, and is stored nowhere."""
     found: dict[int, Row] = {}
-    newest = newest_events(connection, instance, _STARTS_AND_ENDS, LATEST, limit=LATEST)
+    newest = newest_events(connection, instance, _STARTS_AND_ENDS, LATEST, limit=2 * MOST_ATTEMPTS)
     for each in reversed(newest):
         stored = orjson.loads(each.state)
         event, time = load(EVENT_TYPES[stored["type"]], stored["data"]), stored["time"]
@@ -89,7 +92,7 @@ def attempts(connection: Connection, instance: str) -> list[Row]:
             told["outcome"] = told.get("failure", _OUTCOMES[type(event)])
         attempt = found.setdefault(told["attempt"], dict.fromkeys(AttemptView.model_fields))
         attempt.update((name, told[name]) for name in attempt if told.get(name) is not None)
-    return list(found.values())
+    return [each for each in found.values() if each["started_at"]]
 
 
 def running_attempt(connection: Connection, instance: str) -> int | None:

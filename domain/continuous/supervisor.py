@@ -13,7 +13,7 @@ from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model
 from domain.reader import Reader
 
-# The ids of those whose task is in production, or has yet to be cleared out of its source.
+# project → the ids of all its own. The empty key has those of every project that have not ended.
 SUPERVISORS: Index = Index("supervisors", streams=("supervisor",))
 
 
@@ -118,6 +118,7 @@ class Supervisor(InProject, stream="supervisor"):
         return self.passed is not None and self.passed >= moment
 
     def entries(self) -> Iterator[Entry]:
+        yield SUPERVISORS.entry(self.project, self.id, order=self.id)
         if not self.ended:
             yield SUPERVISORS.entry("", self.id, order=self.id)
 

@@ -4,6 +4,7 @@ import re
 
 from infra.background import continuous_watch
 from infra.server import progress
+from tests.console.support import sign_in, stranger
 from tests.support.alerts import alerts
 from tests.support.cli import Cli
 from tests.support.client import shell
@@ -45,6 +46,10 @@ def test_a_mirror_from_going_live_to_going_offline(start_server, clock, tmp_path
     (folder / "differs").touch()
     assert "orders differs." in cli("task", "compare", "m.t", expect=1).out
     assert cli.json("instance", "show", "m.t")["kind"] == "continuous"
+
+    with stranger(server.url) as browser:
+        sign_in(browser, api)
+        assert "orders = 7" in browser.get(f"/p/default/instances/{shown(api)['id']}").text
 
     (folder / "broken").touch()
     assert "Its slot is gone." in alerts(api, kind="failed")[0]["text"]
