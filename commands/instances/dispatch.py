@@ -50,8 +50,8 @@ def report(work: Work, instance_id: str, result: Report) -> None:
     if instance.kind != "debug" and work.load(Task, instance.task_id).live is None:
         definition = definition.replace(retries=0)  # it went offline while this was running
     events = decisions.end_attempt(instance, result, definition, work.now)
-    if events and result.files_read:
-        store_blob(work, result.files_read)
+    for content in filter(None, (result.files_read, result.columns) if events else ()):
+        store_blob(work, content)
     work.record(instance, events)
 
 

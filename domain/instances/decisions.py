@@ -28,7 +28,8 @@ class Report(NamedTuple):
     breaches: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
     files_read: bytes = b""
-    """Their list, as JSON."""
+    columns: bytes = b""
+    """Both are JSON, and are kept as blobs."""
     why: e.Unselection = "attempt"
 
 
@@ -65,6 +66,7 @@ def _ending(
         "log_hash": report.log_hash,
         "log_size": report.log_size,
         "files_digest": content_digest(report.files_read) if report.files_read else None,
+        "columns_digest": content_digest(report.columns) if report.columns else None,
     }
     if instance.kind == "continuous":
         ended |= {"log_hash": None, "log_size": None}  # only the end of its log is kept

@@ -95,6 +95,8 @@ class AttemptEnded(InstanceEvent):
     log_size: int | None = None
     files_digest: Annotated[str, Erasable("hash")] | None = None
     """A blob that lists the files which it read, with their hashes."""
+    columns_digest: Annotated[str, Erasable("hash")] | None = None
+    """One that lists the columns which a sync copied, for the next to compare with."""
 
 
 class InstanceSucceeded(AttemptEnded, name="instance.succeeded"):

@@ -198,7 +198,7 @@ class Attempt:
             code = 128 - code
         elif code:
             message = f"The task exited with status {code}."
-        left = Outcome({}, None, [], [])
+        left = Outcome({}, None, [], [], {})
         try:
             outputs = read_outputs(self._scratch.output_file, self.job.secrets)
             if self._outcome_file:
@@ -207,7 +207,13 @@ class Attempt:
         except BadOutputs as problem:
             return Result("exited", code, {}, message or str(problem))
         return Result(
-            "exited", code, outputs, message, withheld=left.withheld, files_read=left.files_read
+            "exited",
+            code,
+            outputs,
+            message,
+            withheld=left.withheld,
+            files_read=left.files_read,
+            columns=left.columns,
         )
 
     def _explain(self, error: OSError | ValueError) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
+Tables = dict[str, dict[str, str]]  # the type of each column of each
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Job:
     sources: list[str] = field(default_factory=list)  # the secrets that are data sources' URLs
     checks: list[dict[str, Any]] = field(default_factory=list)  # quality rules, for afterwards
     earlier_load: str | None = None  # an attempt that has appended the same rows, or may have
+    earlier_columns: Tables = field(default_factory=dict)  # `columns` of its task's last success
     debug: bool = False  # a person is watching, so results are worth showing
     timeout: float | None = None  # seconds
     cpu: float | None = None  # cores
@@ -43,6 +45,7 @@ class Result:
     breaches: list[str] = field(default_factory=list)  # of quality rules that only alert
     withheld: list[str] = field(default_factory=list)  # the columns of a result of several rows
     files_read: list[dict[str, Any]] = field(default_factory=list)  # path, size, sha256 and etag
+    columns: Tables = field(default_factory=dict)  # that it copied into tables of others' making
 
     @property
     def succeeded(self) -> bool:

@@ -55,18 +55,20 @@ class Outcome(NamedTuple):
     """Why it failed."""
     withheld: list[str]
     files_read: list[dict[str, Any]]
+    columns: dict[str, dict[str, str]]
 
 
 def read_outcome(path: str, secrets: Mapping[str, str]) -> Outcome:
     try:
-        outcome = _read(path, _MAX_OUTCOME_BYTES) or b"[{}, null, [], []]"
-        outputs, message, withheld, files = json.loads(outcome)
+        outcome = _read(path, _MAX_OUTCOME_BYTES) or b"[{}, null, [], [], {}]"
+        outputs, message, withheld, files, tables = json.loads(outcome)
         if message is not None:
             message = Masker(secrets.values()).mask_text(message)
             message = message.replace("\0", "")[:MAX_MESSAGE_LENGTH]
+        columns = {table: _columns(tables[table], secrets) for table in tables}
         names = checked_outputs(dict.fromkeys(withheld, ""), secrets)
         return Outcome(
-            checked_outputs(outputs, secrets), message, list(names), _checked(files, secrets)
+            checked_outputs(outputs, secrets), message, list(names), _files(files, secrets), columns
         )
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         raise BadOutputs("The task left an outcome that cannot be read.") from None
@@ -81,7 +83,11 @@ def read_progress(path: str) -> Reported | None:
     return Reported(written_at, content.decode(errors="replace")) if content else None
 
 
-def _checked(files: list[dict[str, Any]], secrets: Mapping[str, str]) -> list[dict[str, Any]]:
+def _columns(types: dict[str, str], secrets: Mapping[str, str]) -> dict[str, str]:
+    return {name: types[name] for name in types if not long_secret_in(name + types[name], secrets)}
+
+
+def _files(files: list[dict[str, Any]], secrets: Mapping[str, str]) -> list[dict[str, Any]]:
     """A short secret is in a name by chance, and masking it would misname the file."""
     text = Masker(filter(is_long, secrets.values()) if files else ()).mask_text
     return [

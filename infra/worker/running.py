@@ -48,6 +48,7 @@ class RunningTask:
         self.withheld: list[str] = []
         self.files_read: list[dict[str, Any]] = []
         self._progress: dict[str, object] = {}
+        self.columns: dict[str, dict[str, str]] = {}
         self._file_list_bytes = 0
         self._masker = Masker(job.secrets.values())
         self._cancels: list[Callable[[], object]] = []

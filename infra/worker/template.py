@@ -95,7 +95,7 @@ def _attempt(module: str, mark: int, order: int, log: int) -> int:
     status, message = _run(module, task)
     if message is not None:
         message = task.masked(message)[:MAX_MESSAGE_LENGTH]
-    outcome = Outcome(task.outputs, message, task.withheld, task.files_read)
+    outcome = Outcome(task.outputs, message, task.withheld, task.files_read, task.columns)
     Path(outcome_file).write_text(json.dumps(outcome))
     return status
 

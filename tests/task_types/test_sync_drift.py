@@ -8,6 +8,7 @@ import pytest
 from infra.task_types.sync import copying
 from infra.task_types.sync.engines import generic
 from tests.task_types.syncing import csv, ids, query, sync, table
+from tests.task_types.warehouse import ran
 
 
 def test_the_task_s_own_table_follows_new_columns_but_no_lost_one(here, warehouse, tmp_path):
@@ -76,6 +77,25 @@ def test_a_column_may_widen_but_not_narrow(here, postgres, warehouse_on, wide, n
     assert here.outputs(task(narrow, "t", types={"x": "text"})) == {"rows": "1"}
     here.outputs(task(narrow, "u"))
     assert here.outputs(task(wide, "u")) == {"rows": "1"}
+
+
+def test_a_table_of_another_s_making_loses_no_column_either(project, warehouse_on):
+    shop, mart = warehouse_on("sqlite"), warehouse_on("sqlite")
+    shop.rows("create table t (id bigint, name text)")
+    mart.rows("create table t (id bigint, name text, never_copied text)")
+    project.apply("drifting", {"t": sync(table(shop), table(mart), mode="overwrite")})
+
+    def after(*changes):
+        for change in changes:
+            shop.rows(change)
+        return ran(project, project.post("workflows/drifting/run", {})).message
+
+    assert after("insert into t values (1, 'a')") is None
+    assert "no longer has the column 'name'" in after("alter table t drop column name")
+    assert "from text to varchar(1)" in after("alter table t add column name varchar(1)")
+    assert mart.rows("select * from t") == [(1, "a", None)]
+    mart.rows("alter table t drop column name")
+    assert after("alter table t drop column name") is None
 
 
 @pytest.fixture

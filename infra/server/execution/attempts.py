@@ -1,11 +1,10 @@
 """What a server does for any agent, local or remote: grant, renew, store a log, record a result."""
 
+import json
 import logging
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
-
-import orjson
 
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
@@ -73,7 +72,8 @@ def report_of(attempt: int, ended: Ended) -> Report:
         log_size=ended.log_size,
         breaches=tuple(result.breaches),
         withheld=tuple(result.withheld),
-        files_read=orjson.dumps(result.files_read) if result.files_read else b"",
+        files_read=json.dumps(result.files_read).encode() if result.files_read else b"",
+        columns=json.dumps(result.columns).encode() if result.columns else b"",
     )
 
 

@@ -18,6 +18,7 @@ from domain.task_types.base import Mirror
 from domain.task_types.programs import Program
 from domain.task_types.registry import Unusable
 from domain.task_types.sync import Sync
+from infra.server.execution.earlier_columns import earlier_columns
 from infra.server.execution.earlier_loads import earlier_load
 from infra.server.services import Services
 from infra.server.vault import Vault
@@ -56,7 +57,12 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
         supervisor = await services.reads.with_reader(WORKER, of_task)
         timeout = CHORE_SECONDS if job.chore in ("drop", "measure") else None
         return replace(job, resyncs=supervisor.resyncs if supervisor else 0, timeout=timeout)
-    if isinstance(sync := definition.settings, Sync) and sync.only_appends:
+    if not isinstance(sync := definition.settings, Sync):
+        return job
+    if sync.to and sync.to.database:
+        columns = partial(earlier_columns, services.reads, assignment.instance, sync)
+        job = replace(job, earlier_columns=await services.reads.run(columns))
+    if sync.only_appends:
         source = sync.origin and sync.origin.source
         engine = engine_of(job.secrets[source]) if source else ""
         find = partial(earlier_load, services.reads, assignment, sync, engine)

@@ -104,16 +104,18 @@ class _Copy:
                     "Give `key`, so that a row updates its earlier copy, or `partition`, as in "
                     'partition: {day: "${day}"}, which replaces the rows of that period.'
                 )
-        loads, task_id = [], self._task.job.env.get("task_id", "")
+        loads = []
         try:
             for name, table in pairs:
                 self.doing = f"The sync to {table}"
-                loads.append(load := Load(sync, task_id, reader, name, target, table))
+                loads.append(load := Load(sync, self._task.job, reader, name, target, table))
                 if loaded and load.is_new:
                     loaded.forget()
                 if loaded and sync.loads_new_files:
                     loaded.choose(load.drift.is_own_table and target.has_rows(table))
                 load.prepare()
+                if columns := load.drift.unmarked:
+                    self._task.columns[table] = columns
             if not target.is_atomic:
                 self._go_without_a_transaction(target, loads)
             if loaded and sync.mode == "overwrite" and not sync.partition:

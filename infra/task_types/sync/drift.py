@@ -1,7 +1,8 @@
 """Columns that are new in the origin, gone from it, or narrower than they were.
 
 A column that a sync makes has a comment, which names the task and the origin's type. It goes when
-the table does, so a table that someone has made again is not taken for the task's own.
+the table does, so a table that someone has made again is not taken for the task's own. Of any
+other table, each attempt is told what the last success copied.
 """
 
 import re
@@ -13,6 +14,7 @@ from domain.task_types.sync import Sync
 from infra.task_types.sync.limits import sizes_in
 from infra.task_types.sync.mapping import declared_type, require_one_known
 from infra.task_types.sync.rows import Rows
+from infra.worker.jobs import Job
 from infra.worker.running import Failed
 
 _DIGITS = {"tinyint": 3, "smallint": 5, "int2": 5, "mediumint": 7, "bigint": 19, "int8": 19}
@@ -22,19 +24,26 @@ _SINGLE = ("real", "float", "float4")
 class Drift:
     """`notes` are the comments of all the target's columns, in their order."""
 
-    def __init__(self, sync: Sync, task_id: str, table: str, notes: Mapping[str, str]) -> None:
+    def __init__(self, sync: Sync, job: Job, table: str, notes: Mapping[str, str]) -> None:
         self._sync, self._table, self._names = sync, table, list(notes)
-        self._mark = f"Copied by the Flowledger task {task_id}."
-        self._made = {
+        self._mark = f"Copied by the Flowledger task {job.env.get('task_id', '')}."
+        marked = {
             name: note.removeprefix(self._mark).removeprefix(" It was ")
             for name, note in notes.items()
             if note.startswith(self._mark)
         }
+        self.is_own_table = any(name in marked for name in self._names[:1])
+        earlier = job.earlier_columns.get(table, {})
+        # The origin's types: of the columns that were copied before, and of those copied now.
+        self._were = {n: earlier[n.casefold()] for n in notes if n.casefold() in earlier} | marked
         self._natives: dict[str, str] = {}
 
     @property
-    def is_own_table(self) -> bool:
-        return any(name in self._made for name in self._names[:1])
+    def unmarked(self) -> dict[str, str]:
+        """What the next attempt is to be told, since the table's comments do not say it."""
+        if self.is_own_table or not self._names:
+            return {}
+        return {name.casefold(): native for name, native in self._were.items()} | self._natives
 
     def note(self, name: str) -> str:
         native = self._natives.get(name.casefold(), "")
@@ -50,14 +59,14 @@ class Drift:
             return {}
         if not self._sync.columns:
             require_one_known(found.names, self._names)
-            self._require_all(self._made if found.is_sparse else theirs)
+            self._require_all(self._were if found.is_sparse else theirs)
         self._require_as_wide()
         held = {name.casefold() for name in self._names}
         new = {name: str(x) for name, x in sources.items() if name.casefold() not in held}
         return new if self._sync.new_columns == "add" or self.is_own_table else {}
 
     def _require_all(self, names: Collection[str]) -> None:
-        for name in self._made:
+        for name in self._were:
             if name not in names and name.casefold() not in names:
                 raise Failed(
                     f"The origin no longer has the column {name!r}, which would be left empty in "
@@ -65,7 +74,7 @@ class Drift:
                 )
 
     def _require_as_wide(self) -> None:
-        for name, was in self._made.items():
+        for name, was in self._were.items():
             now = self._natives.get(name.casefold(), "")
             if _is_narrower(now, was) and not declared_type(name, self._sync):
                 raise Failed(

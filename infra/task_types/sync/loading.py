@@ -12,6 +12,7 @@ from infra.task_types.sync.mapping import among, declared_type, mapped, type_for
 from infra.task_types.sync.origins import Reader
 from infra.task_types.sync.rows import Batch, Rows, on_disk, require_distinct
 from infra.task_types.sync.staging import STAGE, Stage
+from infra.worker.jobs import Job
 from infra.worker.running import Failed
 
 
@@ -21,7 +22,7 @@ class Load:
     rows: Rows
 
     def __init__(
-        self, sync: Sync, task_id: str, reader: Reader, name: str | None, store: Store, table: str
+        self, sync: Sync, job: Job, reader: Reader, name: str | None, store: Store, table: str
     ) -> None:
         self._sync, self._reader, self._name, self._store = sync, reader, name, store
         self.table, self.is_new = table, not store.has(table)
@@ -32,9 +33,7 @@ class Load:
         # A file is read whole anyway, and may be of any day, so all its rows are compared.
         self._skips_old_rows = bool(sync.cursor and self._existing and reader.store)
         notes = store.notes(table) if self._existing else {}
-        self.drift = Drift(
-            sync, task_id, table, {n: notes.get(n, "") for n in self._existing or ()}
-        )
+        self.drift = Drift(sync, job, table, {n: notes.get(n, "") for n in self._existing or ()})
         self.has_made_table = False
         self.added: list[str] = []
 
