@@ -1,5 +1,3 @@
-from collections.abc import Sequence
-
 from commands.production import alters_production
 from commands.work import Work, policy
 from domain.access.actors import Permission
@@ -46,23 +44,14 @@ def advance(work: Work, id: str, event: ErasureOrdered | ErasureEnded) -> None:
     work.record(erasure, [event])
 
 
-def repeat(work: Work, facts: Sequence[Fact], size: int) -> None:
-    """Record in a restored ledger the orders of an erasure that went on after its backup.
-
-    `facts` are all that erasure's events, and `size` is how many events the backup held. The
-    command's reason should be that of the first.
-    """
-    orders = [
-        _within(fact.event, size)
-        for fact in facts
-        if isinstance(fact.event, ErasureOrdered) and fact.position > size
-    ]
-    if not orders:
-        return
-    id, asked = facts[0].subject, facts[0].event_as(ErasureRequested)
-    asked = ErasureRequested(by=asked.by, selector="restore")
-    erasure = work.get(Erasure, id) or work.create(Erasure, id, asked, facts[0].project)
-    work.record(erasure, [*[ErasureBegan()] * (erasure.state != "erasing"), *orders])
+def repeat(work: Work, fact: Fact, size: int) -> None:
+    """Record in a restored ledger an order that was given after its backup of `size` events."""
+    order = _within(fact.event_as(ErasureOrdered), size)
+    asked = ErasureRequested(by=order.by, selector="restore")
+    erasure = work.get(Erasure, fact.subject) or work.create(
+        Erasure, fact.subject, asked, fact.project
+    )
+    work.record(erasure, [*[ErasureBegan()] * (erasure.state != "erasing"), order])
 
 
 def _within(order: ErasureOrdered, size: int) -> ErasureOrdered:

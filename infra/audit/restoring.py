@@ -1,7 +1,7 @@
 """Filling an empty installation from an export."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import partial
@@ -9,6 +9,7 @@ from functools import partial
 import orjson
 
 from commands.installation.administering import give_up_work_in_hand
+from commands.work import Work
 from domain.access.actors import SYSTEM
 from domain.audit.contents import Content
 from domain.audit.merkle import Frontier
@@ -131,8 +132,18 @@ def bring_up(
     with ledger.datastore.connect() as connection:
         Authenticator(folder, ledger.installation_id).start(connection)
     rebuild(ledger, progress)
-    handle = partial(give_up_work_in_hand, has_plans=has_plans)
+    commit(ledger, folder, [partial(give_up_work_in_hand, has_plans=has_plans)])
+
+
+def commit(
+    ledger: Ledger,
+    folder: DataFolder,
+    handlers: Iterable[Callable[[Work], None]],
+    reason: str | None = None,
+) -> None:
+    """Without a server."""
     with closing(Writer(ledger, folder=folder)) as writer:
-        [outcome] = writer.commit([Command(SYSTEM, handle, recovery="start")]).outcomes
-    if isinstance(outcome, Exception):
-        raise outcome
+        for handle in handlers:
+            [outcome] = writer.commit([Command(SYSTEM, handle, reason, recovery="start")]).outcomes
+            if isinstance(outcome, Exception):
+                raise outcome

@@ -11,13 +11,16 @@ import psycopg
 
 from commands.installation.backups import report_stale_backup
 from domain.access.actors import SYSTEM
-from domain.kernel.errors import Refusal
+from domain.erasures.erasure import ERASING, LAST_ERASED, ErasureOrdered
+from domain.kernel.errors import Refusal, Unavailable
+from domain.subscribers.selection import Published, Selection
 from infra.audit.backups.keeping import KeptBackups
 from infra.background.service import Service
 from infra.ledger.batch import Command
 from infra.server.leases import NO_CURSOR, RENEW_EVERY, Lease
 from infra.server.services import Services
-from infra.system.data_folder import UnusableFolder
+from infra.server.subscriptions import Subscription
+from infra.system.data_folder import DataFolder, UnusableFolder
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +39,7 @@ class Backups(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._lease = Lease(services.reads, "backups", services.server_name, NO_CURSOR)
-        folder, ledger = services.settings.backup_to, services.reads.ledger
-        self._kept = KeptBackups(folder, ledger.installation_id) if folder else None
+        self._kept = _kept_backups(services)
         self._every = timedelta(hours=services.settings.backup_every_hours)
         self._taking: asyncio.Task[None] | None = None
         self._is_stopping = threading.Event()
@@ -100,3 +102,40 @@ class Backups(Service):
     def _go_on(self, done: int, total: int) -> None:
         if self._is_stopping.is_set():
             raise _Stopped
+
+
+class ErasureJournal(Service):
+    """Keeps each erasure's orders beside the backups, for a restore to repeat."""
+
+    topics = (ERASING.name, LAST_ERASED.name)
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services)
+        orders = Selection(types=frozenset([ErasureOrdered.event_type]))
+        self._orders = Subscription(services, "erasure_journal", orders)
+        self._kept = _kept_backups(services)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._kept is not None
+
+    async def run_once(self) -> float:
+        has_more = await self._orders.pass_each(partial(asyncio.to_thread, self._keep))
+        return 0 if has_more else RENEW_EVERY
+
+    async def stop(self) -> None:
+        await self._orders.lease.release()
+
+    def _keep(self, order: Published) -> bool:
+        assert self._kept
+        try:
+            folder = DataFolder(self._kept.erasures)
+            folder.write(folder.path / f"{order.position}.jsonl", f"{order.envelope.decode()}\n")
+        except OSError as error:
+            raise Unavailable(f"{self._kept.erasures}: {error.strerror}.") from None
+        return True
+
+
+def _kept_backups(services: Services) -> KeptBackups | None:
+    folder = services.settings.backup_to
+    return KeptBackups(folder, services.reads.ledger.installation_id) if folder else None

@@ -11,6 +11,8 @@ class KeptBackups:
     def __init__(self, folder: Path, installation_id: str) -> None:
         self.folder = folder
         self._stem = f"flowledger-{installation_id}"
+        self.erasures = folder / f"{self._stem}-erasures"
+        """A file for each order. They outlive the backups, since a copy of one may too."""
 
     def file_for(self, time: datetime) -> Path:
         return self.folder / f"{self._stem}-{time:{_STAMP}}.zip"

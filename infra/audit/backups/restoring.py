@@ -15,6 +15,7 @@ from domain.audit.findings import Unverified
 from domain.installation.installation import Restored
 from domain.kernel.errors import Conflict, Invalid
 from infra.audit.backups.archive import EVENTS, MANIFEST, Manifest, file_of
+from infra.audit.backups.keeping import KeptBackups
 from infra.audit.restoring import Loader, restoring
 from infra.ledger.application import Ledger
 from infra.ledger.keys import SECRETS_KEY, SIGNING_KEY
@@ -35,6 +36,12 @@ class Backup:
             self.checkpoint = opened(manifest.checkpoint, [VerifierKey.parse(manifest.key)])
         if manifest.schema_version > len(MIGRATIONS) or manifest.format > FORMAT:
             raise Conflict(f"A newer Flowledger made {path}. Upgrade this one.")
+
+    @property
+    def erasures_beside_it(self) -> list[Path]:
+        installation_id = self.checkpoint.origin.rpartition("/")[2]
+        journal = KeptBackups(self._path.parent, installation_id).erasures
+        return [journal] if journal.exists() else []
 
     def load(self, ledger: Ledger, folder: DataFolder, progress: Progress) -> None:
         if (folder.path / SIGNING_KEY).exists():
