@@ -3,6 +3,7 @@
 Each imports the verifier when it runs, since `--help` loads every verb.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,7 +67,8 @@ def export(cli: Session, folder: Path) -> None:
                 total = size - after if name == EVENTS else None
                 _save(folder / name, _counted(chunks, advance, total), adding=after > 0)
         # What was erased or pruned meanwhile is missing from the export, so that must say why.
-        is_whole = not any(map(may_excuse, _whole_lines(cli.stream("/ledger/events", after=size))))
+        later = _whole_lines(cli.stream("/ledger/events", after=size))
+        is_whole = sum(map(may_excuse, later)) == 0  # all is read, or the connection is spoilt
     _save(folder / FORMAT_FILE, [b"%d\n" % FORMAT])
     _save(folder / KEY, [cli.text("/ledger/key").encode(), b"\n"])
     _save(folder / CHECKPOINT, [note.encode()])  # last, so that half an export is seen to be one
@@ -95,6 +97,7 @@ def evidence(
     chunks = cli.stream(*["instances", instance] if instance else [], "evidence", against=sizes)
     with terminal.progress("Packing") as advance:
         _save(file, _counted(chunks, advance, None))
+    _require_not_overtaken(cli, file)
     message = "Wrote the evidence. To check it: flowledger audit verify {file}"
     cli.show({"file": str(file)}, message.format_map)
 
@@ -169,6 +172,26 @@ def verifying(cli: Session) -> Iterator[None]:
         if cli.json:
             cli.show({"verified": False, "problem": str(fault), "position": fault.position})
         raise Failure(f"Not verified. {fault}") from None
+
+
+def _require_not_overtaken(cli: Session, pack: Path) -> None:
+    """A pack ends at its checkpoint, so it cannot account for an erasure that came after that."""
+    from api.cli.auditing.offline import verify_pack
+    from api.cli.auditing.trust import Trust
+    from domain.audit.checkpoints import Checkpoint
+    from domain.audit.contents import ORDERED
+    from domain.audit.findings import Unverified
+
+    with pack.open("rb") as file:
+        size = Checkpoint.claimed_by(json.loads(file.readline())["checkpoint"]).size
+    if cli.get("/events", type=ORDERED, after=size, limit=1)["items"]:
+        try:
+            verify_pack(pack, Trust([], []), lambda *_: None)
+        except Unverified as fault:
+            pack.unlink()
+            raise Failure(
+                f"An erasure ran while the pack was made. Make it again. {fault}"
+            ) from None
 
 
 def _summary(found: Document) -> str:
