@@ -120,7 +120,7 @@ class ErasureJournal(Service):
         return self._kept is not None
 
     async def run_once(self) -> float:
-        has_more = await self._orders.pass_each(partial(asyncio.to_thread, self._keep))
+        has_more = await self._orders.pass_each(lambda order: asyncio.to_thread(self._keep, order))
         return 0 if has_more else RENEW_EVERY
 
     async def stop(self) -> None:
