@@ -20,6 +20,7 @@ from domain.erasures.spellings import Spellings
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict
 from domain.kernel.model import OneOrMore
+from domain.projects.project import DEFAULT_PROJECT
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.tasks.lookup import listed
@@ -110,8 +111,9 @@ async def get_erasure(call: Call, id: str, wait: Wait = 0) -> Any:
 def _search(query: Query, body: NewErasure) -> tuple[ErasureRequested, bytes | None]:
     connection, project = query.connection, query.project
     named: list[str] = []
+    with_installation = project == DEFAULT_PROJECT and "admin" in query.viewer.actor.roles
     if body.containing:
-        search = searching.for_text(connection, project, body.containing)
+        search = searching.for_text(connection, project, body.containing, with_installation)
     else:
         with query.reader() as reader:
             named = _named(reader, project, body)
@@ -123,6 +125,7 @@ def _search(query: Query, body: NewErasure) -> tuple[ErasureRequested, bytes | N
     asked = ErasureRequested(
         by=query.viewer.actor.name,
         selector="named" if named else "containing",
+        with_installation=None in finder.projects or None,
         named=tuple(named),
         counts=finder.counts,
         found=tuple(finder.found),

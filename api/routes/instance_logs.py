@@ -49,7 +49,7 @@ def _absence_notice(query: Query, id: str, attempt: int) -> bytes:
         each["log_hash"] for each in attempts(query.connection, id) if each["attempt"] == attempt
     ]
     with query.reader() as reader:
-        key = (query.project, Log(instance=id, attempt=attempt).key)
+        key = Log(instance=id, attempt=attempt).key
         taken_by = erased_by(hashes) or reader.find(ERASED_CONTENTS, key)
         if erasure := taken_by and reader.get(Erasure, taken_by):
             who = f"{erasure.by}, in {erasure.id}"

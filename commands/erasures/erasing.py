@@ -3,6 +3,7 @@ from commands.work import Work, policy
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
 from domain.erasures.erasure import (
+    MOST_LISTED,
     Erasure,
     ErasureBegan,
     ErasureEnded,
@@ -18,7 +19,8 @@ from domain.releases.release import ERASE, Release, ReleaseRejected
 
 def request(work: Work, project: str, asked: ErasureRequested, clues: bytes | None) -> Erasure:
     name = authorize(work, project, Permission.ADMINISTER).name
-    erasure = work.create(Erasure, work.new_id(Erasure), asked, name)
+    first = {"found": asked.found[:MOST_LISTED], "not_erased": asked.not_erased[:MOST_LISTED]}
+    erasure = work.create(Erasure, work.new_id(Erasure), asked.replace(**first), name)
     if clues:
         work.attach(clues_key(erasure.id), clues)
     _begin(work, erasure)

@@ -16,6 +16,7 @@ ErasureState = Literal["pending", "rejected", "erasing", "completed", "failed"]
 Selector = Literal["containing", "named", "age", "restore"]
 
 MOST_LISTED = 200  # so that two lists fit in an event
+MOST_SHOWN = 10_000  # by a dry run
 
 ERASING: Index = Index("erasing", streams=("erasure",))  # the ids of those under way
 LAST_ERASED: Index = Index("last_erased", streams=("erasure",))  # where the latest ended
@@ -66,6 +67,8 @@ class Log(Model):
 class ErasureRequested(Event, name="erasure.requested"):
     by: str
     selector: Selector
+    with_installation: bool | None = None
+    """It also covers the events that belong to no project."""
     named: Annotated[tuple[str, ...], Kept] = ()
     """Ids, each with `@` and a version if it names one."""
     counts: Counts = Counts()
@@ -94,7 +97,7 @@ class ErasureOrdered(Event, name="erasure.ordered"):
 
     def entries(self, fact: Fact) -> list[Entry]:
         keys = [*self.files, *(log.key for log in self.logs if log.unmarked)]
-        return [ERASED_CONTENTS.entry((str(fact.project), key), fact.subject) for key in keys]
+        return [ERASED_CONTENTS.entry(key, fact.subject) for key in keys]
 
 
 class ErasureEnded(Event):
@@ -115,6 +118,7 @@ class Erasure(InProject, stream="erasure"):
     by: str
     reason: str
     selector: Selector
+    with_installation: bool | None = None
     named: tuple[str, ...]
     counts: Counts
     """What was found, and once it has begun, what has been ordered."""

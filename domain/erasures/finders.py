@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Literal, NamedTuple
 
 from domain.audit.contents import contents_of
@@ -23,13 +24,16 @@ class Clue(NamedTuple):
     position: int
     within: Literal["value", "log", "file"]
     number: int
-    """Of the value, of the attempt, or of the file among the event's."""
+    """Of the value, or of the attempt."""
     match: Match
+    log_size: int = 0
+    """A continuous task's log loses its beginning, and then the place would hold another text."""
 
     def text(self, seen: Seen, contents: Contents) -> str | None:
         pieces: Iterable[bytes] = ()
         if self.within == "log":
-            pieces = contents.log(seen.subject, self.number)
+            if sum(map(len, contents.log(seen.subject, self.number))) == self.log_size:
+                pieces = contents.log(seen.subject, self.number)
         elif self.within == "value":
             pieces = (b for v in seen.values if v.number == self.number for b in as_bytes(v.value))
         elif len(files := _files_in(seen)) == 1:  # an event has one, or none once it is erased
@@ -52,8 +56,11 @@ class Containing(Finder):
         if not self.spellings.may_be_in(seen.line):
             return
         for value in seen.values:
-            if not is_hash(value) and self.spellings.are_in(value.value):
-                self._note(seen, "value", value.number, self.spellings.find(as_bytes(value.value)))
+            match = self.spellings.are_in(value.value) and self.spellings.find(
+                as_bytes(value.value)
+            )
+            if match and not is_hash(value):
+                self._note(Clue(seen.position, "value", value.number, match))
                 yield value
         holds = self.spellings.are_in
         names = [name for name, kept in seen.without_values().items() if holds(kept)]
@@ -62,24 +69,24 @@ class Containing(Finder):
         self.keep(seen, names, "name")
 
     def wants_log(self, seen: Seen, attempt: int) -> bool:
-        match = self.spellings.find(self.contents.log(seen.subject, attempt))
-        return self._note(seen, "log", attempt, match)
+        log = partial(self.contents.log, seen.subject, attempt)
+        if match := self.spellings.find(log()):
+            self._note(Clue(seen.position, "log", attempt, match, sum(map(len, log()))))
+        return match is not None
 
     def wants_file(self, seen: Seen, digest: str) -> bool:
         if digest not in self._in_files:
             self._in_files[digest] = self.spellings.find(self.contents.file(digest))
-        return self._note(seen, "file", 0, self._in_files[digest])
+        if match := self._in_files[digest]:
+            self._note(Clue(seen.position, "file", 0, match))
+        return match is not None
 
     def is_held_by(self, instance: str, attempt: int) -> bool:
         return self.spellings.find(self.contents.log(instance, attempt)) is not None
 
-    def _note(
-        self, seen: Seen, within: Literal["value", "log", "file"], number: int, match: Match | None
-    ) -> bool:
-        if match:
-            # The first ones, which are erased last, and the latest, which will be last to expire.
-            self.clues[MOST_CLUES - 1 :] = [Clue(seen.position, within, number, match)]
-        return match is not None
+    def _note(self, clue: Clue) -> None:
+        """It keeps the first ones, which are erased last, and the one that will expire last."""
+        self.clues[MOST_CLUES - 1 :] = [clue]
 
 
 class NamedVersion(NamedTuple):

@@ -16,7 +16,7 @@ import orjson
 from domain.audit.commitments import proved
 from domain.audit.contents import contents_of
 from domain.audit.values import CUT, Value, mark_values, values_in
-from domain.erasures.erasure import MOST_LISTED, Counts, Found, Log, NotErased
+from domain.erasures.erasure import MOST_SHOWN, Counts, Found, Log, NotErased
 from domain.erasures.spellings import texts_in
 from domain.instances.events import AttemptEnded
 from domain.kernel.events import EVENT_TYPES
@@ -91,7 +91,8 @@ class Finder:
     """Subclasses say which values, logs and files they want."""
 
     def __init__(self, project: str, contents: Contents) -> None:
-        self.project, self.contents = project, contents
+        self.projects: list[str | None] = [project]
+        self.contents = contents
         self.findings: list[Finding] = []
         self.found: list[Found] = []
         self.not_erased: list[NotErased] = []
@@ -127,7 +128,7 @@ class Finder:
         )
 
     def see(self, line: bytes) -> None:
-        if (seen := Seen(line)).project != self.project:
+        if (seen := Seen(line)).project not in self.projects:
             return
         values = {value.number: value for value in self.chosen(seen)}
         log, files = self._log_of(seen), self._files_of(seen)
@@ -142,7 +143,7 @@ class Finder:
         hashed = {digest: numbers.get(digest) for digest in files}
         self.findings.append(Finding(seen.position, seen.subject, (*sorted(values),), log, hashed))
         fields = [".".join(map(str, value.path)) for value in values.values()]
-        if len(self.found) < MOST_LISTED:
+        if len(self.found) < MOST_SHOWN:
             fields = [*["log"] * bool(log), *["file"] * bool(files), *fields]
             self.found.append(Found(**_place(seen, fields)))
 
@@ -150,7 +151,7 @@ class Finder:
         """Note that these fields, if there are any, cannot be erased."""
         if names := list(fields):
             self.not_erased_count += 1
-            if len(self.not_erased) < MOST_LISTED:
+            if len(self.not_erased) < MOST_SHOWN:
                 self.not_erased.append(NotErased(**_place(seen, names), cause=cause))
 
     def _log_of(self, seen: Seen) -> Log | None:

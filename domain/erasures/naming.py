@@ -140,7 +140,7 @@ def running_among(reader: Reader, finder: Finder) -> Iterator[Instance]:
     concerned = {finding.subject for finding in finder.findings}
     attempts = [*reader.scan(RUNNING), *reader.scan(PARENTS)]
     for instance in reader.load_all(Instance, (each.instance for each in attempts)):
-        if instance.project == finder.project and (
+        if instance.project in finder.projects and (
             instance.id in concerned or finder.is_held_by(instance.id, instance.attempts)
         ):
             yield instance

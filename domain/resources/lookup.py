@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from domain.erasures.erasure import ERASED_CONTENTS
 from domain.kernel.erasable import erased_by
 from domain.kernel.errors import Conflict, NotFound
 from domain.kernel.names import normalized
@@ -28,8 +29,8 @@ def file_named(reader: Reader, kind: type[F], project: str, pin: str) -> F:
 
 
 def blob(reader: Reader, digest: str) -> bytes:
-    if erasure := erased_by(digest):
+    if (content := reader.attachment(blob_key(digest))) is not None:
+        return content
+    if erasure := erased_by(digest) or reader.find(ERASED_CONTENTS, digest):
         raise Conflict(f"The code or file that this needs was erased, by {erasure}.")
-    if (content := reader.attachment(blob_key(digest))) is None:
-        raise LookupError(f"The blob {digest} is missing from the database.")
-    return content
+    raise LookupError(f"The blob {digest} is missing from the database.")

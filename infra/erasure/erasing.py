@@ -7,7 +7,7 @@ event to the oldest. Whatever a crash leaves can therefore still be found from w
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from commands.erasures.erasing import advance
 from domain.access.actors import SYSTEM
@@ -29,12 +29,13 @@ from domain.kernel.aggregates import Aggregate
 from domain.kernel.errors import Conflict
 from domain.reader import Reader
 from infra.erasure import searching
-from infra.erasure.purging import purge, purge_all, referred_to, tidy_up
+from infra.erasure.purging import purge, purge_all, purge_receipts, referred_to, tidy_up
 from infra.erasure.searching import Search
 from infra.ledger.reading import Reads
-from infra.ledger.receipts import forget_answers, forget_keys
 from projections.events import last_position
 from projections.tables import Connection
+
+T = TypeVar("T")
 
 EVENTS_AN_ORDER = 200
 VALUES_AN_ORDER = 20_000
@@ -56,7 +57,7 @@ class Eraser:
     go_on: Callable[[], None]
     """It raises when the server stops."""
 
-    def ask(self, question: Callable[[Reader], Any]) -> Any:
+    def ask(self, question: Callable[[Reader], T]) -> T:
         with self.reads.reader(self.connection, SYSTEM) as reader:
             return question(reader)
 
@@ -110,8 +111,7 @@ class Eraser:
             in_use |= _in_use(live, "live", search.position)
             in_use |= _in_use(self._running(finder), "running", search.position)
         if isinstance(finder, Containing):
-            forget_answers(self.connection, finder.spellings.in_json, after=0)
-            forget_keys(self.connection, finder.spellings.in_json)
+            purge_receipts(self.connection, finder)
         self.end(
             erasure,
             ErasureCompleted(
@@ -129,8 +129,8 @@ class Eraser:
         is_done = erasure.orders and has_clues
         self.end(erasure, completed if is_done else ErasureFailed(message=_NO_CLUE))
 
-    def _running(self, finder: Finder) -> list[Aggregate]:
-        return list(self.ask(lambda reader: list(running_among(reader, finder))))
+    def _running(self, finder: Finder) -> Sequence[Aggregate]:
+        return self.ask(lambda reader: list(running_among(reader, finder)))
 
 
 def _in_use(states: Sequence[Aggregate], cause: Any, position: int) -> dict[str, NotErased]:

@@ -15,21 +15,25 @@ from domain.audit.commitments import erase
 from domain.audit.contents import contents_of
 from domain.audit.values import values_in
 from domain.erasures.erasure import ERASING, ErasureOrdered
+from domain.erasures.finders import Containing
+from domain.erasures.finding import Seen
 from domain.erasures.spellings import texts_in
 from domain.kernel.errors import Rebuilding
+from domain.kernel.names import is_id
 from domain.resources.resource import blob_key
 from infra.ledger.application import Ledger
 from infra.ledger.envelope import decode
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import REBUILD_LOCK, Buckets, drop_leftovers
-from infra.ledger.receipts import forget_answers, forget_requests
+from infra.ledger.receipts import delete_receipts, forget_answers, forget_requests, holding
 from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, take_lock
 from infra.ledger.streams import Stream, advance
 from infra.ledger.versions import is_ours, unbuilt_in
 from infra.server.logs import delete_logs
+from infra.server.progress import delete_reports
 from projections.amending import amend
 from projections.event_streams import stream_events, stream_lines
-from projections.events import last_position, scan
+from projections.events import last_position, lines_at, scan
 from projections.index_entries import store_entries
 from projections.packs import rewrite
 from projections.tables import Connection, Rows
@@ -64,24 +68,26 @@ def purge_all(connection: Connection, erasure: str) -> None:
 
 
 def purge(connection: Connection, erasure: str, order: ErasureOrdered) -> None:
-    """In one transaction, and safe to repeat. Commands wait only while it stores."""
+    """In one transaction, and safe to repeat. Commands wait only for its last part."""
     change = _Change(connection, erasure, order)
     head = change.read()
-    forget_answers(connection, change.traces, after=0)
+    forget_answers(connection, holding(connection, change.traces))
     files = change.files - referred_to(connection, change.files, order.searched_to, head)
     with connection.transaction():
+        if change.lines:
+            rewrite(connection, change.lines)
+        delete_logs(connection, [(log.instance, log.attempt) for log in order.logs])
+        delete_reports(connection, [*change.subjects, *(log.instance for log in order.logs)])
         take_lock(connection)
         now = change.read() if last_position(connection) > head else head
         if change.lines:
-            rewrite(connection, change.lines)
             amend(connection, change.old.rows(), change.new.rows())
-            forget_answers(connection, change.traces, after=head - 1)
+            forget_answers(connection, holding(connection, change.traces, after=head - 1))
             # Every writer then drops the states that it has cached.
             connection.execute("UPDATE installation SET id = id")
         files -= referred_to(connection, files, head, now)
         statement = "DELETE FROM attachments WHERE key = ANY(%s)"
         connection.execute(statement, [list(map(blob_key, files))])
-        delete_logs(connection, [(log.instance, log.attempt) for log in order.logs])
 
 
 def referred_to(
@@ -97,6 +103,17 @@ def referred_to(
                 found.update(each.digest for each in contents_of(line) if not each.attempt)
         found.intersection_update(files)
     return found
+
+
+def purge_receipts(connection: Connection, finder: Containing) -> None:
+    """A request that recorded nothing may show the text too, and a client's key may be the text."""
+    receipts = holding(connection, finder.spellings.in_json)
+    lines = lines_at(connection, {each["position"] for each in receipts})
+    ours = {position for position, line in lines if Seen(line).project in finder.projects}
+    receipts = [r for r in receipts if r["position"] in ours or b'"changed":false' in r["answer"]]
+    forget_answers(connection, receipts)
+    keys = (each["key"] for each in receipts)
+    delete_receipts(connection, [key for key in keys if finder.spellings.are_in(key)])
 
 
 def tidy_up(connection: Connection, through: int) -> None:
@@ -173,9 +190,8 @@ class _Change:
         for value in values_in(line):
             if value.number in (target.files or ()):
                 self.files.add(value.value)
-            if value.number in target.values and not value.erased_by:
-                is_payload = isinstance(value.value, dict)
-                texts = texts_in([*value.value.values()] if is_payload else value.value)
+            if value.number in target.values and not (value.erased_by or is_id(subject)):
+                texts = texts_in(value.value)  # its view, such as a project's, shows no id
                 self.traces.update(
                     orjson.dumps(text[:40])[1:-1].decode() for text in texts if text[7:]
                 )

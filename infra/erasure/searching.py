@@ -40,18 +40,22 @@ class Search:
     def catch_up(self, go_on: Callable[[], None] = lambda: None) -> None:
         """`go_on` is called before each slice, and may raise to stop it."""
         head = last_position(self._connection)
-        own = b'"project":%b' % orjson.dumps(self.finder.project)
+        own = b'"project":%b' % orjson.dumps(self.finder.projects[0])
         while self.position < head:
             go_on()
             last = min(head, self.position + EVENTS_A_SLICE)
             for _, line in lines_between(self._connection, self.position, last):
-                if own in line:
+                if own in line or None in self.finder.projects:
                     self.finder.see(line)
             self.position = last
 
 
-def for_text(connection: Connection, project: str, text: str, after: int = 0) -> Search:
-    return Search(connection, Containing(project, StoredContents(connection), text), after)
+def for_text(
+    connection: Connection, project: str, text: str, with_installation: bool, after: int = 0
+) -> Search:
+    finder = Containing(project, StoredContents(connection), text)
+    finder.projects += [None] * with_installation
+    return Search(connection, finder, after)
 
 
 def for_names(connection: Connection, reader: Reader, project: str, named: Sequence[str]) -> Search:
@@ -73,7 +77,7 @@ def again(connection: Connection, reader: Reader, erasure: Erasure) -> Search | 
     if (text := next(filter(None, _texts(connection, clues)), None)) is None:
         return None
     first = min(each.position for each in (*erasure.found, *erasure.not_erased))
-    return for_text(connection, erasure.project, text, after=first - 1)
+    return for_text(connection, erasure.project, text, bool(erasure.with_installation), first - 1)
 
 
 def _texts(connection: Connection, clues: Iterable[Clue]) -> Iterator[str | None]:

@@ -5,8 +5,11 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import orjson
+
 from domain.kernel.errors import Invalid
-from projections.tables import Connection, Rows, Table
+from domain.kernel.names import is_id
+from projections.tables import Connection, Row, Rows, Table
 
 KEPT_FOR = timedelta(hours=24)
 FORGOTTEN = ""
@@ -74,28 +77,30 @@ def forget_requests(connection: Connection, through_position: int) -> None:
     connection.execute(statement, [FORGOTTEN, through_position, FORGOTTEN])
 
 
-def forget_answers(connection: Connection, texts: Collection[str], after: int) -> None:
-    """Of those after a position that hold any of the texts, keep only what a repeat must know."""
-    statement = """
-        UPDATE receipts SET fingerprint = %s, answer = convert_to((
-            SELECT json_build_object(
-                'id', CASE WHEN old ->> 'id' ~ '^[a-z]+_[0-9a-f]{20}$' THEN old -> 'id' END,
-                'position', old -> 'position', 'changed', old -> 'changed',
-                'release', old -> 'release', 'notes', ARRAY['The first answer has been erased.']
-            )::text FROM (SELECT convert_from(answer, 'UTF8')::json) stored(old)
-        ), 'UTF8') WHERE position > %s AND convert_from(answer, 'UTF8') ~ %s
-    """
-    listed = list(texts)
+def holding(connection: Connection, texts: Collection[str], after: int = 0) -> list[Row]:
+    """The `key`, `position` and `answer` of those after a position that hold any of the texts."""
+    query = """SELECT key, position, answer FROM receipts WHERE position > %s
+               AND (substr(key, strpos(key, '/')) || convert_from(answer, 'UTF8')) ~ %s"""
+    listed, found = list(texts), list[Row]()
     for start in range(0, len(listed), TEXTS_A_PATTERN):
         pattern = "|".join(map(re.escape, listed[start : start + TEXTS_A_PATTERN]))
-        connection.execute(statement, [FORGOTTEN, after, pattern], prepare=False)
+        found += connection.execute(query, [after, pattern], prepare=False)
+    return found
 
 
-def forget_keys(connection: Connection, texts: Collection[str]) -> None:
-    """A client may have made its Idempotency-Key of the very text."""
-    for text in texts:
-        statement = "DELETE FROM receipts WHERE strpos(substr(key, strpos(key, '/')), %s) > 0"
-        connection.execute(statement, [text])
+def forget_answers(connection: Connection, receipts: Iterable[Row]) -> None:
+    """Keep only what tells a repeat that its request was carried out."""
+    statement = "UPDATE receipts SET fingerprint = %s, answer = %b WHERE key = %s"
+    for receipt in receipts:
+        old = orjson.loads(receipt["answer"])
+        new = {name: old[name] for name in ("position", "changed", "release") if name in old}
+        new["id"] = old["id"] if is_id(str(old.get("id"))) else None
+        new["notes"] = ["The first answer to this request has been erased."]
+        connection.execute(statement, [FORGOTTEN, orjson.dumps(new), receipt["key"]])
+
+
+def delete_receipts(connection: Connection, keys: list[str]) -> None:
+    connection.execute("DELETE FROM receipts WHERE key = ANY(%s)", [keys])
 
 
 def purge_expired(connection: Connection, now: datetime) -> None:

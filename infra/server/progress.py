@@ -28,6 +28,10 @@ def store_reports(connection: Connection, reports: Mapping[AttemptId, str], now:
     connection.cursor().executemany(statement, rows)
 
 
+def delete_reports(connection: Connection, instances: list[str]) -> None:
+    connection.execute("DELETE FROM progress WHERE instance = ANY(%s)", [instances])
+
+
 def progress_of(connection: Connection, reader: Reader, instance: Instance) -> Progress:
     supervisor, last = supervisor_of(reader, instance.task_id), _last(connection, instance.id)
     is_current = supervisor and not supervisor.ended and supervisor.instance == instance.id

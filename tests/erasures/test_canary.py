@@ -24,6 +24,7 @@ def plant(api):
     api.patch("", {"description": CANARY, "params": {"owner": CANARY}}, headers=next(once))
     api.patch("", {"params": {}})
     api.put("triggers/arrived", {"cycle": "day", "description": CANARY})
+    api.post("/users/admin/tokens", {"description": CANARY})  # which is in no project
     api.put("resources/people.csv", FILE.encode())
     api.put("alert-rules/all", {"when": "any_failure", "users": ["admin"]})
 

@@ -97,3 +97,22 @@ def test_an_export_and_an_evidence_pack(stored, start_server, clock, database_ur
     api = start_server(clock).admin
 
     assert changed_answers(api, stored, but=OF_THE_COPY) == []
+
+
+def test_an_erasure_takes_files_and_logs_and_lists_the_rest(stored, start_server, clock):
+    api = start_server(clock, data_dir=stored / "data", database_url=None).admin
+
+    def erase(text):
+        return api.post("erasures", {"containing": text, "reason": "asked to"})
+
+    reason = erase("An outage")
+    assert (reason["found"], reason["changed"]) == ([], False)
+    assert {each["cause"] for each in reason["not_erased"]} == {"format_1"}
+
+    [log, *_] = erase("3 on 2027")["found"]
+    assert "was erased by admin" in api.get(f"instances/{log['subject']}/log")
+    file = erase("text.upper")
+    assert (file["counts"]["files"], file["not_erased"][0]["fields"]) == (1, ["digest"])
+    assert "erased" in api.get("resources/code.py/content", expect=409)["detail"]
+    keys = ["--key", stored / "key", "--key", api.get("/ledger/key")]
+    Cli(api)("audit", "verify", *keys, "--against", stored / "checkpoint")
