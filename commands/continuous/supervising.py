@@ -34,8 +34,14 @@ CHORES_PRIORITY = 1000  # a person is waiting, or a disk is filling
 
 @policy(TaskReleased, TaskTakenOffline, TaskDetached, TaskFrozen)
 def supervise_the_task(work: Work, change: Change[Task]) -> None:
-    if change.after.is_continuous or (change.before and change.before.is_continuous):
-        work.afterwards(supervise, change.after.id)
+    task, was_continuous = change.after, change.before and change.before.is_continuous
+    if not (task.is_continuous or was_continuous):
+        return
+    supervisor = supervisor_of(work, task.id)
+    # It is back before its slot was dropped, perhaps in the same version.
+    if task.live and supervisor and not (was_continuous or supervisor.ended):
+        _assign(work, task, task.live, work.load(Instance, supervisor.instance))
+    work.afterwards(supervise, task.id)
 
 
 @policy(WorkflowFrozen, ProjectFrozen)

@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 from shlex import quote
 from typing import Literal
 
+from pydantic import ByteSize
+
 from domain.alerts.alert import AlertKind, Notice, cause_of
 from domain.alerts.notices import Sighting, about, audience, how_to_see, last_alert, watches
 from domain.alerts.rules import Rule
@@ -122,7 +124,7 @@ def _holds_wal(
     if measure and measure.state != "succeeded":
         level, amount, why = -1, "an unknown amount", f"\nIt was not measured: {measure.message}"
     elif size is not None and (size >= MUCH_WAL or (measure and trouble != "silent")):
-        level, amount, why = (size // MUCH_WAL).bit_length(), f"{size / 2**20:,.1f} MiB", ""
+        level, amount, why = (size // MUCH_WAL).bit_length(), _in_units(size), ""
     else:
         return None
     name = reader.load(Task, instance.task_id).name
@@ -134,6 +136,10 @@ def _holds_wal(
     # By the day too, or a mirror that runs for months would alert of its first backlog alone.
     occasion = (_series(instance), level, reader.now.date())
     return _sighting(reader, instance, "wal_held", occasion, f"holds {amount} of WAL", text)
+
+
+def _in_units(size: int) -> str:
+    return ByteSize(size).human_readable(separator=" ")
 
 
 def _measure_during(

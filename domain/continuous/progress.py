@@ -53,6 +53,8 @@ def read_report(text: str) -> dict[str, Any]:
 
 def as_of_now(reader: Reader, supervisor: Supervisor, last: Progress) -> Progress:
     """The last report, with the time and the measurement since."""
+    if (last.attempt or 0) <= supervisor.outdated:  # of a copy that is being replaced
+        last = last.replace(passed=None)
     if last.reported_at and last.lag_seconds is not None:
         silence = max(reader.now - last.reported_at - FRESH_FOR, timedelta(0))
         last = last.replace(lag_seconds=max(last.lag_seconds, 0) + silence.total_seconds())

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
-from domain.continuous.supervisor import Supervisor
-from domain.instances.instance import RUNNING, Instance, State, Unselected
+from domain.continuous.supervisor import Supervisor, supervisor_of
+from domain.instances.instance import RUNNING, SUPERVISED, Instance, State, Unselected
 from domain.instances.waits import Hold
 from domain.kernel.model import Model
 from domain.projects.project import Project
@@ -161,10 +161,6 @@ def _at_rest(reader: Reader, instance: Instance) -> Root:
         case "succeeded":
             return Root(f"has succeeded. {instance.message or ''}".rstrip())
         case "failed" if instance.kind == "continuous":
-            task = reader.load(Task, instance.task_id)
-            if task.live and isinstance(task.live.definition.settings, Mirror):
-                resync = _command(f"task resync {quote(task.name)}", instance)
-                return Root(f"has halted. {instance.message}", resync)
             return Root(f"has halted. {instance.message}", _way_on(reader, instance))
         case "failed":
             return Root(f"failed. {instance.message}", _way_on(reader, instance))
@@ -178,14 +174,26 @@ def _unselected(reader: Reader, instance: Instance, how: Unselected) -> Instance
     return Root(f"was not selected. {instance.message}" + (f" It had {values}." if values else ""))
 
 
-def _way_on(reader: Reader, instance: Instance) -> str:
+def _way_on(reader: Reader, instance: Instance) -> str | None:
     """A rerun of the newest version, or where that would be refused, a mark."""
+    if instance.kind in SUPERVISED:
+        return _restart(reader, instance)
     version = version_of(reader, instance)
     latest = version if instance.kind == "debug" else reader.load(Task, instance.task_id).live
     if latest is None or (instance.attempts and latest.definition.rerun == "never"):
         return _succeed(instance)
     choice = " --version latest" if latest.version != version.version else ""
     return _command(f"instance rerun {instance.id}{choice}", instance)
+
+
+def _restart(reader: Reader, instance: Instance) -> str | None:
+    """Only a task's present continuous instance is ever started again by hand."""
+    task, supervisor = reader.load(Task, instance.task_id), supervisor_of(reader, instance.task_id)
+    if not (task.live and task.is_continuous and supervisor and supervisor.instance == instance.id):
+        return None
+    if isinstance(task.live.definition.settings, Mirror):
+        return _command(f"task resync {quote(task.name)}", instance)
+    return _command(f"instance rerun {instance.id}", instance)
 
 
 def _succeed(instance: Instance) -> str:

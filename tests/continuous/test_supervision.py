@@ -177,6 +177,21 @@ def test_another_source_waits_for_the_drop_in_the_old_one_and_copies_afresh(worl
     assert (second.instance.version, supervisor(world).resyncs) == ("v2", 1)
 
 
+def test_one_that_is_back_before_its_drop_has_ended_counts_as_having_passed_nothing(world):
+    go_live(world)
+    world.start()
+    world.do(withdraw, "default", "m.t", False, False)
+    obey_kills(world)
+    [drop] = world.start()
+    go_live(world)
+    before = Progress(attempt=1, reported_at=world.clock.now, passed=world.clock.now)
+    assert world.do(as_of_now, supervisor(world), before).passed is None
+    assert world.start() == []
+    assert explained(world, follower(world).id).chain[-1].instance == drop.instance.id
+    world.finish(drop)
+    assert [each.instance.kind for each in world.start()] == ["continuous"]
+
+
 def test_a_drop_that_keeps_failing_alerts_with_the_sql(world):
     go_live(world)
     world.start()
@@ -189,6 +204,7 @@ def test_a_drop_that_keeps_failing_alerts_with_the_sql(world):
         world.go_to(world.clock.now + timedelta(seconds=10))
     [alert] = alerts(world)
     assert alert["text"].endswith(f"Run this in shop:\nDROP SLOT {drop.instance.task_id};")
+    assert explained(world, drop.instance.id).command is None
     with pytest.raises(Conflict):
         world.do(operating.rerun, "default", [drop.instance.id])
 
@@ -225,7 +241,7 @@ def test_a_mirror_that_does_not_follow_alerts_on_its_wal_as_that_doubles(world, 
         assert not any(each.instance.chore for each in world.start())
         world.go_to(world.clock.now + timedelta(minutes=10))
     held = [alert["title"] for alert in alerts(world) if alert["kind"] == "wal_held"]
-    amounts = ["3.0 MiB", "1,100.0 MiB", "2,100.0 MiB", "an unknown amount"]
+    amounts = ["3.0 MiB", "1.1 GiB", "2.1 GiB", "an unknown amount"]
     assert held == [f"m.t holds {amount} of WAL" for amount in amounts]
 
 
