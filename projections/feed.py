@@ -1,8 +1,10 @@
 """Events in their exact bytes, a page at a time, for those who pass them on."""
 
+import orjson
+
 from domain.subscribers.selection import Published, Selection
-from projections.events import with_envelopes
-from projections.selections import first_matching
+from projections.events import lines_at
+from projections.selections import positions
 from projections.tables import Connection
 
 PAGE_EVENTS = 1000
@@ -17,11 +19,12 @@ def published(
     most_bytes: int = PAGE_BYTES,
 ) -> list[Published]:
     """The first of them, up to `most_bytes`; but one at least, if there is any."""
-    where = first_matching(selection, PAGE_EVENTS, after, until)
-    query = f"""SELECT position, subject, type, project, actor FROM operations
-                WHERE {where} ORDER BY position LIMIT {PAGE_EVENTS}"""
-    rows = connection.execute(query, where.values, binary=True).fetchall()
-    page = with_envelopes(connection, rows, most_bytes + 1)
-    if len(page) > 1 and sum(len(row["state"]) for row in page) > most_bytes:
-        page.pop()
-    return [Published(*row.values()) for row in page]
+    found, room = list[Published](), most_bytes
+    wanted = positions(connection, selection, after=after, last=until, limit=PAGE_EVENTS)
+    for position, line in lines_at(connection, wanted):
+        if (room := room - len(line)) < 0 and found:
+            break
+        event = orjson.loads(line)
+        told = event["subject"], event["type"], event.get("project"), event["actor"]
+        found.append(Published(position, *told, line))
+    return found

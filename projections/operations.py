@@ -1,25 +1,39 @@
 """The operation log: who did what to which thing, with the values before and after.
 
 It has a row for every event, so it is also the index by which the feed is filtered.
+Those of instances and runs, which are nearly all, get packed. What remains of one then is its
+`before` and `after`, and its place in each order: the rest is read from its event.
 """
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+import orjson
 from pydantic_core import to_jsonable_python
 
 from domain.installation.installation import ClockConfirmed
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
+from domain.kernel.indexes import instant_key
 from domain.kernel.model import Model, Written
 from domain.subscribers.selection import Selection
 from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow, WorkflowVersionDescribed
-from projections.events import with_envelopes
+from projections.events import lines_at, with_envelopes
+from projections.packed import SEPARATOR, Packed, key_of
 from projections.paging import Keyset, Page, Paging, Where, select_page
-from projections.selections import LAST_POSITION, first_matching, matching, stripe_of
+from projections.selections import (
+    LAST_POSITION,
+    PACKED_SUBJECTS,
+    About,
+    packed_entries,
+    position_key,
+    positions,
+    stripe_of,
+)
+from projections.sorted_maps import HIGHEST, Span
 from projections.tables import ID, Connection, Projection, Row
 
 LONGEST_TEXT = 2000
@@ -72,6 +86,11 @@ OPERATIONS = Projection(
     rows="append",
     version=2,
 )
+PACKED_OPERATIONS = Packed(
+    OPERATIONS,
+    " OR ".join(f"starts_with(subject, '{prefix}')" for prefix in PACKED_SUBJECTS),
+    packed_entries,
+)
 
 
 @OPERATIONS.follows(Event)
@@ -105,12 +124,6 @@ def workflow_id_of(state: Aggregate) -> str | None:
     return state.id if isinstance(state, Workflow) else None
 
 
-def concerning(ids: Sequence[str]) -> Where:
-    """The rows about any of these. Those of a workflow include its tasks'."""
-    columns = ("workflow_id" if id.startswith(Workflow.stream_kind) else "subject" for id in ids)
-    return Where().add(" OR ".join(f"{column} = %s" for column in columns), *ids)
-
-
 def differences(old: Aggregate | None, new: Aggregate) -> tuple[Row, Row]:
     """The audited values that differ. A definition's keys count one by one."""
     was, now = old.audited() if old else {}, new.audited()
@@ -140,33 +153,57 @@ def _shown(value: object) -> object:
 def operations(
     connection: Connection,
     selection: Selection,
-    about: Where,
+    about: About,
     period: tuple[int, int | None],
     newest: bool,
     paging: Paging,
 ) -> Page[Any]:
-    """`about` may narrow them by `subject`, `workflow_id` or `batch`."""
     after, last = period[0], LAST_POSITION if period[1] is None else period[1]
     if (seen := paging.number) is not None:
         after, last = (after, min(last, seen - 1)) if newest else (max(after, seen), last)
-    if about.values:
-        where = matching(selection).add("position > %s AND position <= %s", after, last)
-        where.add(str(about), *about.values)
-    else:
-        where = first_matching(selection, paging.limit + 1, after, last, newest)
+    limit = paging.limit
+    found = positions(connection, selection, about, after, last, limit=limit + 1, newest=newest)
+    where = Where().add("position = ANY(%s::bigint[])", f"{{{str(found[:limit])[1:-1]}}}")
     columns, order = ", ".join(OperationView.model_fields), "position" + " DESC" * newest
-    return select_page(connection, OPERATIONS, columns, where, order, Paging(paging.limit))
+    page = select_page(connection, OPERATIONS, columns, where, order, Paging(limit))
+    shown = found[: found.index(int(page.next)) + 1 if page.next else limit]
+    rows = {row["position"]: row for row in page.items}
+    rows |= _unpacked(connection, [position for position in shown if position not in rows])
+    cursor = str(shown[-1]) if len(shown) < len(found) else None
+    return Page.model_construct(items=[rows[at] for at in shown if at in rows], next=cursor)
 
 
-def envelopes(connection: Connection, where: Where, after: int, limit: int) -> list[Row]:
-    """The `position` and exact bytes (`state`) of the matching events, oldest first.
+def _unpacked(connection: Connection, wanted: Sequence[int]) -> dict[int, Row]:
+    changes = PACKED_OPERATIONS.map().get(connection, list(map(position_key, wanted)))
+    rows = {}
+    for position, line in lines_at(connection, list(map(int, changes))) if changes else ():
+        event = orjson.loads(line)
+        data, subject = event["data"], event["subject"]
+        before, after = orjson.loads(changes[position_key(position)])
+        rows[position] = {
+            "position": position,
+            "time": datetime.fromisoformat(event["time"]),
+            "type": event["type"],
+            "actor": event["actor"],
+            "token": event.get("tokenid"),
+            "project": event["project"],
+            "subject": subject,
+            "name": data.get("task") or data.get("workflow") or subject,
+            "reason": data.get("reason"),
+            "batch": event["correlationid"],
+            "before": before,
+            "after": after,
+        }
+    return rows
 
-    They end at a page's bytes too, and then the last one `is_followed`.
+
+def envelopes(connection: Connection, found: Sequence[int]) -> list[Row]:
+    """The `position` and exact bytes (`state`) of these events, as far as a page's bytes.
+
+    `is_followed` says whether one has another after it among those that were asked for.
     """
-    query = f"SELECT position FROM operations WHERE {where} AND position > %s ORDER BY 1 LIMIT %s"
-    rows = connection.execute(query, [*where.values, after, limit]).fetchall()
-    page = enumerate(with_envelopes(connection, rows), 1)
-    return [row | {"is_followed": number < len(rows)} for number, row in page]
+    rows = with_envelopes(connection, [{"position": position} for position in found])
+    return [row | {"is_followed": row["position"] != found[-1]} for row in rows]
 
 
 def subjects_touched(connection: Connection, where: Where, paging: Paging) -> Page[Any]:
@@ -183,18 +220,39 @@ def subjects_touched(connection: Connection, where: Where, paging: Paging) -> Pa
 def position_at(connection: Connection, moment: datetime) -> int:
     """That of the last event at or before a time. Times go back only where a clock is confirmed."""
     query = """
-        SELECT position FROM operations WHERE time <= %(moment)s AND position + 0 >= (
-            SELECT coalesce(max(position + 0), 0) FROM operations
+        SELECT confirmed, time, position FROM (
+            SELECT coalesce(max(position + 0), 0) AS confirmed FROM operations
             WHERE type = %(confirmed)s AND time <= %(moment)s
-        ) ORDER BY time DESC, position DESC LIMIT 1
+        ) clock, LATERAL (
+            SELECT time, position FROM operations
+            WHERE time <= %(moment)s AND position + 0 >= confirmed
+            ORDER BY time DESC, position DESC LIMIT 1
+        ) latest
     """  # `+ 0` keeps the planner from walking the whole ledger by position
     values = {"moment": moment, "confirmed": ClockConfirmed.event_type}
-    row = connection.execute(query, values).fetchone()
-    return row["position"] if row else 0
+    if not (row := connection.execute(query, values).fetchone()):
+        return 0
+    later = Span(key_of(instant_key(row["time"]), position_key(row["position"])), _end_of(moment))
+    packed = _packed_by_time(connection, later, descending=True)
+    return int(next((at for at in packed if at >= row["confirmed"]), row["position"]))
 
 
 def subjects_later_than(connection: Connection, moment: datetime) -> dict[str, list[str]]:
     """The ids of all that has an event after a time, by their kind of stream."""
     query = """SELECT split_part(type, '.', 2) AS kind, array_agg(DISTINCT subject) AS ids
                FROM operations WHERE time > %s GROUP BY 1"""
-    return {row["kind"]: row["ids"] for row in connection.execute(query, [moment])}
+    found = {row["kind"]: set(row["ids"]) for row in connection.execute(query, [moment])}
+    packed = _packed_by_time(connection, Span(_end_of(moment)), descending=False)
+    for _, line in lines_at(connection, sorted(packed)):
+        event = orjson.loads(line)
+        found.setdefault(event["type"].split(".")[1], set()).add(event["subject"])
+    return {kind: sorted(ids) for kind, ids in found.items()}
+
+
+def _packed_by_time(connection: Connection, span: Span, descending: bool) -> Iterator[int]:
+    entries = PACKED_OPERATIONS.map("time").scan(connection, span, descending)
+    return (int(key.rpartition(SEPARATOR)[2]) for key, _ in entries)
+
+
+def _end_of(moment: datetime) -> str:
+    return key_of(instant_key(moment), HIGHEST)

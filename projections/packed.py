@@ -45,17 +45,16 @@ class Packed:
         return SortedMap(self.name, name)
 
     def pack(self, connection: Connection, where: Where, limit: int) -> list[Row]:
-        """Move the first finished rows that match, in the caller's transaction."""
-        self.lock(connection)
+        """Move the first finished rows that match. The caller holds the `lock`."""
         table = self.table.name
         statement = f"""
             DELETE FROM {table} WHERE ctid = ANY(ARRAY(
-                SELECT ctid FROM {table} WHERE ({self.finished}) IS TRUE AND {where}
+                SELECT ctid FROM {table} WHERE ({self.finished}) AND {where}
                 ORDER BY {", ".join(self.table.key)} LIMIT {limit:d} FOR UPDATE
             )) RETURNING *
         """
         moved = connection.execute(statement, where.values, binary=True, prepare=False)
-        rows = list(map(_plain, moved))
+        rows = sorted(map(_plain, moved), key=self.table.key_of)
         self._update(connection, rows, are_kept=True)
         return rows
 
@@ -74,8 +73,11 @@ class Packed:
         return {id: orjson.loads(row) for id, row in self.map().get(connection, ids).items()}
 
     def lock(self, connection: Connection) -> None:
-        """A rebuild's copy of the table is another table, and so has another lock."""
-        connection.execute(f"SELECT pg_advisory_xact_lock('{self.name}'::regclass::integer, 0)")
+        """One for all the packed tables of a schema, so a rebuild has its own."""
+        connection.execute(
+            f"""SELECT pg_advisory_xact_lock(relnamespace::integer, 0)
+                FROM pg_class WHERE oid = '{self.name}'::regclass"""
+        )
 
     def _update(self, connection: Connection, rows: Sequence[Row], are_kept: bool) -> None:
         changes: dict[str, dict[str, str | None]] = defaultdict(dict)

@@ -17,10 +17,11 @@ from domain.instances.instance import State
 from domain.kernel.events import EVENT_TYPES, Event
 from domain.kernel.model import Model
 from domain.kernel.stored import load
+from domain.subscribers.selection import Selection
 from projections.event_streams import LATEST, Stored, newest_events
-from projections.events import with_envelopes
-from projections.operations import OPERATIONS
-from projections.paging import Keyset, Page, Paging, Where, select_page
+from projections.operations import envelopes, operations
+from projections.paging import Page, Paging
+from projections.selections import About
 from projections.tables import Connection, Row
 
 
@@ -114,13 +115,12 @@ def attempt_ends(events: Iterable[Stored]) -> dict[tuple[str, int], End]:
 
 
 def timeline(connection: Connection, instance: str, paging: Paging) -> Row:
-    columns = "time, type, actor, reason, after ->> 'state' AS state"
-    page = select_page(connection, OPERATIONS, columns, Where(subject=instance), "position", paging)
-    whole, cursor = with_envelopes(connection, page.items), page.next
-    steps = [
-        step | {"data": orjson.loads(row["state"])["data"]}
-        for step, row in zip(page.items, whole, strict=False)
-    ]
-    if len(steps) < len(page.items):
-        cursor = Keyset(OPERATIONS, "position").cursor_after(steps[-1])
+    page = operations(connection, Selection(), About([instance]), (0, None), False, paging)
+    rows = {row["position"]: row for row in page.items}
+    steps = []
+    for event in envelopes(connection, list(rows)):
+        row, data = rows[event["position"]], orjson.loads(event["state"])["data"]
+        told = row | {"state": row["after"].get("state"), "data": data}
+        steps.append({field: told[field] for field in Step.model_fields})
+    cursor = str(steps[-1]["position"]) if len(steps) < len(rows) else page.next
     return {"items": steps, "next": cursor, "attempts": attempts(connection, instance)}

@@ -18,7 +18,7 @@ SECTIONS = {
     "Audit": "history events audit erase erasure",
     "Administer": (
         "project user member token resource-group webhook kafka worker scheduling backup restore "
-        "archive rebuild outage"
+        "archive rebuild storage outage"
     ),
 }
 INTERRUPTED = 130

@@ -16,9 +16,10 @@ from domain.reader import Reader
 from domain.schedules.spelling import local_instant, read_date_or_time
 from infra.audit.past import past_reader
 from projections.names import NAMED_KINDS, ever_named
-from projections.operations import concerning, position_at
+from projections.operations import position_at
 from projections.paging import Where
 from projections.projects import PROJECTS
+from projections.selections import About
 from projections.tables import Row
 from projections.views import Listing
 
@@ -45,29 +46,29 @@ def current(query: Query, listing: Listing, name: str, or_deleted: bool = False)
     raise NotFound(f"There is no {listing.noun} {name!r} in {query.project}.")
 
 
-def about(query: Query, subject: str | None) -> Where:
+def about(query: Query, subject: str | None) -> About:
     """A filter on the log. An id matches one thing, and a name everything that ever had it."""
     local = normalized(subject or "")
     is_exact = is_id(local) or local == INSTALLATION or local.partition(":")[0] in AGGREGATE_KINDS
     if is_exact or not local:
-        return Where(subject=local or None)
+        return About([local] if local else ())
     if not query.project:
         raise NotFound(f"Nothing was ever named {subject!r} outside a project. Give an id.")
     return _ever_named(query, NAMED_KINDS, local, "thing")
 
 
-def about_one(query: Query, listing: Listing, name: str) -> Where:
+def about_one(query: Query, listing: Listing, name: str) -> About:
     """Like `about`, for a route of one kind of thing."""
     if is_id(name):
-        return concerning([current(query, listing, name, or_deleted=True)["id"]])
+        return About.things([current(query, listing, name, or_deleted=True)["id"]])
     return _ever_named(query, [listing.noun], name, listing.noun)
 
 
-def _ever_named(query: Query, kinds: Sequence[str], name: str, noun: str) -> Where:
+def _ever_named(query: Query, kinds: Sequence[str], name: str, noun: str) -> About:
     """A name that nothing ever had is refused, since an empty history would read as a clean one."""
     local = normalized(name).removeprefix(f"{query.project}:")
     if ids := ever_named(query.connection, query.project, kinds, local):
-        return concerning(ids)
+        return About.things(ids)
     raise NotFound(f"No {noun} was ever named {name!r} in {query.project}.")
 
 

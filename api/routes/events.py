@@ -22,7 +22,7 @@ from domain.subscribers.selection import Selection, types_matching
 from infra.ledger.signals import ANY_EVENT
 from projections.operations import envelopes
 from projections.paging import Page, Paging
-from projections.selections import first_matching
+from projections.selections import positions
 
 routes = Routes("Events")
 documents = Routes("Events", at_root=True)
@@ -66,8 +66,9 @@ async def event_feed(
 
     def look(query: Query, is_last: bool) -> Page[Any] | None:
         start = max(after, cursor or 0)
-        where = first_matching(_selection(query, project, type, actor), limit + 1, start)
-        rows = envelopes(query.connection, where, start, limit + 1)[:limit]
+        selection = _selection(query, project, type, actor)
+        found = positions(query.connection, selection, after=start, limit=limit + 1)
+        rows = envelopes(query.connection, found)[:limit]
         if not rows and not is_last:
             return None
         items = [orjson.Fragment(row["state"]) for row in rows]

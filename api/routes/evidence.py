@@ -17,7 +17,7 @@ from domain.kernel.errors import Invalid, Problem
 from infra.audit.packing import packed_lines, subjects_behind
 from infra.ledger.tree import span_roots
 from projections.events import newest_mac
-from projections.paging import Where
+from projections.selections import About
 
 routes = Routes("Ledger", PROJECT)
 
@@ -30,40 +30,40 @@ Earlier = Annotated[
 @routes.query("/evidence", JSON_LINES)
 async def project_evidence(call: Call, against: Earlier = []) -> Response:
     """All of a project's events, logs and files, with proofs."""
-    return await _pack(call, against, lambda q: (f"project {q.project}", Where(project=q.project)))
+    return await _pack(call, against, lambda q: (f"project {q.project}", About()))
 
 
 @routes.query("/instances/{id}/evidence", JSON_LINES)
 async def instance_evidence(call: Call, id: str, against: Earlier = []) -> Response:
     """The events of an instance, and of its run, task, releases, files and direct upstream."""
 
-    def selection(query: Query) -> tuple[str, Where]:
+    def selection(query: Query) -> tuple[str, About]:
         with query.reader() as reader:
             instance = instance_named(reader, query.project, id)
             subjects = subjects_behind(reader, query.connection, instance)
-        return f"instance {id}", Where(project=query.project).add("subject = ANY(%s)", subjects)
+        return f"instance {id}", About(subjects)
 
     return await _pack(call, against, selection)
 
 
 async def _pack(
-    call: Call, against: list[int], select: Callable[[Query], tuple[str, Where]]
+    call: Call, against: list[int], select: Callable[[Query], tuple[str, About]]
 ) -> Response:
-    def begin(query: Query) -> tuple[Packer, bytes, str, Where]:
+    def begin(query: Query) -> tuple[Packer, bytes, str, About]:
         connection, notary = query.connection, notary_of(call)
         notary.require_key(connection)
         size, note, _ = notary.sign(connection)
         if beyond := [earlier for earlier in against if not 0 <= earlier <= size]:
             message = f"The ledger has {size} events, so it extends no checkpoint of {beyond[0]}."
             raise Invalid(Problem(message, ("against",)))
-        about, where = select(query)
+        about, things = select(query)
         packer = Packer(notary.signer, about, note)
         proofs = {old: span_roots(connection, consistency_spans(old, size)) for old in against}
         header = packer.header(proofs, is_format_1=newest_mac(connection)[1] is None)
-        return packer, header, query.project, where.add("position <= %s", size)
+        return packer, header, query.project, things
 
-    packer, header, project, where = await unless_tampered(call, begin)
-    packed = packed_lines(call.reads, packer, project, where)
+    packer, header, project, things = await unless_tampered(call, begin)
+    packed = packed_lines(call.reads, packer, project, things)
     first = await anext(packed, b"")  # a refusal must come before the first byte
 
     async def lines() -> AsyncIterator[bytes]:

@@ -14,7 +14,8 @@ from domain.kernel.names import normalized
 from domain.subscribers.selection import Selection, types_matching
 from projections.batches import BATCHES
 from projections.operations import OperationView, operations
-from projections.paging import Page, Paging, Where
+from projections.paging import Page, Paging
+from projections.selections import About
 from projections.tasks import TASKS
 from projections.workflows import WORKFLOWS
 
@@ -72,7 +73,7 @@ async def workflow_history(
 
 
 async def _log(
-    call: Call, scope: Callable[[Query], Where], filters: Filters, order: Order, paging: Paging
+    call: Call, scope: Callable[[Query], About], filters: Filters, order: Order, paging: Paging
 ) -> Any:
     def read(query: Query, paging: Paging) -> Page[Any]:
         projects = [query.project] if query.project else query.viewer.readable_projects
@@ -81,7 +82,7 @@ async def _log(
             types_matching(filters.type),
             normalized(filters.actor) if filters.actor else None,
         )
-        narrowed = scope(query).given("batch = %s", _command_of(query, filters.batch))
+        narrowed = scope(query)._replace(batch=_command_of(query, filters.batch))
         after, last, _ = period(query, filters.since, filters.until)
         if filters.as_of:
             known = position_of(query, filters.as_of)

@@ -104,7 +104,7 @@ async def production_difference(
 
     def read(query: Query, paging: Paging) -> Page[Any]:
         def candidates(paging: Paging) -> Page[Any]:
-            scope = about(query, subject).add("project = %s", query.project)
+            scope = about(query, subject).where().add("project = %s", query.project)
             return touched(query.connection, scope, types, (min(ends), max(ends)), paging)
 
         return _sifted(candidates, BY_SUBJECT, partial(_differences, query, *ends), paging)

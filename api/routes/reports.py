@@ -20,7 +20,7 @@ from domain.reader import Reader
 from domain.tasks.diffs import PropertyChange
 from infra.audit.reading import facts_where, of_kinds
 from projections.changes import FLAGGED, changes
-from projections.paging import Page, Paging, Where, fitting
+from projections.paging import Page, Paging, fitting
 from projections.queries.diffs import compare
 from projections.tables import Row
 
@@ -67,7 +67,7 @@ async def change_report(
     """Every change to production: versions, owners, settings, calendars, triggers, credentials."""
 
     def read(query: Query, paging: Paging) -> Page[Any]:
-        where = about(query, subject).given("project = %s", query.project or None)
+        where = about(query, subject).where().given("project = %s", query.project or None)
         where.given("project = ANY(%s)", query.viewer.readable_projects)
         period(query, since, until).narrow(where.add(FLAGGED) if flagged else where)
         page = changes(query.connection, where, by_position(order), paging)
@@ -120,10 +120,8 @@ async def access_report(
             first = query.reads.ledger.facts(after, 1)
             starts = first[0].time if first else datetime.min.replace(tzinfo=UTC)
         sources = (
-            facts_where(
-                query.connection, of_kinds(Where(project=query.project or None), MemberChanged)
-            ),
-            *(facts_where(query.connection, of_kinds(Where(), kind)) for kind in OF_USERS),
+            facts_where(query.connection, of_kinds(MemberChanged, project=query.project)),
+            *(facts_where(query.connection, of_kinds(kind)) for kind in OF_USERS),
         )
         every = holdings(merge(*sources, key=attrgetter("position")), query.reads.now())
         held = [each for each in every if each.held_within(after, last, starts)]

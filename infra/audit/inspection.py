@@ -1,6 +1,7 @@
 """Checking a live database against its own events, and those against what was signed."""
 
 from collections.abc import Generator, Iterator
+from itertools import zip_longest
 from typing import Any
 
 import orjson
@@ -13,11 +14,16 @@ from domain.audit.walk import Walk
 from infra.audit.contents import referred_to, require_intact
 from infra.audit.notary import Notary, checkpoints_after
 from infra.ledger.application import Ledger
-from infra.ledger.rebuild import CHUNK, REBUILD_LOCK, SHADOW_SCHEMA, Replay
-from infra.ledger.schema import VIEWS_SCHEMA
+from infra.ledger.rebuild import CHUNK, SHADOW_SCHEMA, Replay
+from infra.ledger.schema import REBUILD_LOCK, VIEWS_SCHEMA
 from projections.events import last_position
+from projections.packed import SEPARATOR, Packed
 from projections.packs import count_not_after, rows_between
-from projections.tables import PROJECTIONS, Connection, Row, Table
+from projections.paging import Where
+from projections.sorted_maps import SortedMap
+from projections.tables import PROJECTIONS, Connection, Projection, Row, Table
+
+ROWS_A_PACKING = 20_000
 
 Report = dict[str, Any]
 
@@ -133,7 +139,40 @@ def _check_read_models(ledger: Ledger, connection: Connection, size: int) -> Ite
         raise Unverified("\n".join([*faults, "`flowledger rebuild` makes the read models anew."]))
 
 
-def _disagreement(connection: Connection, table: Table) -> str | None:
+def _disagreement(connection: Connection, table: Projection) -> str | None:
+    try:
+        with connection.transaction():
+            packed = table.packed and _in_packed_rows(connection, table.packed)
+            return packed or _in_rows(connection, table)
+    except psycopg.ProgrammingError as error:
+        return f"The read model {table.name} cannot be read: {error.diag.message_primary}."
+
+
+def _in_packed_rows(connection: Connection, packed: Packed) -> str | None:
+    """The rebuilt rows that the live table lacks are packed too. Then the entries must agree."""
+    table, (key, *_) = packed.table, packed.table.key
+    same = " AND ".join(f"live.{column} = {table.name}.{column}" for column in table.key)
+    absent = Where().add(f"NOT EXISTS (SELECT FROM {VIEWS_SCHEMA}.{table.name} live WHERE {same})")
+    onward = absent
+    while rows := packed.pack(connection, onward, ROWS_A_PACKING):
+        onward = absent.copy().add(f"{key} >= %s", rows[-1][key])
+    tables = [f"{schema}.{packed.name}" for schema in (VIEWS_SCHEMA, SHADOW_SCHEMA)]
+    query = " UNION ".join(f"SELECT map FROM {each}" for each in tables) + " ORDER BY 1"
+    for row in connection.execute(query).fetchall():
+        name = row["map"]
+        try:
+            if not name.isidentifier():  # it goes into SQL
+                raise ValueError("there should be no such map")
+            pairs = zip_longest(*(SortedMap(each, name).checked(connection) for each in tables))
+            if pair := next((pair for pair in pairs if pair[0] != pair[1]), None):
+                at = min(filter(None, pair))[0].replace(SEPARATOR, " ")
+                raise ValueError(f"the entry {at} is missing, or disagrees with the events")
+        except ValueError as error:
+            return f"In the read model {packed.name}, by {name}, {error}."
+    return None
+
+
+def _in_rows(connection: Connection, table: Table) -> str | None:
     key = ", ".join(table.key)
     query = f"""
         SELECT {key}, to_jsonb(live) AS live, to_jsonb(rebuilt) AS rebuilt
@@ -141,12 +180,7 @@ def _disagreement(connection: Connection, table: Table) -> str | None:
         USING ({key}) WHERE to_jsonb(live) IS DISTINCT FROM to_jsonb(rebuilt)
         ORDER BY {key} LIMIT 1
     """
-    try:
-        with connection.transaction():
-            row = connection.execute(query).fetchone()
-    except psycopg.ProgrammingError as error:
-        return f"The read model {table.name} cannot be read: {error.diag.message_primary}."
-    if row is None:
+    if (row := connection.execute(query).fetchone()) is None:
         return None
     live, rebuilt = row.pop("live"), row.pop("rebuilt")
     if live and rebuilt:

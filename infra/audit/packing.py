@@ -1,6 +1,6 @@
 """Choosing the events of an evidence pack, and proving each."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from domain.audit.absences import Absences
@@ -12,6 +12,7 @@ from domain.instances.instance import Instance
 from domain.reader import Reader
 from domain.resources.resource import Resource, Script
 from domain.scheduling.versions import version_of
+from domain.subscribers.selection import Selection
 from domain.tasks.definition import split_pin
 from infra.audit.contents import records
 from infra.audit.provenance import provenance
@@ -19,9 +20,10 @@ from infra.ledger.reading import Share
 from infra.ledger.tree import span_roots
 from projections.event_streams import last_of_type
 from projections.operations import envelopes
-from projections.paging import Where
+from projections.selections import About, positions
 from projections.tables import Connection, Row
 
+POSITIONS_A_READ = 100_000
 EVENTS_A_READ = 500
 
 
@@ -39,11 +41,12 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
 
 
 async def packed_lines(
-    reads: Share, packer: Packer, project: str, where: Where
+    reads: Share, packer: Packer, project: str, about: About
 ) -> AsyncIterator[bytes]:
     """The chosen events, then those that account for what they lack."""
     size, absences = packer.checkpoint.size, Absences()
-    async for row in _proven_rows(reads, where, size):
+    selection = Selection(frozenset([project]))
+    async for row in _proven_rows(reads, selection, about, size):
         yield packer.event(row["position"], row["state"], row["proof"])
         absences.see(row["position"], row["state"])
         for content in packed_with(row["state"]):
@@ -57,29 +60,35 @@ async def packed_lines(
         absences.see(row["position"], row["state"])
         yield packer.event(row["position"], row["state"], row["proof"])
     if absences.unexcused():
-        orders = Where(project=project, type=ORDERED).add("position <= %s", size)
-        async for row in _proven_rows(reads, orders, size):
+        orders = selection._replace(types=frozenset([ORDERED]))
+        async for row in _proven_rows(reads, orders, About(), size):
             if absences.see(row["position"], row["state"]):
                 yield packer.event(row["position"], row["state"], row["proof"])
 
 
-async def _proven_rows(reads: Share, where: Where, size: int) -> AsyncIterator[Row]:
+async def _proven_rows(
+    reads: Share, selection: Selection, about: About, size: int
+) -> AsyncIterator[Row]:
+    find = partial(positions, selection=selection, about=about, last=size, limit=POSITIONS_A_READ)
     after = 0
-    while rows := await reads.run(partial(_proven, where=where, size=size, after=after)):
-        for row in rows:
-            yield row
-        after = rows[-1]["position"]
+    while found := await reads.run(partial(find, after=after)):
+        after = found[-1]
+        while found:
+            rows = await reads.run(partial(_proven, found=found[:EVENTS_A_READ], size=size))
+            for row in rows:
+                yield row
+            del found[: len(rows)]
 
 
 def _last_pruning(connection: Connection, size: int) -> list[Row]:
     """It accounts for the logs that a pack lacks, and says nothing of any project."""
     position = last_of_type(connection, INSTALLATION, PRUNED, size)
-    return _proven(connection, Where(position=position), size, 0) if position else []
+    return _proven(connection, [position], size) if position else []
 
 
-def _proven(connection: Connection, where: Where, size: int, after: int) -> list[Row]:
+def _proven(connection: Connection, found: Sequence[int], size: int) -> list[Row]:
     """Neighbours share most of their proofs, so each hash is fetched once."""
-    rows = envelopes(connection, where, after, EVENTS_A_READ)
+    rows = envelopes(connection, found)
     paths = [inclusion_spans(row["position"], size) for row in rows]
     spans = list({span for path in paths for span in path})
     roots = dict(zip(spans, span_roots(connection, spans), strict=True))

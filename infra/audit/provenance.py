@@ -35,8 +35,8 @@ from infra.audit.authorship import lines_of
 from infra.audit.reading import facts_where, of_kinds
 from projections.instances import views_of
 from projections.outlines import stored_outlines
-from projections.paging import Where
 from projections.queries.diffs import code_of_subtasks
+from projections.selections import About
 from projections.tables import Connection
 from projections.triggers import OccurrenceView
 
@@ -122,7 +122,7 @@ def provenance(
 ) -> Provenance:
     if attempt and attempt > instance.attempts:
         raise NotFound(f"{instance.id} has had {instance.attempts} attempts, not {attempt}.")
-    facts = list(facts_where(connection, Where(subject=instance.id)))
+    facts = list(facts_where(connection, of_kinds(), About([instance.id])))
     if instance.unselected and not attempt and (decided := _unselection(reader, facts)):
         ran = decided
     else:
@@ -219,8 +219,7 @@ def _upstream(
 
 def _road_to_production(connection: Connection, task: Task, version: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    where = of_kinds(Where(subject=task.id), TaskSubmitted, TaskReleased)
-    for fact in facts_where(connection, where):
+    for fact in facts_where(connection, of_kinds(TaskSubmitted, TaskReleased), About([task.id])):
         if isinstance(event := fact.event, TaskSubmitted) and event.version == version:
             description = event.description or fact.reason
             found = {

@@ -3,25 +3,32 @@
 from collections.abc import Iterator, Sequence
 
 from domain.kernel.events import Event, Fact
+from domain.subscribers.selection import Selection
 from infra.ledger import envelope
 from projections.event_streams import newest_events
-from projections.operations import envelopes
-from projections.paging import Where
+from projections.events import lines_at
+from projections.selections import ANYTHING, About, positions
 from projections.tables import Connection
 
 EVENTS_A_READ = 1000
 VERSIONS_A_READ = 32
 
 
-def of_kinds(where: Where, *kinds: type[Event]) -> Where:
-    return where.add("type = ANY(%s)", [kind.event_type for kind in kinds])
+def of_kinds(*kinds: type[Event], project: str | None = None) -> Selection:
+    """With no kinds, every event."""
+    projects = frozenset([project]) if project else None
+    return Selection(projects, frozenset(kind.event_type for kind in kinds) or None)
 
 
-def facts_where(connection: Connection, where: Where) -> Iterator[Fact]:
+def facts_where(
+    connection: Connection, selection: Selection, about: About = ANYTHING
+) -> Iterator[Fact]:
     after = 0
-    while rows := envelopes(connection, where, after, EVENTS_A_READ):
-        yield from (envelope.decode(row["state"]) for row in rows)
-        after = rows[-1]["position"]
+    while found := positions(connection, selection, about, after, limit=EVENTS_A_READ):
+        yield from (envelope.decode(line) for _, line in lines_at(connection, found))
+        if len(found) < EVENTS_A_READ:
+            return
+        after = found[-1]
 
 
 def newest_first(

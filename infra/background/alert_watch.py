@@ -18,6 +18,7 @@ from domain.instances.instance import SETBACKS, Instance
 from domain.kernel.events import Fact
 from domain.reader import Reader
 from domain.tasks.events import TaskOrphaned
+from infra.audit.reading import of_kinds
 from infra.background.service import Service
 from infra.ledger import envelope
 from infra.ledger.batch import Command
@@ -25,8 +26,8 @@ from infra.server.leases import RENEW_EVERY, Lease
 from infra.server.services import Services
 from projections import alerts
 from projections.operations import envelopes
-from projections.paging import Where
 from projections.queries.sightings import sightings
+from projections.selections import positions
 from projections.tables import Connection
 
 INTERVAL = 1.0
@@ -116,14 +117,12 @@ class AlertWatch(Service):
 
 def _facts(connection: Connection, after: int, head: int) -> tuple[list[Fact], int]:
     """With the position that they reach. Successes are read only where a rule is about them."""
-    where = Where().add("position <= %s", head)
-    where.add(
-        "type = ANY(%s) OR (type = %s AND project = ANY(%s))",
-        [InstanceFailed.event_type, TaskOrphaned.event_type, QualityBreached.event_type],
-        InstanceSucceeded.event_type,
-        alerts.projects_alerting_on_success(connection),
-    )
-    rows = envelopes(connection, where, after, SLICE + 1)[:SLICE]
+    faults = of_kinds(InstanceFailed, TaskOrphaned, QualityBreached)
+    find = partial(positions, connection, after=after, last=head, limit=SLICE + 1)
+    found = find(faults)
+    if projects := alerts.projects_alerting_on_success(connection):
+        found += find(of_kinds(InstanceSucceeded)._replace(projects=frozenset(projects)))
+    rows = envelopes(connection, sorted(found)[: SLICE + 1])[:SLICE]
     reached = rows[-1]["position"] if rows and rows[-1]["is_followed"] else head
     return [envelope.decode(row["state"]) for row in rows], reached
 

@@ -5,7 +5,7 @@ may stop anywhere, and two may run at once.
 """
 
 from bisect import bisect_left
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ import psycopg
 from domain.kernel.model import Model
 from infra.ledger import envelope
 from infra.ledger.application import Ledger
+from infra.ledger.compaction import ALL_PACKED, Compaction, Postponed
 from projections.event_streams import events_between
 from projections.events import TILE, lines_at, missing
 from projections.log_chunks import compress_logs
@@ -52,10 +53,14 @@ def archive(
             before, packed = packed, last_packed(connection)  # another server may be further
             if packed == before:
                 raise missing(packed + 1)
+        done, tables = Archived(done=last - start, total=last - start), ["events"]
+        with suppress(Postponed):  # a rebuild packs the read models itself
+            yield from (done for _ in (Compaction(connection).through(packed) if packed else ()))
+            tables += (each.table.name for each in ALL_PACKED)
         if last > start:
-            yield Archived(done=last - start, total=last - start)
-            _free_room(connection)
-        yield Archived(done=last - start, total=last - start, finished=True)
+            yield done
+            _free_room(connection, tables)
+        yield done.replace(finished=True)
 
 
 def _last_due(connection: Connection, positions: range, before: datetime, now: datetime) -> int:
@@ -71,18 +76,17 @@ def _last_due(connection: Connection, positions: range, before: datetime, now: d
     return positions.start - 1 + bisect_left(positions, True, key=is_recent)
 
 
-def _free_room(connection: Connection) -> None:
+def _free_room(connection: Connection, tables: Sequence[str]) -> None:
     """For new rows to use. If next to none is left, it goes back to the file system."""
     connection.execute("SET lock_timeout = 0")
-    connection.execute("VACUUM (TRUNCATE false) events, event_packs, log_chunks")
-    [table] = connection.execute(
-        """SELECT max(notification_id) - min(notification_id) + 1 AS rows,
-               pg_total_relation_size('events') AS bytes FROM events"""
-    )
-    if table["rows"] <= MOST_ROWS_TO_MOVE and table["bytes"] > 4 * ROW_BYTES * (
-        table["rows"] + TILE
-    ):
-        # Unlike VACUUM FULL, this reads only the pages that still hold rows.
-        connection.execute(f"SET enable_sort = off; SET statement_timeout = '{LONGEST_MOVE}'")
+    connection.execute(f"VACUUM (TRUNCATE false) {', '.join(tables)}, event_packs, log_chunks")
+    connection.execute(f"SET enable_sort = off; SET statement_timeout = '{LONGEST_MOVE}'")
+    for name in tables:
+        query = f"""SELECT reltuples AS rows, pg_total_relation_size(oid) AS bytes
+                    FROM pg_class WHERE oid = '{name}'::regclass"""
         with suppress(psycopg.errors.QueryCanceled):
-            connection.execute("CLUSTER events USING events_pkey")
+            [table] = connection.execute(query)
+            rows = table["rows"]
+            if rows <= MOST_ROWS_TO_MOVE and table["bytes"] > 4 * ROW_BYTES * (rows + TILE):
+                # Unlike VACUUM FULL, this reads only the pages that still hold rows.
+                connection.execute(f"CLUSTER {name} USING {name}_pkey")

@@ -157,7 +157,8 @@ def _ask(
     except psycopg.errors.UndefinedTable as error:
         # A projection has no table until it is whole, so no route has to say which ones it reads.
         unbuilt = ledger.unbuilt(afresh=True)
-        if needed := unbuilt.intersection(re.findall(r"\w+", error.diag.message_primary or "")):
+        named = re.findall(r"(?:packed_)?(\w+)", error.diag.message_primary or "")
+        if needed := unbuilt.intersection(named):
             raise refusal(ledger, unbuilt, needed) from None
         if not may_retry:
             raise

@@ -16,15 +16,16 @@ from domain.kernel.aggregates import Change, evolve
 from domain.kernel.errors import Rebuilding, Unavailable
 from domain.kernel.events import EVENT_TYPES, Fact
 from infra.ledger.application import Ledger
-from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, WRITER_LOCK, take_lock
+from infra.ledger.compaction import EVENTS_LEFT, Compaction, compacted_to
+from infra.ledger.schema import LEDGER_SCHEMA, REBUILD_LOCK, VIEWS_SCHEMA, take_lock
 from infra.ledger.streams import Stream, advance, stream_cache
 from infra.ledger.versions import is_ours, store_versions, unbuilt_in, views_version
 from projections.index_entries import INDEX_ENTRIES, OF_INSTANCES, store_entries
+from projections.packs import last_packed
 from projections.tables import PROJECTIONS, Connection, Projection, Rows
 
 SHADOW_SCHEMA = "flowledger_shadow"
 RETIRED_SCHEMA = "flowledger_retired"
-REBUILD_LOCK = WRITER_LOCK + 1
 CHUNK = 2000
 CACHED_STATES = 10_000  # few, since a rebuild may share a server's memory
 
@@ -164,6 +165,7 @@ class Replay:
         """As far as the head, with the tables' indexes."""
         while self.advance() == CHUNK:
             progress(self.position, self._ledger.head())
+        self._compact(progress)
         # Sorting the rows once costs a fraction of keeping each index in order as they come.
         for table in self._tables:
             for statement in table.index_sql():
@@ -195,6 +197,18 @@ class Replay:
         if len(facts) < CHUNK:
             self._store()
         return len(facts)
+
+    def _compact(self, progress: Progress) -> None:
+        """As far as the tables that these replace, or a reader of both could miss a row."""
+        connection, packed = self._connection, [t.packed for t in self._tables if t.packed]
+        last = max(self.position // EVENTS_LEFT - 1, 0) * EVENTS_LEFT
+        last = min(self.position, max(last, last_packed(connection), compacted_to(connection)))
+        if not (packed and last):
+            return
+        for _ in Compaction(connection, packed).through(last):
+            progress(self.position, self.position)
+        names = (name for each in packed for name in each.table.tables)
+        connection.execute(f"VACUUM FULL {', '.join(names)}")
 
     def _store(self) -> None:
         if self.position == self._stored_to:

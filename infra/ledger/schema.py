@@ -8,6 +8,7 @@ from projections.tables import Connection
 LEDGER_SCHEMA = "flowledger"
 VIEWS_SCHEMA = "flowledger_views"
 WRITER_LOCK = int.from_bytes(b"flowldgr")
+REBUILD_LOCK = WRITER_LOCK + 1
 
 MIGRATIONS = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
 

@@ -14,8 +14,8 @@ from domain.kernel.indexes import INDEXES, Index
 from domain.runs.run import RunSucceeded
 from infra.ledger import envelope
 from infra.ledger.application import Ledger
-from infra.ledger.rebuild import CHUNK, REBUILD_LOCK, Folding, drop_tables, rebuild_all, types_of
-from infra.ledger.schema import VIEWS_SCHEMA, WRITER_LOCK
+from infra.ledger.rebuild import CHUNK, Folding, drop_tables, rebuild_all, types_of
+from infra.ledger.schema import REBUILD_LOCK, VIEWS_SCHEMA, WRITER_LOCK
 from infra.ledger.versions import (
     current_versions,
     is_ours,

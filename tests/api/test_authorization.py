@@ -32,7 +32,7 @@ ROUTES = [
         """
         GET /users . /* /*/tokens
         GET /kafka
-        GET /outage
+        GET / outage storage
         GET /ledger /events /values /contents /leaves /verification
         GET / alert-channels contacts access metrics workers webhooks webhooks/*
         """,

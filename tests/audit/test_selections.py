@@ -6,7 +6,8 @@ import pytest
 
 from domain.subscribers.selection import Selection
 from projections.operations import operations
-from projections.paging import Paging, Where
+from projections.paging import Paging
+from projections.selections import About
 from tests.support.bulk import Metered
 
 ROWS, EVENTS = 20, 60_000
@@ -54,7 +55,7 @@ def test_every_mix_of_filters_finds_its_rows_at_the_cost_of_a_page(connection):
         selection, cursor, found = Selection(projects, types, actor), None, []
         for _ in range(2):
             metered, paging = Metered(connection), Paging(ROWS, cursor)
-            page = operations(metered, selection, Where(), (5000, 50_000), newest, paging)
+            page = operations(metered, selection, About(), (5000, 50_000), newest, paging)
             cursor, found = page.next, found + [item["position"] for item in page.items]
 
             assert metered.buffers < 16 * ROWS, selection  # the log fills about 900

@@ -11,6 +11,7 @@ from infra.server.leases import cursors
 from infra.server.monitoring.health import health_check
 from infra.server.monitoring.metrics import Sample, metric
 from infra.server.services import Services
+from projections.selections import counts
 from projections.tables import Connection
 
 log = logging.getLogger(__name__)
@@ -62,13 +63,9 @@ def project_cursors(connection: Connection) -> dict[str, int]:
 def relay_lag(services: Services, connection: Connection) -> int:
     """All that the shared cursor has yet to pass, and what projects have left behind it."""
     passed = cursors(connection).get(RELAY, 0)
-    query = (
-        "SELECT count(*) FROM operations WHERE project = %s AND position > %s AND position <= %s"
-    )
     left = (
-        row["count"]
+        counts(connection, at, passed, project).total()
         for project, at in project_cursors(connection).items()
-        for row in connection.execute(query, [project, at, passed])
     )
     return services.reads.ledger.head() - passed + sum(left)
 

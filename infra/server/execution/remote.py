@@ -10,6 +10,7 @@ from domain.access.actors import WORKER
 from domain.instances.events import AttemptEnded, InstanceStarted
 from domain.kernel.errors import Unavailable
 from domain.kernel.events import Fact
+from infra.audit.reading import of_kinds
 from infra.ledger.batch import Command, Done, T
 from infra.ledger.receipts import Idempotency
 from infra.server.execution import attempts
@@ -18,6 +19,7 @@ from infra.server.logs import store_chunk
 from infra.server.services import Services
 from infra.worker.protocol import Ended
 from infra.worker.remote import protocol as p
+from projections.selections import About, positions
 from projections.tables import Connection
 
 MOST_ROUNDS = 4
@@ -83,9 +85,9 @@ class RemoteWork:
 
     def _last_start_by(self, command_id: str, connection: Connection) -> Fact | None:
         """A claim goes on until it has started a process, so any such start is its last."""
-        query = "SELECT max(position) AS last FROM operations WHERE batch = %s AND type = %s"
-        [row] = connection.execute(query, [command_id, InstanceStarted.event_type])
-        return self._ledger.facts(after=row["last"] - 1, limit=1)[0] if row["last"] else None
+        starts, command = of_kinds(InstanceStarted), About(batch=command_id)
+        found = positions(connection, starts, command, limit=1, newest=True)
+        return self._ledger.facts(after=found[0] - 1, limit=1)[0] if found else None
 
     async def _grant(self, assignment: Assignment | None, group: str) -> p.Granted:
         if assignment is None:

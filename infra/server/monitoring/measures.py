@@ -14,7 +14,9 @@ from infra.ledger.reading import Reads
 from infra.server.leases import cursors
 from infra.server.monitoring.metrics import Sample, metric
 from infra.server.services import Services
+from projections.events import last_position
 from projections.index_entries import count_entries
+from projections.selections import counts
 from projections.tables import Connection
 
 
@@ -26,14 +28,10 @@ class _EventCounts:
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def read(self, connection: Connection) -> list[Sample]:
-        query = """SELECT coalesce(project, '') AS project, type, count(*), max(position)
-                   FROM operations WHERE position > %s GROUP BY 1, 2"""
         with self._lock:
-            for row in connection.execute(query, [self._position]).fetchall():
-                self._counts[row["project"], row["type"].removeprefix("flowledger.")] += row[
-                    "count"
-                ]
-                self._position = max(self._position, row["max"])
+            head = max(self._position, last_position(connection))
+            self._counts += counts(connection, self._position, head)
+            self._position = head
             return [(count, *labels) for labels, count in self._counts.items()]
 
 

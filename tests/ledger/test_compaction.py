@@ -1,0 +1,188 @@
+"""Packed rows and archived events give every answer that they gave before."""
+
+import re
+
+import psycopg
+import pytest
+
+from infra.background import compactor
+from infra.ledger import compaction
+from projections import packed_instances, sorted_maps
+from tests.formats.record import NOT_DATA, answer_in, develop, filled, operate
+from tests.support.cli import Cli
+from tests.support.client import shell
+from tests.support.clock import eventually
+
+DAILY = {"cycle": "day", "at": "03:00"}
+
+
+@pytest.fixture
+def in_small_pieces(monkeypatch):
+    """So that a short history crosses every edge. Nothing is packed until it is asked for."""
+    monkeypatch.setattr(sorted_maps, "CHUNK_CHARACTERS", 1500)
+    monkeypatch.setattr(compaction, "ROWS_A_STEP", 50)
+    monkeypatch.setattr(packed_instances, "FIRST_ENTRIES", 3)
+    monkeypatch.setattr(packed_instances, "ENTRIES_WALKED_A_LOOK", 2)
+    monkeypatch.setattr(compactor, "EVENTS_LEFT", 10**6)
+
+
+def rows_in(database_url, table):
+    with psycopg.connect(database_url) as connection:
+        return connection.execute(f"SELECT count(*) FROM flowledger_views.{table}").fetchone()[0]
+
+
+def backfill(api, days):
+    tasks = {"a": {"type": "virtual", "tags": ["first"]}, "b": {"type": "virtual", "after": ["a"]}}
+    api.apply("past", tasks, schedule=DAILY)
+    period = {"from": "2026-12-01", "to": f"2026-12-{days:02}"}
+    return api.finished(api.post("backfills", {"workflow": "past", **period})["id"])
+
+
+def filtered_lists(api, run):
+    [one, *_, other] = api.items("instances", run=run["id"])
+    step = api.items("history", subject=one["id"])[0]
+    searches = [
+        *("", "failed", "-state:succeeded", "kind:backfill", "task:past.a", "-task:past.a"),
+        *(f"run:{run['id']}", f"-run:{run['id']}", f"run:{run['id']} task:past.b"),
+        *(f"id:{one['id']},{other['id']}", f"-id:{one['id']}", "from:2026-12-02 to:2026-12-03"),
+        *("-from:2026-12-02", "tag:first", "tag:raw", "type:shell", f"run:{run['id']} tag:first"),
+    ]
+    for search in searches:
+        yield from (("instances", {"q": f"{search} {by}"}) for by in ("", "sort by time"))
+    for only in ({}, {"workflow": "past"}, {"state": "succeeded"}, {"kind": "manual"}):
+        yield "runs", only | {"limit": 1}
+    selections = [{"type": "run.*"}, {"actor": "admin", "type": "instance.*,task.frozen"}]
+    for only in ({"project": "default"}, {"actor": step["actor"]}, *selections):
+        yield "/events", only | {"limit": 40}
+    for only in (
+        *selections,
+        *({"subject": id} for id in (one["id"], run["id"])),
+        {"subject": one["id"], "type": "instance.created"},
+        {"batch": step["batch"]},
+        {"batch": step["batch"], "type": "instance.succeeded"},
+        {"to": "2027-01-04T01:00Z", "limit": 40},
+        {"from": "2027-01-04T01:00Z", "limit": 40},
+    ):
+        yield from (("history", only | {"order": order}) for order in ("newest", "oldest"))
+    yield f"instances/{one['id']}/timeline", {"limit": 1}
+
+
+def answers(api):
+    """Of every GET route, for several of the things that it can be asked about."""
+    for path, methods in api.http.get("/openapi.json").json()["paths"].items():
+        if "get" in methods and not re.search(f"{NOT_DATA}|/storage$", path):
+            requests = list(filled(api, path.removeprefix("/api/v1")))
+            for request in requests[:: len(requests) // 8 * 2 + 1]:  # every other is `as_of`
+                if (response := api.send("GET", request)).is_success:
+                    yield request, answer_in(response)
+
+
+def metrics(api):
+    response = api.http.get("/metrics", headers={"Authorization": f"Bearer {api.token}"})
+    return response.raise_for_status().text.splitlines()
+
+
+def pages(api, path, query):
+    found = [api.get(path, **{"limit": 7} | query)]
+    while found[-1]["next"]:
+        found.append(api.get(path, **{"limit": 7} | query, cursor=found[-1]["next"]))
+    return found
+
+
+@pytest.mark.usefixtures("in_small_pieces")
+def test_every_query_answers_the_same_after_archiving(start_server, clock, database_url):
+    api = start_server(clock).admin
+    run = backfill(api, days=3)
+    api.finished(api.post("workflows/past/run")["id"])
+    develop(api)
+    operate(api, clock)
+    lists = list(filtered_lists(api, run))
+    before = dict(answers(api))
+    paged = [pages(api, *each) for each in lists]
+    assert all(each[0]["items"] for each in paged)
+    counted = [line for line in metrics(api) if "events_total" in line]
+
+    Cli(api)("archive", "--older-than", "0s")
+
+    assert rows_in(database_url, "instances WHERE state = 'succeeded'") == 0
+    for request, answer in before.items():
+        assert answer_in(api.send("GET", request)) == answer, request
+    for each, answer in zip(lists, paged, strict=True):
+        assert pages(api, *each) == answer, each
+    assert set(counted) <= set(metrics(start_server(clock).admin))
+
+
+def test_a_packed_instance_is_rested_on_and_rerun(start_server, clock, database_url):
+    server = start_server(clock)
+    run = backfill(server.admin, days=3)
+    Cli(server.admin)("archive", "--older-than", "0s")
+    server.stop()  # so that nothing is cached
+    api = start_server(clock).admin
+    api.apply("later", {"c": shell(after=["past.b"])}, schedule=DAILY)
+
+    period = {"from": "2026-12-02", "to": "2026-12-02"}
+    resting = api.post("backfills", {"workflow": "later", **period})
+    assert api.finished(resting["id"])["counts"] == {"succeeded": 1}
+
+    instance = api.items("instances", task="past.a")[1]
+    api.post(f"instances/{instance['id']}/rerun")
+    assert api.finished(run["id"])["counts"] == {"succeeded": 6}
+    for _ in ("back in its table", "packed again"):
+        assert [each["attempts"] for each in api.items("instances", task="past.a")] == [1, 2, 1]
+        Cli(api)("audit", "verify")
+        Cli(api)("archive", "--older-than", "0s")
+    api.post("/ledger/rebuild")
+    assert [rows_in(database_url, table) for table in ("instances", "runs")] == [0, 0]
+    assert len(api.items("instances")) == 7
+
+
+def test_a_server_packs_rows_unasked(start_server, clock, database_url, monkeypatch):
+    monkeypatch.setattr(compactor, "EVENTS_LEFT", 10)
+    monkeypatch.setattr(compactor, "BETWEEN_PASSES", 0.01)
+    api = start_server(clock).admin
+
+    backfill(api, days=12)
+
+    eventually(lambda: rows_in(database_url, "instances") < 20)
+    assert len(api.items("instances")) == 24
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM flowledger_views.packed_instances WHERE map = 'task_id'",
+        "UPDATE flowledger_views.packed_operations SET last = first WHERE map = 'rows'",
+    ],
+)
+def test_an_audit_finds_a_changed_packed_row(start_server, clock, database_url, change):
+    api = start_server(clock).admin
+    backfill(api, days=2)
+    Cli(api)("archive", "--older-than", "0s")
+
+    with psycopg.connect(database_url) as connection:
+        connection.execute(change)
+
+    assert "In the read model packed_" in api.get("/ledger/verification")
+
+
+def test_storage_says_whose_the_room_is(start_server, clock):
+    api = start_server(clock).admin
+    other = api.new_project()
+    other.put("resources/big.txt", b"x" * 5000)
+    api.apply("loud", {"a": shell("seq 2000")})
+    api.run("loud")
+    clock.set("2027-01-20T00:00:00Z")
+    backfill(api, days=2)
+    Cli(api)("archive", "--older-than", "1d")
+
+    found = api.get("/storage")
+
+    parts = {part["name"]: part["bytes"] for part in found["parts"]}
+    projects = {each["project"]: each for each in found["projects"]}
+    ours, theirs = projects["default"], projects[other.project]
+    assert ours["events"] == len(api.items("history"))
+    assert (ours["parts"]["logs"], theirs["parts"]["files"]) == (parts["logs"], parts["files"])
+    assert sum(each["bytes"] for each in projects.values()) == pytest.approx(found["bytes"], 0.001)
+    assert ours["events_a_day"] == round(len(api.items("history", **{"from": "2027-01-19"})) / 7)
+    assert ours["bytes_a_day"] > theirs["bytes_a_day"] == 0
+    assert other.project in Cli(api)("storage").out
