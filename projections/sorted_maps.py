@@ -19,6 +19,7 @@ Entry = tuple[str, str]
 HIGHEST = "\U0010ffff"
 CHUNK_CHARACTERS = 48_000
 MOST_CHUNKS_A_READ = 32
+LEVEL = 1  # of zstd; the next ten are slower, and make these no smaller
 
 _TEXTS = f"SELECT value::{ID} AS key FROM json_array_elements_text(%(keys)s::json)"
 _SPANS = f"""SELECT n - 1 AS n, (span ->> 0)::{ID} AS low, (span ->> 1)::{ID} AS high
@@ -52,7 +53,7 @@ class _Chunk(NamedTuple):
 
     def content(self) -> bytes:
         """No text that PostgreSQL has held contains a NUL."""
-        return zstandard.compress("\0".join(chain(*self)).encode())
+        return zstandard.compress("\0".join(chain(*self)).encode(), LEVEL)
 
     def part(self, span: Span) -> list[Entry]:
         start, end = (bisect_left(self.keys, edge) for edge in span)
