@@ -41,7 +41,7 @@ def figures_at(workflows: int) -> Iterator[Figure]:
     folder = built(workflows)
     print(f"With {workflows * TASKS_A_WORKFLOW:,} tasks and {_instances(workflows):,} instances:")
     yield Figure("Stored an instance", int((folder / "built").read_text()), "bytes")
-    with _copy_of(folder) as copy, installation(copy) as server:
+    with copy_of(folder) as copy, installation(copy) as server:
         yield Figure("Restart to serving", server.seconds_to_start, "s", 5)
         yield Figure("Idle CPU", server.idle_cpu_percent(), "%", 1)
         yield from reading(server.client, workflows)
@@ -68,7 +68,7 @@ def built(workflows: int) -> Path:
 
 
 @contextmanager
-def _copy_of(folder: Path) -> Iterator[Path]:
+def copy_of(folder: Path) -> Iterator[Path]:
     with installation(folder):
         pass  # it has rebuilt its read models by now, if this version's differ
     with tempfile.TemporaryDirectory(dir=folder.parent) as parent:
@@ -149,7 +149,7 @@ def reading(client: Client, workflows: int) -> Iterator[Figure]:
             f"/ledger/proof/inclusion?position={chance.randrange(1, head)}&size={head}"
         ),
     }.items():
-        yield _page(client, name, (path() for _ in range(SAMPLES)))
+        yield page(client, name, (path() for _ in range(SAMPLES)))
 
 
 def reading_past_others(client: Client) -> Iterator[Figure]:
@@ -161,7 +161,7 @@ def reading_past_others(client: Client) -> Iterator[Figure]:
         "of nearly all tasks": lambda: "type:virtual",
     }.items():
         paths = (f"instances?q={search()}" for _ in range(SAMPLES))
-        yield _page(client, f"Instances {name}, behind those of others", paths)
+        yield page(client, f"Instances {name}, behind those of others", paths)
 
 
 def cli_ms(server: Installation) -> float:
@@ -176,7 +176,7 @@ def cli_ms(server: Installation) -> float:
     return median(seconds(run) for _ in range(5)) * 1000
 
 
-def _page(client: Client, name: str, paths: Iterable[str]) -> Figure:
+def page(client: Client, name: str, paths: Iterable[str]) -> Figure:
     return page_figure(name, [_ms(client, path) for path in paths][1:])
 
 
