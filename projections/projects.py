@@ -1,15 +1,23 @@
 """Projects, and what their tasks share. No view here holds a secret's value."""
 
 from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from domain.access.actors import ProjectRole
 from domain.instances.waits import Hold
 from domain.kernel.model import AsWritten
+from domain.parameters.declarations import Declared, rules_in
 from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Generation, Mode, Project
 from domain.schedules.calendars import Calendar
 from projections.views import Listing, Present, View, at
+
+
+def _as_written(params: Declared) -> dict[str, Any]:
+    return params | {name: rules.as_written() for name, rules in rules_in(params)}
 
 
 class ProjectView(View):
@@ -18,7 +26,8 @@ class ProjectView(View):
     mode: Mode
     timezone: str
     generation: Generation
-    params: dict[str, str]
+    # With `Parameter` in its shape, an upgrade would rebuild the table that every request reads.
+    params: Annotated[dict[str, str | dict[str, Any]], BeforeValidator(_as_written)]
     members: dict[str, tuple[ProjectRole, ...]]
     folders: tuple[str, ...]
     resource_groups: dict[str, int]

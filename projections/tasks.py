@@ -37,7 +37,7 @@ class TaskView(View):
     def in_production(cls, task: Task) -> Self:
         if task.live is None:
             raise NotFound(f"{task.name} is not in production.")
-        return cls.of(task).replace(version=task.live.version, definition=task.live.definition)
+        return cls.of(task).replace(version=task.live.version, definition=task.live.written)
 
 
 def _columns(task: Task) -> Row:

@@ -13,6 +13,7 @@ from domain.access.authorization import project_of
 from domain.kernel.model import Model
 from domain.parameters.code import variables
 from domain.parameters.dates import date_expression
+from domain.parameters.declarations import as_values
 from domain.parameters.values import BUILT_INS
 from domain.reader import Reader
 from domain.scheduling.versions import timetable_of
@@ -102,9 +103,9 @@ def list_variables(query: Query, task: str, paging: Paging, view: Side = "draft"
         language = definition.settings.language(engines_of(reader, query.project, definition))
         sources: dict[str, dict[str, Any]] = {
             "input": definition.inputs,
-            "task": definition.params,
-            "workflow": version.inherited.params,
-            "project": project_of(reader, query.project).params,
+            "task": as_values(definition.params),
+            "workflow": as_values(version.inherited.params),
+            "project": as_values(project_of(reader, query.project).params),
             "built_in": dict.fromkeys(BUILT_INS),
         }
     items = []

@@ -13,7 +13,7 @@ from domain.access.actors import ProjectRole
 from domain.kernel.durations import format_duration, parse_duration
 from domain.kernel.errors import NotFound
 from domain.kernel.names import FolderPath, Name, Prose, normalized
-from domain.parameters.values import Params
+from domain.parameters.declarations import Declarations
 from domain.projects.project import FOREVER, Generation, Mode, Project, project_id
 from domain.reader import Reader
 from domain.schedules.definition import TimeZone
@@ -52,7 +52,7 @@ class ProjectSettings(Reason):
     timezone: TimeZone | None = None
     description: Prose | None = None
     generation: Generation | None = None
-    params: Params | None = Field(None, description="Replaces them all.")
+    params: Declarations | None = Field(None, description="Replaces them all.")
     keep_values: Retention = Field(
         None, description="Finished instances' values are erased at this age. Null is for ever."
     )

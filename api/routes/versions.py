@@ -47,7 +47,7 @@ def get_task_version(query: Query, task: str, version: str) -> VersionContent:
     id = current(query, TASKS, task, or_deleted=True)["id"]
     with query.reader() as reader:
         found = comparing.version_named(reader, reader.load(Task, id), version)
-    return VersionContent(version=found.version, definition=found.definition)
+    return VersionContent(version=found.version, definition=found.written)
 
 
 @routes.command("PATCH", "/tasks/{task}/versions/{version}", TaskView)

@@ -14,7 +14,8 @@ from domain.access.actors import Permission
 from domain.batches.batch import MAX_ITEMS
 from domain.kernel.model import Written
 from domain.kernel.names import Name, Prose, UserName
-from domain.parameters.values import ParamName, Params, merged
+from domain.parameters.declarations import Declarations, merged
+from domain.parameters.values import ParamName
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.schedules.definition import Schedule
@@ -162,7 +163,7 @@ class ChangePriority(Operation):
 
 class ChangeParams(Operation):
     operation: Literal["params"]
-    params: Params = {}
+    params: Declarations = {}
     remove: frozenset[ParamName] = frozenset()
 
     def edited(self, definition: TaskDefinition) -> TaskDefinition:

@@ -7,7 +7,14 @@ from commands.instances.placing import wait_of
 from commands.work import Work, policy
 from domain.children import decisions as parents
 from domain.children.family import Children, subtask_step
-from domain.children.lookup import SLICE, children_at, loaded, steps_of, stopping_above
+from domain.children.lookup import (
+    SLICE,
+    children_at,
+    has_a_final_failure,
+    loaded,
+    steps_of,
+    stopping_above,
+)
 from domain.instances import decisions
 from domain.instances.decisions import Report
 from domain.instances.events import ChildrenMade, ChildrenStopped, InstanceRerun
@@ -72,7 +79,7 @@ def _conclude_parent(work: Work, id: str) -> None:
     for child in work.load_all(Instance, work.scan(UNFINISHED, id)):
         work.record(child, decisions.skip(child, "A subtask before it did not succeed."))
     own = version_of(work, parent).definition
-    report = _report(work, parent, children, own)
+    report = _report(work, parent, children, own)._replace(final=has_a_final_failure(work, id))
     if own.for_each or not (parent.kind == "debug" or work.load(Task, parent.task_id).live):
         own = own.replace(retries=0)  # keys retry singly, and an offline task does not
     work.record(parent, decisions.end_attempt(parent, report, own, work.now))

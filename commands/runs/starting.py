@@ -11,6 +11,7 @@ from domain.access.actors import Permission
 from domain.access.authorization import authorize
 from domain.instances.events import InstanceCreated, Kind
 from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
+from domain.parameters.declarations import Declared
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
 from domain.reader import Check, Reader
@@ -22,9 +23,9 @@ from domain.submission.candidates import (
     candidate,
     link_problems,
     missing_settings,
-    require_declared,
 )
 from domain.submission.children import family_problems
+from domain.submission.parameters import require_acceptable, value_problems
 from domain.submission.production_graph import ProductionGraph
 from domain.task_types.base import Mirror
 from domain.task_types.registry import Unusable
@@ -58,7 +59,7 @@ def run(
     if any(task.is_continuous for task in tasks):
         raise Conflict(f"{target[1]} is continuous: it runs by itself while it is in production.")
     versions = [task.live for task in tasks if task.live]
-    require_declared(work, project, versions, params)
+    require_acceptable(work, project, versions, params)
     moment = _moment(work, project, versions, at)
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
     for task in tasks:
@@ -144,10 +145,11 @@ def run_drafts(
     at: str | None,
     params: Mapping[str, str],
 ) -> Run:
+    refuse_any(value_problems(project, list(drafts.values()), params))
     moment = _moment(work, project, list(drafts.values()), at)
     created = _create(work, project, "debug", workflow, list(drafts), moment, params)
     work.notes += _listening_notes(drafts.values())
-    temporary = dict.fromkeys(params, "")  # its author may try out parameters that it lacks
+    temporary: Declared = dict.fromkeys(params, "")  # its author may try out new ones
     for id, draft in drafts.items():
         inherited = draft.inherited.replace(params=temporary | draft.inherited.params)
         event = InstanceCreated(

@@ -8,7 +8,7 @@ from domain.access.actors import Permission
 from domain.access.authorization import project_of
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.names import checked_name
-from domain.parameters.values import merged
+from domain.parameters.declarations import merged
 from domain.reader import Reader
 from domain.tasks.lookup import address_of, find_task, links_of, open_task, workflow_of
 from domain.tasks.task import MENTIONS, Task
@@ -42,7 +42,7 @@ def fill_copies(
     originals: Sequence[Task],
     copies: Mapping[str, Task | Workflow],
     params: Mapping[str, str],
-    inherited: Mapping[str, Mapping[str, str]],
+    inherited: Mapping[str, Mapping[str, object]],
 ) -> list[Task]:
     """Save each original's draft in its copy, with new values for the parameters that it has."""
     filled, used = [], set[str]()

@@ -12,14 +12,16 @@ from domain.access.authorization import authorize, project_of
 from domain.instances.events import InstanceSucceeded
 from domain.instances.instance import EXPECTANT, WAITERS, Instance
 from domain.kernel.aggregates import Change
-from domain.kernel.errors import Invalid, Problem
+from domain.kernel.errors import Invalid, Problem, refuse_any
+from domain.projects.project import Project
 from domain.reader import Reader
 from domain.runs.run import Run, RunCreated
 from domain.schedules.spelling import local_instant
 from domain.scheduling.versions import timetable_of, version_of
+from domain.submission.parameters import value_problems
 from domain.tasks.lookup import production_tasks
 from domain.tasks.task import USES, Task
-from domain.triggers.listening import STARTING
+from domain.triggers.listening import AWAITED, STARTING
 from domain.triggers.messages import Sending
 from domain.triggers.occurrence import (
     SENT_AS,
@@ -28,6 +30,7 @@ from domain.triggers.occurrence import (
     OccurrenceSent,
     Place,
     StartedRun,
+    as_parameters,
     consume,
     period_key,
     require_same,
@@ -58,7 +61,19 @@ def send(
     if first := _sent_before(work, trigger, sending.id, source):
         require_same(first, event)
         return first
+    _require_acceptable(work, project, trigger, as_parameters(payload))
     return _occur(work, trigger, event)
+
+
+def _require_acceptable(
+    reader: Reader, project: Project, trigger: Trigger, values: dict[str, str]
+) -> None:
+    """To the runs that it starts, and to the tasks that wait for it, which may wait for more."""
+    started = [t.live for _, tasks in _started_by(reader, trigger) for t in tasks if t.live]
+    ids = reader.scan(USES, (project.name, AWAITED, trigger.name)) if values else ()
+    waiting = [task.live for task in reader.load_all(Task, ids) if task.live]
+    problems = value_problems(project, started, values, "payload")
+    refuse_any(problems or value_problems(project, waiting, values, "payload", are_all=False))
 
 
 @policy(InstanceSucceeded)

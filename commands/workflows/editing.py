@@ -12,7 +12,7 @@ from domain.access.authorization import authorize, project_of, require_member
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import BaseVersionRequired, Conflict, NotFound, Stale
 from domain.kernel.names import is_id
-from domain.parameters.values import merged
+from domain.parameters.declarations import merged
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.schedules.definition import Schedule

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from domain.children.family import Children, sibling_key, subtask_in, subtask_step
-from domain.instances.instance import STATUSES, UNFINISHED, Instance
+from domain.instances.instance import SETBACKS, STATUSES, UNFINISHED, Instance
 from domain.kernel.errors import Conflict
 from domain.reader import Reader
 from domain.resources.lookup import blob
@@ -37,6 +37,11 @@ def holding_up(reader: Reader, parent: Instance) -> Instance | None:
     first = reader.load_all(Instance, islice(reader.scan(UNFINISHED, parent.id), SLICE))
     pending = [child for child in first if child.outcome == "pending"]
     return min(pending, key=lambda c: (c.state != "frozen", c.state != "running"), default=None)
+
+
+def has_a_final_failure(reader: Reader, parent_or_run: str) -> bool:
+    setbacks = loaded(reader, reader.scan(SETBACKS, parent_or_run))
+    return any(each.state == "failed" and each.final for each in setbacks)
 
 
 def stopping_above(reader: Reader, child: Instance) -> Instance | None:

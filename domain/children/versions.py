@@ -6,6 +6,7 @@ from typing import Any
 from domain.children.family import subtask_in
 from domain.kernel.errors import Conflict
 from domain.parameters.conditions import names_in
+from domain.parameters.declarations import Declared, layered
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.versions import Submission
 
@@ -43,7 +44,7 @@ def version_at(version: Submission, steps: Iterable[str]) -> Submission:
 def of_a_key(version: Submission) -> Submission:
     own, for_each = version.definition, version.definition.for_each
     assert for_each
-    params = _params_below(version) | {for_each.name: ""}
+    params = layered(_params_below(version), {for_each.name: ""})
     if for_each.param != for_each.name:  # each key's events would hold the list of all
         params.pop(for_each.param or "", None)
     when = None if condition_of(own) else own.when
@@ -89,13 +90,13 @@ def as_it_runs(version: Submission) -> Submission:
     return of_a_key(version) if version.definition.for_each else version
 
 
-def _params_below(version: Submission) -> dict[str, str]:
+def _params_below(version: Submission) -> Declared:
     """An input is declared for a child, which gets its value from its parent."""
     own = version.definition
-    return dict.fromkeys(own.taken, "") | version.inherited.params | own.params
+    return layered(dict.fromkeys(own.taken, ""), version.inherited.params, own.params)
 
 
-def _below(version: Submission, definition: TaskDefinition, params: dict[str, str]) -> Submission:
+def _below(version: Submission, definition: TaskDefinition, params: Declared) -> Submission:
     inherited = version.inherited.replace(
         params=params,
         queue=definition.queue or version.inherited.queue,

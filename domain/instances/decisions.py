@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from domain.continuous.restarts import DROP_RETRIES, HALTED, backoff
 from domain.instances import events as e
 from domain.instances.instance import ENDED, Instance
+from domain.instances.retries import retry_delay
 from domain.instances.waits import Hold, Wait
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
@@ -31,6 +32,8 @@ class Report(NamedTuple):
     columns: bytes = b""
     """Both are JSON, and are kept as blobs."""
     why: e.Unselection = "attempt"
+    final: bool = False
+    """No retry can help."""
 
 
 def place(instance: Instance, wait: Wait | None) -> list[Event]:
@@ -86,7 +89,8 @@ def _ending(
                 bars=definition.is_a_gate or None,
             )
         ]
-    delay = _retry_delay(instance, report, definition, now)
+    is_final = report.final or report.exit_code in definition.no_retry_on
+    delay = None if is_final else _retry_delay(instance, report, definition, now)
     return [
         e.InstanceFailed(
             **ended,
@@ -94,6 +98,7 @@ def _ending(
             message=report.message or "It failed.",
             will_retry=delay is not None,
             retry_at=None if delay is None else now + delay,
+            final=is_final or None,
         )
     ]
 
@@ -109,7 +114,9 @@ def _retry_delay(
         return backoff(failures) if failures < DROP_RETRIES else None
     # A lost attempt may have done its work, so trying again is a rerun.
     may_repeat = report.ending != "lost" or definition.rerun != "never"
-    return definition.retry_delay if may_repeat and failures < definition.retries else None
+    if not may_repeat or failures >= definition.retries:
+        return None
+    return retry_delay(definition, failures, seed=f"{instance.id} {report.attempt}")
 
 
 def freeze(instance: Instance, hold: Hold | None = None) -> list[Event]:

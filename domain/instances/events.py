@@ -108,6 +108,8 @@ class InstanceFailed(AttemptEnded, name="instance.failed"):
     message: Annotated[str, Erasable("message")]
     will_retry: bool
     retry_at: datetime | None = None
+    final: bool | None = None
+    """No retry can help, so none is made, of it or of what it is a part of."""
 
 
 class InstanceNotSelected(AttemptEnded, name="instance.not_selected"):

@@ -129,6 +129,8 @@ class Instance(InProject, stream="instance"):
     outputs: dict[str, str] = {}
     withheld: tuple[str, ...] | None = None
     message: str | None = None
+    final: bool | None = None
+    """Of its last failure."""
     unselected: Unselected | None = None
     held_up_at: int | None = None
     """The position at which it last began to wait behind a failure, until it starts."""
@@ -244,6 +246,7 @@ class Instance(InProject, stream="instance"):
                     outputs=event.outputs,
                     withheld=event.withheld,
                     message=event.message,
+                    final=event.final,
                 )
             case e.QualityBreached():
                 return self

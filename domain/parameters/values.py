@@ -1,14 +1,13 @@
 """Parameters as they are written, and their values for one instance."""
 
 import re
-from collections.abc import Collection, Mapping, Sized
+from collections.abc import Mapping, Sized
 from datetime import date
 from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from domain.kernel.errors import Invalid, Problem
 from domain.parameters.dates import Moment, date_expression, date_problem, formatted
 from domain.parameters.misspellings import looks_like_date
 from domain.parameters.placeholders import NAME, PLACEHOLDER, unwrapped
@@ -16,7 +15,7 @@ from domain.schedules.clocks import DAY, to_datetime, to_seconds
 from domain.schedules.spelling import shown
 from domain.schedules.timetable import Timetable
 
-__all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", "merged", "resolve"]
+__all__ = ["BUILT_INS", "Moment", "ParamName", "Params", "Values", "built_ins", "resolve"]
 
 BUILT_INS = ("bizdate", "cyctime", "scheduled_at", "task_name", "task_id", "instance_id", "attempt")
 
@@ -66,15 +65,15 @@ def _with_checked_dates(value: str) -> str:
     return value
 
 
-def _as_map(written: object) -> object:
+def as_map(written: object) -> object:
     if isinstance(written, str):
         written = _read_assignments(written)
     if isinstance(written, Mapping):
-        _check_count(written)
+        check_count(written)
     return written
 
 
-def _check_count(values: Sized) -> None:
+def check_count(values: Sized) -> None:
     if len(values) > MAX_PARAMS:
         raise ValueError(f"There can be at most {MAX_PARAMS} parameters.")
 
@@ -93,35 +92,26 @@ def _read_assignments(text: str) -> dict[str, str]:
     return values
 
 
-def _within_total(values: dict[str, str]) -> dict[str, str]:
+def within_total(values: dict[str, str]) -> dict[str, str]:
     if sum(len(name) + len(value.encode()) for name, value in values.items()) > MAX_TOTAL_BYTES:
         raise ValueError(f"Together, parameters have at most {MAX_TOTAL_BYTES // 1024} KiB.")
     return values
 
 
 ParamName = Annotated[str, AfterValidator(_checked_name)]
-_Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
-_MAP_OR_TEXT = BeforeValidator(_as_map, json_schema_input_type=dict[str, str | float | bool] | str)
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+DeclaredText = Annotated[Text, AfterValidator(_with_checked_dates)]
+_MAP_OR_TEXT = BeforeValidator(as_map, json_schema_input_type=dict[str, str | float | bool] | str)
 
 Params = Annotated[
-    dict[ParamName, Annotated[_Text, AfterValidator(_with_checked_dates)]],
+    dict[ParamName, DeclaredText],
     _MAP_OR_TEXT,
-    AfterValidator(_within_total),
+    AfterValidator(within_total),
 ]
-"""Declared in a definition. A value may hold date expressions and built-ins."""
+"""Plain values for a definition. A value may hold date expressions and built-ins."""
 
-Values = Annotated[dict[ParamName, _Text], _MAP_OR_TEXT, AfterValidator(_within_total)]
+Values = Annotated[dict[ParamName, Text], _MAP_OR_TEXT, AfterValidator(within_total)]
 """From outside the definition. A value is data, and nothing in it is replaced."""
-
-
-def merged(old: Params, new: Params, without: Collection[str] = ()) -> Params:
-    """Each value has been checked, so no date is parsed again."""
-    values = {name: value for name, value in (old | new).items() if name not in without}
-    try:
-        _check_count(values)
-        return _within_total(values)
-    except ValueError as error:
-        raise Invalid(Problem(str(error), ("params",))) from None
 
 
 def built_ins(

@@ -6,6 +6,7 @@ from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
+from domain.parameters.declarations import Declared
 
 DEFAULT_PROJECT = "default"
 
@@ -36,7 +37,7 @@ class ProjectConfigured(ProjectEvent, name="project.configured"):
     timezone: str | None = None
     description: Annotated[str, Erasable("description")] | None = None
     generation: Generation | None = None
-    params: Annotated[dict[str, str], Erasable("parameter")] | None = None
+    params: Annotated[Declared, Erasable("parameter")] | None = None
     keep_values: Annotated[str, Kept] | None = None
     keep_logs: Annotated[str, Kept] | None = None
 
@@ -88,7 +89,7 @@ class Project(Aggregate, stream="project"):
     timezone: str
     description: str | None
     generation: Generation = "at_tick"
-    params: dict[str, str] = {}
+    params: Declared = {}
     keep_values: str | None = None
     keep_logs: str | None = None
     members: dict[str, tuple[ProjectRole, ...]] = {}
@@ -103,7 +104,7 @@ class Project(Aggregate, stream="project"):
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
             case ProjectConfigured() as event:
-                changed = event.model_dump(exclude={"project"}, exclude_none=True)
+                changed = {k: v for k, v in event if k != "project" and v is not None}
                 return self.replace(**{name: _held(name, changed[name]) for name in changed})
             case MemberChanged(user=user, roles=roles):
                 return self.replace(members=_with(self.members, user, roles))
@@ -142,7 +143,8 @@ class Project(Aggregate, stream="project"):
 
 
 def configure(project: Project, settings: dict[str, Any]) -> list[Event]:
-    changed = {k: v for k, v in settings.items() if getattr(project, k) != _held(k, v)}
+    asked = ProjectConfigured(project=project.name, **settings)
+    changed = {k: v for k, v in asked if k in settings and getattr(project, k) != _held(k, v)}
     return [ProjectConfigured(project=project.name, **changed)] if changed else []
 
 

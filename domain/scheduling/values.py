@@ -8,7 +8,8 @@ from domain.children.family import subtask_step
 from domain.children.lookup import children_at, handed_down
 from domain.erasures.lookup import require_not_erased, what_runs
 from domain.instances.instance import ON_TICKS, Instance
-from domain.kernel.errors import Invalid
+from domain.kernel.errors import Invalid, Problem
+from domain.parameters.declarations import Declared, as_values, defaults_of, rules_in
 from domain.parameters.values import Moment, built_ins, resolve
 from domain.reader import Reader
 from domain.runs.run import Run
@@ -16,8 +17,9 @@ from domain.scheduling.handlers import told_to
 from domain.scheduling.needs import Need, Needs
 from domain.scheduling.triggers import Behind
 from domain.scheduling.versions import timetable_of, version_above, version_of
-from domain.submission.candidates import declared_params, takes
+from domain.submission.parameters import declarations_of, takes
 from domain.task_types.composite import Composite
+from domain.tasks.definition import TaskDefinition
 from domain.tasks.edges import split_input
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
@@ -50,8 +52,9 @@ def values_of(reader: Reader, instance: Instance, version: Submission, behind: B
         require_not_erased(reader, what_runs(version), what)
     ticks = timetable_of(reader, instance.project, version.inherited.schedule)
     moment = Moment(ticks, instance.scheduled_at)
-    declared = declared_params(project_of(reader, instance.project), version)
-    outside = _outside_values(reader, instance, version, declared, behind)
+    declarations = declarations_of(project_of(reader, instance.project), version)
+    declared = as_values(declarations)
+    outside = _outside_values(reader, instance, version, declarations, behind)
     _require_whole_payloads(reader, behind.occurrences, declared.keys() - outside.keys())
     given = built_ins(
         moment,
@@ -61,15 +64,33 @@ def values_of(reader: Reader, instance: Instance, version: Submission, behind: B
         attempt=instance.attempts + 1,
     )
     reader.spend(STEPS_A_PLACEHOLDER * sum(value.count("${") for value in declared.values()))
-    return Values(resolve(declared, outside, given, moment), frozenset(outside), moment, declared)
+    values = Values(resolve(declared, outside, given, moment), frozenset(outside), moment, declared)
+    _require_within_rules(instance, version.definition, declarations, values)
+    return values
+
+
+def _require_within_rules(
+    instance: Instance, own: TaskDefinition, declared: Declared, values: Values
+) -> None:
+    """Outputs, keys, dates and what a task emits are known only now."""
+    for name, rules in rules_in(declared):
+        if not (value := values.params[name]):
+            # A handler runs with whatever there is, and a parent has checked what it hands down.
+            is_given = name in values.outside
+            is_excused = is_given and (own.is_handler or instance.parent)
+            is_the_key = own.for_each and own.for_each.name == name
+            if is_excused or is_the_key or not (is_given or rules.required):
+                continue
+        if fault := rules.fault(value):
+            raise Invalid(Problem(fault, ("params", name)))
 
 
 def unselected_input(
     reader: Reader, instance: Instance, version: Submission, behind: Behind
 ) -> Input | None:
     """One with no default, that a task which was not selected would have given."""
-    declared = declared_params(project_of(reader, instance.project), version)
-    known = declared | _sent_values(reader, instance, version, declared, behind)
+    declared = declarations_of(project_of(reader, instance.project), version)
+    known = defaults_of(declared) | _sent_values(reader, instance, version, declared, behind)
     for each in inputs_of(reader, instance, version, known):
         if each.need and each.need.flows and was_left_out(reader, each.giver, each.output):
             return each
@@ -91,7 +112,7 @@ def was_left_out(reader: Reader, giver: Instance | None, output: str) -> bool:
 
 
 def _sent_values(
-    reader: Reader, instance: Instance, version: Submission, declared: dict[str, str], sent: Behind
+    reader: Reader, instance: Instance, version: Submission, declared: Declared, sent: Behind
 ) -> dict[str, str]:
     """From payloads, and from whoever started the run. They win over inputs."""
     inputs, for_run = version.definition.inputs, reader.load(Run, instance.run).params
@@ -105,9 +126,12 @@ def _sent_values(
 
 
 def _outside_values(
-    reader: Reader, instance: Instance, version: Submission, declared: dict[str, str], sent: Behind
+    reader: Reader, instance: Instance, version: Submission, declared: Declared, sent: Behind
 ) -> dict[str, str]:
-    values = _sent_values(reader, instance, version, declared, sent)
+    values, defaults = (
+        _sent_values(reader, instance, version, declared, sent),
+        defaults_of(declared),
+    )
     is_handler = version.definition.is_handler  # which must run with whatever there is
     for name, target, output, _, found in list(inputs_of(reader, instance, version, values)):
         giver = found if found and (is_handler or found.state == "succeeded") else None
@@ -118,9 +142,9 @@ def _outside_values(
                 require_not_erased(reader, names, f"What {target} gave")
         if giver and output in giver.outputs:
             values[name] = giver.outputs[output]
-        elif name not in declared and is_handler:
+        elif name not in defaults and is_handler:
             values[name] = ""
-        elif name not in declared:
+        elif name not in defaults:
             raise Invalid(
                 f"The input {name} has no value: {target} gave no output {output!r} here. Have it "
                 f"write {output}=… to $FLOWLEDGER_OUTPUT, or give {name} a default in params."

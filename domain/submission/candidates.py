@@ -1,12 +1,12 @@
 """What submitting a draft would make of it, and what is wrong with that task on its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from domain.children.versions import Place, as_it_runs, condition_of, parts, pinned_for
 from domain.erasures.lookup import absence, what_runs
-from domain.kernel.errors import Problem, refuse_any
+from domain.kernel.errors import Problem
 from domain.kernel.versions import version_after
 from domain.parameters.conditions import condition_problems, names_in
 from domain.projects.calendars import NamedCalendar
@@ -18,9 +18,11 @@ from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
 from domain.submission.children import family_problems, placed
 from domain.submission.continuous import continuity_problems
+from domain.submission.parameters import declaration_problems, declared_params
 from domain.submission.task_types import engines_of, function_files, missing_for_type, type_problems
 from domain.submission.triggers import listening_problems, missing_triggers
 from domain.task_types.base import Context, Engines
+from domain.tasks.defaults import share_of
 from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.edges import split_input
 from domain.tasks.lookup import links_of, workflow_of
@@ -46,6 +48,7 @@ def candidate(
     if schedule and not schedule.timezone:
         schedule = schedule.replace(timezone=project.timezone)
     inherited = _inherited(definition, settings, workflow_id=task.workflow_id, schedule=schedule)
+    definition = definition.with_defaults(inherited.defaults)
     if workflow and workflow.type == "continuous":
         inherited = inherited.replace(continuous=True)
     files, script = _files(reader, project.name, definition), _script(reader, project, definition)
@@ -63,10 +66,12 @@ def candidate(
 
 
 def _inherited(definition: TaskDefinition, settings: WorkflowSettings, **more: Any) -> Inherited:
+    defaults = share_of(settings.defaults, definition)
     return Inherited(
         params=settings.params,
+        defaults=defaults,
         spark_sql=settings.spark_sql,
-        queue=definition.queue or settings.queue,
+        queue=definition.queue or (defaults and defaults.queue) or settings.queue,
         workflow_self_dependency=settings.self_dependency,
         listens=settings.listens,
         **more,
@@ -128,10 +133,6 @@ def code_of(reader: Reader, version: Submission) -> str:
     if version.script:
         return blob(reader, version.script.digest).decode()
     return version.definition.code or ""
-
-
-def declared_params(project: Project, version: Submission) -> dict[str, str]:
-    return {**project.params, **version.inherited.params, **version.definition.params}
 
 
 def context_of(reader: Reader, project: Project, version: Submission) -> Context:
@@ -209,13 +210,15 @@ def checks_of_unsaved(
     settings: WorkflowSettings,
 ) -> Iterator[Check]:
     """Those that its submit will ask for, once it and these settings are saved."""
+    inherited = _inherited(definition, settings)
+    definition = definition.with_defaults(inherited.defaults)
     files, script = _files(reader, project.name, definition), _script(reader, project, definition)
     version = Submission(
         version="",
         saved_as="",
         authors=(),
         definition=definition,
-        inherited=_inherited(definition, settings),
+        inherited=inherited,
         resources={name: _pinned(file) for name, file in files.items()},
         script=_pinned(script) if script else None,
     )
@@ -232,6 +235,7 @@ def own_problems(
         for field, message in missing_settings(reader, project, part):
             yield Problem(message, (*place, field), task.name)
     yield from family_problems(reader, project, task.name, version)
+    yield from declaration_problems(project, task.name, version)
     for field, message in (
         *_schedule_problems(reader, project, workflow, version),
         *continuity_problems(version),
@@ -293,25 +297,3 @@ def _sibling_names(reader: Reader, task: Task) -> list[str]:
         return []
     siblings = reader.load_all(Task, workflow.task_ids)
     return [sibling.address.name for sibling in siblings if sibling.id != task.id]
-
-
-def takes(version: Submission, declared: dict[str, str], name: str) -> bool:
-    """A value from outside sets only what the task has declared, or the date that it stands for."""
-    return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
-
-
-def require_declared(
-    reader: Reader, project: Project, versions: Sequence[Submission], params: Mapping[str, str]
-) -> None:
-    if not params:
-        return
-    declared = [(version, declared_params(project, version)) for version in versions]
-    known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
-    refuse_any(
-        Problem(
-            f"No task of this run has this parameter.{suggestion(reader, name, known)}",
-            ("params", name),
-        )
-        for name in params
-        if not any(takes(version, own, name) for version, own in declared)
-    )

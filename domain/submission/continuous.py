@@ -21,6 +21,7 @@ _REFUSED = {
     "quality": _NO_END,
     "timeout": _NO_END,
     "retries": "A continuous task is restarted without limit.",
+    "max_retry_delay": "A continuous task is restarted within a minute.",
     "for_each": _ONE,
     "tasks": _ONE,
     "concurrency": _ONE,

@@ -50,6 +50,8 @@ class TaskType(Written):
     """Only Flowledger makes such tasks, and they run nothing that a user wrote."""
     gate: ClassVar[bool] = False
     """If such a task is not selected, nor is anything behind it, even at a join."""
+    only_waits: ClassVar[bool] = False
+    """Its time goes in waiting for others, so `defaults` give it no retries and no timeout."""
 
     @classmethod
     def own_keys(cls) -> list[str]:

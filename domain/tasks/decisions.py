@@ -66,7 +66,7 @@ def renamed_since(task: Task, base: str) -> dict[str, str]:
 
 
 def require_no_foreign_draft(task: Task, user: str) -> None:
-    is_submitted = task.submitted and task.submitted.definition == task.draft.definition
+    is_submitted = task.submitted and task.submitted.written == task.draft.definition
     if not is_submitted and task.draft.author != user:
         raise Conflict(
             f"{task.name} has an unsubmitted draft by {task.draft.author} ({task.draft.version}). "

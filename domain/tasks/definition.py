@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import AfterValidator, ByteSize, ConfigDict, Field, StringConstraints
 
@@ -13,7 +13,8 @@ from domain.kernel.model import AsWritten, Written, on_mismatch
 from domain.kernel.model import OneOrMore as OneOrMore
 from domain.kernel.names import Name, Prose
 from domain.parameters.conditions import Condition
-from domain.parameters.values import FAILED, FAILURES, ParamName, Params
+from domain.parameters.declarations import Declarations
+from domain.parameters.values import FAILED, FAILURES, ParamName
 from domain.quality.rules import QualityRules
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
@@ -24,6 +25,8 @@ from domain.triggers.listening import MOST_TRIGGERS, WrittenListen
 MAX_CODE_BYTES = 256 * 1024
 MAX_EDGES = 10_000
 MAX_SUBTASKS = 200
+
+NEVER_BY_DEFAULT = frozenset(("code", "script", "after", "inputs", "tasks", "params", "schedule"))
 
 
 def _checked_code(code: str) -> str:
@@ -76,7 +79,7 @@ class TaskDefinition(Written):
     self_dependency: Literal["none", "serial", "ordered"] = "none"
     allow_reference: bool = Field(True, description="May other workflows depend on this task?")
 
-    params: Annotated[Params, Erasable("code")] = {}
+    params: Annotated[Declarations, Erasable("code")] = {}
     inputs: Annotated[dict[ParamName, InputSource], Field(max_length=256)] = {}
     secrets: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
     sources: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
@@ -88,6 +91,13 @@ class TaskDefinition(Written):
 
     retries: Annotated[int, Field(ge=0, le=1000)] = 0
     retry_delay: Duration = timedelta(0)
+    retry_backoff: Annotated[float, Field(ge=1, le=100)] = Field(
+        1, description="Each retry multiplies the delay by this."
+    )
+    max_retry_delay: Duration | None = Field(None, description="Default: a day.")
+    no_retry_on: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=255)], ...], Field(max_length=255), OneOrMore
+    ] = Field((), description="The exit statuses with which it fails for good.")
     timeout: Duration | None = None
     rerun: Literal["always", "on_failure", "never"] = "always"
 
@@ -97,6 +107,34 @@ class TaskDefinition(Written):
     queue: Name | None = None
     cpu: Annotated[float, Field(gt=0, le=4096)] | None = None
     memory: Annotated[ByteSize, Field(gt=0, le=2**50)] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        """`retries: 0` differs from no `retries`: only the second takes the workflow's default."""
+        is_alike = isinstance(other, TaskDefinition) and super().__eq__(other)
+        return is_alike and (self is other or self.stated == cast(Self, other).stated)
+
+    @property
+    def stated(self) -> set[str]:
+        """The keys that it has, of those that a default could give."""
+        return {key for key, value in self.given().items() if value is not None} - NEVER_BY_DEFAULT
+
+    def with_defaults(self, share: "TaskDefinition | None") -> Self:
+        if share is None:
+            return self
+        given = self.given() | share.given()
+        if share.tasks:
+            given["tasks"] = {n: t.with_defaults(share.tasks.get(n)) for n, t in self.tasks.items()}
+        return self.unchecked(given)
+
+    def without_defaults(self, share: "TaskDefinition | None") -> Self:
+        if share is None:
+            return self
+        shared = share.stated
+        given = {key: value for key, value in self.given().items() if key not in shared}
+        if share.tasks:
+            subtasks = self.tasks.items()
+            given["tasks"] = {n: t.without_defaults(share.tasks.get(n)) for n, t in subtasks}
+        return self.unchecked(given)
 
     @property
     def settings(self) -> TaskType:

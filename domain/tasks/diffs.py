@@ -23,7 +23,7 @@ class Difference(Model):
 
 def comparable(version: Version | None, pins: bool) -> Snapshot:
     """With `pins`, also what a submit fixed beside the definition."""
-    values = version.definition.as_written() if version else {}
+    values = version.written.as_written() if version else {}
     if pins and isinstance(version, Submission):
         inherited = version.inherited.model_dump(mode="json", exclude_defaults=True)
         values |= {f"inherited.{name}": value for name, value in inherited.items()}

@@ -90,7 +90,8 @@ class Task(InProject, stream="task"):
             case e.DraftReplaced():
                 return self._with_draft(event, fact)
             case e.TaskSubmitted():
-                submitted = Submission(definition=self.draft.definition, **vars(event))
+                definition = self.draft.definition.with_defaults(event.inherited.defaults)
+                submitted = Submission(definition=definition, **vars(event))
                 return self.replace(
                     draft=self.draft.replace(links=event.links),
                     submitted=submitted,
@@ -201,13 +202,13 @@ class Task(InProject, stream="task"):
     def status(self) -> Status:
         if self.submitted is None or self.withdrawn:
             return "draft"
-        return "submitted" if self.submitted.definition == self.draft.definition else "modified"
+        return "submitted" if self.submitted.written == self.draft.definition else "modified"
 
     @property
     def is_live_as_drafted(self) -> bool:
         """Versions with other numbers may still say the same."""
         live, last = self.live, self.submitted
-        if live is None or last is None or live.definition != self.draft.definition:
+        if live is None or last is None or live.written != self.draft.definition:
             return False
         return all(getattr(live, name) == getattr(last, name) for name in PINNED)
 

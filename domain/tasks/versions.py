@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Model
+from domain.parameters.declarations import Declared
 from domain.parameters.values import BUILT_INS
 from domain.schedules.definition import Schedule
 from domain.task_types.base import Context, Engines
@@ -17,6 +18,11 @@ class Version(Model):
     definition: AsWritten[TaskDefinition]
     links: dict[str, str] = {}
     """The id behind each upstream's name, so that a rename breaks nothing."""
+
+    @property
+    def written(self) -> TaskDefinition:
+        """Its definition as its author wrote it."""
+        return self.definition
 
     def relinked(self, names: Mapping[str, str]) -> Self:
         """With the upstreams in `names`, by id, written by their new names."""
@@ -38,7 +44,9 @@ class Inherited(Model):
     workflow_id: str | None = None
     schedule: AsWritten[Schedule] | None = None
     """The one that applies, the task's own or the workflow's, with its time zone filled in."""
-    params: Annotated[dict[str, str], Erasable("code")] = {}
+    params: Annotated[Declared, Erasable("code")] = {}
+    defaults: AsWritten[TaskDefinition] | None = None
+    """Its share of the workflow's. They are in the submission's definition too."""
     spark_sql: Annotated[dict[str, str], Erasable("code")] = {}
     queue: str | None = None
     workflow_self_dependency: bool = False
@@ -61,6 +69,10 @@ class Submission(Version):
     inherited: Inherited
     resources: dict[str, PinnedFile] = {}
     script: PinnedFile | None = None
+
+    @property
+    def written(self) -> TaskDefinition:
+        return self.definition.without_defaults(self.inherited.defaults)
 
     @property
     def queueing(self) -> dict[str, Any]:

@@ -20,6 +20,14 @@ from domain.tasks.definition import MAX_SUBTASKS, TaskDefinition
 _Fault = tuple[str, tuple[int | str, ...], str]
 
 
+def installed(name: str | None) -> str | None:
+    if name is not None and ((kind := type_named(name)) is None or kind.internal):
+        known = public_types()
+        hint = did_you_mean(name, known) or f" The types are: {', '.join(known)}."
+        raise ValueError(f"There is no task type {name!r}.{hint}")
+    return name
+
+
 class WrittenTask(TaskDefinition):
     tasks: Annotated[dict[Name, "TaskInFile"], Field(max_length=MAX_SUBTASKS)] = Field(  # type: ignore[assignment]
         default_factory=dict, description="A composite's subtasks."
@@ -35,14 +43,7 @@ class WrittenTask(TaskDefinition):
         # It was checked on its way in, and checking parses: the writer must not do that again.
         return TaskDefinition.unchecked(kept)
 
-    @field_validator("type")
-    @classmethod
-    def _is_installed(cls, name: str | None) -> str | None:
-        if name is not None and ((kind := type_named(name)) is None or kind.internal):
-            known = public_types()
-            hint = did_you_mean(name, known) or f" The types are: {', '.join(known)}."
-            raise ValueError(f"There is no task type {name!r}.{hint}")
-        return name
+    _type_is_installed = field_validator("type")(installed)
 
     @model_validator(mode="wrap")
     @classmethod

@@ -92,6 +92,15 @@ class OccurrenceConsumed(Event, name="occurrence.consumed"):
     consumer_id: str
 
 
+def as_parameters(payload: dict[str, Any]) -> dict[str, str]:
+    """Text as it is, and anything else as JSON."""
+    return {
+        name: value if isinstance(value, str) else orjson.dumps(value).decode()
+        for name, value in payload.items()
+        if value is not None
+    }
+
+
 class Occurrence(InProject, stream="occurrence"):
     trigger: str
     sent_as: str
@@ -129,12 +138,7 @@ class Occurrence(InProject, stream="occurrence"):
 
     @property
     def values(self) -> dict[str, str]:
-        """Its payload as parameters: text as it is, and anything else as JSON."""
-        return {
-            name: value if isinstance(value, str) else orjson.dumps(value).decode()
-            for name, value in self.payload.items()
-            if value is not None
-        }
+        return as_parameters(self.payload)
 
     def entries(self) -> Iterator[Entry]:
         trigger = Trigger.id_of(self.project, self.trigger)

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from domain.kernel.erasable import Erasable
-from domain.kernel.model import Written
+from domain.kernel.model import AsWritten, Written
 from domain.kernel.names import FolderPath, Name, Prose, UserName
-from domain.parameters.values import Params
+from domain.parameters.declarations import Declarations
 from domain.schedules.definition import Schedule
+from domain.tasks.defaults import Defaults
 from domain.tasks.definition import OneOrMore, TriggerNames
 from domain.tasks.written import TaskInFile
 
@@ -23,7 +24,8 @@ class WorkflowSettings(Written):
 
     schedule: Schedule | None = Field(None, description="For the tasks that have none.")
     listens: TriggerNames = Field((), description="Each occurrence of these starts a run.")
-    params: Annotated[Params, Erasable("code")] = {}
+    params: Annotated[Declarations, Erasable("code")] = {}
+    defaults: AsWritten[Defaults] | None = None
     spark_sql: Annotated[dict[str, str], Field(max_length=256), Erasable("code")] = {}
     queue: Name | None = None
     alert_channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()

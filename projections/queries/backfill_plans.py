@@ -22,7 +22,7 @@ from domain.schedules.timetable import Timetable
 from domain.scheduling.backfills import Plan, Planned
 from domain.scheduling.needs import Needs, supposed_instance
 from domain.scheduling.versions import timetable_of
-from domain.submission.candidates import declared_params, require_declared, takes
+from domain.submission.parameters import declared_params, require_acceptable, takes
 from domain.tasks.lookup import (
     dependants_of,
     frozen_notes,
@@ -95,7 +95,9 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     refuse_any(_unschedulable(reader, tasks), Conflict)
     if request.downstream:
         tasks = _with_downstream(reader, tasks)
-    require_declared(reader, project, [task.live for task in tasks if task.live], request.params)
+    versions = [task.live for task in tasks if task.live]
+    may_get_payloads = any(version.definition.listens for version in versions)
+    require_acceptable(reader, project, versions, request.params, are_all=not may_get_payloads)
     planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
     _require_within_limit(len(planned))
     if not planned:

@@ -55,7 +55,10 @@ def set_(
 ) -> None:
     """Change its settings. Those not named stay."""
     if params or unset:
-        merged = cli.get()["params"] | (params or {})
+        merged = cli.get()["params"]
+        for name, value in (params or {}).items():  # one with rules keeps them
+            old = merged.get(name)
+            merged[name] = old | {"default": value} if isinstance(old, dict) else value
         params = {name: value for name, value in merged.items() if name not in (unset or ())}
     answer = cli.patch(
         mode=mode,
