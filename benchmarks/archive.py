@@ -13,6 +13,8 @@ from benchmarks.workloads import DAILY, chain, run_to_end, seconds, submit
 TASKS, DAYS = 20, 1000
 FIRST_DAY = date(2024, 1, 1)
 
+_numbers = count()
+
 
 def figures(days: int = DAYS) -> Iterator[Figure]:
     with installation() as server:
@@ -32,7 +34,7 @@ def figures(days: int = DAYS) -> Iterator[Figure]:
 
 def command_seconds(client: Client, goes_on: Callable[[], bool]) -> list[float]:
     """Of each, sent one after another."""
-    numbers, waits = count(), []
+    waits = []
     while goes_on():
-        waits.append(seconds(lambda: client.post("/users", {"name": f"u{next(numbers)}"})))
+        waits.append(seconds(lambda: client.post("/users", {"name": f"u{next(_numbers)}"})))
     return waits

@@ -16,7 +16,6 @@ from domain.projects.credentials import Source
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.resources.resource import Resource, Script, VersionedFile
-from domain.runs.run import Run
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.lookup import find_task, find_workflow, listed
 from domain.tasks.task import Task
@@ -69,11 +68,8 @@ def version_named(reader: Reader, project: str, written: str) -> str:
 
 def began_at(reader: Reader, ids: Sequence[str]) -> int:
     """The position of the first event of any of these instances, runs and occurrences."""
-    states: list[Any] = reader.load_all(InProject, ids)  # type: ignore[type-abstract]
-    return min(
-        int(each.created_position if isinstance(each, Instance | Run) else each.sent_position)
-        for each in states
-    )
+    states = map(vars, reader.load_all(InProject, ids))  # type: ignore[type-abstract]
+    return min(int(each.get("created_position") or each["sent_position"]) for each in states)
 
 
 def versions_of(reader: Reader, named: Sequence[str]) -> list[NamedVersion]:
