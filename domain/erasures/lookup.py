@@ -22,11 +22,10 @@ def require_not_erased(reader: Reader, value: object, what: str) -> None:
 
 def what_runs(version: Submission) -> list[object]:
     """Its code, settings and the hashes of its files, for `absence`."""
-    own, inherited = version.definition, version.inherited
+    own = version.definition
     written = (part.as_written() for part in (own, *own.all_subtasks()))
     return [
         *(value for keys in written for key, value in keys.items() if key not in _NOT_RUN),
         *(pin.digest for pin in (version.script, *version.resources.values()) if pin),
-        inherited.params,
-        inherited.spark_sql,
+        version.inherited.model_dump(mode="json"),
     ]

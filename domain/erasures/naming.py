@@ -114,7 +114,7 @@ def _live(state: Aggregate) -> object:
         case Task(live=version) if version:
             return what_runs(version)
         case Workflow(live=version) if version:
-            return [version.settings.params, version.settings.spark_sql]
+            return version.settings.as_written()
         case Project():
             return state.params
         case Source(deleted=False):

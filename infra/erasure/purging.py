@@ -24,9 +24,9 @@ from domain.resources.resource import blob_key
 from infra.ledger.application import Ledger
 from infra.ledger.envelope import decode
 from infra.ledger.reading import Reads
-from infra.ledger.rebuild import REBUILD_LOCK, Buckets, drop_leftovers
+from infra.ledger.rebuild import Buckets, drop_leftovers
 from infra.ledger.receipts import delete_receipts, forget_answers, forget_requests, holding
-from infra.ledger.schema import LEDGER_SCHEMA, VIEWS_SCHEMA, take_lock
+from infra.ledger.schema import LEDGER_SCHEMA, REBUILD_LOCK, VIEWS_SCHEMA, take_lock
 from infra.ledger.streams import Stream, advance
 from infra.ledger.versions import is_ours, unbuilt_in
 from infra.server.logs import delete_logs
