@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 import orjson
+from psycopg.errors import LockNotAvailable
 
 from domain.access.actors import SYSTEM
 from domain.audit.commitments import erase
@@ -40,14 +41,21 @@ from projections.tables import Connection, Rows
 
 EVENTS_A_SCAN = 20_000
 
+_BUSY = "A rebuild or another erasure is under way. Try again soon."
+
 
 @contextmanager
 def alone(ledger: Ledger) -> Iterator[Connection]:
     """No rebuild runs meanwhile, which would copy what is being erased, and no other erasure."""
     with ledger.datastore.connect() as connection, ledger.datastore.bound_to(connection):
-        [lock] = connection.execute("SELECT pg_try_advisory_lock(%s) AS held", [REBUILD_LOCK])
-        if not lock["held"] or unbuilt_in(connection) or not is_ours(connection):
-            raise Rebuilding("A rebuild or another erasure is under way. Try again soon.")
+        try:  # it queues for a moment, or the short turns of archiving would leave it no gap
+            connection.execute(
+                f"SET LOCAL lock_timeout = '1s'; SELECT pg_advisory_lock({REBUILD_LOCK})"
+            )
+        except LockNotAvailable:
+            raise Rebuilding(_BUSY) from None
+        if unbuilt_in(connection) or not is_ours(connection):
+            raise Rebuilding(_BUSY)
         drop_leftovers(connection)
         yield connection
 

@@ -1,8 +1,11 @@
 import json
 
+import psycopg
 import pytest
 
 from infra.erasure import erasing
+from infra.ledger.rebuild import SHADOW_SCHEMA
+from infra.ledger.schema import REBUILD_LOCK
 from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.clock import eventually
@@ -272,3 +275,19 @@ def test_the_command_line(api):
     [erasure] = cli.json("erasure", "list")["items"]
     assert "params.who" in cli("erasure", "show", erasure["id"]).out
     assert "Nothing was found" in cli(*arguments, stdin=ANN).err
+
+
+def test_it_waits_for_a_rebuild_and_drops_what_an_interrupted_one_left(
+    admin, database_url, monkeypatch
+):
+    greeted(admin)
+    monkeypatch.setattr("api.routes.erasures.SECONDS_HELD", 0.1)
+    with psycopg.connect(database_url, autocommit=True) as rebuilding:
+        rebuilding.execute("SELECT pg_advisory_lock(%s)", [REBUILD_LOCK])
+        rebuilding.execute(f"CREATE SCHEMA {SHADOW_SCHEMA}")
+        rebuilding.execute(f"CREATE TABLE {SHADOW_SCHEMA}.runs AS TABLE flowledger_views.runs")
+        asked = erase(admin, containing=ANN)
+        assert asked["state"] == "erasing"
+
+    assert admin.get(f"erasures/{asked['id']}", wait=60)["state"] == "completed"
+    assert tables_holding(database_url, ANN) == set()
