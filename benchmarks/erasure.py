@@ -27,7 +27,7 @@ def figures(days: int = DAYS) -> Iterator[Figure]:
         for what, options in (("Searched", ["--dry-run"]), ("Erased", [])):
             command = [FLOWLEDGER, "erase", "--containing", TEXT, "--reason", "asked", *options]
             with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as erasing:
-                waits = command_seconds(client, lambda: erasing.poll() is None)  # noqa: B023
+                waits = command_seconds(client, lambda: erasing.poll() is None)
             if erasing.returncode:
                 raise RuntimeError("The erasure failed.")
             rate = TASKS * days / sum(waits)
