@@ -116,7 +116,7 @@ def _live(state: Aggregate) -> object:
         case Workflow(live=version) if version:
             return version.settings.as_written()
         case Project():
-            return state.params
+            return state.model_dump(mode="json")["params"]
         case Source(deleted=False):
             return state.location
     return None

@@ -109,12 +109,13 @@ def test_a_name_stays_and_is_listed(api):
     assert api.run("zoe")["state"] == "succeeded"
 
 
-@pytest.mark.parametrize("place", ["code", "param", "workflow", "resource", "project"])
+@pytest.mark.parametrize("place", ["code", "param", "workflow", "resource", "project", "typed"])
 def test_what_is_live_is_refused_until_it_is_replaced(api, place):
     def publish(text):
         own = {name: text if name == place else "x" for name in ("code", "param", "workflow")}
         api.put("resources/f.txt", (text if place == "resource" else "x").encode())
-        api.patch("", {"params": {"p": text if place == "project" else "x"}})
+        typed = {"type": "string", "default": text if place == "typed" else "x"}
+        api.patch("", {"params": {"p": text if place == "project" else "x", "t": typed}})
         task = shell(f"echo {own['code']}", params={"q": own["param"]}, resources="f.txt")
         api.apply("w", {"a": task}, params={"r": own["workflow"]})
 
