@@ -91,7 +91,7 @@ class PackedSearch:
         for prefix, stripe in stripes.items():
             left = self._short_of(found, span)
             walked = islice(stripe, ENTRIES_WALKED_A_LOOK * len(tasks))
-            some, is_done = [], False
+            some, is_done = list[str](), False
             for entry in walked:
                 if is_done := len(some) == self._wanted or not left.low <= entry[0] < left.high:
                     break

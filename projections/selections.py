@@ -139,7 +139,7 @@ def counts(
         FROM (SELECT stripe, count(*) FROM operations WHERE {where} GROUP BY 1) counted
     """
     [row] = connection.execute(query, where.values, prepare=False)
-    by_stripe = Counter(row["found"])
+    by_stripe = Counter[str](row["found"])
     if after < (last := min(last, int(row["packed"] or 0))):
         selection = Selection(frozenset([project]) if project else None)
         stripes = _packed_stripes(connection, selection)

@@ -152,7 +152,7 @@ class SortedMap(NamedTuple):
         taken = connection.execute(taking, {"keys": _json(changes)}, binary=True).fetchall()
         taken.sort(key=lambda row: row["first"])
         firsts = [row["first"] for row in taken]
-        shares: list[dict[str, str | None]] = [{} for _ in taken or [None]]
+        shares: list[dict[str, str | None]] = [{} for _ in range(len(taken) or 1)]
         for key, value in changes.items():
             shares[max(0, bisect_right(firsts, key) - 1)][key] = value
         rows = []

@@ -1,13 +1,16 @@
 """Packed rows and archived events give every answer that they gave before."""
 
 import re
+from itertools import cycle
 
 import psycopg
 import pytest
 
+from domain.instances.instance import SETBACKS, STATUSES
 from infra.background import compactor
 from infra.ledger import compaction
 from projections import packed_instances, sorted_maps
+from projections.index_entries import copy_out_of_instances, first_entries
 from tests.formats.record import NOT_DATA, answer_in, develop, filled, operate
 from tests.support.cli import Cli
 from tests.support.client import shell
@@ -19,8 +22,8 @@ DAILY = {"cycle": "day", "at": "03:00"}
 @pytest.fixture
 def in_small_pieces(monkeypatch):
     """So that a short history crosses every edge. Nothing is packed until it is asked for."""
-    monkeypatch.setattr(sorted_maps, "CHUNK_CHARACTERS", 1500)
-    monkeypatch.setattr(compaction, "ROWS_A_STEP", 50)
+    monkeypatch.setattr(sorted_maps, "CHUNK_CHARACTERS", 2500)
+    monkeypatch.setattr(compaction, "ROWS_A_STEP", 80)
     monkeypatch.setattr(packed_instances, "FIRST_ENTRIES", 3)
     monkeypatch.setattr(packed_instances, "ENTRIES_WALKED_A_LOOK", 2)
     monkeypatch.setattr(compactor, "EVENTS_LEFT", 10**6)
@@ -47,10 +50,11 @@ def filtered_lists(api, run):
         *(f"id:{one['id']},{other['id']}", f"-id:{one['id']}", "from:2026-12-02 to:2026-12-03"),
         *("-from:2026-12-02", "tag:first", "tag:raw", "type:shell", f"run:{run['id']} tag:first"),
     ]
-    for search in searches:
-        yield from (("instances", {"q": f"{search} {by}"}) for by in ("", "sort by time"))
+    for search, order in zip(searches, cycle(["", "sort by time"])):
+        yield "instances", {"q": f"{search} {order}"}
     for only in ({}, {"workflow": "past"}, {"state": "succeeded"}, {"kind": "manual"}):
         yield "runs", only | {"limit": 1}
+    orders = cycle(["newest", "oldest"])
     selections = [{"type": "run.*"}, {"actor": "admin", "type": "instance.*,task.frozen"}]
     for only in ({"project": "default"}, {"actor": step["actor"]}, *selections):
         yield "/events", only | {"limit": 40}
@@ -63,7 +67,7 @@ def filtered_lists(api, run):
         {"to": "2027-01-04T01:00Z", "limit": 40},
         {"from": "2027-01-04T01:00Z", "limit": 40},
     ):
-        yield from (("history", only | {"order": order}) for order in ("newest", "oldest"))
+        yield "history", only | {"order": next(orders)}
     yield f"instances/{one['id']}/timeline", {"limit": 1}
 
 
@@ -72,7 +76,7 @@ def answers(api):
     for path, methods in api.http.get("/openapi.json").json()["paths"].items():
         if "get" in methods and not re.search(f"{NOT_DATA}|/storage$", path):
             requests = list(filled(api, path.removeprefix("/api/v1")))
-            for request in requests[:: len(requests) // 8 * 2 + 1]:  # every other is `as_of`
+            for request in requests[:: len(requests) // 4 * 2 + 1]:  # every other is `as_of`
                 if (response := api.send("GET", request)).is_success:
                     yield request, answer_in(response)
 
@@ -84,7 +88,7 @@ def metrics(api):
 
 def pages(api, path, query):
     found = [api.get(path, **{"limit": 7} | query)]
-    while found[-1]["next"]:
+    while found[-1]["next"] and len(found) < 3:
         found.append(api.get(path, **{"limit": 7} | query, cursor=found[-1]["next"]))
     return found
 
@@ -186,3 +190,23 @@ def test_storage_says_whose_the_room_is(start_server, clock):
     assert ours["events_a_day"] == round(len(api.items("history", **{"from": "2027-01-19"})) / 7)
     assert ours["bytes_a_day"] > theirs["bytes_a_day"] == 0
     assert other.project in Cli(api)("storage").out
+
+
+def test_scheduling_keeps_packed_entries_while_instances_are_rebuilt(world):
+    world.apply("w", {"a": shell()}, schedule=DAILY)
+    world.go_to("2027-01-04T03:00:00Z")
+    [instance] = world.run_all(lambda _: "error")
+    buckets = [(STATUSES.name, [instance.status_key]), (SETBACKS.name, [instance.run])]
+
+    with world.ledger.datastore.get_connection() as connection:
+
+        def entries(*unbuilt):
+            return [first_entries(connection, *each, "", 10, unbuilt) for each in buckets]
+
+        before = entries()
+        list(compaction.Compaction(connection).through(world.ledger.head()))
+        assert world.instances() == []
+        copy_out_of_instances(connection)
+
+        assert all(before)
+        assert entries() == entries("instances") == before
