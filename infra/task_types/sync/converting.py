@@ -14,7 +14,8 @@ from domain.task_types.sync import Origin
 from infra.task_types.sync import spelling
 from infra.task_types.sync.engines.store import NUMBERS, TIMES
 from infra.task_types.sync.limits import DOUBLE
-from infra.task_types.sync.rows import Array, Batch, Rows, refusal, typed, without
+from infra.task_types.sync.rows import Array, Batch, Rows, may_contain, refusal, typed, without
+from infra.worker.running import Failed
 
 _DAY = r"(?:[1-9]\d\d\d|0[1-9]\d\d)-\d\d-\d\d"
 # What every engine reads alike. Arrow alone would take 0x10 for 16, and wrap a long decimal round.
@@ -38,6 +39,8 @@ class Converter:
     oddities: str | None = None
     """Those of the engine that is on both sides, if one is. The cursor may have none."""
     cursor: str = ""
+    is_regular: bool = False
+    """As `Rows` has it."""
 
     def batches(self, rows: Rows, found: Sequence[ColumnType]) -> Iterator[Batch]:
         """`found` are the types that the origin gave them."""
@@ -81,7 +84,8 @@ class Converter:
         may_group = found == TEXT and type.kind in NUMBERS and self._point_may_group
         if may_group and pc.any(pc.match_substring(texts, ".")).as_py():
             return False
-        if not _all_match(texts, type):
+        is_plain = self.is_regular and found == type and _is_ordinary(texts, type)
+        if not (is_plain or _all_match(texts, type)):
             return False
         try:
             if type.kind in ("integer", *TIMES):
@@ -102,16 +106,19 @@ class Converter:
     def _respelled(
         self, name: str, found: ColumnType, type: ColumnType, texts: Array, done: int
     ) -> Array:
-        result = []
-        for row, text in enumerate(texts.to_pylist(), done + 1):
+        def refused(text: str, cause: str) -> Failed:
+            return refusal(done + pc.index(texts, text).as_py() + 1, name, text, cause)
+
+        result, distinct = [], texts.dictionary_encode()  # in the order in which they come
+        for text in distinct.dictionary.to_pylist():
             try:
                 is_blank = not text or text.isspace()
                 result.append(None if is_blank else self._value(text, found, type))
             except ValueError as error:
-                raise refusal(row, name, text, str(error)) from None
+                raise refused(text, str(error)) from None
             except OverflowError:
-                raise refusal(row, name, text, "is outside the years 1 to 9999.") from None
-        return pa.array(result, pa.string())
+                raise refused(text, "is outside the years 1 to 9999.") from None
+        return pa.array(result, pa.string()).take(distinct.indices)
 
     def _value(self, text: str, found: ColumnType, type: ColumnType) -> str:
         if type.kind == "json":
@@ -144,10 +151,18 @@ class Converter:
         return spelling.number(text, type, mark, self.comma_is_likely)
 
 
+def _is_ordinary(texts: Array, type: ColumnType) -> bool:
+    """Whether regular texts are known to be standard. A cast finds the other odd times."""
+    if type.kind in TIMES:
+        return (pc.min(texts).as_py() or "0100") >= "0100"
+    if type.kind == "decimal":
+        return not may_contain(texts, b"N", b"I")
+    return type.kind in ("float", "time", "binary")
+
+
 def _all_match(texts: Array, type: ColumnType) -> bool:
-    if type.kind == "integer":  # Arrow's cast checks the rest, many times quicker than a pattern
-        content = bytes(texts.buffers()[2] or b"")
-        return b"x" not in content and b"X" not in content
+    if type.kind == "integer":  # Arrow's cast checks the rest
+        return not may_contain(texts, b"x", b"X")
     is_match = pc.match_substring_regex(texts, f"^(?:{_standard(type)})$")
     return bool(pc.all(is_match, min_count=0).as_py())
 

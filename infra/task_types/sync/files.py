@@ -10,6 +10,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -208,12 +209,30 @@ def _json_values(texts: Array, type: ColumnType) -> list[object]:
 
 def _write_parquet(file: IO[bytes], rows: Rows) -> None:
     schema = pa.schema(zip(rows.names, map(arrow_type, rows.types), strict=True))
-    with pa.parquet.ParquetWriter(file, schema) as writer:
-        group = []
-        for batch in rows.batches:
-            group.append(pa.record_batch(list(map(typed, batch, rows.types)), schema))
-            if sum(each.nbytes for each in group) > _ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group.clear()
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
+
+    def write(group: list[Batch]) -> None:
+        batches = (pa.record_batch(list(map(typed, batch, rows.types)), schema) for batch in group)
+        writer.write_table(pa.Table.from_batches(batches))
+
+    # A column with few values fits its dictionary. For any other, filling one is wasted work.
+    with (
+        pa.parquet.ParquetWriter(file, schema, dictionary_pagesize_limit=2**16) as writer,
+        ThreadPoolExecutor(1) as encoder,
+    ):
+        written = encoder.submit(lambda: None)
+        for group in _row_groups(rows.batches):  # read while the last one is written
+            written.result()
+            written = encoder.submit(write, group)
+        written.result()
+
+
+def _row_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    group, size = [], 0
+    for batch in batches:
+        group.append(batch)
+        size += sum(column.nbytes for column in batch)
+        if size > _ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

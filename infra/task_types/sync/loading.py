@@ -1,16 +1,15 @@
 """Putting the rows of one origin into one table, so that each is there once."""
 
-from collections.abc import Iterator
-
 from domain.task_types.columns import TEXT, ColumnType
 from domain.task_types.sync import Sync
 from infra.task_types.sync import emptying
 from infra.task_types.sync.cursors import Mark, mark_of, require_an_order, since
 from infra.task_types.sync.drift import Drift
 from infra.task_types.sync.engines.store import Reference, Store
-from infra.task_types.sync.mapping import among, declared_type, mapped, type_for
+from infra.task_types.sync.mapping import among, declared_type, mapped, sources, type_for
+from infra.task_types.sync.merging import merge
 from infra.task_types.sync.origins import Reader
-from infra.task_types.sync.rows import Batch, Rows, on_disk, require_distinct
+from infra.task_types.sync.rows import Rows, on_disk, require_distinct
 from infra.task_types.sync.staging import STAGE, Stage
 from infra.worker.jobs import Job
 from infra.worker.running import Failed
@@ -29,7 +28,7 @@ class Load:
         self._existing = None if self.is_new else store.columns(table)
         self._references: list[Reference] = []
         self._mark: Mark | None = None
-        self._count = self._spared = 0
+        self._spared = 0
         # A file is read whole anyway, and may be of any day, so all its rows are compared.
         self._skips_old_rows = bool(sync.cursor and self._existing and reader.store)
         notes = store.notes(table) if self._existing else {}
@@ -76,27 +75,19 @@ class Load:
             return 0
         if sync.partition:
             rows = rows._replace(batches=self._slice().checked(rows))
-        rows = rows._replace(batches=self._counted(rows))
         is_increment = sync.cursor and (sync.key or store.has_rows(self.table))
         if not (is_increment or sync.key or self._references):
-            store.write(self.table, rows)
-            return self._count
+            return store.write(self.table, rows)
         key = [among(rows.names, name, "What is copied") for name in sync.key]
         if sync.cursor:
             cursor = among(rows.names, sync.cursor, "What is copied")
-            stage = Stage(store, self.table, rows, key or [cursor] * bool(self.added))
-            self._count = self._increment(stage, key, cursor)
-            stage.drop()
-        elif key:
-            files = self._reader.files
-            for part in files.one_by_one(rows) if files else [rows]:  # a later file's row wins
-                (stage := Stage(store, self.table, part, key)).merge(key)
-                stage.drop()
-        else:
-            stage = Stage(store, self.table, rows, self._references[0].referred)
-            emptying.replace(stage, self._slice(), self._references)
-            stage.drop()
-        return self._count
+            with Stage(store, self.table, rows, key or [cursor] * bool(self.added)) as stage:
+                return self._increment(stage, key, cursor)
+        if not key:
+            with Stage(store, self.table, rows, self._references[0].referred) as stage:
+                emptying.replace(stage, self._slice(), self._references)
+                return stage.count
+        return merge(store, self.table, rows, key, self._reader.files)
 
     def _read(self) -> Rows:
         sync, existing, bound = self._sync, self._existing, None
@@ -117,7 +108,8 @@ class Load:
         rows = mapped(found, sync, self._reader.origin, existing, oddities)
         rows = self._store.checked(None if self.is_new else self.table, rows, self._waived(rows))
         if not sync.cursor:
-            return rows
+            is_as_read = not self._reader.origin.missing
+            return self._store.direct(found, sources(found, sync), rows) if is_as_read else rows
         cursor = among(rows.names, sync.cursor, "What is copied")
         require_an_order(cursor, type := rows.types[rows.names.index(cursor)])
         if self._skips_old_rows and not bound:  # only the origin could tell the cursor's type
@@ -211,8 +203,3 @@ class Load:
             self._sync,
             types or {name: type_for(name, TEXT, self._sync, existing) for name in existing},
         )
-
-    def _counted(self, rows: Rows) -> Iterator[Batch]:
-        for batch in rows.batches:
-            self._count += len(batch[0])
-            yield batch

@@ -20,9 +20,8 @@ def mapped(
 ) -> Rows:
     """Under the target's names, with each value checked against its type."""
     require_distinct(rows.names)
-    wanted = sync.columns or dict(zip(rows.names, rows.names, strict=True))
-    require_distinct(list(wanted))
-    places = [rows.names.index(among(rows.names, name, "The origin")) for name in wanted.values()]
+    require_distinct(wanted := list(sync.columns or rows.names))
+    places = list(map(rows.names.index, sources(rows, sync)))
     if existing and not sync.columns:
         require_one_known(rows.names, existing)
     remedy = _OR_ADD if sync.to and sync.to.database else ""
@@ -41,8 +40,14 @@ def mapped(
         rows.comma_is_likely,
         oddities,
         (sync.cursor or "").casefold(),
+        rows.is_regular,
     )
     return chosen._replace(batches=converter.batches(chosen, [rows.types[n] for n in places]))
+
+
+def sources(rows: Rows, sync: Sync) -> list[str]:
+    """The origin's name for each column that is copied."""
+    return [among(rows.names, name, "The origin") for name in sync.columns.values()] or rows.names
 
 
 def type_for(name: str, found: ColumnType, sync: Sync, existing: Columns | None) -> ColumnType:

@@ -23,8 +23,8 @@ from infra.worker.running import Failed
 Array = Any
 Batch = list[Array]
 
-_BATCH_ROWS = 10_000
-_BATCH_BYTES = 4 * 2**20
+BATCH_ROWS = 10_000
+BATCH_BYTES = 4 * 2**20
 _ARROW: dict[Kind, Any] = {
     "integer": pa.int64(),
     "float": pa.float64(),
@@ -48,6 +48,8 @@ class Rows(NamedTuple):
     """The columns that are text only for want of a value."""
     is_sparse: bool = False
     """A column that no row has a value for may be left out, as in JSON Lines."""
+    is_regular: bool = False
+    """An engine wrote the texts from values of these types, and its finite ones are standard."""
 
     @property
     def comma_is_likely(self) -> bool:
@@ -68,6 +70,12 @@ def refusal(row: int, column: str, text: str, cause: str) -> Failed:
     return Failed(
         f"Row {row:,}, column {column}: the value {cause}", f"The value is {text[:100]!r}."
     )
+
+
+def may_contain(texts: Array, *letters: bytes) -> bool:
+    """Many times quicker than a pattern. Of a slice, it looks at the whole."""
+    content = bytes(texts.buffers()[2] or b"")
+    return any(letter in content for letter in letters)
 
 
 def without(markers: Sequence[str], texts: Array) -> Array:
@@ -163,7 +171,7 @@ def _in_batches(rows: Iterable[Sequence[str | None]]) -> Iterator[list[Sequence[
     for row in rows:
         some.append(row)
         size += sum(map(len, filter(None, row))) + 8 * len(row)
-        if len(some) == _BATCH_ROWS or size > _BATCH_BYTES:
+        if len(some) == BATCH_ROWS or size > BATCH_BYTES:
             yield some
             some, size = [], 0
     if some:
@@ -258,6 +266,8 @@ def _type_of_arrow(type: Any) -> ColumnType:
 def _texts_of(name: str, values: Array) -> Array:
     kind = _type_of_arrow(values.type).kind
     is_opaque = isinstance(values.type, pa.BaseExtensionType) or pa.types.is_duration(values.type)
+    if kind == "decimal" and not may_contain(texts := values.cast(pa.string()), b"E"):
+        return texts
     if kind in ("json", "binary", "decimal") or is_opaque:
         return pa.array(map(_text, values.to_pylist()), pa.string())
     if kind == "timestamptz" and _has_odd_offset(values):

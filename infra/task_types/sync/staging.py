@@ -5,7 +5,7 @@ names a temporary table twice, which MySQL cannot.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from domain.task_types.columns import TEXT
 from infra.task_types.sync.engines.store import Store
@@ -37,9 +37,16 @@ class Stage:
         store.create_temporary(STAGE, f"SELECT {listed} FROM {self.target} LIMIT 0", table, key)
         self.refill(rows)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if not failure:  # after which the transaction may take no statement
+            self.drop()
+
     def refill(self, rows: Rows) -> None:
         self.store.execute(f"DELETE FROM {STAGE}")
-        self.store.write(STAGE, rows)
+        self.count = self.store.write(STAGE, rows)
         self.store.analyze(STAGE)
 
     def drop(self) -> None:

@@ -72,7 +72,7 @@ class DuckDb(Store):
         rows = from_arrow(self._arrow(f"{exact} LIMIT 0", values).schema, batches())
         return rows._replace(types=list(map(self._type_of, natives.values())))
 
-    def write(self, table: str, rows: Rows) -> None:
+    def write(self, table: str, rows: Rows) -> int:
         names = [f"c{place}" for place in range(len(rows.names))]
         types, stored = self._sent_as(table, rows), self.columns(table)
         # Straight from text to a list or a struct, it would drop the backslash of each escape.
@@ -80,9 +80,12 @@ class DuckDb(Store):
             f"CAST({place} AS json)" if stored[name].kind == type.kind == "json" else place
             for place, name, type in zip(names, rows.names, types, strict=True)
         )
+        count = 0
         for batch in rows.batches:
             self.raw.register("flowledger_batch", pa.table(list(map(typed, batch, types)), names))
             self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM flowledger_batch")
+            count += len(batch[0])
+        return count
 
     def primary_key(self, table: str) -> list[str]:
         described = self.execute(f"DESCRIBE {self.table(table)}").all()

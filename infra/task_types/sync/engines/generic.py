@@ -80,7 +80,7 @@ class Generic(Store):
                     raise Failed(f"Emptying {table} would change {other}, which refers to it.")
         self.database.connection.execute(_table(table, {}).delete().where(sa.text(condition)))
 
-    def write(self, table: str, rows: Rows) -> None:
+    def write(self, table: str, rows: Rows) -> int:
         """Several rows to a statement, since a driver may run `executemany` row by row."""
         name, schema = _place(table)
         # An engine may have folded the case of a new table's names.
@@ -89,7 +89,9 @@ class Generic(Store):
         columns = map(sa.column, rows.names, [_TYPES.get(type.kind) for type in types])
         insert = sa.table(name, *columns, schema=schema).insert()
         size, connection = max(_MOST_VALUES // max(len(types), 2), 1), self.database.connection
+        count = 0
         for batch in rows.batches:
+            count += len(batch[0])
             values = zip(*map(self._values, batch, types), strict=True)
             records = [dict(zip(rows.names, row, strict=True)) for row in values]
             for some in (records[n : n + size] for n in range(0, len(records), size)):
@@ -97,6 +99,7 @@ class Generic(Store):
                     connection.execute(insert.values(some))
                 else:
                     connection.execute(insert, some)
+        return count
 
     @property
     def _dialect(self) -> sa.Dialect:

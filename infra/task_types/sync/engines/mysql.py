@@ -113,18 +113,18 @@ class MySql(Store):
         )
         return Rows(rows.names, types, batches)
 
-    def write(self, table: str, rows: Rows) -> None:
+    def write(self, table: str, rows: Rows) -> int:
         """Instants are staged in UTC, which the table's defaults and triggers must not see."""
         if all(type.kind != "timestamptz" for type in rows.types):
-            super().write(table, rows)
-            return
+            return super().write(table, rows)
         listed, zoned = ", ".join(map(self.name, rows.names)), "flowledger_zoned"
         self.create_temporary(zoned, f"SELECT {listed} FROM {self.table(table)} LIMIT 0", table, ())
         self.execute("SET @flowledger_zone = @@time_zone, time_zone = '+00:00'")
-        super().write(zoned, rows)
+        count = super().write(zoned, rows)
         self.execute("SET time_zone = @flowledger_zone")
         self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM {zoned}")
         self.execute(f"DROP TEMPORARY TABLE {zoned}")
+        return count
 
     def create_temporary(self, name: str, query: str, table: str, key: Sequence[str]) -> None:
         """With no index MariaDB compares every pair of rows, and adding one later would commit."""

@@ -1,15 +1,15 @@
 import re
-import select
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from typing import Any, ClassVar
 
-from domain.sql.binding import bind
-from domain.task_types.columns import ColumnType
+from domain.task_types.columns import TEXT, ColumnType
 from infra.databases.drivers import LOCK_SECONDS
 from infra.task_types.sync import limits, nested
 from infra.task_types.sync.csv_files import csv_lines
+from infra.task_types.sync.engines.postgres_copy import CopyOut, Pipe, send
 from infra.task_types.sync.engines.postgres_writers import Writers, await_end, writers
 from infra.task_types.sync.engines.store import (
     NUMBERS,
@@ -21,7 +21,7 @@ from infra.task_types.sync.engines.store import (
     Store,
 )
 from infra.task_types.sync.limits import Limit
-from infra.task_types.sync.rows import Rows, from_texts
+from infra.task_types.sync.rows import Rows
 
 _WITH_PARTITIONS = (
     "(SELECT to_regclass(:name) UNION SELECT relid FROM pg_partition_tree(to_regclass(:name)))"
@@ -98,13 +98,19 @@ class Postgres(Store):
         return dict(self._description(query, values))
 
     def read(self, query: str, values: dict[str, str]) -> Rows:
-        def rows() -> Iterator[Any]:
-            sql, given = bind(query, self.database.syntax, values, "pyformat")
-            with self.raw.cursor().copy(f"COPY ({sql}\n) TO STDOUT", given or None) as copy:
-                yield from copy.rows()
-
         found = self._description(query, values)
-        return Rows([name for name, _ in found], [type for _, type in found], from_texts(rows()))
+        batches = CopyOut(self, Query(query, values), len(found))
+        return Rows([n for n, _ in found], [type for _, type in found], batches, is_regular=True)
+
+    def direct(self, found: Rows, sources: Sequence[str], rows: Rows) -> Rows:
+        if not isinstance(found.batches, CopyOut):
+            return rows
+        columns, types = [], dict(zip(found.names, found.types, strict=True))
+        for name, type in zip(sources, rows.types, strict=True):
+            if type not in (TEXT, types[name], ColumnType(types[name].kind)):
+                return rows
+            columns.append((name, found.natives[name], type))
+        return rows._replace(batches=Pipe(rows.batches, found.batches, columns))
 
     def claim(self, table: str, alone: bool) -> None:
         if alone:
@@ -196,20 +202,30 @@ class Postgres(Store):
     def _about(self, table: str, query: str) -> list[Any]:
         return [tuple(row) for row in self.execute(query, {"name": self.table(table)})]
 
-    def write(self, table: str, rows: Rows) -> None:
-        names = ", ".join(map(self.name, rows.names))
-        statement = f"COPY {self.table(table)} ({names}) FROM STDIN (FORMAT csv)"
-        with self.raw.cursor().copy(statement) as copy, ThreadPoolExecutor(1) as sender:
+    def write(self, table: str, rows: Rows) -> int:
+        names, count = ", ".join(map(self.name, rows.names)), 0
+        statement = f"COPY {self.table(table)} ({names}) FROM STDIN"
+        if isinstance(pipe := rows.batches, Pipe):
+            natives = self.natives(table)
+            if blocks := pipe.blocks([natives[name] for name in rows.names]):
+                with (
+                    self.raw.cursor().copy(f"{statement} (FORMAT binary)") as copy,
+                    closing(blocks),
+                ):
+                    for block in blocks:
+                        send(self.raw, copy, block)
+                return pipe.origin.count
+        with (
+            self.raw.cursor().copy(f"{statement} (FORMAT csv)") as copy,
+            ThreadPoolExecutor(1) as sender,
+        ):
             sent = sender.submit(lambda: None)
-            for lines in map(csv_lines, rows.batches):  # made while the last ones are sent
+            for batch in rows.batches:  # made while the last one is sent
+                lines, count = csv_lines(batch), count + len(batch[0])
                 sent.result()
-                sent = sender.submit(self._send, copy, lines)
+                sent = sender.submit(send, self.raw, copy, lines)
             sent.result()
-
-    def _send(self, copy: Any, lines: Any) -> None:
-        copy.write(memoryview(lines).cast("B"))
-        while self.raw.pgconn.flush():  # or libpq would buffer all that the server is behind
-            select.select([], [self.raw.pgconn.socket], [], 1)
+        return count
 
     def _description(self, query: str, values: dict[str, str]) -> list[tuple[str, ColumnType]]:
         return [(name, self._type_of(native)) for name, native in self._described(query, values)]

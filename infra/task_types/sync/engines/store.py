@@ -217,15 +217,22 @@ class Store:
     def claim(self, table: str, alone: bool) -> None:
         """Before it is written. `alone` keeps other writers out until the commit."""
 
-    def write(self, table: str, rows: Rows) -> None:
+    def direct(self, found: Rows, sources: Sequence[str], rows: Rows) -> Rows:
+        """`rows`, made from these columns of `found`, with a quicker way here if there is one."""
+        return rows
+
+    def write(self, table: str, rows: Rows) -> int:
+        """How many rows it was given."""
         insert, mark = self.insert(table, rows.names), "?"
         if self.database.connection.dialect.paramstyle != "qmark":
             insert, mark = insert.replace("%", "%%"), "%s"
         insert += f" VALUES ({', '.join([mark] * len(rows.names))})"
-        types = self._sent_as(table, rows)
+        types, count = self._sent_as(table, rows), 0
         for batch in rows.batches:
             if some := list(zip(*map(self._values, batch, types), strict=True)):
                 self.database.connection.exec_driver_sql(insert, some)
+                count += len(some)
+        return count
 
     def update(self, table: str, other: str, matching: str, columns: Iterable[str]) -> str:
         changes = ", ".join(f"{name} = {other}.{name}" for name in columns)
