@@ -54,7 +54,7 @@ class ContinuousWatch(Service):
         if not found or time.monotonic() >= self._trim_at:
             while self._untrimmed:
                 trim_log(connection, self._untrimmed.pop())
-            self._trim_at = time.monotonic() + TRIM_EVERY
+            self._trim_at = time.monotonic() + TRIM_EVERY if found else 0
         return acts if found else None
 
 
