@@ -3,6 +3,7 @@
 import json
 import time
 import warnings
+from contextlib import closing
 from typing import Any
 
 from domain.sql.syntax import engine_of
@@ -29,6 +30,9 @@ def run(task: RunningTask) -> None:
         try_out(url)
         print(json.dumps({"version": engine_of(url), "milliseconds": _since(started)}))
         return
+    if engine_of(url) == "kafka":
+        print(json.dumps(_ask_brokers(task, settings) | {"milliseconds": _since(started)}))
+        return
     if (file := file_of(parsed(url))) and not file.exists():
         raise Failed(f"There is no file {file} on this worker. A task that writes would make it.")
     with connect(task, settings["source"]) as database:
@@ -42,6 +46,16 @@ def run(task: RunningTask) -> None:
     if len(line := json.dumps(_masked(task, answer))) > MAX_ANSWER_BYTES:
         raise Failed(f"The answer is over {MAX_ANSWER_BYTES // 2**20} MiB. Narrow the question.")
     print(line)
+
+
+def _ask_brokers(task: RunningTask, settings: dict[str, Any]) -> dict[str, Any]:
+    from infra.databases.brokers import consumer_of
+
+    if settings["question"] != "connection":
+        raise Failed(f"{settings['source']} is Kafka, which has topics and no tables.")
+    with closing(consumer_of(task, settings["source"], {})) as consumer:
+        consumer.topics()
+    return {"version": "kafka"}
 
 
 def _answer(database: Database, settings: dict[str, Any], started: float) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from tests.task_types.warehouse import execute
 
 EXAMPLE = Path(__file__).parents[2] / "examples/mirror/workflow.yaml"
 FAULTS = ("task", "server", "source", "target", "version")
-PATIENCE = 200
+PATIENCE = 90
 
 _SUMS = """
     SELECT (SELECT sum(abalance) FROM {0}pgbench_accounts), (SELECT sum(bbalance) FROM
@@ -32,13 +32,13 @@ _SUMS = """
         coalesce(sum(delta), 0), count(*) FROM {0}pgbench_history
 """
 _MARIADB_BANK = """BEGIN NOT ATOMIC
-    CREATE TABLE pgbench_accounts (aid int PRIMARY KEY) SELECT seq aid, 0 abalance FROM seq_1_to_9999;
+    CREATE TABLE pgbench_accounts (aid int PRIMARY KEY) SELECT seq aid, 0 abalance FROM seq_1_to_99;
     CREATE TABLE pgbench_tellers (tid int PRIMARY KEY) SELECT seq tid, 0 tbalance FROM seq_1_to_10;
     CREATE TABLE pgbench_branches (bid int PRIMARY KEY) SELECT 1 bid, 0 bbalance;
     CREATE TABLE pgbench_history (delta int);
 END"""
 _MARIADB_LOAD = """BEGIN NOT ATOMIC FOR n IN 1..50 DO
-    SET @delta = floor(rand() * 1000) - 500, @aid = 1 + floor(rand() * 9999);
+    SET @delta = floor(rand() * 1000) - 500, @aid = 1 + floor(rand() * 99);
     START TRANSACTION;
     UPDATE pgbench_accounts SET abalance = abalance + @delta WHERE aid = @aid;
     UPDATE pgbench_tellers SET tbalance = tbalance + @delta WHERE tid = 1 + @aid % 10;
@@ -70,7 +70,9 @@ def fault_run(folder, seed, faults, source="postgresql", target="postgresql"):
             run.await_progress()
             run.cli("task", "compare", "mirror.shop")
         expected = execute(run.urls["shop"], _SUMS.format(""))
-        eventually(lambda: execute(run.urls["warehouse"], _SUMS.format("raw.")) == expected, PATIENCE)
+        eventually(
+            lambda: execute(run.urls["warehouse"], _SUMS.format("raw.")) == expected, PATIENCE
+        )
         run.cli("task", "offline", "mirror.shop")
         if source == "postgresql":
             left = "SELECT 1 FROM pg_replication_slots UNION ALL SELECT 1 FROM pg_publication"
@@ -112,7 +114,10 @@ class _Run:
         reads = self.reads
         eventually(lambda: self.reads > reads + 1, PATIENCE)
         seen = self._seen
-        eventually(lambda: self._seen > seen, PATIENCE)
+        try:
+            eventually(lambda: self._seen > seen, PATIENCE)
+        except AssertionError:
+            raise AssertionError(self.cli("logs", "mirror.shop").out[-4000:]) from None
 
     def strike(self, fault):
         if fault == "version":

@@ -5,9 +5,15 @@ import random
 import pytest
 
 from infra.task_types.replicate.logs import binlog, pgoutput
+from tests.replication.mirrors import thorough
 
 TARGETS = ["postgresql", "sqlite", "duckdb", "mysql"]
-PAIRS = [("postgresql", target) for target in TARGETS] + [("mysql", "mysql"), ("mysql", "sqlite")]
+PAIRS = [
+    ("postgresql", "postgresql"),
+    *(pytest.param("postgresql", target, marks=thorough) for target in TARGETS[1:]),
+    ("mysql", "mysql"),
+    ("mysql", "sqlite"),
+]
 LONG = "x" * 3000
 
 
@@ -66,6 +72,7 @@ def test_any_changes_leave_the_rows_of_the_source(new_mirror, source, target, de
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@thorough
 def test_one_of_several_equal_rows_is_removed_alone(new_mirror, target):
     mirror = new_mirror("postgresql", target, *tables("postgresql"))
     mirror.change("INSERT INTO bag SELECT 1, NULL FROM generate_series(1, 3)")
@@ -74,6 +81,7 @@ def test_one_of_several_equal_rows_is_removed_alone(new_mirror, target):
 
 
 @pytest.mark.parametrize("source", ["postgresql", "mysql"])
+@thorough
 def test_marked_rows_outlast_a_truncate_and_a_resync(new_mirror, source):
     def seen():
         return mirror.rows("SELECT id, v, _deleted_at IS NOT NULL FROM t ORDER BY id")
@@ -96,6 +104,7 @@ def test_marked_rows_outlast_a_truncate_and_a_resync(new_mirror, source):
 
 
 @pytest.mark.parametrize("source", ["postgresql", "mysql"])
+@thorough
 def test_a_transaction_of_many_chunks_is_seen_whole_or_not_at_all(new_mirror, source, monkeypatch):
     for log in (pgoutput, binlog):
         monkeypatch.setattr(log, "CHUNK_BYTES", 10_000)
@@ -113,3 +122,26 @@ def test_a_transaction_of_many_chunks_is_seen_whole_or_not_at_all(new_mirror, so
     assert mirror.is_same()["rows"] == "3000"
     assert seen - {0} == {3000}
     assert mirror.task.progress["rows"] == {"t": 3000}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@thorough
+def test_keys_of_any_type_find_their_rows(new_mirror, target):
+    keys = {
+        "int": ("1", "2", "3"),
+        "text": ("'a'", "'A'", "'a '"),
+        "numeric(20,2)": ("123456789012345678.01", "123456789012345678.02", "0"),
+        "timestamptz": ("'2027-01-01 00:00+00'", "'2027-01-01 00:00:00.000001+00'", "now()"),
+        "bytea": (r"'\x00'", r"'\x0000'", "''"),
+    }
+    mirror = new_mirror("postgresql", target)
+    steps = [[], []]
+    for n, (type, (first, second, third)) in enumerate(keys.items()):
+        steps[0] += [f"CREATE TABLE t{n} (id {type} PRIMARY KEY, v int NOT NULL)"]
+        steps[0] += [f"INSERT INTO t{n} VALUES ({first}, 1), ({second}, 2)"]
+        steps[1] += [f"UPDATE t{n} SET v = 9 WHERE v = 1; UPDATE t{n} SET id = {third} WHERE v = 2"]
+    steps[0] += ["CREATE TABLE pairs (a int, b int, PRIMARY KEY (b, a))"]
+    steps[1] += ["INSERT INTO pairs VALUES (1, 2), (2, 1); UPDATE pairs SET a = 3 WHERE b = 1"]
+    mirror.change("; ".join(steps[0]))
+    mirror.start().settle().change("; ".join(steps[1]))
+    assert mirror.is_same() == {"tables": "6", "rows": "12"}

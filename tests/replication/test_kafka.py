@@ -6,7 +6,10 @@ from itertools import count
 import pytest
 
 from infra.worker.running import Halted
+from tests.replication.mirrors import thorough
+from tests.support.clock import eventually
 from tests.support.kafka import MockCluster
+from tests.task_types.warehouse import execute
 
 _numbers = count()
 
@@ -28,6 +31,7 @@ def new_topic(cluster, new_mirror):
     return create
 
 
+@thorough
 def test_rows_are_appended_once_and_new_fields_become_columns(new_topic):
     mirror, send = new_topic()
     mirror.start().settle()
@@ -53,6 +57,7 @@ def test_with_a_key_a_row_replaces_its_earlier_one_and_a_tombstone_deletes_it(ne
     assert mirror.settle().rows("SELECT * FROM t ORDER BY id") == [(1, "again"), (3, "back")]
 
 
+@thorough
 def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_topic):
     mirror, send = new_topic("sqlite")
     send({"n": 1}, "not json", "[1]", '{"n": 1, "n": 2}', {"n": 2})
@@ -61,6 +66,7 @@ def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_t
     assert mirror.start().settle().rows("SELECT n FROM t") == [(1,), (2,)]
 
 
+@thorough
 def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic):
     mirror, send = new_topic("sqlite")
     send({"n": 0})
@@ -70,3 +76,19 @@ def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic)
     assert "they have expired" in mirror.start().failure(Halted)
     kept = [n for (n,) in mirror.resync().settle().rows("SELECT n FROM t")]
     assert kept == [0, *range(kept[1], 9)] and kept[1] > 1
+
+
+@thorough
+def test_a_topic_is_mirrored_by_a_worker_and_its_source_can_be_tested(api, cluster, tmp_path):
+    cluster.create("clicks")
+    cluster.send({"n": 1}, topic="clicks")
+    warehouse = f"sqlite:///{tmp_path}/warehouse.db"
+    for name, url in (("events", f"kafka://{cluster.servers}?api_version=2.3"), ("to", warehouse)):
+        api.put(f"sources/{name}", {"url": url})
+    assert api.post("sources/events/test")["ok"]
+    task = {"from": {"source": "events", "topic": "clicks"}, "to": {"source": "to"}}
+    api.apply("mirror", {"clicks": {"type": "replicate", **task}}, type="continuous")
+    instance = f"instances/{api.instance('mirror.clicks')['id']}"
+    eventually(lambda: (api.get(instance)["progress"] or {}).get("rows") == {"clicks": 1})
+    assert execute(warehouse, "SELECT n FROM clicks") == [(1,)]
+    api.post("tasks/mirror.clicks/offline")

@@ -10,7 +10,7 @@ from domain.task_types.replicate import Replicate, slot_of
 from infra.task_types.replicate import comparing
 from infra.task_types.replicate.logs.pgoutput import lsn_of
 from infra.worker.running import Halted
-from tests.replication.mirrors import Mirror
+from tests.replication.mirrors import Mirror, thorough
 from tests.support.clock import eventually
 from tests.task_types.warehouse import execute
 
@@ -27,6 +27,7 @@ def copies(capsys):
 
 
 @pytest.mark.parametrize("target", ["postgresql", "sqlite", "duckdb", "mysql"])
+@thorough
 def test_values_come_alike_from_the_snapshot_and_the_log(new_mirror, target):
     values = {
         "bigint": "-9223372036854775808",
@@ -67,6 +68,7 @@ def test_a_column_without_a_default_is_added_with_no_copy(mirror, capsys):
     assert copies(capsys) == []
 
 
+@thorough
 def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
     for ddl in (
         "ALTER TABLE t ADD n int NOT NULL DEFAULT 7",
@@ -94,6 +96,7 @@ def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
         ("DROP PUBLICATION {slot}; INSERT INTO t VALUES (3)", "publication"),
     ],
 )
+@thorough
 def test_what_cannot_be_followed_halts_until_a_resync(mirror, ddl, cause):
     mirror.change(ddl.format(slot=slot_of(mirror.job.task_id)))
     message = mirror.failure(Halted)
@@ -101,6 +104,7 @@ def test_what_cannot_be_followed_halts_until_a_resync(mirror, ddl, cause):
     assert mirror.resync().is_same()
 
 
+@thorough
 def test_a_later_table_is_copied_and_a_dropped_one_is_left(mirror, capsys):
     mirror.change(
         "CREATE SCHEMA s; CREATE TABLE s.later (id int PRIMARY KEY); INSERT INTO s.later VALUES (1)"
@@ -113,6 +117,7 @@ def test_a_later_table_is_copied_and_a_dropped_one_is_left(mirror, capsys):
     assert mirror.settle().rows("SELECT id FROM t") == [(2,)]
 
 
+@thorough
 def test_a_partitioned_table_is_one_table_through_all_that_happens_to_its_parts(new_mirror, capsys):
     mirror = new_mirror(
         "postgresql",
@@ -137,6 +142,7 @@ def test_a_partitioned_table_is_one_table_through_all_that_happens_to_its_parts(
         assert mirror.settle().rows("SELECT id FROM p ORDER BY id") == [(id,) for id in ids]
 
 
+@thorough
 def test_an_idle_mirror_lets_go_of_the_wal_of_other_tables(mirror, url_on):
     execute(url_on("postgresql"), "CREATE TABLE noise AS SELECT generate_series(1, 1000)")
     [(written,)] = mirror.in_source("SELECT pg_current_wal_lsn()::text")
@@ -164,6 +170,7 @@ def test_a_drop_leaves_nothing_and_the_lost_slot_halts_the_mirror(mirror):
     assert mirror.in_source(slots) == []
 
 
+@thorough
 def test_a_target_that_was_restored_halts_the_mirror(mirror):
     mirror.stop()
     mirror.rows("UPDATE flowledger_mirrors SET log_position = '0/1'")
@@ -183,6 +190,7 @@ def test_a_second_runner_fences_the_first(mirror, cleanup):
     assert eventually(lambda: mirror.error)
 
 
+@thorough
 def test_compare_names_the_rows_that_differ(mirror, capsys, monkeypatch):
     mirror.rows("UPDATE t SET v = 'tampered' WHERE id = 2")
     assert "t differs from the source. To copy" in mirror.refusal("compare")
@@ -199,6 +207,7 @@ def test_a_table_with_no_identity_is_refused_before_the_source_would_refuse_its_
     assert mirror.start().settle().rows("SELECT n FROM t") == [(2,)]
 
 
+@thorough
 def test_a_source_that_is_not_set_up_is_told_what_to_run(new_mirror, databases, logical):
     plain = new_mirror(f"postgresql:///?{urlencode(conninfo_to_dict(databases()))}", "sqlite")
     assert "ALTER SYSTEM SET wal_level = logical;" in plain.start().failure()
@@ -212,6 +221,7 @@ def test_a_source_that_is_not_set_up_is_told_what_to_run(new_mirror, databases, 
     assert mirror.start().is_same()
 
 
+@thorough
 def test_tables_of_the_target_are_taken_only_if_empty(new_mirror):
     mirror = new_mirror("postgresql", "postgresql", T)
     mirror.rows("CREATE TABLE t (id smallint PRIMARY KEY); INSERT INTO t VALUES (7)")
@@ -223,6 +233,7 @@ def test_tables_of_the_target_are_taken_only_if_empty(new_mirror):
     assert "is written by the mirror" in new_mirror(mirror.source, mirror.target).start().failure()
 
 
+@thorough
 def test_a_value_that_the_target_would_alter_halts_the_mirror(new_mirror):
     mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE t (id int PRIMARY KEY, x float8)")
     mirror.start().settle().change("INSERT INTO t VALUES (1, 'NaN')")
@@ -231,6 +242,7 @@ def test_a_value_that_the_target_would_alter_halts_the_mirror(new_mirror):
     assert mirror.resync().settle().rows("SELECT x FROM t") == [("NaN",)]
 
 
+@thorough
 def test_a_schema_of_the_same_database_is_not_mirrored_into_itself(new_mirror, logical):
     url = logical.create()
     same = f"{url}&application_name=other"

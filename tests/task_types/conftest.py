@@ -1,21 +1,16 @@
 import os
-import shutil
 import signal
-import subprocess
-import tempfile
 from contextlib import nullcontext
 from itertools import count
-from pathlib import Path
 from uuid import uuid4
 
-import pymysql
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL
 
 from infra.worker.running import RunningTask
-from tests.support.clock import eventually
 from tests.support.s3 import Bucket, s3_server
+from tests.support.sources import mariadb_program, mariadb_server
 from tests.task_types.engines import thrift_server, trino_server
 from tests.task_types.syncing import InProcess
 from tests.task_types.warehouse import Warehouse, execute
@@ -26,31 +21,10 @@ _numbers = count()
 @pytest.fixture(scope="session")
 def mariadb():
     """Makes empty databases on a private MariaDB, which listens on a socket only."""
-    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
-    if not (server and shutil.which("mariadb-install-db")):
+    if not mariadb_program():
         pytest.skip("MariaDB is not installed: apt-get install mariadb-server-core")
-    with tempfile.TemporaryDirectory(prefix="mariadb-") as folder:  # short, for the socket
-        socket = f"{folder}/socket"
-        options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
-        options += ["--innodb-flush-log-at-trx-commit=0", *["--user=root"] * (os.geteuid() == 0)]
-        options += [f"--tmpdir={folder}"]  # as it starts, it removes any temporary table there
-        install = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
-        subprocess.run([*install, "--skip-test-db"], check=True, capture_output=True)
-        options += ["--skip-networking", f"--socket={socket}", "--character-set-server=utf8mb4"]
-        with subprocess.Popen([server, *options], stderr=subprocess.DEVNULL) as process:
-            try:
-                eventually(Path(socket).exists)
-                with pymysql.connect(unix_socket=socket, user="root") as admin:
-                    admin.query("CREATE USER app@localhost IDENTIFIED BY 'p@ss/word'")
-                    admin.query("GRANT ALL ON *.* TO app@localhost WITH GRANT OPTION")
-
-                    def create():
-                        admin.query(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')}")
-                        return f"mysql://app:p%40ss%2Fword@localhost/{name}?unix_socket={socket}"
-
-                    yield create
-            finally:
-                process.kill()
+    with mariadb_server("--innodb-flush-log-at-trx-commit=0") as server:
+        yield server.create
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from contextlib import closing
 from sqlalchemy.exc import SQLAlchemyError
 
 from domain.task_types.replicate import Replicate
-from infra.databases import connecting
+from infra.databases.connecting import failure, warm_up
 from infra.worker.running import Failed, Halted, RunningTask, require
 
 __all__ = ["run", "warm_up"]
@@ -15,21 +15,16 @@ Replicate.model_rebuild()
 _DRIVERS = ("psycopg", "pymysql", "sqlite3", "duckdb", "_duckdb", "kafka")
 
 
-def warm_up(scheme: str) -> None:
-    if scheme != "kafka":
-        connecting.warm_up(scheme)
-
-
 def run(task: RunningTask) -> None:
-    for module in ("pyarrow", "numpy"):
-        require(module, "sync")
+    arrow, _ = require("pyarrow", "sync"), require("numpy", "sync")
+    arrow.set_memory_pool(arrow.system_memory_pool())  # its own keeps some 40 MB that it has freed
     try:
         _run(task, Replicate.model_validate(task.job.settings))
     except Exception as error:
         is_a_drivers = type(error).__module__.partition(".")[0] in _DRIVERS
         if not (is_a_drivers or isinstance(error, SQLAlchemyError | OSError)):
             raise
-        found = connecting.failure("The mirror failed: ", error, str(task.job.settings))
+        found = failure("The mirror failed: ", error, str(task.job.settings))
         if any(kind.__name__ == "IntegrityError" for kind in type(error).__mro__):
             raise Halted(
                 f"{found} A constraint of the target refuses a row, or something else has written "

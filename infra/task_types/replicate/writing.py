@@ -22,7 +22,7 @@ from infra.task_types.sync.mapping import among, zone_of
 from infra.task_types.sync.rows import Array, Batch, Rows
 from infra.worker.running import Failed, Halted
 
-_GROUP, _SURVIVORS = "flowledger_group", "flowledger_survivors"
+_GROUP, _ALIKE = "flowledger_group", "flowledger_alike"
 _numbers = count()
 
 
@@ -86,6 +86,7 @@ class Writer:
         self._key = [self._names[place] for place in self._places]
         self._marks = DELETED_AT in known.types and DELETED_AT not in known.shape.columns
         self._live = f"{self._target}.{DELETED_AT} IS NULL" if self._marks else "1 = 1"
+        self._stored_names = [*self._names, *[DELETED_AT] * self._marks]
         self._repeats_inserts = log.repeats_inserts
 
     def replace_all(self, batches: Iterable[Batch]) -> None:
@@ -113,23 +114,26 @@ class Writer:
 
     def _merge(self, found: Net) -> None:
         """A row that has moved to another key takes its kept values before any row changes."""
-        store, stage, total = self.store, self._stage, len(found.is_live)
-        matching, marker = self._matching(self._key), [DELETED_AT] * self._marks
-        groups = list(self._stage_rows(found)) if total else []
+        store, total = self.store, len(found.is_live)
+        stage = self._stage_with_history if found.kept else self._stage
+        matching = self._matching(stage, self._key)
+        groups = list(self._stage_rows(stage, found)) if total else []
         for condition, kept, has_moved, size in groups:
             if has_moved:
-                earlier = f"{self._matching(self._earlier_key)} AND {condition}"
+                earlier = f"{self._matching(stage, self._earlier_key)} AND {condition}"
                 update = store.update(stage, self._target, earlier, map(store.name, kept))
                 self._require(store.change(update) == size)
         if len(found.gone[0]):
             types = [self._types[place] for place in self._places]
             store.write(self._gone, Rows(self._key, types, [found.gone]))
-            self._remove(self._among(self._gone, self._listed(self._key, self._target), self._key))
+            gone = f"SELECT {self._listed(self._key, self._gone)} FROM {self._gone}"
+            self._remove(f"({self._listed(self._key, self._target)}) IN ({gone})")
             self._clear(self._gone)
         updated = 0
         for condition, kept, has_moved, size in groups:
-            given = [n for n in self._names if n not in self._key and (has_moved or n not in kept)]
-            names = map(store.name, [*given, *marker] or self._key[:1])
+            spared = {*self._key, *(() if has_moved else kept)}
+            given = [name for name in self._stored_names if name not in spared]
+            names = map(store.name, given or self._key[:1])
             done = store.change(
                 store.update(self._target, stage, f"{matching} AND {condition}", names)
             )
@@ -137,11 +141,11 @@ class Writer:
             updated += done
         if updated < total:
             new = store.unmatched(stage, self._target, matching, store.name(self._key[0]))
-            self._insert([*self._names, *marker], stage, new)
+            self._insert(self._stored_names, stage, new)
         if total:
             self._clear(stage)
 
-    def _stage_rows(self, found: Net) -> Iterator[tuple[str, list[str], bool, int]]:
+    def _stage_rows(self, stage: str, found: Net) -> Iterator[tuple[str, list[str], bool, int]]:
         """Yield each group of rows that lack the same values: its condition, those columns,
         whether its rows have moved, and how many they are.
         """
@@ -151,7 +155,7 @@ class Writer:
             types.append(ColumnType("timestamptz"))
             columns.append(_now(~found.is_live))
         if not found.kept:
-            self.store.write(self._stage, Rows(names, types, [columns]))
+            self.store.write(stage, Rows(names, types, [columns]))
             yield "1 = 1", [], False, len(found.is_live)
             return
         traits = np.column_stack([*found.kept.values(), found.has_moved])
@@ -159,12 +163,12 @@ class Writer:
         names += [*self._earlier_key, _GROUP]
         types += [*(self._types[place] for place in self._places), ColumnType("integer")]
         columns += [*found.earlier_keys, pa.array(groups.ravel()).cast(pa.string())]
-        self.store.write(self._stage, Rows(names, types, [columns]))
+        self.store.write(stage, Rows(names, types, [columns]))
         for group, (*lacks, has_moved) in enumerate(kinds.tolist()):
             kept = [
                 self._names[place] for place, is_it in zip(found.kept, lacks, strict=True) if is_it
             ]
-            yield f"{self._stage}.{_GROUP} = {group}", kept, has_moved and bool(kept), sizes[group]
+            yield f"{stage}.{_GROUP} = {group}", kept, has_moved and bool(kept), sizes[group]
 
     def _apply_without_key(self, kinds: Vector, columns: Batch) -> None:
         """Rows that are alike cannot be told apart, so all go, and the rest of them come back."""
@@ -180,18 +184,22 @@ class Writer:
         self._write(self._table, [rows(kinds <= UPDATED)])
         self._write(stage, [rows(kinds > UPDATED)])
         staged = f"SELECT {content(stage)} AS content FROM {stage}"
+        is_alike = f"{self._live} AND {content(target)} IN ({staged})"
         numbered = (
-            f"SELECT {self._listed(self._names, target)}, flowledger_copies, row_number() OVER "
-            f"(PARTITION BY gone.content) AS flowledger_copy FROM {target} JOIN (SELECT content, "
-            f"count(*) AS flowledger_copies FROM ({staged}) AS a GROUP BY content) AS gone "
-            f"ON gone.content = {content(target)} WHERE {self._live}"
+            f"SELECT {self._listed(self._names, target)}, {content(target)} AS flowledger_content, "
+            f"row_number() OVER (PARTITION BY {content(target)}) AS flowledger_copy "
+            f"FROM {target} WHERE {is_alike}"
         )
-        rest = f"SELECT * FROM ({numbered}) AS b WHERE flowledger_copy > flowledger_copies"
-        store.create_temporary(_SURVIVORS, rest, self._table, ())
-        removed = self._delete(f"{self._live} AND {content(target)} IN ({staged})")
-        removed -= self._insert(self._names, _SURVIVORS, _SURVIVORS)
+        store.create_temporary(_ALIKE, numbered, self._table, ())
+        removed = self._delete(is_alike) - self._insert(
+            self._names,
+            _ALIKE,
+            f"{_ALIKE} JOIN (SELECT content, count(*) AS copies FROM ({staged}) AS a GROUP BY "
+            "content) AS gone ON gone.content = flowledger_content "
+            "AND flowledger_copy > gone.copies",
+        )
         self._require(removed == (kinds > UPDATED).sum())
-        store.execute(f"DROP {'TEMPORARY ' * store.ddl_commits}TABLE {_SURVIVORS}")
+        store.execute(f"DROP {'TEMPORARY ' * store.ddl_commits}TABLE {_ALIKE}")
         self._clear(stage)
         if self._marks and (is_deleted := kinds == DELETED).any():
             batch = [*rows(is_deleted), _now(is_deleted[is_deleted])]
@@ -230,13 +238,13 @@ class Writer:
 
     @cached_property
     def _stage(self) -> str:
-        earlier = zip(self._key, self._earlier_key, strict=True)
-        columns = [
-            self._listed([*self._names, *[DELETED_AT] * self._marks], "t"),
-            *(f"t.{self.store.name(name)} AS {other}" for name, other in earlier),
-            _GROUP,
-        ]
-        return self._temporary(", ".join(columns))
+        return self._temporary(self._listed(self._stored_names, "t"))
+
+    @cached_property
+    def _stage_with_history(self) -> str:
+        pairs = zip(map(self.store.name, self._key), self._earlier_key, strict=True)
+        earlier = ", ".join(f"t.{name} AS {other}" for name, other in pairs)
+        return self._temporary(f"{self._listed(self._stored_names, 't')}, {earlier}, {_GROUP}")
 
     @cached_property
     def _gone(self) -> str:
@@ -249,10 +257,8 @@ class Writer:
     def _temporary(self, columns: str) -> str:
         """The outer join lets each column take null, which in MySQL it otherwise may not."""
         name = f"flowledger_stage{next(_numbers)}"
-        query = (
-            f"SELECT {columns} FROM (SELECT 1 AS one) AS a LEFT JOIN {self._target} AS t ON 1 = 0 "
-            f"LEFT JOIN (SELECT 1 AS {_GROUP}) AS b ON 1 = 0 LIMIT 0"
-        )
+        joined = f"(SELECT 1 AS {_GROUP}) AS a LEFT JOIN {self._target} AS t ON 1 = 0"
+        query = f"SELECT {columns} FROM {joined} LIMIT 0"
         self.store.create_temporary(name, query, self._table, self._key)
         return name
 
@@ -261,12 +267,9 @@ class Writer:
         is_postgres = self.store.database.engine in POSTGRES
         self.store.execute(f"{'TRUNCATE' if is_postgres else 'DELETE FROM'} {stage}")
 
-    def _matching(self, staged: Sequence[str]) -> str:
+    def _matching(self, stage: str, staged: Sequence[str]) -> str:
         pairs = zip(map(self.store.name, self._key), map(self.store.name, staged), strict=True)
-        return " AND ".join(f"{self._target}.{a} = {self._stage}.{b}" for a, b in pairs)
-
-    def _among(self, stage: str, listed: str, names: Sequence[str]) -> str:
-        return f"({listed}) IN (SELECT {self._listed(names, stage)} FROM {stage})"
+        return " AND ".join(f"{self._target}.{a} = {stage}.{b}" for a, b in pairs)
 
     def _listed(self, names: Iterable[str], of: str) -> str:
         return ", ".join(f"{of}.{self.store.name(name)}" for name in names)

@@ -1,17 +1,15 @@
 """A topic whose messages are rows, as JSON objects. Its position is each partition's offset."""
 
 import json
-import logging
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
-from urllib.parse import parse_qsl, unquote
 
 import kafka  # type: ignore[import-untyped]
 import numpy as np
 
-from domain.kernel.model import did_you_mean
 from domain.task_types.replicate import Followed, Mirrored, Replicate
+from infra.databases.brokers import consumer_of
 from infra.task_types.replicate.changes import DELETED, INSERTED, Changes
 from infra.task_types.replicate.logs.log import (
     CHUNK_BYTES,
@@ -29,20 +27,10 @@ from infra.task_types.sync.files import decode_json
 from infra.task_types.sync.rows import Rows, from_values, spooled
 from infra.worker.running import Failed, Halted, RunningTask
 
-_DEFAULTS = {
-    "client_id": "flowledger",
-    "metrics_enabled": False,
+_FETCHING = {
     "fetch_max_wait_ms": int(CHUNK_SECONDS * 1000),
     "fetch_max_bytes": CHUNK_BYTES // 2,
-    "metadata_max_age_ms": 10_000,  # so new partitions are noticed
     "max_poll_records": 20_000,
-}
-_FIXED = {
-    "group_id": None,
-    "enable_auto_commit": False,
-    "auto_offset_reset": "none",
-    "isolation_level": "read_committed",
-    "allow_auto_create_topics": False,
 }
 
 Offsets = dict[int, int]
@@ -59,11 +47,9 @@ class KafkaLog(Log):
         self, task: RunningTask, settings: Replicate, origin: Followed, to: Mirrored
     ) -> None:
         super().__init__(task, settings, origin, to)
-        logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each attempt to connect
         self._topic = origin.names[0]
         self._table, self._columns = to.table_for(self._topic), Columns()
-        self._options = _options(task.url_of(origin.source))
-        self._client = kafka.KafkaConsumer(**self._options)
+        self._client = consumer_of(self.task, self.origin.source, _FETCHING)
 
     def close(self) -> None:
         self._client.close()
@@ -99,7 +85,7 @@ class KafkaLog(Log):
 
     def chunks(self, position: str, shapes: Shapes, until: str | None) -> Generator[Chunk]:
         offsets = _offsets(position)
-        with closing(kafka.KafkaConsumer(**self._options)) as consumer:
+        with closing(consumer_of(self.task, self.origin.source, _FETCHING)) as consumer:
             if not shapes:  # a table will be made, which starts at the beginning
                 offsets = self._ends(consumer.beginning_offsets, consumer)
             while True:
@@ -210,26 +196,3 @@ def _decoded(content: bytes) -> object:
 def _plain(content: bytes) -> object:
     """A producer may write a key as a JSON string, or as bare text."""
     return _decoded(content) if content.startswith(b'"') else content.decode(errors="replace")
-
-
-def _options(url: str) -> dict[str, Any]:
-    """kafka://user:password@host:9092?bootstrap_servers=other:9092, with kafka-python's options."""
-    place, _, query = url.partition("://")[2].partition("?")
-    login, _, servers = place.rstrip("/").rpartition("@")
-    options: dict[str, Any] = dict(_DEFAULTS)
-    if login:
-        user, _, password = map(unquote, login.partition(":"))
-        options |= {"sasl_plain_username": user, "sasl_plain_password": password}
-        options |= {"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN"}
-    known = kafka.KafkaConsumer.DEFAULT_CONFIG
-    for name, value in parse_qsl(query):
-        if name not in known:
-            raise Failed(f"A Kafka source has no option {name}.{did_you_mean(name, known)}")
-        if name == "api_version":
-            options[name] = tuple(map(int, value.split(".")))
-        elif isinstance(known[name], bool):
-            options[name] = value.lower() in ("true", "1")
-        else:
-            options[name] = int(value) if isinstance(known[name], int) else value
-    listed = f"{servers},{options.get('bootstrap_servers', '')}"
-    return options | _FIXED | {"bootstrap_servers": list(filter(None, listed.split(",")))}

@@ -13,7 +13,7 @@ from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
 CHUNK_SECONDS = 0.2
-CHUNK_BYTES = 6 * 2**20
+CHUNK_BYTES = 4 * 2**20
 MIRRORS = "flowledger_mirrors"
 RESYNC = "To copy it afresh, run: flowledger task resync"
 
