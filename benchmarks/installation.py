@@ -30,11 +30,11 @@ class Installation:
         return sum(each.memory_full_info().pss for each in self._own_processes()) / 1e6
 
     def idle_cpu_percent(self, seconds: float = 20) -> float:
-        before = self._cpu_seconds()
+        before = self.cpu_seconds()
         time.sleep(seconds)
-        return (self._cpu_seconds() - before) / seconds * 100
+        return (self.cpu_seconds() - before) / seconds * 100
 
-    def _cpu_seconds(self) -> float:
+    def cpu_seconds(self) -> float:
         return sum(sum(each.cpu_times()[:2]) for each in self._own_processes())
 
     def _own_processes(self) -> list[psutil.Process]:

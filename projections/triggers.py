@@ -4,7 +4,7 @@ from typing import Any
 from domain.kernel.durations import Duration
 from domain.triggers.messages import Fault, SetAside
 from domain.triggers.occurrence import Occurrence, Place, StartedRun
-from domain.triggers.trigger import Consumption, Cycle, Trigger
+from domain.triggers.trigger import Consumption, Cycle, Trigger, Watch
 from projections.tables import ID, Connection
 from projections.views import Listing, Replaceable, View, at
 
@@ -16,6 +16,9 @@ class TriggerView(Replaceable):
     ttl: Duration | None
     consumption: Consumption
     description: str | None
+    watch: Watch | None
+    worker: str | None
+    """The one that looks for its watch."""
     deleted: bool
 
 

@@ -15,7 +15,7 @@ from domain.instances.events import InstanceQueued
 from domain.kernel.model import Model
 from domain.kernel.names import Name, Prose
 from domain.triggers.messages import Sending
-from domain.triggers.trigger import Consumption, Cycle, Limit, Trigger, TriggerSet
+from domain.triggers.trigger import Consumption, Cycle, Limit, Trigger, TriggerSet, Watch
 from projections.paging import Page, Paging, Where
 from projections.triggers import (
     OCCURRENCES,
@@ -38,6 +38,7 @@ class TriggerBody(Reason):
         "broadcast", description="With single, an occurrence serves one task or workflow."
     )
     description: Prose | None = None
+    watch: Watch | None = Field(None, description="It sends an occurrence for each new file.")
 
 
 class SendBody(Sending, Reason):

@@ -57,3 +57,13 @@ async def renew(call: Call, body: p.Renewal) -> p.Renewed:
 @worker_routes.internal("/result")
 async def report_result(call: Call, body: p.Ended) -> p.Granted:
     return await RemoteWork(call.services).report(body)
+
+
+@worker_routes.internal("/roll")
+async def call_the_roll(call: Call, body: p.RollCall) -> p.RollCalled:
+    return await RemoteWork(call.services).call_the_roll(body)
+
+
+@worker_routes.internal("/findings")
+async def take_in_findings(call: Call, body: p.Findings) -> p.Message:
+    return await RemoteWork(call.services).take_in(body)

@@ -16,6 +16,8 @@ from domain.resources.resource import content_digest
 from domain.scheduling.needs import Need
 from domain.scheduling.triggers import Behind, behind
 from domain.scheduling.values import values_of
+from domain.scheduling.versions import version_of
+from domain.scheduling.waiting import Waiting
 from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence, consume
 
@@ -52,11 +54,20 @@ def start(
     try:
         params, outside, moment, declared = values_of(work, instance, version, taken)
         sealed = _sealed_values(work, instance, version)
-        started = work.record(instance, [event.replace(params=params)])
+        is_a_look = instance.looks and not version.definition.has_children
+        names = tuple(sorted(outside)) if is_a_look else None
+        started = work.record(instance, [event.replace(params=params, outside=names)])
     except Refusal as refusal:
         work.record(instance, [event])
         return refusal
     return Assignment(started, version, params, outside, moment, sealed, declared)
+
+
+def resumed(reader: Reader, instance: Instance, waiting: Waiting) -> Assignment:
+    """A running wait's, with the values that it started with and today's credentials."""
+    version, (params, outside, moment) = version_of(reader, instance), waiting.filling
+    sealed = _sealed_values(reader, instance, version)
+    return Assignment(instance, version, dict(params), frozenset(outside), moment, sealed, {})
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
@@ -72,13 +83,20 @@ def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> d
     sealed, definition = {}, version.definition
     for kind, names in ((Secret, definition.secrets), (Source, definition.all_sources)):
         for name in names:
-            found = reader.named(kind, instance.project, name)
-            if not (found and (value := reader.attachment(found.sealed))):
-                raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
+            found, value = sealed_value(reader, kind, instance.project, name)
             if instance.kind == "debug" and not (found.development or definition.settings.internal):
                 raise Invalid(f"The {kind.stream_kind} {name} is not marked for development.")
             sealed[name] = value
     return sealed
+
+
+def sealed_value(
+    reader: Reader, kind: type[Secret | Source], project: str, name: str
+) -> tuple[Secret | Source, bytes]:
+    found = reader.named(kind, project, name)
+    if not (found and (value := reader.attachment(found.sealed))):
+        raise Invalid(f"The {kind.stream_kind} {name} has no value. Set it, and rerun.")
+    return found, value
 
 
 def take_occurrences(work: Work, instance: Instance, version: Submission) -> Behind:

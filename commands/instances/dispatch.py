@@ -11,6 +11,7 @@ from commands.instances import assignments
 from commands.instances.assignments import Assignment
 from commands.instances.children import start_children
 from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fault, reason_for
+from commands.instances.handing_over import hand_over
 from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_on
 from commands.instances.selecting import is_selected
@@ -21,6 +22,7 @@ from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.instance import QUEUE, RUNNING, SLOTLESS, Attempt, Instance
+from domain.instances.looks import UNCLAIMED
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
 from domain.reader import Reader
@@ -32,6 +34,7 @@ from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
+LOOKS_A_CLAIM = 20  # few, since other tasks start in the same commit
 MOST_CONTINUOUS = 100  # on one worker, where they take no slot
 UNSTARTABLE = "It could not be started. The server's log has the details."
 
@@ -74,14 +77,34 @@ def claim(
     to_kill = alive - held - ended
     # A failover can lose an attempt's start. Its process must end before its number is reused.
     is_clear = all(_has_started(work, attempt) for attempt in to_kill)
-    claimed = _claim(work, running, worker, slots, slots if is_clear else 0, queue_keys(work))
+    groups = queue_keys(work)
+    has_looks = slots > 0 and claim_looks(work, worker, groups)
+    claimed = _claim(work, running, worker, slots, slots if is_clear else 0, groups)
     claimed.to_kill.extend(to_kill)
-    return claimed
+    return claimed._replace(ask_again=True) if has_looks else claimed
 
 
 def claim_one(work: Work, worker: str, slots: int, group: str) -> Claim:
     """For a remote worker, which asks once for each free slot."""
     return _claim(work, list(work.scan(RUNNING)), worker, slots, 1, [group])
+
+
+def claim_looks(work: Work, worker: str, groups: Sequence[str]) -> bool:
+    """A few waits and watches, which the worker's next roll call hands it. Returns if any was."""
+    work.prefetch(UNCLAIMED, groups)
+    looks = [
+        look for group in groups for look in islice(work.scan(UNCLAIMED, group), LOOKS_A_CLAIM)
+    ]
+    if not looks or is_paused(work):
+        return False
+    permits, before = Permits(work, work.scan(RUNNING)), work.spent
+    work.load_all(Instance, (look.subject for look in looks if not look.is_a_watch))
+    for look in takewhile(lambda _: work.spent - before < STEPS_A_TURN, looks):
+        if look.is_a_watch or (instance := work.load(Instance, look.subject)).looking:
+            hand_over(work, look, worker)
+        elif instance.is_queued:
+            _start_or_fail(work, instance, worker, permits)
+    return True
 
 
 def queue_keys(reader: Reader) -> list[str]:

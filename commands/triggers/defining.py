@@ -4,12 +4,13 @@ from commands.production import alters_production
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, project_of
-from domain.kernel.errors import NotFound
+from domain.kernel.errors import NotFound, refuse_any
 from domain.reader import Reader
 from domain.tasks.lookup import require_unused
 from domain.tasks.task import USES
 from domain.triggers.listening import AWAITED, EMITTED, STARTING
 from domain.triggers.trigger import Trigger, TriggerDeleted, TriggerSet
+from domain.triggers.watching import watch_problems
 
 _USES = (AWAITED, STARTING, EMITTED)
 
@@ -23,13 +24,19 @@ def trigger_named(reader: Reader, project: str, name: str) -> Trigger:
 def define(work: Work, project_name: str, definition: TriggerSet) -> Trigger:
     project, name = authorize(work, project_name, Permission.EDIT).name, definition.trigger
     old = work.named(Trigger, project, name)
+    if definition.watch:
+        refuse_any(watch_problems(work, project, definition.watch))
     if old is None:
-        return work.create_or_record(Trigger, Trigger.id_of(project, name), definition, project)
+        unwatched = definition.replace(watch=None)
+        old = work.create_or_record(Trigger, Trigger.id_of(project, name), unwatched, project)
+        if not definition.watch:
+            return old
     only_described = old.definition.replace(description=definition.description) == definition
-    is_used = any(work.find(USES, (project, kind, name)) for kind in _USES)
+    # A watch reads with production's credentials, whether or not anything listens.
+    is_used = definition.watch or any(work.find(USES, (project, kind, name)) for kind in _USES)
     redefine = _redefine if is_used and not only_described else _redefine.at_once
     redefine(work, old, **definition.model_dump(mode="json", exclude={"trigger"}))
-    return old
+    return work.load(Trigger, old.id)
 
 
 @alters_production("trigger.set")

@@ -137,6 +137,8 @@ def kill(instance: Instance) -> list[Event]:
     """A running instance is `killed` only once its worker reports that no process is left."""
     if instance.state == "killed" or instance.kill_requested:
         return []
+    if instance.looking:  # a wait has none
+        return [e.InstanceKilled(**instance.about, attempt=instance.attempts)]
     if instance.state == "running":
         return [e.KillRequested(**instance.about)]
     if instance.state in ENDED:

@@ -44,6 +44,8 @@ class TakesVersion(InstanceEvent):
     version: str
     priority: int = 0
     resource_group: str | None = None
+    looks: bool | None = None
+    """It is a wait, which takes no slot."""
 
 
 class InstanceCreated(Placed, TakesVersion, name="instance.created"):
@@ -82,6 +84,15 @@ class InstanceStarted(InstanceEvent, name="instance.started"):
     """In place of a long `upstream`: the same as a blob."""
     occurrences: tuple[str, ...] | None = None
     """Those of triggers that it rests on."""
+    outside: Annotated[tuple[str, ...], Kept] | None = None
+    """Only of a wait: the parameters whose values came from outside its definition."""
+
+
+class InstanceHandedOver(InstanceEvent, name="instance.handed_over"):
+    """A wait goes on, in the same attempt, on another worker."""
+
+    worker: str | None = None
+    """Absent if its worker has fallen silent, and it waits for another."""
 
 
 class AttemptEnded(InstanceEvent):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.continuous.restarts import is_steady
 from domain.instances import events as e
+from domain.instances.looks import LOOKING, Look, Looking, look_entry
 from domain.instances.waits import Hold, Wait
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.errors import Invalid
@@ -140,6 +141,9 @@ class Instance(InProject, stream="instance"):
     descent: Descent | None = None
     children: Children | None = None
     chore: e.Chore | None = None
+    looks: bool | None = None
+    looking: Looking | None = None
+    """Set while it runs as a wait."""
 
     @staticmethod
     def upcast(stored: Any) -> Any:
@@ -181,6 +185,7 @@ class Instance(InProject, stream="instance"):
                     state="running",
                     attempts=event.attempt,
                     worker=event.worker,
+                    looking=Looking.since(event),
                     held_up_at=None,
                     resumed_at=fact.position if self.held_up_at else self.resumed_at,
                     rerun_requested=False,
@@ -190,6 +195,8 @@ class Instance(InProject, stream="instance"):
                     withheld=None,
                     message=None,
                 )
+            case e.InstanceHandedOver():
+                return self.replace(worker=event.worker)
             case e.InstanceSucceeded():
                 message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
                 return self._ended(
@@ -236,6 +243,7 @@ class Instance(InProject, stream="instance"):
                 return self.replace(
                     state="waiting",
                     waits_for=Wait(cause="retry", until=event.retry_at),
+                    looking=None,
                     retries_spent=self.earlier_failures(fact.time) + 1,
                     message=event.message,
                 )
@@ -281,13 +289,15 @@ class Instance(InProject, stream="instance"):
 
     def _with_version(self, event: e.TakesVersion) -> Self:
         return self.replace(
-            version=event.version, priority=event.priority, resource_group=event.resource_group
+            version=event.version,
+            priority=event.priority,
+            resource_group=event.resource_group,
+            looks=event.looks,
         )
 
     def _ended(self, state: State, at: datetime, **changes: Any) -> Self:
-        return self.replace(
-            state=state, ended_at=at, waits_for=None, hold=None, kill_requested=False, **changes
-        )
+        over = {"waits_for": None, "hold": None, "kill_requested": False, "looking": None}
+        return self.replace(state=state, ended_at=at, **over, **changes)
 
     @property
     def label(self) -> str:
@@ -333,6 +343,13 @@ class Instance(InProject, stream="instance"):
             within=self.parent or self.run,
             group=group_key(self.project, self.resource_group),
         )
+
+    @property
+    def look(self) -> Look | None:
+        """Set while it runs as a wait, or is queued to."""
+        if not (self.looking or (self.looks and self.is_queued)):
+            return None
+        return Look(self.id, self.attempts, group_key(self.project, self.resource_group))
 
     @property
     def step(self) -> str:
@@ -407,6 +424,10 @@ class Instance(InProject, stream="instance"):
             yield from self.children.entries(id, self.is_stopping)
             if deadline := self.deadline:
                 yield _alarm(id, deadline)
+        elif self.looking and (look := self.look):
+            yield look_entry(look, self.worker, self._rank)
+            for scope in filter(None, {self.task_id, self.parent or self.twin_key}):
+                yield LOOKING.entry(scope, id, order=id)
         elif state == "running":
             # A request to kill changes the entry's place, which wakes whoever watches the index.
             yield RUNNING.entry("", self.attempt, order=f"{id} {self.kill_requested:d}")
@@ -415,15 +436,20 @@ class Instance(InProject, stream="instance"):
         if state == "waiting":
             yield from self._waiting_entries()
 
-    def _waiting_entries(self) -> Iterator[Entry]:
-        id, wait = self.id, self.waits_for
+    @property
+    def _rank(self) -> str:
         # Backfills go after all other work. Then priority counts, then age.
         place = instant_key(self.scheduled_at) if self.sequence is None else f"{self.sequence:07}"
         if self.descent:  # a child keeps its parent's place, so begun work ends first
             place = " ".join((place, *self.descent.ancestors))
-        rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {id}"
-        if self.kind == "continuous":
-            rank = SLOTLESS + rank
+        rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {self.id}"
+        return SLOTLESS + rank if self.kind == "continuous" else rank
+
+    def _waiting_entries(self) -> Iterator[Entry]:
+        id, wait, rank = self.id, self.waits_for, self._rank
+        if look := self.look:
+            yield look_entry(look, None, rank)
+            return
         if wait is None:
             yield QUEUE.entry(group_key(self.project, self.resource_group), rank, order=rank)
             return

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from domain.access.authorization import project_of
 from domain.children.family import concurrency_key
 from domain.instances.instance import PARENTS, Attempt, Instance
+from domain.instances.looks import LOOKING
 from domain.instances.waits import Wait
 from domain.projects.project import group_key
 from domain.reader import Reader
@@ -24,17 +25,18 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     if instance.kind == "continuous":
         return
     definition = version_of(reader, instance).definition
+    is_a_look = instance.looks and not definition.has_children  # it puts no load on anything
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit
     if instance.parent:  # its parent holds the backfill's permit for it
         children = reader.load(Instance, instance.parent).children
         if children and children.concurrency:
             yield concurrency_key(instance.parent), children.concurrency
-    elif instance.kind == "backfill":
+    elif instance.kind == "backfill" and not is_a_look:
         backfill = reader.load(Run, instance.run).backfill
         if backfill and backfill.parallelism:
             yield f"{instance.run}/parallelism", backfill.parallelism
-    group = None if definition.has_children else definition.resource_group
+    group = None if definition.has_children or is_a_look else definition.resource_group
     if group and (slots := project_of(reader, instance.project).resource_groups.get(group)):
         yield group_slots_key(instance.project, group), slots
 
@@ -70,7 +72,8 @@ class Permits:
         if self.holders(SAME_TIME, instance):
             return Wait(cause="turn", on=SAME_TIME)
         for key, limit in limits_on(self._reader, instance):
-            if len(self._running) >= limit and len(self.holders(key, instance)) >= limit:
+            may_be_full = instance.looks or len(self._running) >= limit
+            if may_be_full and len(self.holders(key, instance)) >= limit:
                 return Wait(cause="turn", on=key)
         return None
 
@@ -84,6 +87,8 @@ class Permits:
     def holders(self, key: str, waiter: Instance) -> list[Instance]:
         if key == SAME_TIME:
             twin = self._twins.get(waiter.twin_key)
+            if waiter.looks and not (twin or waiter.parent):
+                twin = self._reader.find(LOOKING, waiter.twin_key)
             found = [self._reader.load(Instance, twin)] if twin else []
         else:
             if key not in self._holders:
@@ -96,5 +101,7 @@ class Permits:
     def _find_holders(self, key: str) -> list[Instance]:
         scope = key.rpartition("/")[0]
         ids = (a.instance for a in self._running if scope in (a.task_id, a.within, a.group))
-        in_scope = self._reader.load_all(Instance, ids)
+        in_scope = self._reader.load_all(
+            Instance, sorted({*ids, *self._reader.scan(LOOKING, scope)})
+        )
         return [each for each in in_scope if key in permits_held_by(self._reader, each)]

@@ -37,6 +37,13 @@ def store_mismatch(path: str, engine: str | None) -> str | None:
     return None
 
 
+def relative_problem(path: str) -> str | None:
+    """For a look, which has no working folder."""
+    if scheme_of(path) or path.startswith(("/", "${")):
+        return None
+    return f"{path[:200]} is relative, and a look has no folder of its own. Begin it with /."
+
+
 def path_problems(
     path: str | None, source: str | None, context: Context, *where: str | int
 ) -> Iterator[Problem]:

@@ -82,6 +82,7 @@ class Submission(Version):
             "version": self.version,
             "priority": own.priority,
             "resource_group": own.resource_group,
+            "looks": own.type == "wait" or None,
         }
 
     def context(self, code: str, engines: Engines, declared: Mapping[str, str]) -> Context:

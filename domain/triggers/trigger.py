@@ -1,16 +1,24 @@
 """A trigger's definition, and the periods that it divides time into."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
+from domain.instances.looks import Look, look_entry
 from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.durations import Duration
-from domain.kernel.erasable import Erasable
+from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
+from domain.kernel.indexes import Entry
+from domain.kernel.model import Written
+from domain.kernel.names import Name
+from domain.parameters.values import ParamName
+from domain.projects.project import group_key
 from domain.schedules.definition import Schedule
 from domain.schedules.timetable import Timetable, timetable
+from domain.task_types.wait import Every, Path
 
 Cycle = Literal["minute", "hour", "day"]
 Consumption = Literal["broadcast", "single"]
@@ -31,6 +39,13 @@ _SCHEDULES = {
 }
 
 
+class Watch(Written):
+    path: Annotated[Path, Erasable("setting")] = Field(description="A file, folder or pattern.")
+    source: Annotated[ParamName, Kept] | None = Field(None, description="The path's object store.")
+    every: Every = Field(timedelta(minutes=1), description="The pause between two looks.")
+    resource_group: Name | None = Field(None, description="That of the workers which may look.")
+
+
 class TriggerSet(Event, name="trigger.set"):
     """A trigger was made, or its definition was replaced."""
 
@@ -39,6 +54,13 @@ class TriggerSet(Event, name="trigger.set"):
     ttl: Duration | None = None
     consumption: Consumption = "broadcast"
     description: Annotated[str, Erasable("description")] | None = None
+    watch: Watch | None = None
+
+
+class WatchHandedOver(Event, name="trigger.watch_handed_over"):
+    trigger: str
+    worker: str | None = None
+    """Absent if its worker has fallen silent, and it waits for another."""
 
 
 class TriggerDeleted(Event, name="trigger.deleted"):
@@ -50,6 +72,12 @@ class Trigger(Named, stream="trigger"):
     ttl: Duration | None
     consumption: Consumption
     description: str | None
+    watch: Watch | None = None
+    worker: str | None = None
+    watches: int = 0
+    """How often its watch has changed, which tells their jobs apart."""
+
+    progress = frozenset({"worker", "watches"})
 
     @classmethod
     def begin(cls, fact: Fact) -> Self:
@@ -58,8 +86,12 @@ class Trigger(Named, stream="trigger"):
 
     def evolve(self, fact: Fact) -> Self:
         match fact.event:
-            case TriggerSet():
-                return self.begin(fact)
+            case TriggerSet(watch=watch):
+                if watch == self.watch and not self.deleted:
+                    return self.begin(fact).replace(worker=self.worker, watches=self.watches)
+                return self.begin(fact).replace(watches=self.watches + bool(watch))
+            case WatchHandedOver(worker=worker):
+                return self.replace(worker=worker)
             case TriggerDeleted():
                 return self.replace(deleted=True)
         raise unexpected(fact)
@@ -76,5 +108,16 @@ class Trigger(Named, stream="trigger"):
         period = self.periods(zone).period(moment)
         return str(period.day or f"{period.start:%Y-%m-%dT%H:%M:%SZ}")
 
+    @property
+    def look(self) -> Look | None:
+        if self.watch is None or self.deleted:
+            return None
+        return Look(self.id, self.watches, group_key(self.project, self.watch.resource_group))
+
+    def entries(self) -> Iterator[Entry]:
+        if look := self.look:
+            yield look_entry(look, self.worker, rank=f"0 {self.id}")
+
     def audited(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"id", "project", "name"})
+        left_out = {"id", "project", "name", *self.progress, *(() if self.watch else ["watch"])}
+        return self.model_dump(mode="json", exclude=left_out)

@@ -17,22 +17,22 @@ from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import QUEUE, RUNNING, Instance
-from domain.kernel.errors import Forbidden, Unavailable
+from domain.instances.looks import UNCLAIMED
+from domain.kernel.errors import Unavailable
 from domain.reader import Reader
 from infra.background.service import PAUSE_AFTER_FAILURE, Service
 from infra.ledger.batch import Command, Done, T
-from infra.server.execution import attempts
+from infra.server.execution import attempts, looks
 from infra.server.execution.agents import Reply
 from infra.server.execution.jobs import attempt_in, job_id
 from infra.server.logs import store_chunk
 from infra.server.services import Services
 from infra.worker import protocol as p
-from projections.access import count_users
 
 log = logging.getLogger(__name__)
 
 _AGENTS = "agents"
-_TOPICS = (QUEUE.name, RUNNING.name, DUE.name, INSTALLATION, _AGENTS)
+_TOPICS = (QUEUE.name, UNCLAIMED.name, RUNNING.name, DUE.name, INSTALLATION, _AGENTS)
 _SECONDS_TO_HAND_OVER = 2
 _SECONDS_TO_KILL = 15
 
@@ -178,7 +178,7 @@ class Executor(Service):
         try:
             while True:
                 with suppress(Unavailable):
-                    await self._require_isolation()
+                    await attempts.require_isolation(self.services)
                     grant = await attempts.grant_of(self.services, assignment, job_id(attempt))
                     if lease:  # the agent has the same clock
                         until = held_at + p.LeaseTerms(lease).agent_gives_up_after
@@ -191,14 +191,6 @@ class Executor(Service):
             if renewing:
                 renewing.cancel()
 
-    async def _require_isolation(self) -> None:
-        reads = self.services.reads.urgent
-        if not self._agents.current.sandboxed and await reads.run(count_users) > 1:
-            raise Forbidden(
-                "This machine cannot keep tasks away from the data folder, so they run only while "
-                "the installation has one user. Use Linux with user namespaces."
-            )
-
     def _on_request(self, request: p.Request, reply: Reply) -> None:
         if isinstance(request, p.Ended):
             attempt = attempt_in(request.token)
@@ -208,13 +200,16 @@ class Executor(Service):
             self._answering.add(task)
             task.add_done_callback(self._answering.discard)
 
-    async def _answer(self, request: p.LogChunk | p.Renewal, reply: Reply) -> None:
+    async def _answer(self, request: p.LogChunk | p.Renewal | p.Findings, reply: Reply) -> None:
         try:
             if isinstance(request, p.Renewal):
                 held = [*map(attempt_in, request.tokens)]
                 progress = {attempt_in(token): text for token, text in request.progress.items()}
                 doomed = await attempts.renew(self.services, held, progress)
                 reply(p.Answer(kill=[*map(job_id, doomed)]))
+            elif isinstance(request, p.Findings):
+                await looks.take_in_local(self.services, request.findings)
+                reply(p.Answer())
             else:
                 attempt = attempt_in(request.token)
                 await store_chunk(self.services.reads, *attempt, request.start, request.content)

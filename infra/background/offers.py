@@ -1,12 +1,13 @@
 """Telling Celery's workers that there is work: each group's queue is kept stocked with tickets."""
 
 import asyncio
-from itertools import islice
+from itertools import chain, islice
 
 from commands.instances.dispatch import queue_keys
 from domain.access.actors import SCHEDULER
 from domain.installation.installation import INSTALLATION, is_paused
 from domain.instances.instance import QUEUE
+from domain.instances.looks import UNCLAIMED
 from domain.reader import Reader
 from infra.background.service import Service
 from infra.server.leases import RENEW_EVERY, Lease
@@ -21,7 +22,7 @@ SHORTEST_PAUSE = 0.02
 class Offers(Service):
     """It remembers nothing, so work whose ticket was lost is simply offered again."""
 
-    topics = (QUEUE.name, INSTALLATION)
+    topics = (QUEUE.name, UNCLAIMED.name, INSTALLATION)
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -49,5 +50,7 @@ class Offers(Service):
 def _queued(reader: Reader) -> dict[str, int]:
     groups = [] if is_paused(reader) else queue_keys(reader)
     reader.prefetch(QUEUE, groups)
-    counts = {g: len([*islice(reader.scan(QUEUE, g), MOST_TICKETS_A_GROUP)]) for g in groups}
+    reader.prefetch(UNCLAIMED, groups)
+    queued = {g: chain(reader.scan(QUEUE, g), reader.scan(UNCLAIMED, g)) for g in groups}
+    counts = {group: len([*islice(queued[group], MOST_TICKETS_A_GROUP)]) for group in groups}
     return {group: count for group, count in counts.items() if count}

@@ -8,7 +8,8 @@ from domain.access.actors import SCHEDULER
 from domain.instances.decisions import Report
 from infra.background.service import Service
 from infra.ledger.batch import Command
-from infra.server.execution.renewals import beats_of_running
+from infra.server.execution.looks import take_away
+from infra.server.execution.renewals import beats_of_lookouts, beats_of_running, lookout_lease
 from infra.server.services import Services
 
 
@@ -28,6 +29,7 @@ class Reaper(Service):
 
     async def run_once(self) -> float:
         beats = await self.services.reads.urgent.run(beats_of_running)
+        beats |= await self.services.reads.urgent.run(beats_of_lookouts)
         now, length = time.monotonic(), self.services.settings.lease_seconds
         before = self._heard if now - self._last_pass < length / 2 else {}
         self._last_pass = now
@@ -36,7 +38,9 @@ class Reaper(Service):
             for attempt, count in beats.items()
         }
         for (id, number), (_, since) in self._heard.items():
-            if now - since > length:
+            if now - since > length and (id, number) == lookout_lease(id):
+                await take_away(self.services, id)
+            elif now - since > length:
                 lost = Report(number, "lost", f"Its worker was not heard from for {length:g} s.")
                 handle = partial(report, instance_id=id, result=lost)
                 await self.services.bus.submit(Command(SCHEDULER, handle))

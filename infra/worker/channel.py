@@ -1,9 +1,10 @@
 """Messages between an agent and a worker, over a socket that never blocks.
 
 To the worker:  ("run", job)  ("kill", id)  ("renew", id, until)  ("logged", id)
+                ("look", job)  ("drop", id), which it passes on to its lookout
 To the agent:   ("ready", sandboxed) or ("unconfined", why), and then
                 ("log", id, chunk)  ("progress", id, written_at, text)
-                ("ended", id, last_chunk, result)
+                ("ended", id, last_chunk, result)  ("found", finding)  ("lookout_gone",)
 
 A job sends its next "log" only after "logged", so a slow reader slows that task and no other.
 The end of the stream tells either side that the other is gone.

@@ -14,10 +14,15 @@ from infra.system.processes import PROGRAM_ROOT
 from infra.worker.channel import Channel
 from infra.worker.process_tree import ProcessTree
 
-_PROGRAM = (
-    f"import sys; sys.path.append({str(PROGRAM_ROOT)!a}); "
-    "from infra.worker.template import main; main()"
-)
+
+def start_program(module: str, env: dict[str, str], mark: int, *arguments: str) -> Channel:
+    """One of our own, in the sandbox. Its standard input is the channel's other end."""
+    ours, theirs = socket.socketpair()
+    code = f"import sys; sys.path.append({str(PROGRAM_ROOT)!a}); from {module} import main; main()"
+    command = [sys.executable, "-I", "-u", "-X", "utf8", "-c", code, *arguments]
+    with theirs:
+        ProcessTree.spawn(command, env, 2, mark, input=theirs.fileno())
+    return Channel(ours)
 
 
 class Fork(ProcessTree):
@@ -50,11 +55,7 @@ class Template:
     """One request is under way at a time, so sending never blocks."""
 
     def __init__(self, module: str, env: dict[str, str], mark: int) -> None:
-        ours, theirs = socket.socketpair()
-        arguments = [sys.executable, "-I", "-u", "-X", "utf8", "-c", _PROGRAM, module]
-        with theirs:
-            ProcessTree.spawn(arguments, env, 2, mark, input=theirs.fileno())
-        self.channel = Channel(ours)
+        self.channel = start_program("infra.worker.template", env, mark, module)
         self._waiting: list[Fork] = []
         self._asked: Fork | None = None
         self._running: dict[int, Fork] = {}

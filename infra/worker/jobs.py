@@ -1,6 +1,6 @@
 """What a worker is asked to run, and what it answers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 Ending = Literal["exited", "timed_out", "killed", "lost", "not_started"]
@@ -54,6 +54,20 @@ class Result:
     @classmethod
     def without_exit(cls, ending: Ending, message: str) -> "Result":
         return cls(ending, None, {}, message)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a look has to tell. Most have nothing."""
+
+    job_id: str
+    result: Result | None = None  # its job has ended
+    log: str = ""
+    files: list[dict[str, str]] = field(default_factory=list)  # a watch's: each has settled
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> "Finding":
+        return replace(cls(**fields), result=fields["result"] and Result(**fields["result"]))
 
 
 class Reported(NamedTuple):

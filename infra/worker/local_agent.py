@@ -25,6 +25,8 @@ import uvloop
 from infra.system.data_folder import sync_folder
 from infra.worker import protocol as p
 from infra.worker.agent import Agent, NoAnswer, Rejected
+from infra.worker.jobs import Finding
+from infra.worker.looks import Looks
 from infra.worker.process_backend import ProcessBackend
 
 EXITED = "exited"
@@ -58,6 +60,9 @@ class SocketLink:
         """The server knows our slots, so it claims for them unasked and sends each grant."""
         await self._ask(ended)
 
+    async def tell(self, findings: list[Finding]) -> None:
+        await self._ask(p.Findings(findings))
+
     def answered(self, number: int, answer: p.Answer) -> None:
         if (asked := self._asked.pop(number, None)) and not asked.cancelled():
             asked.set_result(answer)
@@ -82,6 +87,7 @@ class LocalAgent:
     def __init__(self, settings: AgentSettings, backend: ProcessBackend) -> None:
         self._settings, self._backend, self._link = settings, backend, SocketLink()
         self.agent = Agent(self._link, backend, Path(settings.folder))
+        self._looks = Looks(backend, self._link.tell)
         self._leaving = asyncio.Event()
 
     async def run(self, listener: socket.socket) -> None:
@@ -95,6 +101,7 @@ class LocalAgent:
             serving.cancel()
 
     def leave(self, why: str) -> None:
+        self._looks.drop_all()
         self.agent.abandon(why)
         self._leaving.set()
 
@@ -102,6 +109,7 @@ class LocalAgent:
         connection: socket.socket | None = listener.accept()[0]  # of the server that started us
         while connection:
             await self._serve(connection)
+            self._looks.drop_all()  # the next server gives them to its own agent
             self._link.disconnect()
             await asyncio.sleep(0)  # the last answers are taken in
             connection = await self._next_server(listener)
@@ -126,6 +134,8 @@ class LocalAgent:
             match received:
                 case _, p.Grant() as grant if not self._leaving.is_set():
                     agent.take(grant)
+                case _, p.Roll() as roll if not self._leaving.is_set():
+                    self._looks.follow(roll)
                 case number, p.Answer() as answer:
                     self._link.answered(number, answer)
                 case _, p.Kill(token):

@@ -12,7 +12,8 @@ from typing import Self
 
 from infra.worker import scratch
 from infra.worker.agent import OnLog
-from infra.worker.jobs import Job, Reported, Result
+from infra.worker.jobs import Finding, Job, Reported, Result
+from infra.worker.looks import OnFinding
 from infra.worker.protection import Protection
 from infra.worker.settings import Isolation, Mounts, WorkerSettings
 from infra.worker.worker_process import WorkerProcess, worker_failed
@@ -85,8 +86,7 @@ class ProcessBackend:
             started = Result.without_exit("killed", "The task was killed before it started.")
         else:
             try:
-                # A draft must not read the secrets in a production task's environment.
-                started = self._process_for(f"{job.project}/debug" if job.debug else job.project)
+                started = self._process_for(_sandbox_of(job))
                 started.start(job)
             except OSError as error:
                 started = worker_failed(str(error))
@@ -116,6 +116,17 @@ class ProcessBackend:
     def progress(self, job_id: str) -> Reported | None:
         process = self._by_job.get(job_id)
         return process.progress.get(job_id) if isinstance(process, WorkerProcess) else None
+
+    def look(self, job: Job, on_finding: OnFinding) -> None:
+        try:
+            if self._open:
+                self._process_for(_sandbox_of(job)).look(job, on_finding)
+        except OSError as error:
+            on_finding(Finding(job.id, worker_failed(str(error))))
+
+    def drop(self, job_id: str) -> None:
+        for process in self._processes:
+            process.drop(job_id)
 
     async def warm(self, project: str) -> None:
         if self._open:
@@ -196,6 +207,11 @@ class ProcessBackend:
             process.retire()
         elif process.accepting:
             asyncio.get_running_loop().call_later(remaining, self._retire_when_idle, process)
+
+
+def _sandbox_of(job: Job) -> str:
+    """A draft must not read the secrets in a production task's environment."""
+    return f"{job.project}/debug" if job.debug else job.project
 
 
 def _possible_isolations() -> list[Isolation]:

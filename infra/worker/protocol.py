@@ -7,10 +7,10 @@ an earlier reader skips. Any other change needs a new `VERSION`. `Hello` and `St
 import asyncio
 import json
 import struct
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TypeVar, get_args
 
-from infra.worker.jobs import Job, Result
+from infra.worker.jobs import Finding, Job, Result
 
 T = TypeVar("T")
 
@@ -60,6 +60,19 @@ class Ended:
 
 
 @dataclass(frozen=True)
+class Roll:
+    """How the waits and watches that an agent holds differ from those that it should."""
+
+    start: list[Job]
+    drop: list[str]
+
+
+@dataclass(frozen=True)
+class Findings:
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
 class Hello:
     """A local agent's first message on each connection."""
 
@@ -91,8 +104,8 @@ class Stop:
     """Kill everything, report it as lost, and exit."""
 
 
-Request = LogChunk | Renewal | Ended
-Message = Request | Grant | Hello | Ready | Answer | Kill | Stop
+Request = LogChunk | Renewal | Ended | Findings
+Message = Request | Grant | Roll | Hello | Ready | Answer | Kill | Stop
 
 _KINDS = {kind.__name__: kind for kind in get_args(Message)}
 HEAD = struct.Struct("!IIQ")
@@ -109,6 +122,10 @@ def encode(message: Message, number: int = 0) -> bytes:
             raw = fields.pop("content")
         case Ended():
             fields["result"] = vars(message.result)
+        case Roll():
+            fields["start"] = [*map(vars, message.start)]
+        case Findings():
+            fields["findings"] = [*map(asdict, message.findings)]
     text = json.dumps(fields).encode()
     return b"".join((HEAD.pack(number, len(text), len(raw)), text, raw))
 
@@ -125,6 +142,10 @@ def decode(text: bytes, raw: bytes) -> Message:
         fields["content"] = raw
     elif kind is Ended:
         fields["result"] = _build(Result, fields["result"])
+    elif kind is Roll:
+        fields["start"] = [_build(Job, job) for job in fields["start"]]
+    elif kind is Findings:
+        fields["findings"] = [*map(Finding.of, fields["findings"])]
     return _build(kind, fields)
 
 

@@ -9,12 +9,13 @@ from collections import deque
 
 from infra.worker.attempt import Attempt, NotStarted
 from infra.worker.channel import Channel, Message
-from infra.worker.forking import Templates
+from infra.worker.forking import Templates, start_program
 from infra.worker.jobs import LEASE_EXPIRED, Job, Result
 from infra.worker.process_tree import pipe_for_sigchld, reap
 from infra.worker.scratch import Folders, Scratch
 from infra.worker.settings import WorkerSettings
 
+_LOOKOUT = "infra.task_types.wait.lookout"
 _LONGEST_WAIT_SECONDS = 3600
 _MESSAGES_A_STEP = 4  # and more when there are many attempts, since each step tends them all
 
@@ -27,6 +28,7 @@ class Runner:
         self._templates = Templates(self._marks)
         self._folders = Folders(settings.folder)
         self._attempts: dict[str, Attempt] = {}
+        self._lookout: Channel | None = None
         self._inbox: deque[Message] = deque()
         self._child_ended = pipe_for_sigchld()
 
@@ -46,11 +48,14 @@ class Runner:
         if self._child_ended in ready:
             self._reap()
         self._templates.receive(ready)
+        if self._lookout and self._lookout.socket.fileno() in ready:
+            self._hear(self._lookout)
         if self._channel.socket.fileno() in ready:
             messages = self._channel.receive()
             if messages is None:
                 return False
-            self._inbox += messages
+            for message in messages:
+                (self._pass_on if message[0] in ("look", "drop") else self._inbox.append)(message)
         # A few at a time, so that the server records the first ends while the rest are starting.
         for _ in range(min(len(self._inbox), _MESSAGES_A_STEP + len(self._attempts) // 16)):
             self._obey(self._inbox.popleft())
@@ -59,6 +64,8 @@ class Runner:
             if attempt.log.reader in ready:
                 attempt.log.read()
             self._tend(attempt, now)
+        if self._lookout:
+            self._lookout.flush()
         self._channel.flush()  # at once, so that the server records them in one commit
         return True
 
@@ -66,8 +73,9 @@ class Runner:
         poll = select.poll()  # unlike epoll, it needs no system call for each short-lived pipe
         poll.register(lifeline, select.POLLIN)
         poll.register(self._child_ended, select.POLLIN)
-        writable = select.POLLOUT if self._channel.backlogged else 0
-        poll.register(self._channel.socket, select.POLLIN | writable)
+        for channel in filter(None, (self._channel, self._lookout)):
+            writable = select.POLLOUT if channel.backlogged else 0
+            poll.register(channel.socket, select.POLLIN | writable)
         for template in self._templates.sockets():
             poll.register(template, select.POLLIN)
         due_at = 0 if self._inbox else math.inf
@@ -77,6 +85,22 @@ class Runner:
                 poll.register(attempt.log.reader, select.POLLIN)
         seconds = min(max(due_at - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
         return dict(poll.poll(seconds * 1000))
+
+    def _pass_on(self, message: Message) -> None:
+        try:
+            if self._lookout is None:
+                self._lookout = start_program(_LOOKOUT, dict(os.environ), next(self._marks))
+            self._lookout.put(*message)
+        except OSError:
+            self._channel.put("lookout_gone")
+
+    def _hear(self, lookout: Channel) -> None:
+        if (messages := lookout.receive()) is None:
+            lookout.socket.close()
+            self._lookout = None
+            self._channel.put("lookout_gone")
+        for _, finding in messages or ():
+            self._channel.put("found", finding)
 
     def _reap(self) -> None:
         os.read(self._child_ended, 4096)

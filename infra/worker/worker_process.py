@@ -12,7 +12,8 @@ from infra.system.processes import module_command
 from infra.worker import scratch
 from infra.worker.agent import OnLog
 from infra.worker.channel import Channel, Message
-from infra.worker.jobs import Job, Reported, Result
+from infra.worker.jobs import Finding, Job, Reported, Result
+from infra.worker.looks import OnFinding
 from infra.worker.settings import WorkerSettings
 
 _Reports = asyncio.Queue[tuple[bytes, Result | None]]  # chunks of log; the last has the result
@@ -38,6 +39,7 @@ class WorkerProcess:
         self._retired = False
         self._jobs: dict[str, _Reports] = {}
         self._unattached: dict[str, _Reports] = {}
+        self._looks: dict[str, OnFinding] = {}
         self._last_busy = time.monotonic()
         self._settled, self._disconnected = asyncio.Event(), asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -57,7 +59,7 @@ class WorkerProcess:
 
     @property
     def idle_seconds(self) -> float:
-        return 0 if self._jobs else time.monotonic() - self._last_busy
+        return 0 if self._jobs or self._looks else time.monotonic() - self._last_busy
 
     @property
     def usable(self) -> bool:
@@ -95,8 +97,17 @@ class WorkerProcess:
     def renew(self, job_id: str, until: float) -> None:
         self._send("renew", job_id, until)
 
+    def look(self, job: Job, on_finding: OnFinding) -> None:
+        self._send("look", vars(job))
+        self._looks[job.id] = on_finding
+
+    def drop(self, job_id: str) -> None:
+        if self._looks.pop(job_id, None):
+            self._send("drop", job_id)
+
     def retire_when_done(self) -> None:
         self.accepting = False
+        self._end_looks(_LOST)  # they go on in its successor
         self._hang_up_if_done()
 
     def retire(self) -> None:
@@ -147,11 +158,23 @@ class WorkerProcess:
                 self._jobs[job_id].put_nowait((chunk, None))
             case ("progress", job_id, written_at, text):
                 self.progress[job_id] = Reported(written_at, text)
+            case ("found", fields) if on_finding := self._looks.get(fields["job_id"]):
+                if (finding := Finding.of(fields)).result:
+                    del self._looks[finding.job_id]
+                    self._last_busy = time.monotonic()
+                on_finding(finding)
+            case ("lookout_gone",):
+                self._end_looks(_LOST)
             case ("ready", sandboxed):
                 self.sandboxed, self.failure = sandboxed, None
                 self._settled.set()
             case ("unconfined", why):
                 self.failure = why
+
+    def _end_looks(self, result: Result) -> None:
+        for job_id, on_finding in [*self._looks.items()]:
+            self.drop(job_id)
+            on_finding(Finding(job_id, result))
 
     def _hang_up_if_done(self) -> None:
         if not self.accepting and not self._jobs:
@@ -175,6 +198,7 @@ class WorkerProcess:
         await asyncio.to_thread(scratch.remove, self.settings.folder)
         self._settled.set()
         result = worker_failed(self.failure) if self.failure else _LOST
+        self._end_looks(result)
         while self._jobs:
             self._jobs.popitem()[1].put_nowait((b"", result))
 

@@ -1,5 +1,6 @@
 """Why an instance is not running, down to the root cause and the command that would release it."""
 
+from contextlib import suppress
 from datetime import datetime
 from shlex import quote
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from domain.children.lookup import holding_up
 from domain.continuous.supervisor import Supervisor, supervisor_of
 from domain.instances.instance import RUNNING, SUPERVISED, Instance, State, Unselected
 from domain.instances.waits import Hold
+from domain.kernel.durations import format_duration
+from domain.kernel.errors import Invalid
 from domain.kernel.model import Model
 from domain.projects.project import Project
 from domain.reader import Reader
@@ -18,7 +21,9 @@ from domain.scheduling.concurrency import Permits
 from domain.scheduling.needs import Need, Needs
 from domain.scheduling.triggers import awaited
 from domain.scheduling.versions import timetable_of, version_of
+from domain.scheduling.waiting import Waiting, waiting_of
 from domain.task_types.base import Mirror
+from domain.task_types.paths import in_a_pattern
 from domain.tasks.lookup import listed, visible_name, workflow_of
 from domain.tasks.task import Task
 from domain.workflows.workflow import Workflow
@@ -83,6 +88,8 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
         return holding_up(reader, instance) or Root("is making its children.")
     if instance.unselected:
         return _unselected(reader, instance, instance.unselected)
+    if waiting := waiting_of(reader, instance):
+        return _looking(reader, instance, waiting)
     if instance.state != "waiting":
         return _at_rest(reader, instance)
     if wait and wait.until and wait.cause != "trigger":
@@ -119,7 +126,7 @@ def _urgency(need: Need, blocker: Instance | None) -> int:
 
 def _ready(reader: Reader, instance: Instance) -> Root:
     wait = instance.waits_for
-    if instance.kind == "continuous":
+    if instance.kind == "continuous" or instance.look:
         return Root("is queued, and waits for a worker.")
     if not (wait and wait.cause == "turn" and wait.on):
         return Root("is queued, and waits for a free slot.")
@@ -136,6 +143,26 @@ def _ready(reader: Reader, instance: Instance) -> Root:
         for other in Permits(reader, reader.scan(RUNNING)).holders(wait.on, instance)
     )
     return Root(f"waits for its turn: {limit}." + (f" Running: {holders}." if holders else ""))
+
+
+def _looking(reader: Reader, instance: Instance, waiting: Waiting) -> Root:
+    settings, what = waiting.settings, "waits"
+    every = f", and looks every {format_duration(settings.every)}"
+    with suppress(Invalid):  # which is about to fail it
+        if ends_at := waiting.ends_at:
+            what = f"waits until {_local(reader, instance, ends_at)}"
+        elif settings.query:
+            what = f"waits for its query on {settings.source} to be true{every}"
+        elif settings.path:
+            what = f"waits for {waiting.filling.text(settings.path, in_a_pattern)}{every}"
+        else:
+            what = f"waits for {waiting.filling.text(str(settings.url))} to answer{every}"
+    sentences = [f"{what}."]
+    if waiting.times_out_at:
+        sentences.append(f"It times out at {_local(reader, instance, waiting.times_out_at)}.")
+    if instance.worker is None:
+        sentences.append("Its worker is gone, and no other has taken it up yet.")
+    return Root(" ".join(sentences))
 
 
 def _frozen(reader: Reader, instance: Instance, hold: Hold) -> Root:

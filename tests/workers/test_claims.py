@@ -18,7 +18,7 @@ from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
 from infra.server.execution.agents import LocalAgents
-from infra.server.execution.jobs import _secrets, job_for
+from infra.server.execution.jobs import job_for, opened
 from infra.server.services import Services
 from infra.server.settings import Settings
 from infra.system.data_folder import DataFolder
@@ -65,9 +65,8 @@ def test_a_fault_fails_one_instance_and_all_free_slots_are_filled(world, monkeyp
 
 def test_a_sources_password_is_masked_beside_a_secret_of_its_name():
     sealed = {"db": "postgresql://ana:first@127.0.0.1/db", "db_password": "second"}
-    assignment = SimpleNamespace(instance=SimpleNamespace(project="default"), sealed=sealed)
 
-    secrets = _secrets(SimpleNamespace(open=lambda *given: given[-1]), assignment, ("db",))
+    secrets = opened(SimpleNamespace(open=lambda *given: given[-1]), "default", sealed, ("db",))
 
     assert secrets["db_password"] == "second"
     assert "first" in secrets.values()

@@ -28,10 +28,16 @@ def set_(
         Literal["broadcast", "single"], "With single, an occurrence serves one task or workflow."
     ] = "broadcast",
     description: Description = None,
+    watch: Annotated[str | None, "Send it for each new file at this path or pattern."] = None,
+    source: Annotated[str | None, "The object store that holds the watched path."] = None,
+    every: Annotated[str | None, "The pause between two looks. Default: 1m."] = None,
+    resource_group: Annotated[str | None, "That of the workers which may look."] = None,
 ) -> None:
     """Create a trigger, or replace its definition."""
+    keys = {"path": watch, "source": source, "every": every, "resource_group": resource_group}
+    watching = {key: value for key, value in keys.items() if value is not None} or None
     settings = {"cycle": cycle, "ttl": ttl, "consumption": consumption, "description": description}
-    cli.done(cli.put("triggers", name, **settings), "Set the trigger {name}.")
+    cli.done(cli.put("triggers", name, **settings, watch=watching), "Set the trigger {name}.")
 
 
 @trigger.command

@@ -44,6 +44,8 @@ class AgentProcess:
         self.folder, self.takes_work = folder, takes_work
         self.held: set[str] | None = None
         """The tokens of all that it has yet to report. None until it has said hello."""
+        self.looks: set[str] = set()
+        """The ids of its waits and watches, which it drops with the connection."""
         self.sandboxed = False
         self.is_understood = True
         self.sender: p.Sender | None = None
@@ -271,6 +273,7 @@ class LocalAgents:
             agent.is_understood = False
             return
         agent.held, agent.sandboxed = set(hello.held), hello.sandboxed
+        agent.looks = set()
         for warning in hello.warnings if agent.takes_work else ():
             log.warning("%s", warning)
         if self._on_request:

@@ -15,7 +15,7 @@ from domain.access.actors import WORKER
 from domain.instances.decisions import Ending, Report
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import Instance
-from domain.kernel.errors import Refusal
+from domain.kernel.errors import Forbidden, Refusal
 from domain.kernel.events import Fact
 from domain.reader import OverBudget, Reader
 from domain.scheduling.versions import version_of
@@ -26,6 +26,7 @@ from infra.server.execution.jobs import job_for
 from infra.server.progress import store_reports
 from infra.server.services import Services
 from infra.worker.protocol import Ended, Grant
+from projections.access import count_users
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,15 @@ def attempt_of(assignment: Assignment) -> AttemptId:
 
 async def grant_of(services: Services, assignment: Assignment, token: str) -> Grant:
     return Grant(await job_for(services, assignment), token, services.settings.lease)
+
+
+async def require_isolation(services: Services) -> None:
+    """Before a server's own agent is given anything."""
+    if not services.agents.current.sandboxed and await services.reads.urgent.run(count_users) > 1:
+        raise Forbidden(
+            "This machine cannot keep tasks away from the data folder, so they run only while "
+            "the installation has one user. Use Linux with user namespaces."
+        )
 
 
 async def renew(
@@ -108,7 +118,11 @@ async def assign_again(services: Services, start: Fact) -> Assignment | None:
 
     def assign(work: Work) -> Assignment | None:
         instance = work.load(Instance, start.subject)
-        if not _is_running(instance, event.attempt) or instance.running_children:
+        if (
+            not _is_running(instance, event.attempt)
+            or instance.running_children
+            or instance.looking
+        ):
             return None
         before = instance.replace(attempts=event.attempt - 1)
         with work.tentatively(keep=False):

@@ -47,7 +47,7 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     code, files = definition.code or "", dict[str, bytes]()
     if version.script or version.resources:
         code, files = await services.reads.with_reader(WORKER, pinned)
-    build = partial(_job, services.vault, assignment, code, files)
+    build = partial(built_job, services.vault, assignment, code, files)
     has_values = "${" in code or assignment.outside or definition.quality
     if isinstance(definition.settings, Program) and not has_values:
         return build()  # with nothing to fill in, nothing is parsed
@@ -70,13 +70,13 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     return job
 
 
-def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes]) -> Job:
+def built_job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes]) -> Job:
     instance, version = assignment.instance, assignment.version
     definition, settings = version.definition, version.definition.settings
     if isinstance(settings, Unusable):
         raise Invalid(*settings.reasons)
     sources = definition.all_sources
-    secrets = _secrets(vault, assignment, sources)
+    secrets = opened(vault, instance.project, assignment.sealed, sources)
     engines = {name: engine_of(secrets[name]) for name in sources}
     language, context = (
         settings.language(engines),
@@ -107,9 +107,10 @@ def _job(vault: Vault, assignment: Assignment, code: str, files: dict[str, bytes
     )
 
 
-def _secrets(vault: Vault, assignment: Assignment, sources: tuple[str, ...]) -> dict[str, str]:
-    project = assignment.instance.project
-    values = {name: vault.open(project, name, sealed) for name, sealed in assignment.sealed.items()}
+def opened(
+    vault: Vault, project: str, secrets: dict[str, bytes], sources: tuple[str, ...]
+) -> dict[str, str]:
+    values = {name: vault.open(project, name, sealed) for name, sealed in secrets.items()}
     for name in sources:
         # Drivers print a password by itself too, and only what is listed here is masked.
         if password := password_in(values[name]):

@@ -29,6 +29,13 @@ class Permit(NamedTuple):
     group: str
 
 
+class Lookout(NamedTuple):
+    """Good for the waits and watches that one worker has claimed in one group."""
+
+    worker: str
+    group: str
+
+
 class Passes:
     def __init__(self, key: bytes) -> None:
         self._key = hmac.digest(key, b"worker passes", "sha256")
@@ -37,7 +44,7 @@ class Passes:
         ticket = Ticket(secrets.token_hex(16), group, time.time() + TICKET_SECONDS)
         return ticket.id, self.sign(ticket)
 
-    def sign(self, content: Ticket | Permit) -> str:
+    def sign(self, content: Ticket | Permit | Lookout) -> str:
         text = base64.urlsafe_b64encode(orjson.dumps([type(content).__name__, *content])).decode()
         return f"{text}.{self._signature(text)}"
 
@@ -49,6 +56,9 @@ class Passes:
 
     def permit(self, token: str) -> Permit:
         return Permit(*self._open(token, Permit))
+
+    def lookout(self, token: str) -> Lookout:
+        return Lookout(*self._open(token, Lookout))
 
     def _open(self, token: str, kind: type) -> list[Any]:
         text, _, signature = token.partition(".")

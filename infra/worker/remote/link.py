@@ -4,12 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 import httpx
 
 from infra.worker.agent import RETRY_PAUSE, Agent, NoAnswer, Rejected
+from infra.worker.jobs import Finding
+from infra.worker.looks import Looks
 from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
 from infra.worker.remote import protocol as p
 
@@ -28,6 +31,8 @@ class HttpLink:
         self._http = httpx.AsyncClient(limits=httpx.Limits(max_connections=None))
         self._lease = 0.0  # seconds, as of the last grant
         self._latency = 0.0  # of the last answer
+        self._lookouts: set[str] = set()  # passes, one for each group
+        self._has_new_looks = asyncio.Event()
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -55,9 +60,37 @@ class HttpLink:
         slow = loop.call_later(self._lease / 5, self._pass_over, self._urls[0])
         try:
             seconds = LeaseTerms(self._lease).agent_gives_up_after
-            return (await self._ask("/renew", request, p.Renewed, seconds)).kill
+            renewed = await self._ask("/renew", request, p.Renewed, seconds)
         finally:
             slow.cancel()
+        self._note_lookouts(renewed.lookouts)
+        return renewed.kill
+
+    async def tell(self, findings: list[Finding]) -> None:
+        request = p.Findings(passes=[*self._lookouts], findings=findings)
+        await self._ask("/findings", request, p.Message, CLAIM_PATIENCE)
+
+    async def keep_calling_the_roll(self, looks: Looks) -> None:
+        await self._has_new_looks.wait()
+        while True:
+            self._has_new_looks.clear()
+            request = p.RollCall(passes=[*self._lookouts], held=[*looks.held])
+            try:
+                called = await self._ask("/roll", request, p.RollCalled, CLAIM_PATIENCE)
+            except (NoAnswer, Rejected) as error:
+                log.warning("The roll of waits was not called: %s", error)
+                await asyncio.sleep(1)
+                continue
+            looks.follow(called.roll)
+            await asyncio.sleep(self._latency)  # a long roll is costly
+            with suppress(TimeoutError):
+                pause = 0 if called.roll.start else min(called.lease_seconds / 6, 5)
+                await asyncio.wait_for(self._has_new_looks.wait(), pause)
+
+    def _note_lookouts(self, passes: list[str]) -> None:
+        if passes:
+            self._lookouts.update(passes)
+            self._has_new_looks.set()
 
     async def report(self, ended: Ended, wants_more: bool) -> Grant | None:
         request = p.Ended(**vars(ended), next_for=self._me if wants_more else None)
@@ -66,8 +99,9 @@ class HttpLink:
     async def _ask_for_work(self, path: str, request: p.Message, seconds: float) -> Grant | None:
         """The lease counts from the try that was answered, or an outage would use it up."""
         asked_at = time.monotonic()
-        grant = (await self._ask(path, request, p.Granted, seconds)).grant
-        if not (grant and grant.lease_seconds):
+        granted = await self._ask(path, request, p.Granted, seconds)
+        self._note_lookouts([granted.lookout] if granted.lookout else [])
+        if not ((grant := granted.grant) and grant.lease_seconds):
             return grant
         self._lease = grant.lease_seconds
         until = asked_at + LeaseTerms(self._lease).agent_gives_up_after

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from domain.kernel.errors import Forbidden, Unavailable
 from infra.worker.agent import Agent
+from infra.worker.looks import Looks
 from infra.worker.process_backend import ProcessBackend
 from infra.worker.remote.broker import TASK_NAME, celery_for, queue_of
 from infra.worker.remote.protocol import Claimant
@@ -58,6 +59,8 @@ def work(
         link = HttpLink(server_urls, Claimant(name=name, slots=slots))
         stack.push_async_callback(link.close)
         agent = Agent(link, local, spools)
+        calling = link.keep_calling_the_roll(Looks(local, link.tell))
+        stack.callback(asyncio.run_coroutine_threadsafe(calling, loop).cancel)
 
         @app.task(name=TASK_NAME, shared=False)
         def claim(token: str) -> None:

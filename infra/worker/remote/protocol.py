@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from infra.worker.jobs import Result
-from infra.worker.protocol import Grant
+from infra.worker.jobs import Finding, Result
+from infra.worker.protocol import Grant, Roll
 
 ROOT = "/worker/v1"
 
@@ -29,6 +29,8 @@ class Claim(Message):
 
 class Granted(Message):
     grant: Grant | None = None
+    lookout: str | None = None
+    """A pass for the roll call, if the worker may have been given waits or watches."""
 
 
 class LogChunk(Message):
@@ -45,6 +47,7 @@ class Renewal(Message):
 class Renewed(Message):
     kill: list[str] = []
     """The tokens of the attempts that an operator has killed, or that were given up for lost."""
+    lookouts: list[str] = []
 
 
 class Ended(Message):
@@ -54,3 +57,22 @@ class Ended(Message):
     log_size: int | None
     next_for: Claimant | None
     """Claim the next in the same commit."""
+
+
+class OfLookouts(Message):
+    passes: Annotated[list[str], Field(min_length=1, max_length=4096)]
+
+
+class RollCall(OfLookouts):
+    """It renews the one lease by which a worker holds all its waits and watches."""
+
+    held: list[str]
+
+
+class RollCalled(Message):
+    roll: Roll
+    lease_seconds: float
+
+
+class Findings(OfLookouts):
+    findings: Annotated[list[Finding], Field(max_length=100)]

@@ -1,0 +1,48 @@
+"""What a trigger's watch has seen. A file's id is its occurrence's, so none is sent twice."""
+
+from collections.abc import Mapping, Sequence
+
+from commands.alerts.raising import raise_once
+from commands.triggers.sending import send
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.access.authorization import project_of
+from domain.alerts.alert import Notice, cause_of
+from domain.alerts.notices import Sighting
+from domain.kernel.errors import Refusal
+from domain.triggers.messages import Sending
+from domain.triggers.occurrence import SENT_AS
+from domain.triggers.trigger import Trigger
+
+
+def send_files(work: Work, trigger: Trigger, files: Sequence[Mapping[str, str]]) -> None:
+    work.prefetch(SENT_AS, ((trigger.id, file["id"]) for file in files))
+    for file in files:
+        if work.find(SENT_AS, (trigger.id, file["id"])):
+            continue
+        payload = {key: file[key] for key in ("path", "name", "modified")}
+        sending = Sending(id=file["id"], payload=payload | {"size": int(file["size"])})
+        try:
+            with work.tentatively():
+                send(work, trigger.project, trigger.name, sending)
+                work.settle()
+        except Refusal as refusal:
+            title = f"{trigger.name} was not sent for a new file"
+            _alert(work, trigger, title, f"{file['path']}: {refusal}", cause=file["id"])
+
+
+def alert_that_it_fails(work: Work, trigger: Trigger, why: str) -> None:
+    title = f"The watch of {trigger.name} cannot look"
+    _alert(work, trigger, title, f"{why} It keeps trying.", f"{trigger.watches} {work.now:%F}")
+
+
+def _alert(work: Work, trigger: Trigger, title: str, text: str, cause: str) -> None:
+    members = project_of(work, trigger.project).members
+    notice = Notice(
+        kind="triggers_missed",
+        cause=cause_of("triggers_missed", trigger.id, cause),
+        title=title,
+        text=text,
+        users=tuple(user for user in members if Permission.OPERATE.granted_by(members[user])),
+    )
+    raise_once(work, Sighting(trigger.project, notice))
