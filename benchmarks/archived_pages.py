@@ -26,10 +26,12 @@ def figures(workflows: int = 10) -> Iterator[Figure]:
 
 def _history(client: Client) -> Iterator[Figure]:
     chance, head = Random(1), client.get("history?limit=1")["items"][0]["position"]
+    successes = "history?type=instance.succeeded&limit=1"
+    last_success = client.get(successes)["items"][0]["position"]
 
     def instance() -> str:
-        path = f"history?type=instance.succeeded&limit=1&from={chance.randrange(head // 2)}"
-        return str(client.get(f"{path}&order=oldest")["items"][0]["subject"])
+        path = f"{successes}&order=oldest&from={chance.randrange(last_success)}"
+        return str(client.get(path)["items"][0]["subject"])
 
     def command() -> str:
         path = f"history?limit=1&to={chance.randrange(1, head)}"

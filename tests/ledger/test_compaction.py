@@ -9,6 +9,7 @@ import pytest
 from domain.instances.instance import SETBACKS, STATUSES
 from infra.background import compactor
 from infra.ledger import compaction
+from infra.server.execution import renewals
 from projections import packed_instances, sorted_maps
 from projections.index_entries import copy_out_of_instances, first_entries
 from tests.formats.record import NOT_DATA, answer_in, develop, filled, operate
@@ -210,3 +211,17 @@ def test_scheduling_keeps_packed_entries_while_instances_are_rebuilt(world):
 
         assert all(before)
         assert entries() == entries("instances") == before
+
+
+def test_the_heartbeats_of_a_packed_instance_are_purged(world):
+    world.apply("w", {"a": shell(), "b": shell()}, schedule=DAILY)
+    world.go_to("2027-01-04T03:00:00Z")
+    ended, running = world.start()
+    world.finish(ended)
+
+    with world.ledger.datastore.get_connection() as connection:
+        renewals.renew(connection, [(each.instance.id, 1) for each in (ended, running)])
+        list(compaction.Compaction(connection).through(world.ledger.head()))
+        renewals.purge_ended(connection)
+
+    assert world.sql("SELECT instance FROM renewals") == [{"instance": running.instance.id}]

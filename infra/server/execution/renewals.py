@@ -51,6 +51,6 @@ def beats_of_lookouts(connection: Connection) -> dict[AttemptId, int]:
 
 def purge_ended(connection: Connection) -> None:
     connection.execute(f"DELETE FROM renewals WHERE attempt = 0 AND instance NOT IN ({_LOOKOUTS})")
-    connection.execute(
-        "DELETE FROM renewals r USING instances i WHERE i.id = r.instance AND i.state <> 'running'"
-    )
+    """The row of an instance that has ended may have been packed."""
+    running = "SELECT FROM instances WHERE id = instance AND state = 'running'"
+    connection.execute(f"DELETE FROM renewals WHERE NOT EXISTS ({running})")
