@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from commands.alerts.raising import raise_once
+from commands.instances.faults import as_one, reason_for
 from commands.triggers.sending import send
 from commands.work import Work
 from domain.access.actors import Permission
@@ -10,6 +11,7 @@ from domain.access.authorization import project_of
 from domain.alerts.alert import Notice, cause_of
 from domain.alerts.notices import Sighting
 from domain.kernel.errors import Refusal
+from domain.reader import OverBudget
 from domain.triggers.messages import Sending
 from domain.triggers.occurrence import SENT_AS
 from domain.triggers.trigger import Trigger
@@ -23,12 +25,13 @@ def send_files(work: Work, trigger: Trigger, files: Sequence[Mapping[str, str]])
         payload = {key: file[key] for key in ("path", "name", "modified")}
         sending = Sending(id=file["id"], payload=payload | {"size": int(file["size"])})
         try:
-            with work.tentatively():
+            with as_one(work):
                 send(work, trigger.project, trigger.name, sending)
                 work.settle()
-        except Refusal as refusal:
+        except (Refusal, OverBudget) as error:
             title = f"{trigger.name} was not sent for a new file"
-            _alert(work, trigger, title, f"{file['path']}: {refusal}", cause=file["id"])
+            text = f"{file['path']}: {reason_for(error, str(error))}"
+            _alert(work, trigger, title, text, cause=file["id"])
 
 
 def alert_that_it_fails(work: Work, trigger: Trigger, why: str) -> None:

@@ -14,6 +14,7 @@ from domain.tasks.addresses import WHOLE_WORKFLOW, Address
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.outlines import Outline
 from domain.tasks.task import DEPENDANTS, LIVE_IN, TASK_NAMED, USES, Task
+from domain.triggers.trigger import WATCHES_USE
 from domain.workflows.workflow import WORKFLOW_NAMED, Workflow
 
 MOST_NAMED_IN_AN_ERROR = 20
@@ -156,6 +157,8 @@ def require_unused(reader: Reader, project: Project, kind: str, name: str) -> No
     if users := reader.load_all(Task, reader.scan(USES, (project.name, kind, name))):
         names = listed(task.name for task in users)
         raise Conflict(f"The {kind} {name} is used in production by {names}. Change them first.")
+    if names := listed(reader.scan(WATCHES_USE, (project.name, kind, name))):
+        raise Conflict(f"The {kind} {name} is used by the watch of {names}. Change that first.")
 
 
 def for_each(tasks: Iterable[Task], act: Callable[[Task], object]) -> None:

@@ -11,7 +11,7 @@ from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.durations import Duration
 from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
-from domain.kernel.indexes import Entry
+from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Written
 from domain.kernel.names import Name
 from domain.parameters.values import ParamName
@@ -31,6 +31,9 @@ def _not_zero(length: timedelta) -> timedelta:
 
 
 Limit = Annotated[Duration, AfterValidator(_not_zero)]
+
+# (project, kind, name) of a source or resource group → the triggers whose watch needs it
+WATCHES_USE: Index = Index("watches_use", streams=("trigger",))
 
 _SCHEDULES = {
     "minute": Schedule.model_construct(cycle="minute", every=1),
@@ -115,8 +118,11 @@ class Trigger(Named, stream="trigger"):
         return Look(self.id, self.watches, group_key(self.project, self.watch.resource_group))
 
     def entries(self) -> Iterator[Entry]:
-        if look := self.look:
+        if (look := self.look) and (watch := self.watch):
             yield look_entry(look, self.worker, rank=f"0 {self.id}")
+            for kind, name in (("source", watch.source), ("resource group", watch.resource_group)):
+                if name:
+                    yield WATCHES_USE.entry((self.project, kind, name), self.name, order=self.name)
 
     def audited(self) -> dict[str, Any]:
         left_out = {"id", "project", "name", *self.progress, *(() if self.watch else ["watch"])}

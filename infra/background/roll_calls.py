@@ -10,14 +10,14 @@ from infra.background.service import Service
 from infra.server.execution import attempts, looks
 from infra.server.execution.renewals import beats_of_lookouts
 from infra.server.services import Services
+from infra.worker.protocol import MOST_STARTED_AT_ONCE, LeaseTerms
 
-LONGEST_PAUSE = 5.0
 REST = 4
 """A roll call reads all that the worker holds, so a rest of this many times its length follows."""
 
 
 class RollCalls(Service):
-    topics = (LOOKOUTS.name, looks.LOOKS_ENDED)
+    topics = (LOOKOUTS.name,)
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -38,6 +38,7 @@ class RollCalls(Service):
             agent = services.agents.current
         except Unavailable:
             return 0.1
+        pause = LeaseTerms(services.settings.lease_seconds).call_the_roll_every
         held = agent.looks  # a restarted agent gets a new set
         roll = await looks.call_the_roll(services, name, None, {*held})
         try:
@@ -46,15 +47,13 @@ class RollCalls(Service):
         except Forbidden as error:
             refused = [looks.refusal_of(job.id, error) for job in roll.start]
             await looks.take_in(services, name, None, refused)
-            return LONGEST_PAUSE
+            return pause
         if held is agent.looks and (roll.start or roll.drop):
             agent.send(roll)
             held.difference_update(roll.drop)
             held.update(job.id for job in roll.start)
-        if len(roll.start) == looks.MOST_STARTED_AT_ONCE:
+        if len(roll.start) == MOST_STARTED_AT_ONCE:
             return 0
-        lease = services.settings.lease
-        pause = min(lease / 6, LONGEST_PAUSE) if lease else LONGEST_PAUSE
         await asyncio.sleep(min((time.monotonic() - began) * REST, pause))
         return pause if held or await self._holds_any() else None
 

@@ -15,6 +15,7 @@ from infra.worker.jobs import Finding, Job, Result
 T = TypeVar("T")
 
 VERSION = 1
+MOST_STARTED_AT_ONCE = 500  # by one roll
 
 
 class LeaseTerms(NamedTuple):
@@ -25,6 +26,10 @@ class LeaseTerms(NamedTuple):
     @property
     def renew_every(self) -> float:
         return min(1.0, self.seconds / 6)
+
+    @property
+    def call_the_roll_every(self) -> float:
+        return min(5.0, self.seconds / 6)
 
     @property
     def agent_gives_up_after(self) -> float:

@@ -90,3 +90,15 @@ def test_in_standard_mode_a_watch_waits_for_a_release(api):
     api.new_user("operator").post(f"releases/{release['id']}/approve")
     assert api.get("triggers/landed")["watch"]["path"] == "/nowhere/*"
     api.delete("triggers/landed")
+
+
+def test_two_servers_that_are_told_of_one_file_send_it_once(start_server, tmp_path):
+    first = start_server(lease_seconds=1)
+    (inbox := tmp_path / "in").mkdir()
+    watching(first.admin, inbox)
+    (inbox / "a").touch()
+    assert sent(first.admin, 1) == ["a"]
+    api = start_server(lease_seconds=1).admin
+    first.stop()
+    (inbox / "b").touch()
+    assert sent(api, 2) == ["a", "b"]

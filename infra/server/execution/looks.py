@@ -15,6 +15,7 @@ from commands.instances.handing_over import take_some_away
 from commands.triggers.watching import alert_that_it_fails, send_files
 from commands.work import Work
 from domain.access.actors import SCHEDULER, WORKER
+from domain.erasures.lookup import require_not_erased
 from domain.instances.instance import Instance
 from domain.instances.looks import LOOKOUTS, Look
 from domain.kernel.errors import Unavailable
@@ -29,11 +30,8 @@ from infra.server.logs import read_log, store_chunk
 from infra.server.services import Services
 from infra.server.vault import Vault
 from infra.worker.jobs import Finding, Job, Result
-from infra.worker.protocol import Ended, Roll
+from infra.worker.protocol import MOST_STARTED_AT_ONCE, Ended, Roll
 from projections.tables import Connection
-
-MOST_STARTED_AT_ONCE = 500
-LOOKS_ENDED = "looks_ended"  # a topic
 
 Groups = Collection[str] | None
 """Those that a remote worker has passes for. A server's own worker serves all."""
@@ -77,6 +75,7 @@ def _job_for(reader: Reader, vault: Vault, look: Look) -> Job:
     instance = reader.load(Instance, look.subject)
     waiting = waiting_of(reader, instance)
     assert waiting
+    require_not_erased(reader, dict(waiting.filling.values), "What it started with")
     job = built_job(vault, resumed(reader, instance, waiting), "", {})
     # Times go as what is left of them, so that no two clocks have to agree.
     if ends_at := waiting.ends_at:
@@ -118,8 +117,8 @@ async def take_in(
             while more := read_log(connection, *attempt_in(id), len(logs[id])):
                 logs[id] += more
 
-    def record(work: Work) -> None:
-        for finding in news:
+    def record(work: Work, some: Sequence[Finding]) -> None:
+        for finding in some:
             subject, result = _held(work, worker, groups, finding), finding.result
             if isinstance(subject, Trigger):
                 send_files(work, subject, finding.files)
@@ -138,7 +137,9 @@ async def take_in(
             if id in logs and not logs[id].endswith(line):
                 await store_chunk(services.reads, *attempt_in(id), len(logs[id]), line)
                 logs[id] += line
-        await services.bus.submit(Command(WORKER, record))
+        # Each file may start a run, so other commands get a turn between a watch's findings.
+        for some in ([each for each in news if not each.files], *([f] for f in news if f.files)):
+            await services.bus.submit(Command(WORKER, partial(record, some=some)))
 
 
 def _held(
@@ -166,8 +167,6 @@ async def take_in_local(services: Services, findings: Sequence[Finding]) -> None
     finally:
         with suppress(Unavailable):
             services.agents.current.looks.difference_update(each.job_id for each in over)
-        if over:
-            services.signals.publish(services.signals.head, [LOOKS_ENDED])
 
 
 async def take_away(services: Services, worker: str) -> None:

@@ -13,7 +13,7 @@ import httpx
 from infra.worker.agent import RETRY_PAUSE, Agent, NoAnswer, Rejected
 from infra.worker.jobs import Finding
 from infra.worker.looks import Looks
-from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
+from infra.worker.protocol import MOST_STARTED_AT_ONCE, Ended, Grant, LeaseTerms, LogChunk, Renewal
 from infra.worker.remote import protocol as p
 
 log = logging.getLogger(__name__)
@@ -83,8 +83,10 @@ class HttpLink:
                 continue
             looks.follow(called.roll)
             await asyncio.sleep(self._latency)  # a long roll is costly
+            if len(called.roll.start) == MOST_STARTED_AT_ONCE:
+                continue
             with suppress(TimeoutError):
-                pause = 0 if called.roll.start else min(called.lease_seconds / 6, 5)
+                pause = LeaseTerms(called.lease_seconds).call_the_roll_every
                 await asyncio.wait_for(self._has_new_looks.wait(), pause)
 
     def _note_lookouts(self, passes: list[str]) -> None:
