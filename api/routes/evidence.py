@@ -63,7 +63,7 @@ async def _pack(
         return packer, header, query.project, things
 
     packer, header, project, things = await unless_tampered(call, begin)
-    packed = packed_lines(call.reads, packer, project, things)
+    packed = packed_lines(call.reads, notary_of(call), packer, project, things)
     first = await anext(packed, b"")  # a refusal must come before the first byte
 
     async def lines() -> AsyncIterator[bytes]:

@@ -21,6 +21,7 @@ from domain.audit.findings import Unverified
 PRUNED = "flowledger.installation.logs_pruned"
 ORDERED = "flowledger.erasure.ordered"
 
+_PRUNED, _ORDERED = (f'"type":"{type}"'.encode() for type in (PRUNED, ORDERED))
 _EMPTY = sha256().hexdigest()
 _SAVES_A_FILE = ("flowledger.resource.saved", "flowledger.script.saved")
 
@@ -61,6 +62,10 @@ class Content(NamedTuple):
     def problem(self, fault: str) -> str:
         what = f"log of attempt {self.attempt}" if self.attempt else f"file {self.digest[:12]}"
         return f"The {what} of {self.subject}, recorded at position {self.position}, {fault}."
+
+
+def may_excuse(lines: bytes) -> bool:
+    return _PRUNED in lines or _ORDERED in lines
 
 
 def contents_of(envelope: bytes, but_for: str = "") -> list[Content]:

@@ -3,22 +3,33 @@
 It is JSON Lines: a header; each event with its values, then the logs and files that it refers to;
 and a seal. Proofs alone would not show that an event was taken out of the pack, so the seal is a
 signed note over a second Merkle tree, of the pack's own events.
+
+An erasure may overtake the making of a pack. Its orders then follow a second, later checkpoint.
 """
 
 from base64 import b64decode
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import orjson
 
-from domain.audit.absences import Absences, require_known, with_values
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
 from domain.audit.commitments import FORMAT, beside, proved
 from domain.audit.contents import Content, Record, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
-from domain.audit.walk import cut_short, rewritten
+from domain.audit.walk import cut_short, require_known, rewritten, with_values
+
+
+class Absences(Protocol):
+    """Judges whether all that is gone was erased or pruned."""
+
+    def see(self, position: int, line: bytes) -> bool: ...
+
+    def check(self, content: Content, pieces: Iterable[bytes]) -> None: ...
+
+    def require_excused(self) -> object: ...
 
 
 class Packer:
@@ -43,6 +54,9 @@ class Packer:
         self._packed.append(envelope)
         event, path = proved(envelope).decode(), _encoded(proof)
         return _line(position=position, event=event, **beside(envelope), proof=path)
+
+    def later(self, note: str, consistency: Sequence[bytes]) -> bytes:
+        return _line(checkpoint=note, consistency=_encoded(consistency))
 
     def seal(self) -> bytes:
         purpose = _purpose(self._about, self.checkpoint)
@@ -72,15 +86,24 @@ def check_extension(header: Record, earlier: Checkpoint, checkpoint: Checkpoint)
 
 
 def check_events(
-    header: Record, records: Records, checkpoint: Checkpoint, keys: list[VerifierKey]
+    header: Record,
+    records: Records,
+    checkpoint: Checkpoint,
+    keys: list[VerifierKey],
+    absences: Absences,
 ) -> int:
     """Returns how many there are."""
     require_known(header.get("format", 1))
-    packed, absences = Frontier(), Absences()
-    while "event" in (record := records.take()):
+    packed, tree = Frontier(), checkpoint
+    while (record := records.take()).keys() & {"event", "checkpoint"}:
+        if "checkpoint" in record:
+            with blaming("The pack's later checkpoint"):
+                tree = opened(record["checkpoint"], keys)
+                require_extension(checkpoint, tree, record["consistency"])
+            continue
         envelope, position = record["event"].encode(), record["position"]
         proof = _decoded(record["proof"])
-        if not is_included(leaf_hash(envelope), position, checkpoint.size, checkpoint.root, proof):
+        if not is_included(leaf_hash(envelope), position, tree.size, tree.root, proof):
             message = f"The event at position {position}, or its proof, was changed."
             raise Unverified(message, position)
         packed.append(envelope)

@@ -2,9 +2,9 @@
 
 import re
 
-from domain.audit.absences import damaged
 from domain.audit.checkpoints import Checkpoint
-from domain.audit.commitments import Malformed
+from domain.audit.commitments import FORMAT, Malformed, delivered
+from domain.audit.contents import Record
 from domain.audit.findings import Unverified
 from domain.audit.merkle import Frontier
 
@@ -59,3 +59,19 @@ def rewritten(first: int, checkpoint: Checkpoint) -> Unverified:
         "that was signed.",
         first,
     )
+
+
+def with_values(position: int, proved_line: bytes, record: Record) -> bytes:
+    try:
+        return delivered(proved_line, record)
+    except Malformed as fault:
+        raise damaged(position, fault) from None
+
+
+def require_known(format: object) -> None:
+    if format not in range(1, FORMAT + 1):
+        raise Unverified(f"It is of format {format!r:.20}. Upgrade this Flowledger to read it.")
+
+
+def damaged(position: int, fault: Malformed) -> Unverified:
+    return Unverified(f"Position {position} was changed: {fault}.", position)

@@ -1,14 +1,16 @@
 """Reading the logs and blobs that events refer to."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, chain
 
 import orjson
 
-from domain.audit.absences import Absences
 from domain.audit.contents import Content, contents_of
+from domain.kernel.errors import Conflict
 from domain.resources.resource import blob_key
+from infra.audit.absences import Absences
 from infra.ledger.reading import Share
 from projections.events import scan
 from projections.log_chunks import chunks_in
@@ -26,6 +28,13 @@ _PIECES = """
         UNION ALL SELECT 0::bigint, content, NULL FROM attachments WHERE key = wanted.key
     ) piece ORDER BY n, piece.start
 """
+
+
+class Overtaken(Conflict):
+    """A log was erased or pruned between two of its portions. Half would look like a forgery."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content.problem("went while it was being read. Try again"))
 
 
 def contents_between(connection: Connection, after: int, last: int) -> list[Content]:
@@ -76,8 +85,13 @@ async def records(reads: Share, contents: list[Content]) -> AsyncIterator[bytes]
     if not (stored := [content for content in contents if not content.is_empty_log]):
         return
 
+    begun: set[int] = set()
+
     def lines(connection: Connection, portion: list[Piece]) -> bytes:
         rows = read_portion(connection, stored, portion)
+        if (n := portion[0][0]) in begun and not (rows and rows[0]["n"] == n):
+            raise Overtaken(stored[n])
+        begun.update(row["n"] for row in rows)
         return b"".join(stored[row["n"]].record(row["content"]) for row in rows)
 
     for portion in await reads.run(partial(portions, contents=stored)):
@@ -87,7 +101,7 @@ async def records(reads: Share, contents: list[Content]) -> AsyncIterator[bytes]
 def require_intact(connection: Connection, contents: list[Content], absences: Absences) -> None:
     groups = portions(connection, contents)
     rows = chain.from_iterable(read_portion(connection, contents, group) for group in groups)
-    ahead = next(rows, None)
+    ahead, due = next(rows, None), Counter(n for group in groups for n, _ in group)
 
     def pieces(n: int) -> Iterator[bytes]:
         nonlocal ahead
@@ -97,9 +111,15 @@ def require_intact(connection: Connection, contents: list[Content], absences: Ab
             yield ahead["content"] if ahead["start"] == offset else b"moved"
             offset += len(ahead["content"])
             ahead = next(rows, None)
+            due[n] -= 1
+        if due[n]:
+            raise Overtaken(contents[n])
 
     for n, content in enumerate(contents):
-        absences.check(content, pieces(n))
+        try:
+            absences.check(content, pieces(n))
+        except Overtaken:
+            absences.lack(content)
 
 
 def _wanted(contents: list[Content], pieces: Iterable[Piece]) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from domain.audit.absences import Absences
 from domain.audit.contents import ORDERED, PRUNED
 from domain.audit.evidence import Packer, packed_with
-from domain.audit.proofs import inclusion_spans
+from domain.audit.proofs import consistency_spans, inclusion_spans
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import Instance
 from domain.reader import Reader
@@ -14,7 +13,9 @@ from domain.resources.resource import Resource, Script
 from domain.scheduling.versions import version_of
 from domain.subscribers.selection import Selection
 from domain.tasks.definition import split_pin
+from infra.audit.absences import Absences
 from infra.audit.contents import records
+from infra.audit.notary import Notary
 from infra.audit.provenance import provenance
 from infra.ledger.reading import Share
 from infra.ledger.tree import span_roots
@@ -41,7 +42,7 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
 
 
 async def packed_lines(
-    reads: Share, packer: Packer, project: str, about: About
+    reads: Share, notary: Notary, packer: Packer, project: str, about: About
 ) -> AsyncIterator[bytes]:
     """The chosen events, then those that account for what they lack."""
     size, absences = packer.checkpoint.size, Absences()
@@ -56,21 +57,34 @@ async def packed_lines(
                 yield piece
             if not is_there:
                 absences.lack(content)
-    for row in await reads.run(partial(_last_pruning, size=size)):
-        absences.see(row["position"], row["state"])
+    async for row in _excuses(reads, selection, absences, 0, size):
         yield packer.event(row["position"], row["state"], row["proof"])
+    if absences.unexcused():  # what went meanwhile was ordered to before it did
+        later, note, _ = await reads.run(notary.sign)
+        proof = await reads.run(lambda each: span_roots(each, consistency_spans(size, later)))
+        yield packer.later(note, proof)
+        async for row in _excuses(reads, selection, absences, size, later):
+            yield packer.event(row["position"], row["state"], row["proof"])
+
+
+async def _excuses(
+    reads: Share, selection: Selection, absences: Absences, after: int, size: int
+) -> AsyncIterator[Row]:
+    for row in await reads.run(partial(_last_pruning, size=size)):
+        if row["position"] > after:
+            absences.see(row["position"], row["state"])
+            yield row
     if absences.unexcused():
         orders = selection._replace(types=frozenset([ORDERED]))
-        async for row in _proven_rows(reads, orders, About(), size):
+        async for row in _proven_rows(reads, orders, About(), size, after):
             if absences.see(row["position"], row["state"]):
-                yield packer.event(row["position"], row["state"], row["proof"])
+                yield row
 
 
 async def _proven_rows(
-    reads: Share, selection: Selection, about: About, size: int
+    reads: Share, selection: Selection, about: About, size: int, after: int = 0
 ) -> AsyncIterator[Row]:
     find = partial(positions, selection=selection, about=about, last=size, limit=POSITIONS_A_READ)
-    after = 0
     while found := await reads.run(partial(find, after=after)):
         after = found[-1]
         while found:

@@ -1,11 +1,13 @@
 """Exports and evidence packs of a ledger that has forgotten something."""
 
 import json
+from itertools import count
 
 import pytest
 
 from api.cli.session import Session
 from domain.audit.evidence import Packer
+from infra.audit import contents
 from tests.support.cli import Cli, invoke
 from tests.support.client import shell
 
@@ -51,7 +53,7 @@ def test_a_pack_holds_the_erasure_that_accounts_for_what_it_lacks(admin, cli, tm
     assert "no erasure covers" in invoke("audit", "verify", pack).err
 
 
-def test_a_pack_that_an_erasure_overtakes_is_not_kept(admin, cli, tmp_path, monkeypatch):
+def test_a_pack_that_an_erasure_overtakes_accounts_for_it(admin, cli, tmp_path, monkeypatch):
     header = Packer.header
 
     def overtaken(*arguments, **options):
@@ -60,5 +62,29 @@ def test_a_pack_that_an_erasure_overtakes_is_not_kept(admin, cli, tmp_path, monk
 
     monkeypatch.setattr(Packer, "header", overtaken)
 
-    assert "Make it again" in cli("audit", "evidence", tmp_path / "pack", expect=1).err
-    assert not (tmp_path / "pack").exists()
+    pack = tmp_path / "pack"
+    pack.write_bytes(admin.send("GET", "evidence").content)
+
+    assert invoke("audit", "verify", pack).code == 0
+    *events, later, order, seal = pack.read_text().splitlines(keepends=True)
+    unproved = json.dumps(json.loads(later) | {"consistency": []}) + "\n"
+    for ending in ([order, seal], [unproved, order, seal], [later, seal]):
+        pack.write_text("".join([*events, *ending]))
+        assert invoke("audit", "verify", pack).code == 1
+
+
+@pytest.mark.parametrize("reads_before", [0, 1], ids=["before its log", "within its log"])
+def test_a_verification_takes_in_an_erasure_that_overtakes_it(admin, monkeypatch, reads_before):
+    admin.apply("w", {"a": shell("echo ${who}; seq 200000", params={"who": ""})})
+    admin.run("w", params={"who": ANN})
+    read, reads = contents.read_portion, count()
+
+    def overtaken(*arguments):
+        if next(reads) == reads_before:
+            erase(admin)
+        return read(*arguments)
+
+    monkeypatch.setattr(contents, "BYTES_A_READ", 1)
+    monkeypatch.setattr(contents, "read_portion", overtaken)
+
+    assert Cli(admin).json("audit", "verify")["erased"]

@@ -3,7 +3,6 @@
 Each imports the verifier when it runs, since `--help` loads every verb.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,9 +49,9 @@ def export(cli: Session, folder: Path) -> None:
         LEAVES,
         VALUES,
     )
-    from domain.audit.absences import may_excuse
     from domain.audit.checkpoints import Checkpoint
     from domain.audit.commitments import FORMAT
+    from domain.audit.contents import may_excuse
 
     if folder.exists() and any(folder.iterdir()):
         raise Failure(f"{folder} is not empty. Name a new folder.")
@@ -97,7 +96,6 @@ def evidence(
     chunks = cli.stream(*["instances", instance] if instance else [], "evidence", against=sizes)
     with terminal.progress("Packing") as advance:
         _save(file, _counted(chunks, advance, None))
-    _require_not_overtaken(cli, file)
     message = "Wrote the evidence. To check it: flowledger audit verify {file}"
     cli.show({"file": str(file)}, message.format_map)
 
@@ -172,26 +170,6 @@ def verifying(cli: Session) -> Iterator[None]:
         if cli.json:
             cli.show({"verified": False, "problem": str(fault), "position": fault.position})
         raise Failure(f"Not verified. {fault}") from None
-
-
-def _require_not_overtaken(cli: Session, pack: Path) -> None:
-    """A pack ends at its checkpoint, so it cannot account for an erasure that came after that."""
-    from api.cli.auditing.offline import verify_pack
-    from api.cli.auditing.trust import Trust
-    from domain.audit.checkpoints import Checkpoint
-    from domain.audit.contents import ORDERED
-    from domain.audit.findings import Unverified
-
-    with pack.open("rb") as file:
-        size = Checkpoint.claimed_by(json.loads(file.readline())["checkpoint"]).size
-    if cli.get("/events", type=ORDERED, after=size, limit=1)["items"]:
-        try:
-            verify_pack(pack, Trust([], []), lambda *_: None)
-        except Unverified as fault:
-            pack.unlink()
-            raise Failure(
-                f"An erasure ran while the pack was made. Make it again. {fault}"
-            ) from None
 
 
 def _summary(found: Document) -> str:

@@ -9,20 +9,16 @@ from weakref import finalize
 
 import orjson
 
-from domain.audit.commitments import FORMAT, Malformed, delivered, erasures_in, spans_of
-from domain.audit.contents import ORDERED, PRUNED, Content, Record
+from domain.audit.commitments import Malformed, erasures_in, spans_of
+from domain.audit.contents import ORDERED, PRUNED, Content, Record, may_excuse
 from domain.audit.findings import Unverified
+from domain.audit.walk import damaged
 
-_PRUNED, _ORDERED = (f'"type":"{type}"'.encode() for type in (PRUNED, ORDERED))
 _SCHEMA = """
     CREATE TABLE gone (position, number, erasure, content, logged_at, problem);
     CREATE INDEX by_value ON gone (position, number);
     CREATE INDEX by_content ON gone (content) WHERE content IS NOT NULL;
 """
-
-
-def may_excuse(lines: bytes) -> bool:
-    return _PRUNED in lines or _ORDERED in lines
 
 
 class Absences:
@@ -98,22 +94,6 @@ class Absences:
         struck += self._gone.executemany("DELETE FROM gone WHERE content = ?", zip(names)).rowcount
         self.erased += struck
         return struck > 0
-
-
-def with_values(position: int, proved_line: bytes, record: Record) -> bytes:
-    try:
-        return delivered(proved_line, record)
-    except Malformed as fault:
-        raise damaged(position, fault) from None
-
-
-def require_known(format: object) -> None:
-    if format not in range(1, FORMAT + 1):
-        raise Unverified(f"It is of format {format!r:.20}. Upgrade this Flowledger to read it.")
-
-
-def damaged(position: int, fault: Malformed) -> Unverified:
-    return Unverified(f"Position {position} was changed: {fault}.", position)
 
 
 def _log(instance: str, attempt: int) -> str:
