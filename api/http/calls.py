@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import orjson
 from fastapi import Request, Response
@@ -155,8 +156,9 @@ class Call:
         if not 0 < len(key) <= MAX_KEY_LENGTH:
             raise Invalid(f"An Idempotency-Key has 1 to {MAX_KEY_LENGTH} characters.")
         target = f"{request.method} {request.url.path}?{request.url.query}\n".encode()
-        fingerprint = sha256(target + (body or await request.body())).hexdigest()
-        return Idempotency(f"{self.actor.name}/{key}", fingerprint)
+        digest = sha256(target + (body or await request.body())).hexdigest()
+        route = f"{request.method} {quote(normalized(request.url.path))}"
+        return Idempotency(f"{self.actor.name}/{key}", f"{route} {digest}")
 
 
 async def poll(

@@ -18,13 +18,14 @@ from domain.erasures.erasure import Erasure, ErasureRequested, ErasureState
 from domain.erasures.finding import Finder
 from domain.erasures.spellings import Spellings
 from domain.instances.instance import Instance
-from domain.kernel.errors import Conflict
+from domain.kernel.errors import Conflict, Invalid
 from domain.kernel.model import OneOrMore
 from domain.projects.project import DEFAULT_PROJECT
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.tasks.lookup import listed
 from infra.erasure import searching
+from infra.ledger.receipts import REUSED
 from projections.erasures import ERASURES, ErasureView
 from projections.paging import Page, Paging, Where
 
@@ -91,9 +92,14 @@ async def erase(call: Call, project: str, body: NewErasure) -> Response:
         return dict.fromkeys(ErasureView.model_fields) | listing
 
     fingerprint = orjson.dumps([call.reason, asked.named])
-    answer = orjson.loads((await call.submit(handle, fingerprint)).value)
+    done = await call.submit(handle, fingerprint)
+    answer = orjson.loads(done.value)
     if answer.get("id"):
         answer |= await once_ended(call, answer["id"], SECONDS_HELD)
+    # The text is in no fingerprint, so another one shows only by what it finds.
+    places = [each.model_dump(mode="json") for each in asked.found[:1]]
+    if done.repeated and places and places != answer["found"][:1]:
+        raise Invalid(REUSED)
     return call.respond(orjson.dumps(answer))
 
 

@@ -22,9 +22,9 @@ class Clue(NamedTuple):
     """
 
     position: int
-    within: Literal["value", "log", "file"]
+    within: Literal["value", "log", "file", "report"]
     number: int
-    """Of the value, or of the attempt."""
+    """Of the value or of the attempt, or the report's stamp."""
     match: Match
     log_size: int = 0
     """A continuous task's log loses its beginning, and then the place would hold another text."""
@@ -36,6 +36,9 @@ class Clue(NamedTuple):
                 pieces = contents.log(seen.subject, self.number)
         elif self.within == "value":
             pieces = (b for v in seen.values if v.number == self.number for b in as_bytes(v.value))
+        elif self.within == "report":
+            if (report := contents.report(seen.subject)) and report.stamp == self.number:
+                pieces = as_bytes(report.content)
         elif len(files := _files_in(seen)) == 1:  # an event has one, or none once it is erased
             pieces = contents.file(files[0])
         return Match(*self.match).text_in(pieces)
@@ -81,6 +84,13 @@ class Containing(Finder):
             self._note(Clue(seen.position, "file", 0, match))
         return match is not None
 
+    def wants_report(self, seen: Seen) -> bool:
+        report = self.contents.report(seen.subject)
+        if report and (match := self.spellings.find(as_bytes(report.content))):
+            self._note(Clue(seen.position, "report", report.stamp, match))
+            return True
+        return False
+
     def is_held_by(self, instance: str, attempt: int) -> bool:
         return self.spellings.find(self.contents.log(instance, attempt)) is not None
 
@@ -112,6 +122,7 @@ class Named(Finder):
         for version in versions:
             self._versions.setdefault(version.subject, []).append(version)
         self._results: dict[str, set[str]] = {}  # by the stream that gave or took them
+        self._beside: dict[str, set[str]] = {}  # the named instances, by their runs and ticks
 
     def chosen(self, seen: Seen) -> list[Value]:
         subject, data = seen.subject, seen.data
@@ -120,6 +131,8 @@ class Named(Finder):
         if subject in self._whole:
             given = (*_given(data.get("outputs")), *_given(data.get("payload")))
             self._results.setdefault(subject, set()).update(given)
+            for place in _run_and_tick(seen) if given else ():
+                self._beside.setdefault(place, set()).add(subject)
             unsalted = set(seen.unsalted_fields()) - {"code_hash", "log_hash", "basis"}
             self.keep(seen, sorted(unsalted), "format_1")
             return [value for value in seen.values if not is_hash(value) or value.kind == "alert"]
@@ -138,6 +151,9 @@ class Named(Finder):
             return digest != seen.data.get("upstream_digest")  # which holds only ids
         return any(digest in version.texts for version in self._versions.get(seen.subject, ()))
 
+    def wants_report(self, seen: Seen) -> bool:
+        return seen.subject in self._whole and bool(self.contents.report(seen.subject))
+
     def is_held_by(self, instance: str, attempt: int) -> bool:
         return instance in self._whole
 
@@ -154,15 +170,29 @@ class Named(Finder):
         ]
 
     def _copies(self, seen: Seen) -> list[Value]:
-        """An event names the instances and occurrences that it rests on, and its parent."""
-        sources = map(bytes.decode, _ID.findall(seen.line))
-        texts = {text for id in sources for text in self._results.get(id, ())}
+        texts = {text for id in self._sources(seen) for text in self._results.get(id, ())}
         if not texts:
             return []
         copies = [value for value in seen.values if not is_hash(value) and _quotes(value, texts)]
         if copies:
             self._results.setdefault(seen.subject, set()).update(texts)
         return copies
+
+    def _sources(self, seen: Seen) -> Iterator[str]:
+        """An event names its parent and what it rests on, itself or in a file.
+
+        One that ends an instance before its start does not, though it may quote an input.
+        """
+        digest = seen.data.get("upstream_digest")
+        for text in (seen.line, *(self.contents.file(digest) if digest else ())):
+            yield from map(bytes.decode, _ID.findall(text))
+        if seen.data.get("why") == "when" or seen.data.get("failure") == "not_started":
+            for place in _run_and_tick(seen):
+                yield from self._beside.get(place, ())
+
+
+def _run_and_tick(seen: Seen) -> list[str]:
+    return [seen.data[field] for field in ("run", "scheduled_at") if field in seen.data]
 
 
 def _given(results: Mapping[str, object] | None) -> Iterator[str]:

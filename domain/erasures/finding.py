@@ -18,7 +18,7 @@ from domain.audit.contents import contents_of
 from domain.audit.values import CUT, Value, mark_values, values_in
 from domain.erasures.erasure import MOST_SHOWN, Counts, Found, Log, NotErased
 from domain.erasures.spellings import texts_in
-from domain.instances.events import AttemptEnded
+from domain.instances.events import AttemptEnded, InstanceCreated
 from domain.kernel.events import EVENT_TYPES
 from domain.resources.resource import content_digest
 
@@ -28,12 +28,22 @@ _SHA_256 = re.compile(rb'"([0-9a-f]{64})"')
 _HASHES = (("code_hash",), ("draft_digest",), ("cause",))
 
 
+class Report(NamedTuple):
+    """A continuous instance's last word on its progress."""
+
+    stamp: int
+    """The next one has another."""
+    content: object
+
+
 class Contents(Protocol):
     """What lies outside the events. One that is not there has no pieces."""
 
     def log(self, instance: str, attempt: int) -> Iterable[bytes]: ...
 
     def file(self, digest: str) -> Iterable[bytes]: ...
+
+    def report(self, instance: str) -> Report | None: ...
 
 
 class Seen:
@@ -60,6 +70,12 @@ class Seen:
         has_ended = issubclass(EVENT_TYPES[self.type], AttemptEnded)
         return self.data.get("attempt") if has_ended and self.data.get("log_size") != 0 else None
 
+    @property
+    def begins_following(self) -> bool:
+        """It makes an instance that may report its progress."""
+        is_first = self.type == InstanceCreated.event_type
+        return is_first and self.data["kind"] in ("continuous", "chore")
+
     def without_values(self) -> dict[str, Any]:
         """Its data with only what is always kept, even if it is of format 1."""
         if self.is_salted:
@@ -81,6 +97,7 @@ class Finding(NamedTuple):
     log: Log | None
     files: dict[str, int | None]
     """By hash, the number of the value that is the hash; None in format 1."""
+    report: bool = False
 
 
 def is_hash(value: Value) -> bool:
@@ -114,6 +131,9 @@ class Finder:
     def wants_file(self, seen: Seen, digest: str) -> bool:
         return False
 
+    def wants_report(self, seen: Seen) -> bool:
+        return False
+
     def is_held_by(self, instance: str, attempt: int) -> bool:
         """Whether an attempt that is running has something to go that no event shows yet."""
         return False
@@ -136,15 +156,23 @@ class Finder:
             if (log and value.kind == "log") or (is_hash(value) and value.value in files):
                 values[value.number] = value
         values |= {value.number: value for value in self._giveaways(seen, [*values.values()])}
-        if not (values or log or files):
+        report = seen.begins_following and self.wants_report(seen)
+        if not (values or log or files or report):
             return
         self._remember(seen, values.values())
         numbers = {value.value: value.number for value in values.values() if is_hash(value)}
         hashed = {digest: numbers.get(digest) for digest in files}
-        self.findings.append(Finding(seen.position, seen.subject, (*sorted(values),), log, hashed))
+        self.findings.append(
+            Finding(seen.position, seen.subject, (*sorted(values),), log, hashed, report)
+        )
         fields = [".".join(map(str, value.path)) for value in values.values()]
         if len(self.found) < MOST_SHOWN:
-            fields = [*["log"] * bool(log), *["file"] * bool(files), *fields]
+            fields = [
+                *["log"] * bool(log),
+                *["file"] * bool(files),
+                *["progress"] * report,
+                *fields,
+            ]
             self.found.append(Found(**_place(seen, fields)))
 
     def keep(self, seen: Seen, fields: Iterable[str], cause: str) -> None:

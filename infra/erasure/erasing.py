@@ -32,7 +32,6 @@ from infra.erasure import searching
 from infra.erasure.purging import purge, purge_all, purge_receipts, referred_to, tidy_up
 from infra.erasure.searching import Search
 from infra.ledger.reading import Reads
-from projections.events import last_position
 from projections.tables import Connection
 
 T = TypeVar("T")
@@ -97,7 +96,7 @@ class Eraser:
 
     def end(self, erasure: Erasure, event: ErasureEnded) -> None:
         if erasure.selector != "age":
-            tidy_up(self.connection, last_position(self.connection))
+            tidy_up(self.connection, erasure)
         self.submit(partial(advance, id=erasure.id, event=event))
 
     def _erase_all(self, erasure: Erasure, search: Search) -> None:
@@ -162,7 +161,7 @@ def _order_of(
         going = {d: number for d, number in each.files.items() if last_uses.get(d) == each.position}
         files += [digest for digest, number in going.items() if number is None]
         numbers = tuple(number for number in going.values() if number is not None)
-        if each.values:
+        if each.values or each.report:
             targets.append(
                 Target(
                     position=each.position,

@@ -4,9 +4,11 @@ The streams concerned are folded twice, as they are and as they will be, and wha
 replaced. So no read model has to know of erasure, and each ends as a rebuild would make it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from urllib.parse import quote
 
 import orjson
 from psycopg.errors import LockNotAvailable
@@ -15,18 +17,18 @@ from domain.access.actors import SYSTEM
 from domain.audit.commitments import erase
 from domain.audit.contents import contents_of
 from domain.audit.values import values_in
-from domain.erasures.erasure import ERASING, ErasureOrdered
+from domain.erasures.erasure import ERASING, Erasure, ErasureOrdered
 from domain.erasures.finders import Containing
 from domain.erasures.finding import Seen
 from domain.erasures.spellings import texts_in
 from domain.kernel.errors import Rebuilding
 from domain.kernel.names import is_id
 from domain.resources.resource import blob_key
+from infra.ledger import receipts
 from infra.ledger.application import Ledger
 from infra.ledger.envelope import decode
 from infra.ledger.reading import Reads
 from infra.ledger.rebuild import Buckets, drop_leftovers
-from infra.ledger.receipts import delete_receipts, forget_answers, forget_requests, holding
 from infra.ledger.schema import LEDGER_SCHEMA, REBUILD_LOCK, VIEWS_SCHEMA, take_lock
 from infra.ledger.streams import Stream, advance
 from infra.ledger.versions import is_ours, unbuilt_in
@@ -79,7 +81,8 @@ def purge(connection: Connection, erasure: str, order: ErasureOrdered) -> None:
     """In one transaction, and safe to repeat. Commands wait only for its last part."""
     change = _Change(connection, erasure, order)
     head = change.read()
-    forget_answers(connection, holding(connection, change.traces))
+    receipts.forget_answers(connection, receipts.holding(connection, change.traces))
+    _forget_requests_behind(connection, change.lines)
     files = change.files - referred_to(connection, change.files, order.searched_to, head)
     with connection.transaction():
         if change.lines:
@@ -90,7 +93,8 @@ def purge(connection: Connection, erasure: str, order: ErasureOrdered) -> None:
         now = change.read() if last_position(connection) > head else head
         if change.lines:
             amend(connection, change.old.rows(), change.new.rows())
-            forget_answers(connection, holding(connection, change.traces, after=head - 1))
+            latest = receipts.holding(connection, change.traces, after=head - 1)
+            receipts.forget_answers(connection, latest)
             # Every writer then drops the states that it has cached.
             connection.execute("UPDATE installation SET id = id")
         files -= referred_to(connection, files, head, now)
@@ -115,18 +119,34 @@ def referred_to(
 
 def purge_receipts(connection: Connection, finder: Containing) -> None:
     """A request that recorded nothing may show the text too, and a client's key may be the text."""
-    receipts = holding(connection, finder.spellings.in_json)
-    lines = lines_at(connection, {each["position"] for each in receipts})
+    found = receipts.holding(connection, finder.spellings.in_json)
+    lines = lines_at(connection, {each["position"] for each in found})
     ours = {position for position, line in lines if Seen(line).project in finder.projects}
-    receipts = [r for r in receipts if r["position"] in ours or b'"changed":false' in r["answer"]]
-    forget_answers(connection, receipts)
-    keys = (each["key"] for each in receipts)
-    delete_receipts(connection, [key for key in keys if finder.spellings.are_in(key)])
+    found = [r for r in found if r["position"] in ours or b'"changed":false' in r["answer"]]
+    receipts.forget_answers(connection, found)
+    keys = (each["key"] for each in found)
+    receipts.delete_receipts(connection, [key for key in keys if finder.spellings.are_in(key)])
 
 
-def tidy_up(connection: Connection, through: int) -> None:
+def _forget_requests_behind(connection: Connection, lines: dict[int, bytes]) -> None:
+    """Those of the commands that recorded these events. A receipt is at its command's last."""
+
+    def command_of(line: bytes) -> str:
+        return str(orjson.loads(line)["correlationid"])
+
+    found = receipts.next_after(connection, lines) if lines else []
+    commands = set(map(command_of, lines.values())) if found else set()
+    lasts = lines_at(connection, {each["position"] for each in found})
+    ours = {position for position, line in lasts if command_of(line) in commands}
+    receipts.forget_requests(connection, (r["key"] for r in found if r["position"] in ours))
+
+
+def tidy_up(connection: Connection, erasure: Erasure) -> None:
     """The hashes of requests, and the samples of values that the planner keeps."""
-    forget_requests(connection, through)
+    paths = f"[^ ]*/projects/{re.escape(quote(erasure.project))}[/ ]"
+    if erasure.with_installation or erasure.selector == "restore":
+        paths = f"({paths}|(?![^ ]*/projects/))"
+    receipts.forget_requests(connection, receipts.restating(connection, paths))
     query = """SELECT format('%%I.%%I', schemaname, tablename) AS name FROM pg_tables
                WHERE schemaname = ANY(%s)"""
     for table in connection.execute(query, [[LEDGER_SCHEMA, VIEWS_SCHEMA]]).fetchall():
@@ -168,7 +188,7 @@ class _Change:
         self.lines: dict[int, bytes] = {}
         self.files = set(order.files)
         self.traces: set[str] = set()
-        """By which to tell an answer that may show what is erased."""
+        """Patterns by which to tell an answer that may show what is erased."""
 
     @property
     def subjects(self) -> list[str]:
@@ -201,8 +221,8 @@ class _Change:
             if value.number in target.values and not (value.erased_by or is_id(subject)):
                 texts = texts_in(value.value)  # its view, such as a project's, shows no id
                 self.traces.update(
-                    orjson.dumps(text[:40])[1:-1].decode() for text in texts if text[7:]
+                    re.escape(orjson.dumps(text[:40])[1:-1].decode()) for text in texts if text[7:]
                 )
-        self.traces.add(subject)
+        self.traces.add(re.escape(subject))
         self.lines[position] = erased
         return erased

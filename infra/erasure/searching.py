@@ -7,10 +7,11 @@ import orjson
 
 from domain.erasures.erasure import Erasure, clues_key
 from domain.erasures.finders import Clue, Containing, Named
-from domain.erasures.finding import Finder, Seen
+from domain.erasures.finding import Finder, Report, Seen
 from domain.erasures.naming import began_at, versions_of
 from domain.reader import Reader
 from domain.resources.resource import blob_key
+from infra.server.progress import last_report
 from projections.events import last_position, lines_at, lines_between
 from projections.log_chunks import chunks_of
 from projections.tables import Connection
@@ -28,6 +29,10 @@ class StoredContents(NamedTuple):
         query = "SELECT content FROM attachments WHERE key = %s"
         rows = self.connection.execute(query, [blob_key(digest)], binary=True)
         return [row["content"] for row in rows]
+
+    def report(self, instance: str) -> Report | None:
+        row = last_report(self.connection, instance)
+        return Report(int(row["reported_at"].timestamp() * 1e6), row["report"]) if row else None
 
 
 class Search:

@@ -45,12 +45,13 @@ def encode(fact: Fact, source: str) -> bytes:
     pieces = envelope.split(CUT)
     if _NUL in envelope:
         refuse_nul(envelope, _data_of(fact))
-    if (size := len(envelope) - len(pieces) + 1) > MAX_EVENT_BYTES:
+    line = salted(pieces, secrets.token_urlsafe(SEED_BYTES).encode()) if pieces[1:] else envelope
+    if (size := len(line)) > MAX_EVENT_BYTES:
         raise TooLarge(
             f"This would make a {fact.event.event_type} event of {size:,} bytes; "
             f"the limit is {MAX_EVENT_BYTES:,}."
         )
-    return salted(pieces, secrets.token_urlsafe(SEED_BYTES).encode()) if pieces[1:] else envelope
+    return line
 
 
 def _data_of(fact: Fact) -> dict[str, Any]:

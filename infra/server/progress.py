@@ -13,7 +13,7 @@ from domain.continuous.supervisor import SUPERVISORS, Supervisor, supervisor_of
 from domain.instances.instance import Instance
 from domain.kernel.stored import load
 from domain.reader import Reader
-from projections.tables import Connection
+from projections.tables import Connection, Row
 
 LOG_BYTES_KEPT = 8 * 2**20
 _LEAST_CHUNK_BYTES = 1024  # a row costs more than its text
@@ -43,9 +43,13 @@ def supervised(connection: Connection, reader: Reader) -> Iterator[tuple[Supervi
         yield supervisor, as_of_now(reader, supervisor, _last(connection, supervisor.instance))
 
 
-def _last(connection: Connection, instance: str) -> Progress:
+def last_report(connection: Connection, instance: str) -> Row | None:
     query = "SELECT attempt, reported_at, report FROM progress WHERE instance = %s"
-    row = connection.execute(query, [instance]).fetchone()
+    return connection.execute(query, [instance]).fetchone()
+
+
+def _last(connection: Connection, instance: str) -> Progress:
+    row = last_report(connection, instance)
     return load(Progress, row.pop("report") | row) if row else Progress()
 
 

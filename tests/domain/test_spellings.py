@@ -2,6 +2,7 @@ import json
 import unicodedata
 from urllib.parse import quote_plus
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +29,23 @@ def test_a_text_is_found_however_it_is_stored_and_can_be_read_again(stored):
     pieces = [b"before ", stored[:5], stored[5:], b" after"]
     match = Spellings(TEXT).find(pieces)
     assert unicodedata.normalize("NFC", match.text_in(pieces)) == TEXT
+
+
+@pytest.mark.parametrize("asked", [TEXT.upper(), TEXT.lower()])
+@pytest.mark.parametrize("stored", [TEXT, TEXT.swapcase()])
+def test_case_makes_no_difference(asked, stored):
+    spellings = Spellings(asked)
+    for text in (stored, json.dumps(stored), quote_plus(stored)):
+        assert spellings.are_in(text) and spellings.may_be_in(orjson.dumps(text))
+        assert "example" not in spellings.replaced(text, "").lower()
+        assert spellings.find([text.encode()]).text_in([text.encode()]) == stored
+    for content in (stored.encode("utf-16"), stored.encode("cp1252")):
+        assert spellings.find([content]).text_in([content]) == stored
+
+
+def test_only_letters_have_a_case():
+    assert Spellings("ΝΊΚΟΣ").are_in("Νίκος")
+    assert not Spellings("\u4e41" * 3).find([("\u4e61" * 3).encode("utf-16")])
 
 
 @given(st.lists(st.text("ab", max_size=4)), st.text("ab", min_size=3, max_size=6))

@@ -41,6 +41,7 @@ def plant(api):
     tasks = {
         "give": shell(PASS_ON.replace("$who", "${who}"), params={"who": ""}),
         "take": shell("echo ${to}", inputs={"to": "give.to"}, after="give"),
+        "not": shell(inputs={"to": "give.to"}, after="give", when="to == 'x'"),
         "each": shell("false", params={"keys": "a"}, for_each={"param": "keys"}),
     }
     api.apply("w", tasks)
@@ -69,7 +70,7 @@ def test_what_is_erased_is_nowhere_and_every_proof_holds(
     expected = {"operations", "receipts", "attachments", "log_chunks", "alerts", "snapshots"}
     assert tables_holding(database_url, *traces) >= expected
 
-    request = {"containing": CANARY, "reason": f"{CANARY} asked"}
+    request = {"containing": CANARY.title(), "reason": f"{CANARY} asked"}
     answer = api.post("erasures", request, headers={"Idempotency-Key": "erase"})
 
     assert (answer["state"], answer["not_erased"]) == ("completed", [])

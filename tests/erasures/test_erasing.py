@@ -192,6 +192,60 @@ def test_a_repeated_request_does_not_bring_the_value_back(api):
     assert len(api.items("runs")) == 1
 
 
+def test_a_key_is_not_answered_for_another_request_after_an_erasure(api):
+    def send(client, key, path, body, method="POST", **options):
+        headers = {"Idempotency-Key": f"{api.project} {key}"}
+        return client.call(method, path, body, headers=headers, **options)
+
+    other, run = api.new_project(), "workflows/w/run"
+    api.apply("w", GREET)
+    send(other, "elsewhere", "", {"description": "one"}, "PATCH")
+    send(api, "beside", "", {"description": "one"}, "PATCH")
+    for who in ("bob", ANN):
+        api.finished(send(api, who[:3], run, {"params": {"who": who}})["id"])
+    asked = {"containing": ANN, "reason": "r"}
+    id = send(api, "erase", "erasures", asked)["id"]
+
+    send(other, "elsewhere", "", {"description": "two"}, "PATCH", expect=422)
+    send(api, "bob", run, {"params": {"who": "cy"}}, expect=422)
+    send(api, "ann", "tasks/w.a/lock", None, expect=422)
+    send(api, "erase", "erasures", asked | {"containing": "bob"}, expect=422)
+    assert send(api, "erase", "erasures", asked)["id"] == id
+    again = send(api, "beside", "", {"description": "two"}, "PATCH")
+    assert "could not be compared" in again["notes"][-1]
+
+
+def test_an_input_goes_from_a_condition_and_from_a_long_list_of_upstreams(api, monkeypatch):
+    monkeypatch.setattr("commands.instances.assignments.MOST_UPSTREAMS_IN_AN_EVENT", 0)
+    give = shell("printf 'to=%s@example.org' ann >> $FLOWLEDGER_OUTPUT")
+    take = shell("echo ${to}", inputs={"to": "a.to"}, after="a")
+    unselected, undecided = (take | {"when": when} for when in ("to == 'x'", "to > 0"))
+    api.apply("w", {"a": give, "b": take, "c": unselected, "d": undecided})
+    api.run("w")
+    assert api.events(type="instance.not_selected")[0]["data"]["params"] == {"to": ANN}
+
+    erase(api, instances=[api.instance("w.a")["id"]])
+
+    assert not is_in_the_feed(api)
+    assert "erased" in api.log("w.b")
+    assert "was erased" in rerun(api, "w.c")["message"]
+
+
+def test_the_last_report_of_a_continuous_task_is_searched(api):
+    code = """printf '{"phase": "%s@example.org"}' cy > "$FLOWLEDGER_PROGRESS"; sleep 600"""
+    api.apply("m", {"t": shell(code)}, type="continuous")
+    path = f"instances/{api.instance('m.t', kind='continuous')['id']}"
+    eventually(lambda: "cy@" in json.dumps(api.get(path)))
+    assert "running" in erase(api, 409, containing="cy@example.org")["detail"]
+    api.delete("workflows/m")
+    api.instance("m.t", "killed")
+
+    answer = erase(api, containing="cy@example.org")
+
+    assert (answer["state"], answer["found"][0]["fields"]) == ("completed", ["progress"])
+    assert "cy@" not in json.dumps(api.get(path))
+
+
 def test_in_standard_mode_a_second_admin_approves_and_later_copies_go_too(api, tmp_path):
     gate = Gate(tmp_path)
     api.apply("slow", {"a": shell(f"echo ${{who}}; {gate.code}", params={"who": ""})})
