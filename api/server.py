@@ -30,6 +30,7 @@ def serve(
         from api.http.serving import run_http
 
         _tune_interpreter()
+        settings = settings.model_copy(update={"port": listener.getsockname()[1]})  # if it was 0
         uvloop.run(run_http(settings, site, listener, on_ready, clock))
 
 

@@ -31,6 +31,7 @@ PAGES = {
     "instances": "/{id} /{id}/provenance",
     "triggers": "/{name}",
     "releases": "/{id}",
+    "alerts": "/{id}",
 }
 
 

@@ -11,6 +11,7 @@ from domain.alerts.alert import (
     AlertKind,
     AlertRaised,
     AlertRepeated,
+    AlertState,
     Delivery,
     blocking_cause,
 )
@@ -42,6 +43,13 @@ class AlertView(View):
     rules: tuple[str, ...]
     users: tuple[str, ...]
     deliveries: tuple[Delivery, ...]
+    state: AlertState
+    acknowledged_by: str | None
+    acknowledged_at: datetime | None
+    escalates_at: datetime | None
+    escalated_at: datetime | None
+    resolved_at: datetime | None
+    resolution: str | None
 
 
 class WatchView(Replaceable):
@@ -51,6 +59,8 @@ class WatchView(Replaceable):
     timezone: str
     users: tuple[str, ...]
     channels: tuple[str, ...]
+    escalate_to: tuple[str, ...]
+    escalate_after: Duration | None
 
 
 class RuleView(WatchView):
@@ -58,6 +68,8 @@ class RuleView(WatchView):
     workflows: Names
     kinds: tuple[Kind, ...]
     lag: Duration | None
+    factor: float | None
+    at_least: Duration | None
 
 
 class UsableChannelView(View):
@@ -67,10 +79,13 @@ class UsableChannelView(View):
     service: str
     personal: Medium | None
     only_when_named: bool
+    log_lines: int
 
 
 class ChannelView(UsableChannelView):
     projects: tuple[str, ...]
+    escalate_to: tuple[str, ...]
+    escalate_after: Duration | None
 
 
 class ContactView(View):
@@ -82,8 +97,8 @@ ALERTS = Listing(
     "alerts",
     Alert,
     AlertView,
-    {"kind": ID, "task_id": ID, "run": ID, "position": "bigint"},
-    lambda alert: alert.model_dump(include={"kind", "task_id", "run", "position"}),
+    {"kind": ID, "state": ID, "task_id": ID, "run": ID, "position": "bigint"},
+    lambda alert: alert.model_dump(include={"kind", "state", "task_id", "run", "position"}),
     indexes=[f"({key}, position)" for key in ("project", "project, kind", "task_id", "run")],
 )
 ALERT_RULES = Listing("alert_rules", Rule, RuleView, {"when_": "text"}, lambda r: {"when_": r.when})
@@ -102,10 +117,14 @@ STUCK = Projection("stuck_instances", {"id": ID, "position": "bigint"}, indexes=
 @OUTBOX.follows(Alert)
 def deliveries_to_make(change: Change[Alert]) -> Iterator[Row | Gone]:
     alert, before = change.after, change.before
-    for each in set(alert.deliveries) - set(before.deliveries if before else ()):
-        row = {"channel": each.channel, "recipient": each.user or "", "position": alert.position}
-        rest = {"alert": alert.id, "failing": bool(each.note), "repeat_at": each.repeat_at}
-        yield row | rest if each.state == "pending" else Gone(row)
+    for channel, user in {(each.channel, each.user) for each in alert.deliveries}:
+        row = {"channel": channel, "recipient": user or "", "position": alert.position}
+        if (due := alert.pending(channel, user)) == (before and before.pending(channel, user)):
+            continue
+        if due:
+            yield row | {"alert": alert.id, "failing": bool(due.note), "repeat_at": due.repeat_at}
+        else:
+            yield Gone(row)
 
 
 @STUCK.follows(Instance)
@@ -127,6 +146,12 @@ def stuck_since(connection: Connection, position: int, limit: int) -> list[Row]:
     """The `id` and `position` of blocked instances that no alert has reported yet."""
     query = "SELECT * FROM stuck_instances WHERE position > %s ORDER BY position LIMIT %s"
     return connection.execute(query, [position, limit]).fetchall()
+
+
+def newest_alert(connection: Connection, kind: AlertKind, task_id: str) -> str:
+    query = "SELECT id FROM alerts WHERE kind = %s AND task_id = %s ORDER BY position DESC LIMIT 1"
+    [row] = connection.execute(query, [kind, task_id])
+    return str(row["id"])
 
 
 def projects_alerting_on_success(connection: Connection) -> list[str]:

@@ -1,7 +1,7 @@
 """Baselines, the tasks that they promise, and the past durations that predictions rest on."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from heapq import nlargest
 from statistics import median
@@ -46,10 +46,13 @@ def promised_tasks(change: Change[Baseline]) -> Iterator[Row | Gone]:
         yield row | {"task_id": id}
 
 
-def usual_durations(connection: Connection, task_ids: Collection[str]) -> dict[str, timedelta]:
+def usual_durations(
+    connection: Connection,
+    task_ids: Collection[str],
+    kinds: Sequence[Kind] = ("scheduled", "backfill", "manual"),
+) -> dict[str, timedelta]:
     """The median of each task's last successes. One that was marked by hand has no duration."""
     runs = defaultdict(list)
-    kinds: list[Kind] = ["scheduled", "backfill", "manual"]
     for view in last_successes(connection, task_ids, kinds, RUNS_REMEMBERED):
         if view["message"] is None:  # only a marked success has one
             ended, started = (datetime.fromisoformat(view[at]) for at in ("ended_at", "started_at"))

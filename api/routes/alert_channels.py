@@ -22,7 +22,8 @@ from domain.alerts.channels import (
     channel_id,
     contact_id,
 )
-from domain.alerts.messages import Message
+from domain.alerts.escalation import EscalationDefinition
+from domain.alerts.messages import MOST_LOG_LINES, Message
 from domain.installation.installation import installation_of
 from domain.kernel.errors import Conflict, Invalid, Problem
 from domain.kernel.model import Model
@@ -45,7 +46,7 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-class ChannelRequest(Reason):
+class ChannelRequest(EscalationDefinition, Reason):
     url: Annotated[str, StringConstraints(min_length=1, max_length=8192)] = Field(
         description="An apprise URL. With {email} or {phone} in it, it reaches each alerted user."
     )
@@ -53,6 +54,9 @@ class ChannelRequest(Reason):
         tuple[Annotated[str, AfterValidator(normalized)], ...], Field(max_length=1000), OneOrMore
     ] = Field((), description="Whose alerts it may carry, or * for all. A shared one must say.")
     only_when_named: bool = Field(False, description="By a workflow, a rule or a baseline.")
+    log_lines: int = Field(
+        0, ge=0, le=MOST_LOG_LINES, description="How much of the masked log's end it carries."
+    )
 
 
 class ContactRequest(Reason):
@@ -88,6 +92,8 @@ async def set_alert_channel(call: Call, name: Name, body: ChannelRequest) -> Res
         personal=personal,
         projects=body.projects or (EVERY_PROJECT,),
         only_when_named=body.only_when_named,
+        log_lines=body.log_lines,
+        **body.escalation_settings,
     )
     sealed = courier.seal_url(call.services.vault, name, body.url)
     done = await call.submit(

@@ -7,9 +7,9 @@ from api.http.finding import current
 from api.http.inputs import Reason
 from api.http.preconditions import named
 from api.http.routing import PROJECT, Routes
-from commands.alerts import watches
+from commands.alerts import following, watches
 from commands.work import Work
-from domain.alerts.alert import AlertKind
+from domain.alerts.alert import Alert, AlertKind, AlertState
 from domain.alerts.rules import Rule, RuleDefinition
 from domain.kernel.names import Name
 from projections.alerts import ALERT_RULES, ALERTS, AlertView, RuleView
@@ -28,18 +28,25 @@ def list_alerts(
     query: Query,
     paging: Paging,
     kind: AlertKind | None = None,
+    state: AlertState | None = None,
     task: str | None = None,
     run: str | None = None,
 ) -> Page[Any]:
     """The newest first, each with where it went."""
     task_id = current(query, TASKS, task, or_deleted=True)["id"] if task else None
-    where = Where(project=query.project, kind=kind, task_id=task_id, run=run)
+    where = Where(project=query.project, kind=kind, state=state, task_id=task_id, run=run)
     return ALERTS.page(query.connection, where, paging, "position DESC")
 
 
 @routes.query("/alerts/{id}", AlertView)
 def get_alert(query: Query, id: str) -> Any:
     return current(query, ALERTS, id)
+
+
+@routes.command("POST", "/alerts/{id}/acknowledge", AlertView)
+def acknowledge_alert(work: Work, project: str, id: str, body: Reason = Reason()) -> Alert:
+    """Say that someone is on it, so that it does not escalate."""
+    return following.acknowledge_alert(work, project, id)
 
 
 @routes.command("PUT", "/alert-rules/{name}", RuleView, exists=named(Rule))

@@ -4,6 +4,7 @@ from commands.access.users import user_named
 from commands.work import Work, policy
 from domain.access.actors import Permission, require_installation_role
 from domain.access.authorization import authorize
+from domain.access.users import User, user_id
 from domain.alerts.channels import (
     CHANNELS,
     EVERY_PROJECT,
@@ -18,7 +19,7 @@ from domain.alerts.channels import (
     contact_id,
 )
 from domain.kernel.aggregates import A, Change
-from domain.kernel.errors import NotFound
+from domain.kernel.errors import NotFound, Problem, refuse_any
 from domain.kernel.names import normalized
 from domain.reader import Reader
 
@@ -41,6 +42,12 @@ def set_channel(work: Work, settings: ChannelSettings, sealed: bytes) -> Channel
     require_installation_role(work.actor, "admin")
     for project in set(settings.projects) - {EVERY_PROJECT}:
         authorize(work, project, Permission.ADMINISTER)
+    known = {settings.name, *(each.name for each in work.load_all(Channel, work.scan(CHANNELS)))}
+    refuse_any(
+        Problem(f"There is no channel or user {name!r}. Set it up first.", ("escalate_to",))
+        for name in settings.escalate_to
+        if name not in known and work.get(User, user_id(name)) is None
+    )
     event = ChannelSet(**vars(settings), sealed=f"sealed/{work.command_id}")
     return _store(work, Channel, channel_id(settings.name), event, sealed)
 

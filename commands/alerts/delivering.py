@@ -64,7 +64,10 @@ def pack(reader: Reader, name: str, user: str | None, alert_ids: Sequence[str]) 
 def record_outcome(
     work: Work, channel: str, user: str | None, parcel: Parcel, failure: Failure | None
 ) -> None:
-    for alert in work.load_all(Alert, [*parcel.dropped, *(each.id for each in parcel.alerts)]):
+    told = {each.id: each.times_told(channel, user) for each in parcel.alerts}
+    for alert in work.load_all(Alert, [*parcel.dropped, *told]):
+        if alert.id in told and alert.times_told(channel, user) > told[alert.id]:
+            continue  # it is recorded already, and what is pending now is later news
         if failure and alert.id not in parcel.dropped:
             why, unanswered = failure
             events = fail_delivery(alert, channel, user, why, unanswered=unanswered, now=work.now)

@@ -6,7 +6,7 @@ from datetime import datetime
 from commands.alerts.raising import raise_alert
 from commands.work import Work
 from domain.alerts.alert import STUCK, AlertRepeated, Notice, blocking_cause, cause_of
-from domain.alerts.notices import about, audience, how_to_see, last_alert, local_tick
+from domain.alerts.notices import about, audience, how_to_see, local_tick, standing_alert
 from domain.alerts.rules import Rule, RuleChecked
 from domain.instances.instance import Instance
 from domain.reader import Reader
@@ -41,7 +41,7 @@ def report_blocked(work: Work, instance_id: str) -> None:
         waits = (need.wait for need in Needs(work, instance))
         if not any(wait and wait.cause in STUCK for wait in waits):
             return
-    alert = last_alert(work, cause)
+    alert = standing_alert(work, cause)
     if alert is None or blocking_cause(work.load(Instance, str(alert.instance))) != cause:
         raise_alert(work, instance.project, _blocked(work, instance, cause))
     elif alert.instance != instance.id:
@@ -84,6 +84,8 @@ def lateness(
         text=f"At {rule.local(deadline)} these had not succeeded: {listed(i.task for i in late)}.\n"
         f"To see why: {how_to_see('explain', late[0])}",
         rules=(rule.name,),
+        watch_id=rule.id,
+        deadline=deadline,
         **about(late[0]),
         **audience(reader, covered.values(), [rule]),
     )

@@ -31,6 +31,8 @@ def set_rule(work: Work, project_name: str, name: str, definition: RuleDefinitio
         when=definition.when,
         by=definition.by,
         lag=definition.lag,
+        factor=definition.factor,
+        at_least=definition.at_least,
         kinds=definition.kinds,
         workflows={workflow.id: workflow.name for workflow in workflows},
         **checked_settings(work, project, definition),
@@ -60,6 +62,7 @@ def checked_settings(reader: Reader, project: Project, given: WatchDefinition) -
         "timezone": given.timezone or project.timezone,
         "users": given.users,
         "channels": given.channels,
+        **given.escalation_settings,
     }
 
 
@@ -101,3 +104,7 @@ def _audience_problems(reader: Reader, project: str, given: WatchDefinition) -> 
         if name not in usable:
             hint = did_you_mean(name, usable) or " An installation admin can set it up."
             yield Problem(f"There is no channel {name!r} for {project}.{hint}", ("channels",))
+    for name in given.escalate_to:
+        if name not in usable and not can_hear(reader, project, name):
+            message = f"{name} is neither a channel for {project} nor a user who may read it."
+            yield Problem(message + did_you_mean(name, usable), ("escalate_to",))

@@ -3,7 +3,7 @@ from commands.alerts.watches import checked_settings, open_watch, store
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
-from domain.alerts.notices import Sighting
+from domain.alerts.notices import Sighting, resolved_alert
 from domain.baselines.baseline import (
     Baseline,
     BaselineDefinition,
@@ -37,4 +37,5 @@ def record_finding(work: Work, finding: Finding) -> None:
     if work.load(Baseline, baseline.id) == baseline:  # if it has changed, it is examined afresh
         work.record(baseline, finding.events)
         if finding.notice:
-            raise_once(work, Sighting(baseline.project, finding.notice))
+            outdated = resolved_alert(work, finding.notice.cause)
+            raise_once(work, Sighting(baseline.project, finding.notice, outdated=outdated))

@@ -1,11 +1,12 @@
 """Where alerts go. The ledger says that a URL or a contact changed, and never what it is."""
 
+from collections.abc import Collection
 from typing import Any, Literal, Self
 
+from domain.alerts.escalation import EscalationSettings
 from domain.kernel.aggregates import Aggregate, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
-from domain.kernel.model import Model
 
 Medium = Literal["email", "phone"]
 
@@ -14,13 +15,14 @@ EVERY_PROJECT = "*"
 CHANNELS: Index = Index("alert_channels")  # the ids of all of them
 
 
-class ChannelSettings(Model):
+class ChannelSettings(EscalationSettings):
     name: str
     service: str
     personal: Medium | None = None
     """It reaches each alerted user at this contact. Without that it is shared, like a chat room."""
     projects: tuple[str, ...]
     only_when_named: bool
+    log_lines: int = 0
 
 
 class ChannelSet(ChannelSettings, Event, name="alert_channel.set"):
@@ -58,6 +60,10 @@ class Channel(ChannelSettings, Aggregate, stream="alert_channel"):
 
     def serves(self, project: str) -> bool:
         return not self.deleted and (project in self.projects or EVERY_PROJECT in self.projects)
+
+    def carries(self, named: Collection[str]) -> bool:
+        """Whether an alert that names those channels goes on this one."""
+        return self.name in named or not self.only_when_named
 
     def entries(self) -> list[Entry]:
         return [] if self.deleted else [CHANNELS.entry("", self.id, order=self.name)]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from domain.access.actors import Permission
 from domain.access.authorization import project_of, user_may
-from domain.alerts.alert import ALERTED, Alert, Notice
+from domain.alerts.alert import ALERTED, Alert, Escalation, LogOf, Notice
 from domain.alerts.watches import Watch
 from domain.instances.cursors import DUE
-from domain.instances.instance import Instance
+from domain.instances.instance import SETBACKS, Instance
 from domain.reader import Reader
 from domain.scheduling.versions import timetable_of
 from domain.tasks.task import Task
@@ -26,6 +26,8 @@ class Sighting(NamedTuple):
     """Of the events that it stands for."""
     outdated: str | None = None
     """An alert of the same cause that is too old to add to."""
+    foreign_instance: str | None = None
+    """Its cause, where that is in another project, which no event of this one may name."""
 
 
 def can_hear(reader: Reader, project: str, name: str) -> bool:
@@ -35,12 +37,14 @@ def can_hear(reader: Reader, project: str, name: str) -> bool:
 def audience(
     reader: Reader, tasks: Iterable[Task], watches: Iterable[Watch] = (), owners: bool = False
 ) -> dict[str, Any]:
-    """A notice's `users` and `channels`. A watch that names nobody means the owners."""
+    """A notice's users, channels and escalations. A watch that names nobody means the owners."""
+    escalations: list[Escalation] = []
     users: list[str] = []
     channels: list[str] = []
     for watch in watches:
         users += watch.users
         channels += watch.channels
+        escalations += watch.escalations()
         owners = owners or not watch.users
     for task in tasks:
         workflow = reader.get(Workflow, task.live_workflow_id or task.workflow_id or task.id)
@@ -48,12 +52,39 @@ def audience(
             users += (task.owner, *(workflow.owners if workflow else ()))
         if workflow:
             channels += (workflow.live or workflow).settings.alert_channels
-    return {"users": tuple(dict.fromkeys(users)), "channels": tuple(dict.fromkeys(channels))}
+    found: dict[str, list[Any]] = {"users": users, "channels": channels, "escalations": escalations}
+    return {name: tuple(dict.fromkeys(each)) for name, each in found.items()}
 
 
 def last_alert(reader: Reader, cause: str) -> Alert | None:
     id = reader.find(ALERTED, cause)
     return reader.load(Alert, id) if id else None
+
+
+def standing_alert(reader: Reader, cause: str) -> Alert | None:
+    """A cause that comes back after its alert was resolved is news again."""
+    alert = last_alert(reader, cause)
+    return alert if alert and alert.state != "resolved" else None
+
+
+def resolved_alert(reader: Reader, cause: str) -> str | None:
+    """What a new sighting of the cause has `outdated`."""
+    alert = last_alert(reader, cause)
+    return alert.id if alert and alert.state == "resolved" else None
+
+
+def foreign_cause_key(alert_id: str) -> str:
+    """Of the attachment that holds a sighting's `foreign_instance`."""
+    return f"alert_cause/{alert_id}"
+
+
+def log_of(reader: Reader, instance: Instance, attempt: int | None) -> LogOf | None:
+    """A parent prints nothing, so it is that of its first child to have failed."""
+    while instance.children and (child := reader.find(SETBACKS, instance.id)):
+        instance = reader.load(Instance, child)
+        attempt = instance.attempts
+    has_log = attempt and not instance.children
+    return LogOf(instance=instance.id, attempt=attempt) if has_log else None
 
 
 def about(instance: Instance) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field
 
+from domain.alerts.escalation import EscalationDefinition, EscalationSettings
 from domain.kernel.aggregates import Named, unexpected
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
-from domain.kernel.model import Model, Written
 from domain.kernel.names import Name, UserName
 from domain.schedules.definition import Schedule, TimeZone
 from domain.schedules.spelling import read_time
@@ -22,7 +22,7 @@ TimeOfDay = Annotated[
 References = Annotated[tuple[Reference, ...], Field(max_length=1000), OneOrMore]
 
 
-class WatchDefinition(Written):
+class WatchDefinition(EscalationDefinition):
     tasks: References = ()
     timezone: TimeZone | None = Field(None, description="Of `by`. Default: the project's.")
     users: Annotated[tuple[UserName, ...], Field(max_length=100), OneOrMore] = Field(
@@ -31,7 +31,7 @@ class WatchDefinition(Written):
     channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()
 
 
-class WatchSettings(Model):
+class WatchSettings(EscalationSettings):
     name: str
     tasks: dict[str, str]
     """Ids, and their addresses at the time."""
@@ -100,6 +100,10 @@ class Watch(WatchSettings, Named):
         deadline = self._deadlines.previous_tick(moment)
         assert deadline
         return deadline
+
+    def has_deadline(self, moment: datetime) -> bool:
+        is_timed = self.by is not None and not self.deleted
+        return is_timed and self.deadline_after(self.deadline_before(moment)) == moment
 
     def unjudged_deadline(self, now: datetime) -> datetime | None:
         """The oldest, so that each of those which passed in an outage gets its verdict."""

@@ -7,12 +7,12 @@ from typing import Literal
 
 from pydantic import ByteSize
 
-from domain.alerts.alert import AlertKind, Notice, cause_of
-from domain.alerts.notices import Sighting, about, audience, how_to_see, last_alert, watches
+from domain.alerts.alert import Alert, AlertKind, Notice, cause_of
+from domain.alerts.notices import Sighting, about, audience, how_to_see, last_alert, log_of, watches
 from domain.alerts.rules import Rule
 from domain.continuous.progress import MEASURE_EVERY, Progress
 from domain.continuous.restarts import FAILING_AFTER, is_steady
-from domain.continuous.supervisor import Supervisor, latest_chore
+from domain.continuous.supervisor import Supervisor, latest_chore, supervisor_of
 from domain.installation.outages import CLOCK_TOLERANCE
 from domain.instances.instance import ENDED, EXPECTANT, Instance
 from domain.kernel.durations import format_duration
@@ -21,6 +21,7 @@ from domain.tasks.task import Task
 
 DROP_OVERDUE_AFTER = timedelta(minutes=10)
 REMIND_OF_LAG_AFTER = timedelta(hours=1)
+QUIET_AFTER_RESOLVING = timedelta(minutes=1)  # for a figure that hovers at its limit
 MUCH_WAL = 2**30
 
 Trouble = Literal["frozen", "halted", "failing", "silent"]
@@ -89,8 +90,46 @@ def new_sightings(reader: Reader, supervisor: Supervisor, progress: Progress) ->
         _holds_wal(reader, supervisor, instance, trouble, progress.wal_bytes),
         undropped(reader, supervisor),
     ]
-    new = [each for each in found if each and last_alert(reader, each.notice.cause) is None]
-    return [*new, *_lags(reader, instance, progress)]
+    new = list(_lags(reader, instance, progress))
+    for each in filter(None, found):
+        if (last := last_alert(reader, each.notice.cause)) is None or _may_recur(reader, last):
+            new.append(each._replace(outdated=last.id if last else None))
+    return new
+
+
+def _may_recur(reader: Reader, alert: Alert) -> bool:
+    return bool(alert.resolved_at and abs(reader.now - alert.resolved_at) >= QUIET_AFTER_RESOLVING)
+
+
+def recovery(reader: Reader, instance: Instance) -> str | None:
+    """How its failures came to an end, if they have."""
+    supervisor = supervisor_of(reader, instance.task_id)
+    if not supervisor or supervisor.ended or supervisor.instance != instance.id:
+        return "It has been taken out of production."
+    is_well = instance.state == "running" and is_steady(instance.started_at, reader.now)
+    return "It is running steadily again." if is_well else None
+
+
+def resolution(reader: Reader, alert: Alert, instance: Instance, progress: Progress) -> str | None:
+    """How the cause of an alert about lag or WAL was mended, if it was."""
+    supervisor = reader.load(Supervisor, Supervisor.id_of(instance.task_id))
+    is_current = not supervisor.ended and supervisor.instance == instance.id
+    if alert.kind == "lagging":
+        rule, lag = reader.load(Rule, str(alert.watch_id)), progress.lag_seconds
+        if rule.deleted or not (rule.lag and is_current):
+            return "Its lag is no longer watched."
+        is_near = lag is not None and lag <= rule.lag.total_seconds()
+        return f"It lags by no more than {format_duration(rule.lag)}." if is_near else None
+    if alert.kind == "wal_held" and is_current and supervisor.held:
+        size = progress.wal_bytes
+        is_following = instance.state == "running" and not trouble_of(
+            instance, progress, reader.now
+        )
+        is_well = is_following and size is not None and size < MUCH_WAL
+        return "It is following again, and holds little WAL." if is_well else None
+    drop = instance if alert.kind == "not_dropped" else latest_chore(reader, supervisor, "drop")
+    is_dropped = drop and drop.state == "succeeded" and drop.message is None
+    return "Its slot has been dropped." if is_dropped else None
 
 
 def _series(instance: Instance) -> int:
@@ -173,7 +212,11 @@ def _lags(reader: Reader, instance: Instance, progress: Progress) -> Iterator[Si
         if not (rule.lag and lag > rule.lag and rule.covers(task)):
             continue
         last = last_alert(reader, cause := cause_of("lagging", rule.id, instance.id))
-        if last and abs(reader.now - last.raised_at) < REMIND_OF_LAG_AFTER:
+        if (
+            last
+            and abs(reader.now - last.raised_at) < REMIND_OF_LAG_AFTER
+            and not _may_recur(reader, last)
+        ):
             continue
         notice = Notice(
             kind="lagging",
@@ -183,6 +226,7 @@ def _lags(reader: Reader, instance: Instance, progress: Progress) -> Iterator[Si
             f"report counts {sum(progress.rows.values()):,} rows.\n"
             f"Its progress: {how_to_see('instance show', instance)}",
             rules=(rule.name,),
+            watch_id=rule.id,
             **about(instance),
             **audience(reader, [task], [rule]),
         )
@@ -198,6 +242,7 @@ def _sighting(
         cause=cause_of(kind, instance.id, occasion),
         title=f"{task.name} {what}",
         text=text,
+        log=log_of(reader, instance, instance.attempts),
         **about(instance),
         **audience(reader, [task], owners=True),
     )

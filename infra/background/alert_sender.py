@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from domain.alerts.alert import ALERTED
+from domain.alerts.alert import ALERTED, ESCALATING, UNRESOLVED
 from domain.kernel.errors import Unavailable
 from infra.background.service import Service
 from infra.reactors.alerts.line import Line
@@ -25,7 +25,7 @@ async def channels_work(services: Services) -> bool | None:
 
 
 class AlertSender(Service):
-    topics = (ALERTED.name, _ROUND_ENDED)
+    topics = (ALERTED.name, UNRESOLVED.name, ESCALATING.name, _ROUND_ENDED)
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -48,7 +48,7 @@ class AlertSender(Service):
             if not row["held_until"] or row["held_until"] <= self.services.reads.now():
                 recipients[row["channel"]].append(row["recipient"])
         pauses = [self._offer(channel, users) for channel, users in recipients.items()]
-        if (reached := rows[0]["oldest"] - 1 if rows else head) != cursor:
+        if (reached := rows[0]["oldest"] - 1 if rows else head) > cursor:
             await self._lease.advance(reached)
         return min([RENEW_EVERY, *filter(None, pauses)])
 

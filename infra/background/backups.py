@@ -9,7 +9,7 @@ from functools import partial
 
 import psycopg
 
-from commands.installation.backups import report_stale_backup
+from commands.installation.backups import report_fresh_backup, report_stale_backup
 from domain.access.actors import SYSTEM
 from domain.erasures.erasure import ERASING, LAST_ERASED, ErasureOrdered
 from domain.kernel.errors import Refusal, Unavailable
@@ -45,6 +45,7 @@ class Backups(Service):
         self._is_stopping = threading.Event()
         self._tried_at: datetime | None = None
         self._problem: str | None = None
+        self._reported: datetime | None = None
 
     @property
     def is_wanted(self) -> bool:
@@ -61,6 +62,10 @@ class Backups(Service):
         elif self._is_stale(last, now):
             report = partial(report_stale_backup, last=last, problem=self._problem)
             await self.services.bus.submit(Command(SYSTEM, report))
+            self._reported = None
+        elif last and last != self._reported and now - last <= TOO_OLD * self._every:
+            await self.services.bus.submit(Command(SYSTEM, partial(report_fresh_backup, last=last)))
+            self._reported = last
         return min(INTERVAL, self._every.total_seconds())
 
     async def stop(self) -> None:

@@ -12,6 +12,7 @@ from projections.tables import Connection
 from projections.timelines import End, attempt_ends, running_attempt
 
 LOGS_A_DELETION = 200
+END_BYTES = 8192
 
 
 async def store_chunk(reads: Reads, instance: str, attempt: int, start: int, chunk: bytes) -> None:
@@ -67,6 +68,18 @@ def read_log(connection: Connection, instance: str, attempt: int, offset: int) -
         pieces.append(content[offset - start :])
         offset += len(pieces[-1])
     return b"".join(pieces)
+
+
+def end_of_log(connection: Connection, instance: str, attempt: int) -> str:
+    """Its last few kilobytes, from the start of a line if one starts there."""
+    query = "SELECT max(start) FROM log_chunks WHERE instance = %s AND attempt = %s"
+    [row] = connection.execute(query, [instance, attempt])
+    end, offset, last = b"", max((row["max"] or 0) - END_BYTES, 0), row["max"] or 0
+    while offset <= last and (chunks := chunks_from(connection, instance, attempt, offset)):
+        end, offset = (end + b"".join(each.content for each in chunks))[-END_BYTES:], chunks[-1].end
+    return (end.rstrip().split(b"\n", 1)[-1] if offset > END_BYTES else end).decode(
+        errors="replace"
+    )
 
 
 def _ends(connection: Connection, instances: set[str]) -> dict[Log, End]:

@@ -55,6 +55,12 @@ class Settings(BaseSettings):
         return [Path(path).expanduser() for path in self.sandbox_open_paths.split(":") if path]
 
     @property
+    def console_url(self) -> str:
+        host = "localhost" if self.host in ("", "0.0.0.0", "::") else self.host
+        own = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return str(self.public_url or own).rstrip("/")
+
+    @property
     def local_slots(self) -> int:
         return 0 if self.celery_broker_url else self.slots
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from domain.access.authorization import may_read
 from domain.alerts.alert import Notice, cause_of
-from domain.alerts.notices import audience, deadline_to_judge, last_alert
+from domain.alerts.notices import audience, deadline_to_judge, standing_alert
 from domain.baselines.baseline import (
     Baseline,
     BaselineMet,
@@ -100,6 +100,12 @@ def forecast(reader: Reader, baseline: Baseline, deadline: datetime, usual: Dura
         without_history=sorted({visible_name(reader, t, baseline.project) for t in unknown}),
         partial=len(graph.jobs) >= MOST_INSTANCES,
     )
+
+
+def is_fulfilled(reader: Reader, baseline: Baseline, deadline: datetime) -> bool:
+    """Whether all that it promised by then is done, in time or not."""
+    instances = (_deciding(reader, tick) for tick in _promised(reader, baseline, deadline))
+    return all(each and each.state in DONE for each in instances)
 
 
 def _promised(reader: Reader, baseline: Baseline, deadline: datetime) -> Iterator[_Tick]:
@@ -209,7 +215,7 @@ def examine(reader: Reader, baseline: Baseline, usual: Durations) -> Finding | N
     else:
         events = assess(baseline, outlook.state, outlook.deadline, reader.now)
     cause = cause_of(baseline.id, outlook.deadline, outlook.state)
-    is_news = outlook.state != "safe" and not last_alert(reader, cause)
+    is_news = outlook.state != "safe" and not standing_alert(reader, cause)
     notice = _warning(reader, baseline, outlook, cause) if is_news else None
     return Finding(baseline, events, notice) if events or notice else None
 
@@ -232,5 +238,7 @@ def _warning(reader: Reader, baseline: Baseline, outlook: Forecast, cause: str) 
         title=f"The baseline {baseline.name} {'was missed' if missed else 'is at risk'}",
         text="\n".join(lines),
         instance=first.instance,
+        watch_id=baseline.id,
+        deadline=outlook.deadline,
         **audience(reader, reader.load_all(Task, baseline.tasks), [baseline]),
     )

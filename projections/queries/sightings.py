@@ -13,6 +13,7 @@ from domain.alerts.notices import (
     how_to_see,
     last_alert,
     local_tick,
+    log_of,
     watches,
 )
 from domain.alerts.rules import ALERTING_KINDS, Condition, Rule
@@ -88,6 +89,7 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
     # An alert dated in the future, by a wrong clock, must not silence later ones.
     if (
         alert
+        and alert.state != "resolved"
         and alert.raised_at <= reader.now + CLOCK_TOLERANCE
         and facts[0].time < alert.raised_at + REMIND_AFTER
     ):
@@ -124,14 +126,14 @@ def _ended(reader: Reader, cause: str, facts: list[Fact]) -> Iterator[Sighting]:
         title=f"{event.task} {_HEADLINES[kind]}",
         text="\n".join(line for line in lines if isinstance(line, str)),
         rules=tuple(rule.name for rule in rules),
+        log=log_of(reader, instance, event.attempt),
         **about(instance),
         **audience(reader, [task, *downstream], rules, owners=by_default),
     )
     # These go first: once the task's own alert is recorded, its cause is not looked into again.
     for project, tasks in affected.items():
-        yield Sighting(
-            project, _failure_elsewhere(reader, cause_of(cause, outdated, project), tasks)
-        )
+        theirs = _failure_elsewhere(reader, cause_of(cause, outdated, project), tasks)
+        yield Sighting(project, theirs, foreign_instance=instance.id)
     yield Sighting(task.project, notice, positions, outdated)
 
 
@@ -188,6 +190,7 @@ def _breached(reader: Reader, fact: Fact, event: QualityBreached) -> Iterator[Si
         cause=cause_of("quality", event.run, event.task.partition("[")[0], event.attempt),
         title=f"{event.task} broke a quality rule",
         text="\n".join(lines),
+        log=log_of(reader, instance, event.attempt),
         **about(instance),
         **audience(reader, [task], owners=True),
     )

@@ -15,7 +15,7 @@ from apprise.plugins.twilio import NotifyTwilio
 
 from commands.alerts.delivering import Address
 from domain.alerts.alert import Alert
-from domain.alerts.messages import message_for
+from domain.alerts.messages import Item, message_for
 from infra.reactors.alerts import courier
 from tests.support.alerts import alerts
 from tests.support.cli import Cli
@@ -33,7 +33,10 @@ def alert(number, kind="failed", title="w.a failed", text="It failed. " * 30):
 def send(url, batch):
     vault = SimpleNamespace(open=lambda *_: url)
     address = Address(SimpleNamespace(id="c", personal=None), b"", None, None)
-    courier.send(vault, address, partial(message_for, batch))
+    items = [
+        Item(each, "raised", f"https://example.com/p/sales/alerts/{each.id}") for each in batch
+    ]
+    courier.send(vault, address, partial(message_for, items))
 
 
 @pytest.fixture

@@ -32,4 +32,4 @@ def test_january_with_one_bad_day_is_alerted_explained_fixed_and_finished(api, m
 
     month = "31 of the month's days so far: 27,004 flights (EWR 9,893, JFK 9,161, LGA 7,950)"
     assert month in cli("logs", "flights.report", "--at", "2013-01-31").out
-    assert len(mail.messages) == 1
+    assert ["Resolved: " in each["subject"] for each in mail.wait(2)] == [False, True]

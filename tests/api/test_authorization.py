@@ -102,6 +102,7 @@ ROUTES = [
         POST P /tasks/*/run /tasks/*/compare /workflows/*/run
         POST P/sources/* /test /catalogue /describe /functions
         PUT,DELETE P /views/* /alert-rules/* /baselines/*
+        POST P/alerts/*/acknowledge
         """,
     ),
     (OVERSEERS | {"admin", "auditor"}, "GET P/access"),

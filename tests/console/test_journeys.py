@@ -7,6 +7,7 @@ from contextlib import closing
 from playwright.sync_api import expect
 
 from tests.console.support import confirm, follow, node, press
+from tests.support.alerts import alerts
 from tests.support.client import shell
 
 DAILY = {"cycle": "day", "at": "02:00"}
@@ -184,3 +185,15 @@ def test_the_catalogue_writes_a_select_into_the_editor(api, visit, tmp_path):
     press(page, "Save")
     expect(page.locator("#toasts")).to_contain_text("Saved.")
     assert api.get("tasks/report")["definition"]["source"] == "shop"
+
+
+def test_an_alert_is_acknowledged_on_its_page(api, visit):
+    api.apply("w", {"a": shell("false")})
+    api.run("w")
+    [alert] = alerts(api)
+    page = visit(api, f"/alerts/{alert['id']}")
+
+    page.get_by_role("button", name="Acknowledge").click()
+
+    expect(page.locator(".is-acknowledged")).to_be_visible()
+    assert api.get(f"alerts/{alert['id']}")["acknowledged_by"] == api.name

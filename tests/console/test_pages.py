@@ -8,6 +8,7 @@ from api.console.visit import routes
 from benchmarks.client import Client
 from benchmarks.console import pages_of
 from tests.console.support import sign_in, stranger
+from tests.support.alerts import alerts
 from tests.support.client import shell
 
 MARKUP = "</textarea><i id='x'>\"{{ 7 }}"
@@ -23,6 +24,7 @@ def project(shared_server):
     api.instance(
         "销售 eu.a", "failed", run=api.post("workflows/销售 eu/run", {"reason": MARKUP})["id"]
     )
+    alerts(api)
     api.put("triggers/ready", {"cycle": "day", "description": MARKUP})
     api.post("triggers/ready/send", {"id": "1", "payload": {"keys": MARKUP}})
     api.put("sources/memory", {"url": "sqlite://"})

@@ -21,6 +21,7 @@ from domain.continuous.supervisor import supervisor_of
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict, Invalid
 from projections.queries.explaining import explain
+from tests.support.alerts import resolve_mended
 from tests.support.client import shell
 from tests.support.clock import at
 from tests.support.scheduling import HOURLY, states
@@ -243,6 +244,26 @@ def test_a_mirror_that_does_not_follow_alerts_on_its_wal_as_that_doubles(world, 
     held = [alert["title"] for alert in alerts(world) if alert["kind"] == "wal_held"]
     amounts = ["3.0 MiB", "1.1 GiB", "2.1 GiB", "an unknown amount"]
     assert held == [f"m.t holds {amount} of WAL" for amount in amounts]
+
+
+def test_alerts_resolve_once_it_runs_steadily_and_has_caught_up(world):
+    go_live(world)
+    world.start()
+    world.do(set_rule, "default", "slow", RuleDefinition(when="lagging", lag="1m"))
+    for _ in range(5):
+        fail_and_wait(world)
+    watch(world, lag_seconds=90, wal_bytes=2**31)
+    world.start()
+    behind = resolve_mended(world, Progress(lag_seconds=90, wal_bytes=2**31))
+    assert sorted(behind) == [("failing", "open"), ("lagging", "open"), ("wal_held", "open")]
+
+    world.clock.advance(minutes=5)
+    caught_up = Progress(lag_seconds=1, wal_bytes=0, reported_at=world.clock.now)
+    assert {state for _, state in resolve_mended(world, caught_up)} == {"resolved"}
+
+    world.clock.advance(minutes=1)
+    watch(world, lag_seconds=90)
+    assert resolve_mended(world, Progress(lag_seconds=90))[3:] == [("lagging", "open")]
 
 
 def test_a_rule_alerts_on_lag_once_an_hour(world):

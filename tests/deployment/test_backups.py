@@ -125,6 +125,7 @@ def test_scheduled_backups_are_rotated_hidden_and_missed(
     assert restore(newest, tmp_path / "new", databases()).code == 0
     assert api.items("alerts") == []
 
+    key = (tmp_path / "data/secrets.key").read_bytes()
     (tmp_path / "data/secrets.key").write_text("damaged")
     clock.advance(days=2)
 
@@ -132,3 +133,7 @@ def test_scheduled_backups_are_rotated_hidden_and_missed(
     assert (alert["kind"], alert["users"]) == ("backup_stale", ["admin"])
     assert "2027-01-06" in alert["text"] and "secrets.key is damaged" in alert["text"]
     assert days() == ["20200101", "20270105", "20270106"]
+
+    (tmp_path / "data/secrets.key").write_bytes(key)
+    clock.advance(hours=2)
+    eventually(lambda: api.get(f"alerts/{alert['id']}")["state"] == "resolved")

@@ -56,6 +56,11 @@ def test_a_blocking_rule_holds_up_the_downstream_and_another_only_alerts(project
     assert (alert["task"], alert["users"]) == ("checked.lenient", ["admin"])
     assert "no strays, is broken: its query finds 1 rows" in alert["text"]
 
+    project.apply("checked", {"lenient": shell(quality=rule | {"query": "select 1 where false"})})
+    assert project.get(f"alerts/{alert['id']}")["state"] == "open"
+    project.run("checked")
+    eventually(lambda: project.get(f"alerts/{alert['id']}")["state"] == "resolved")
+
 
 def test_rules_do_not_run_after_a_failure(project, postgres):
     task = shell("exit 3", sources=postgres.name, quality={"rule": "sql", "query": "select 1"})

@@ -1,5 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Any
 
+from api.cli.alerts.rules import EscalateAfter, EscalateTo
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
 from api.cli.options import Everywhere
@@ -20,13 +21,18 @@ def set_(
     *,
     projects: Annotated[list[str] | None, "--for", "A project to serve, or '*' for all."] = None,
     only_when_named: Annotated[bool, "Only where a workflow, rule or baseline names it."] = False,
+    log_lines: Annotated[int | None, "Add this many last lines of the masked log."] = None,
+    escalate_to: EscalateTo = None,
+    escalate_after: EscalateAfter = None,
 ) -> None:
     """Set a channel's apprise URL, from standard input or a prompt. For installation admins.
 
     With {email} or {phone} in the URL, it reaches each alerted user. Any other is shared, and
     needs --for.
     """
-    body = {"url": hidden_value("URL"), "projects": projects, "only_when_named": only_when_named}
+    body: dict[str, Any] = {"url": hidden_value("URL"), "projects": projects}
+    body |= {"only_when_named": only_when_named}
+    body |= {"log_lines": log_lines, "escalate_to": escalate_to, "escalate_after": escalate_after}
     cli.done(cli.put("/alert-channels", name, **body), "Set the channel {name} ({service}).")
 
 
@@ -34,7 +40,7 @@ def set_(
 def list_(cli: Session, *, everywhere: Everywhere = False) -> None:
     """List the channels that serve this project."""
     page = cli.page("/alert-channels" if everywhere else "alert-channels")
-    cli.table(page, "name", "service", "personal", "projects", "only_when_named")
+    cli.table(page, "name", "service", "personal", "projects", "only_when_named", "log_lines")
 
 
 @channel.query

@@ -21,18 +21,26 @@ def list_(
     cli: Session,
     *,
     kind: Annotated[str | None, "Such as failed, blocked or baseline_at_risk."] = None,
+    state: Annotated[str | None, "One of open, acknowledged, resolved and noted."] = None,
     task: OfTask = None,
     run: OfRun = None,
 ) -> None:
     """List alerts, the newest first."""
-    page = cli.page("alerts", kind=kind, task=task, run=run)
-    cli.table(page, "id", "raised_at", "title", "count", "users", ("deliveries", _deliveries))
+    page = cli.page("alerts", kind=kind, state=state, task=task, run=run)
+    columns = ("id", "raised_at", "state", "title", "count", "users")
+    cli.table(page, *columns, ("deliveries", _deliveries))
 
 
 @alert.query
 def show(cli: Session, id: str) -> None:
     """Show an alert, and where it went."""
     cli.show(cli.get("alerts", id))
+
+
+@alert.command
+def acknowledge(cli: Session, id: str) -> None:
+    """Say that you are on it, so that it does not escalate."""
+    cli.done(cli.post("alerts", id, "acknowledge"), "{title}: {state}.")
 
 
 def _deliveries(row: Row) -> Counter[str]:

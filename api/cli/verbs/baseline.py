@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from api.cli.alerts.rules import Channels, Users, Zone
+from api.cli.alerts.rules import Channels, EscalateAfter, EscalateTo, Users, Zone
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.session import Session
@@ -25,10 +25,13 @@ def set_(
     margin: Annotated[str | None, "At risk with less than this to spare. Default: 10m."] = None,
     users: Users = None,
     channels: Channels = None,
+    escalate_to: EscalateTo = None,
+    escalate_after: EscalateAfter = None,
 ) -> None:
     """Create or replace a baseline."""
     promise = {"tasks": tasks, "by": by, "timezone": timezone, "margin": margin}
-    answer = cli.put("baselines", name, **promise, users=users, channels=channels)
+    escalation = {"escalate_to": escalate_to, "escalate_after": escalate_after}
+    answer = cli.put("baselines", name, **promise, **escalation, users=users, channels=channels)
     cli.done(answer, "Set the baseline {name}.")
 
 

@@ -74,7 +74,13 @@ async def trigger(visit: Visit, name: str) -> Values:
 
 @page("/alerts", "operate/alerts")
 async def alerts(visit: Visit) -> Values:
-    return {"found": await visit.listing("alerts"), "rules": await visit.items("alert-rules")}
+    found = await visit.listing("alerts", by=("state",))
+    return {"found": found, "rules": await visit.items("alert-rules")}
+
+
+@page("/alerts/{id}", "operate/alert")
+async def alert(visit: Visit, id: str) -> Values:
+    return {"alert": await visit.get("alerts", id)}
 
 
 @page("/baselines", "operate/baselines")

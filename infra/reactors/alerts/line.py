@@ -6,12 +6,17 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from urllib.parse import quote
 
 from commands.alerts.delivering import Failure, Parcel, pack, record_outcome
 from domain.access.actors import SYSTEM
-from domain.alerts.messages import message_for
+from domain.alerts.alert import Alert
+from domain.alerts.messages import MOST_SPELLED_OUT, Item, gravest_first, last_lines, message_for
+from domain.erasures.erasure import ERASED_CONTENTS, Log
+from domain.reader import Reader
 from infra.ledger.batch import Command
 from infra.reactors.alerts import courier
+from infra.server.logs import end_of_log
 from infra.server.services import Services
 from projections.alerts import unsent
 from projections.tables import Connection
@@ -72,8 +77,8 @@ class Line:
         """What went out is remembered until it is recorded, so that it does not go out again."""
         services = self._services
         if user not in self._unrecorded:
-            parcel = await services.reads.run(partial(self._pack, user=user))
-            failure = await asyncio.wrap_future(self._thread.submit(self._send, parcel))
+            parcel, items = await services.reads.run(partial(self._pack, user=user))
+            failure = await asyncio.wrap_future(self._thread.submit(self._send, parcel, items))
             if parcel.alerts and (failure is None or failure.unanswered):
                 pause = services.settings.alert_interval_seconds
                 self._quiet_until[user] = time.monotonic() + pause
@@ -85,18 +90,36 @@ class Line:
         del self._unrecorded[user]
         return failure
 
-    def _send(self, parcel: Parcel) -> Failure | None:
+    def _send(self, parcel: Parcel, items: list[Item]) -> Failure | None:
         if not (parcel.address and parcel.alerts):
             return None
         try:
-            courier.send(self._services.vault, parcel.address, partial(message_for, parcel.alerts))
+            courier.send(self._services.vault, parcel.address, partial(message_for, items))
         except courier.Undelivered as error:
             return error.failure
         except Exception as error:  # such as a URL that was sealed with a lost key
             return Failure(f"The channel cannot be used ({type(error).__name__}).")
         return None
 
-    def _pack(self, connection: Connection, user: str | None) -> Parcel:
+    def _pack(self, connection: Connection, user: str | None) -> tuple[Parcel, list[Item]]:
         with self._services.reads.reader(connection, SYSTEM) as reader:
             ids = unsent(connection, self._channel, user, reader.now, MOST_ALERTS_A_MESSAGE)
-            return pack(reader, self._channel, user, ids)
+            parcel = pack(reader, self._channel, user, ids)
+            items = gravest_first([self._item(alert, user) for alert in parcel.alerts])
+            if lines := parcel.address and parcel.address.channel.log_lines:
+                for n, item in enumerate(items[:MOST_SPELLED_OUT]):
+                    items[n] = item._replace(log=last_lines(_log(connection, reader, item), lines))
+            return parcel, items
+
+    def _item(self, alert: Alert, user: str | None) -> Item:
+        delivery, console = alert.pending(self._channel, user), self._services.settings.console_url
+        link = f"{console}/p/{quote(alert.project)}/alerts/{alert.id}"
+        return Item(alert, delivery.news if delivery else "raised", link)
+
+
+def _log(connection: Connection, reader: Reader, item: Item) -> str:
+    """It was masked before it was stored. Nothing goes once its erasure has been ordered."""
+    if (of := item.alert.log) is None:
+        return ""
+    erasure = reader.find(ERASED_CONTENTS, Log(**vars(of)).key)
+    return "" if erasure else end_of_log(connection, of.instance, of.attempt)
