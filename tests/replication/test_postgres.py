@@ -12,6 +12,7 @@ from infra.task_types.replicate.logs.pgoutput import lsn_of
 from infra.worker.running import Halted
 from tests.replication.mirrors import Mirror, thorough
 from tests.support.clock import eventually
+from tests.support.sources import postgres_server
 from tests.task_types.warehouse import execute
 
 T = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
@@ -254,3 +255,59 @@ def test_a_schema_of_the_same_database_is_not_mirrored_into_itself(new_mirror, l
         mirror.change("INSERT INTO t VALUES (4, 'committed')")
         assert mirror.settle().rows("SELECT count(*) FROM raw.t") == [(3,)]
     assert mirror.is_same() == {"tables": "1", "rows": "4"}
+
+
+@thorough
+def test_a_truncate_is_followed_in_its_place_and_with_no_new_stream(mirror, capsys):
+    mirror.change("INSERT INTO t VALUES (3, 'gone'); TRUNCATE t; INSERT INTO t VALUES (1, 'new')")
+    assert mirror.settle().rows("SELECT * FROM t") == [(1, "new")]
+    mirror.change("ALTER TABLE t ALTER v SET NOT NULL")
+    assert mirror.settle() and capsys.readouterr().out == ""
+
+
+@thorough
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL", "USING INDEX other"])
+def test_each_identity_finds_a_row_whose_key_is_toasted_too(new_mirror, identity):
+    mirror = new_mirror(
+        "postgresql",
+        "postgresql",
+        "CREATE TABLE t (id text, u int NOT NULL, n int, doc text, twice int GENERATED ALWAYS AS "
+        "(n * 2) STORED, PRIMARY KEY (id) INCLUDE (n)); CREATE UNIQUE INDEX other ON t (u); "
+        "ALTER TABLE t ALTER id SET STORAGE EXTERNAL, ALTER doc SET STORAGE EXTERNAL, "
+        f"REPLICA IDENTITY {identity}; "
+        "INSERT INTO t VALUES (repeat('k', 2100), 1, 0, repeat('d', 9000))",
+    )
+    mirror.start().settle()
+    for change in ("n = 1", "u = 2", "id = id || 'x'"):
+        mirror.change(f"UPDATE t SET {change}")
+        assert mirror.settle().rows("TABLE t") == mirror.in_source("TABLE t")
+
+
+@thorough
+def test_a_virtual_column_is_left_out_unless_the_source_would_then_refuse_updates(mirror):
+    mirror.change("ALTER TABLE t ADD w int GENERATED ALWAYS AS (id) VIRTUAL; UPDATE t SET v = 'z'")
+    assert mirror.settle().rows("TABLE t ORDER BY id") == [(1, "z"), (2, "z")]
+    mirror.change("CREATE TABLE u (LIKE t INCLUDING ALL); ALTER TABLE u REPLICA IDENTITY FULL")
+    assert "u has a virtual column" in mirror.failure()
+    mirror.change("UPDATE u SET v = ''")
+
+
+@thorough
+def test_odd_names_and_another_encoding_are_taken_as_they_are(new_mirror, logical):
+    url = logical.create("TEMPLATE template0 ENCODING LATIN1 LOCALE_PROVIDER libc")
+    name, column = '"é.${x} 1% {0} :a"', '"é ""%s"" ${y} :b"'
+    create = f"CREATE TABLE {name} ({column} text PRIMARY KEY, n int)"
+    mirror = new_mirror(url, "postgresql", create, f"INSERT INTO {name} VALUES ('ä', 1)")
+    mirror.start().settle().change(f"UPDATE {name} SET {column} = 'ö'")
+    assert mirror.is_same() and mirror.rows(f"TABLE {name.replace('.', '_')}") == [("ö", 1)]
+
+
+@thorough
+def test_a_slot_that_the_source_has_given_up_halts_the_mirror(new_mirror):
+    with postgres_server(fsync="off", max_slot_wal_keep_size="1MB") as server:
+        mirror = new_mirror(server.create(), "sqlite", T).start().settle()
+        mirror.stop()
+        mirror.change(*["UPDATE t SET v = v || 'x'; SELECT pg_switch_wal()"] * 3, "CHECKPOINT")
+        assert "past max_slot_wal_keep_size" in mirror.start().failure(Halted)
+        assert mirror.resync().is_same()
+        mirror.stop()

@@ -54,10 +54,10 @@ class Postgres:
         self.stop()
         eventually(lambda: not any(map(_is_alive, processes)))
 
-    def create(self):
+    def create(self, options=""):
         """The URL of a new database."""
         with psycopg.connect(self.conninfo(), autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')}")
+            admin.execute(f"CREATE DATABASE {(name := f'shop{next(_numbers)}')} {options}")
         query = {"host": str(self._data)}
         url = URL.create("postgresql", cluster.USER, self._password, database=name, query=query)
         return url.render_as_string(hide_password=False)

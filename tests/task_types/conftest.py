@@ -1,7 +1,6 @@
 import os
 import signal
 from contextlib import nullcontext
-from itertools import count
 from uuid import uuid4
 
 import pytest
@@ -14,8 +13,6 @@ from tests.support.sources import mariadb_program, mariadb_server
 from tests.task_types.engines import thrift_server, trino_server
 from tests.task_types.syncing import InProcess
 from tests.task_types.warehouse import Warehouse, execute
-
-_numbers = count()
 
 
 @pytest.fixture(scope="session")

@@ -175,9 +175,23 @@ class Mirror:
                     self._commit(chunk.position)
                     stored_at = time.monotonic()
                 with self._progress.probing() as is_probing:
-                    if is_probing and log.shapes() != self._shapes:
-                        raise Reshaped
+                    if is_probing and (shapes := log.shapes()) != self._shapes:
+                        self._note_marks(shapes, chunk.position)
                 self._progress.reach(chunk.position, chunk.committed_at)
+
+    def _note_marks(self, shapes: Shapes, position: str) -> None:
+        """The stream can go on if only marks have changed, as they do with each TRUNCATE."""
+        if shapes.keys() != self._shapes.keys():
+            raise Reshaped
+        tables = dict(self._state.tables)
+        for table, new in shapes.items():
+            old = self._shapes[table]
+            if old._replace(marks=new.marks) != new or self._log.changed_unseen(old, new):
+                raise Reshaped
+            tables[table] = tables[table]._replace(shape=new)
+        self._shapes, self._state = shapes, self._state._replace(tables=tables)
+        self._target.begin()
+        self._commit_state(position)
 
     def _hold(self) -> None:
         """Stop exactly at the snapshot of a comparison, until that has one of the target too."""

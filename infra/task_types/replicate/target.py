@@ -20,10 +20,12 @@ from infra.task_types.sync.engines.store import Columns, Store
 from infra.worker.running import Failed, RunningTask
 
 TURN_SECONDS = 0.15  # in which others that wait for a DuckDB file can take it
-# The source forgets what the target has committed, so a commit must be on the disk.
+# The source forgets what the target has committed, so a commit must be on the disk. And the locks
+# of a runner whose machine has vanished must not keep the next one waiting for hours.
 _POSTGRES_SESSION = (
     "SET DateStyle = ISO; SET IntervalStyle = postgres; SET client_encoding = UTF8; "
     "SET bytea_output = hex; SET extra_float_digits = 3; SET jit = off; "
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3; "
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )

@@ -54,7 +54,7 @@ _UNREADABLE = {
     40: "a compressed transaction. Keep binlog_transaction_compression = OFF",
     **dict.fromkeys(range(165, 172), "a compressed event. Keep log_bin_compress = OFF"),
 }
-_OVERHEAD = 60  # of a value in memory
+_OVERHEAD = 15  # for each value, so that a chunk of tiny ones stays small in memory too
 
 Row = list[str | None]
 
@@ -272,7 +272,7 @@ class Stream:
             self._touched.add(table)
             self._rows[table][0].extend(kinds * (len(rows) // len(kinds)))
             self._rows[table][1].extend(rows)
-            self._size += len(body) + _OVERHEAD * len(rows) * len(wanted) // 4
+            self._size += len(body) + _OVERHEAD * len(rows) * len(wanted)
 
     def _reshaped(self, name: Name) -> Reshaped:
         own = [self._tables[name]] if name in self._tables else []

@@ -1,7 +1,7 @@
 """What a mirror asks of a source, whatever its engine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -67,6 +67,9 @@ class Log(ABC):
     """Only `chunks` runs in another thread, and has a connection of its own."""
 
     name: str
+    _store: Store | None = None
+    place_query = ""
+    """It gives what tells a database of this engine from others, and then its default schema."""
     repeats_inserts = False
     """Whether it may insert a key that is there already."""
 
@@ -82,16 +85,10 @@ class Log(ABC):
 
     def locate(self, target: Store) -> None:
         """The target may be the source's own database, whatever its URL says."""
-        if (theirs := self.place_of(target)) and (ours := self.place_of(None)):
+        if self._store and isinstance(target, type(self._store)):
+            ours, theirs = (each.execute(self.place_query).one() for each in (self._store, target))
             schema = self.to.prefix.removesuffix(".") or theirs[-1]
             self._schema_of_copies = schema if ours[:-1] == theirs[:-1] else None
-
-    def place_of(self, store: Store | None) -> Sequence[Any]:
-        """What tells a database of this engine from others, and then its default schema.
-
-        None stands for the source.
-        """
-        return ()
 
     @abstractmethod
     def start(self, position: str | None, known: Shapes) -> None:

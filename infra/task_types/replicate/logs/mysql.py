@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -26,7 +26,6 @@ from infra.task_types.replicate.logs.log import (
 )
 from infra.task_types.sync.engines import mysql_types
 from infra.task_types.sync.engines.mysql import MySql
-from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
@@ -57,6 +56,8 @@ _KEYS = """
 
 class MySqlLog(Log):
     name = "mysql"
+    _store: MySql
+    place_query = "SELECT @@hostname, @@datadir, @@server_id, DATABASE()"
 
     def __init__(
         self, task: RunningTask, settings: Replicate, origin: Followed, to: Mirrored
@@ -69,11 +70,6 @@ class MySqlLog(Log):
 
     def close(self) -> None:
         self._stack.close()
-
-    def place_of(self, store: Store | None) -> Sequence[Any]:
-        query = "SELECT @@hostname, @@datadir, @@server_id, DATABASE()"
-        store = store or self._store
-        return store.execute(query).one() if isinstance(store, MySql) else ()
 
     def start(self, position: str | None, known: Shapes) -> None:
         settings = _shown(self._store, "GLOBAL VARIABLES LIKE '%bin%'")

@@ -1,7 +1,7 @@
 """A slot and a publication in PostgreSQL, both named after the task."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -23,7 +23,6 @@ from infra.task_types.replicate.logs.log import (
 )
 from infra.task_types.replicate.logs.pgoutput import Stream, lsn_of, position_of
 from infra.task_types.sync.engines.postgres import Postgres
-from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed, Halted, RunningTask
 
@@ -62,6 +61,8 @@ _RELEASE_SECONDS = 30
 
 class PostgresLog(Log):
     name = "postgresql"
+    _store: Postgres
+    place_query = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
 
     def __init__(
         self, task: RunningTask, settings: Replicate, origin: Followed, to: Mirrored
@@ -77,11 +78,6 @@ class PostgresLog(Log):
 
     def close(self) -> None:
         self._stack.close()
-
-    def place_of(self, store: Store | None) -> Sequence[Any]:
-        query = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
-        store = store or self._store
-        return store.execute(query).one() if isinstance(store, Postgres) else ()
 
     def start(self, position: str | None, known: Shapes) -> None:
         self._require_setup()
@@ -139,7 +135,10 @@ class PostgresLog(Log):
         if self._confirmed and not (publication and publication.is_whole):
             raise self._unpublished()
         if not publication:
-            self._all(f"CREATE PUBLICATION {self._slot} WITH (publish_via_partition_root)")
+            has_generated = self._store.raw.info.server_version >= tables.GENERATED_SINCE
+            options = "publish_via_partition_root"
+            options += ", publish_generated_columns = stored" * has_generated
+            self._all(f"CREATE PUBLICATION {self._slot} WITH ({options})")
         unwanted = set(publication.names if publication else ()) - {
             shape.origin for shape in shapes.values()
         }

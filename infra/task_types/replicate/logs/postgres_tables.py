@@ -9,7 +9,12 @@ from typing import Any
 from infra.task_types.replicate.logs.log import Shape
 from infra.worker.running import Failed
 
-IS_WHOLE = "pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot"
+GENERATED_SINCE = 180_000
+"""From this version on stored generated columns can be published, and in an identity must be."""
+IS_WHOLE = """pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot
+    AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's'"""
+_IS_LOGGED = f"""(attgenerated = '' OR attgenerated = 's'
+    AND current_setting('server_version_num')::int >= {GENERATED_SINCE})"""
 CANDIDATES = """
     SELECT c.oid, nspname, relname, pg_table_is_visible(c.oid), relpersistence = 'u'
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -23,9 +28,11 @@ DESCRIBED = f"""
         (SELECT json_agg(json_build_array(attname, atttypid::int8, attnum, xmin::text,
                 atthasmissing) ORDER BY attnum)
             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-            AND attgenerated = '') AS columns,
-        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
+            AND {_IS_LOGGED}) AS columns,
+        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND NOT {_IS_LOGGED}
             AND NOT attisdropped) AS generated,
+        EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v'
+            AND NOT attisdropped) AS has_virtual,
         ARRAY(SELECT attname::text FROM pg_index i,
                 unnest((indkey::int2[])[0:indnkeyatts - 1]) WITH ORDINALITY AS k (attnum, place)
             JOIN pg_attribute a USING (attnum)
@@ -63,6 +70,11 @@ def key_of(table: Any) -> list[str]:
     Once a table with no identity is published, PostgreSQL refuses to update or delete its rows.
     """
     key = [] if set(table.key) & set(table.generated) else table.key
+    if table.has_virtual and (not key or any(part[3] == "f" for part in table.parts)):
+        raise Failed(
+            f"{table.name} has a virtual column, so all its values cannot be its identity. Give "
+            "it a primary key and REPLICA IDENTITY DEFAULT, or leave it out with `exclude`."
+        )
     enough = ("f", "d", "i") if key else ("f",)
     if lacking := [name for name, _, _, identity in table.parts if identity not in enough]:
         identity = "DEFAULT" if key else "FULL"
