@@ -26,6 +26,8 @@ class RunView(View):
     unmade: int
     """Instances that a backfill has yet to make."""
     cancelled: bool
+    called_by: str | None
+    """The instance of a `workflow` task that started it."""
     created_by: str
     created_at: datetime
     ended_at: datetime | None

@@ -11,7 +11,7 @@ from api.http.finding import current
 from api.http.inputs import AsOf, Justified, Reason
 from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
-from commands.instances import operating
+from commands.instances import approving, operating
 from commands.instances.operating import MAX_SELECTION, VersionChoice
 from commands.work import Work
 from domain.continuous.progress import Progress
@@ -118,6 +118,18 @@ def kill_instance(work: Work, project: str, id: str, body: Reason = Reason()) ->
 def succeed_instance(work: Work, project: str, id: str, body: Justified) -> Instance:
     """Mark it succeeded, and release its downstream."""
     return operating.mark_succeeded(work, project, [id])[0]
+
+
+@routes.command("POST", "/{id}/approve", InstanceView)
+def approve_instance(work: Work, project: str, id: str, body: Justified) -> Instance:
+    """Let an approval succeed. One of its `approvers` may, or if it has none, an operator."""
+    return approving.decide(work, project, id, approves=True)
+
+
+@routes.command("POST", "/{id}/reject", InstanceView)
+def reject_instance(work: Work, project: str, id: str, body: Justified) -> Instance:
+    """Fail an approval, with no retry."""
+    return approving.decide(work, project, id, approves=False)
 
 
 @routes.command("POST", "/{id}/freeze", InstanceView)

@@ -1,4 +1,4 @@
-"""Starting an attempt: fixing its parameters, and gathering what its worker needs."""
+"""Starting an attempt, with its parameters and all that its worker needs, and ending it."""
 
 import json
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from commands.resources.files import store_blob
 from commands.work import Work
+from domain.instances import decisions
+from domain.instances.decisions import Report
 from domain.instances.events import InstanceStarted
 from domain.instances.instance import Instance
 from domain.kernel.errors import Invalid, Refusal
@@ -18,6 +20,7 @@ from domain.scheduling.triggers import Behind, behind
 from domain.scheduling.values import values_of
 from domain.scheduling.versions import version_of
 from domain.scheduling.waiting import Waiting
+from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence, consume
 
@@ -68,6 +71,16 @@ def resumed(reader: Reader, instance: Instance, waiting: Waiting) -> Assignment:
     version, (params, outside, moment) = version_of(reader, instance), waiting.filling
     sealed = _sealed_values(reader, instance, version)
     return Assignment(instance, version, dict(params), frozenset(outside), moment, sealed, {})
+
+
+def end_attempt(work: Work, instance: Instance, result: Report) -> None:
+    definition = version_of(work, instance).definition
+    if instance.kind != "debug" and work.load(Task, instance.task_id).live is None:
+        definition = definition.replace(retries=0)  # it went offline while this was running
+    events = decisions.end_attempt(instance, result, definition, work.now)
+    for content in filter(None, (result.files_read, result.columns) if events else ()):
+        store_blob(work, content)
+    work.record(instance, events)
 
 
 def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:

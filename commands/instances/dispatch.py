@@ -10,18 +10,18 @@ from typing import NamedTuple
 from commands.instances import assignments
 from commands.instances.assignments import Assignment
 from commands.instances.children import start_children
+from commands.instances.delegating import delegate
 from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fault, reason_for
 from commands.instances.handing_over import hand_over
 from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_on
 from commands.instances.selecting import is_selected
-from commands.resources.files import store_blob
 from commands.work import Work
 from domain.installation.installation import is_paused
 from domain.instances import decisions
 from domain.instances.cursors import DUE
 from domain.instances.decisions import Report
-from domain.instances.instance import QUEUE, RUNNING, SLOTLESS, Attempt, Instance
+from domain.instances.instance import DELEGATING, QUEUE, RUNNING, SLOTLESS, Attempt, Instance
 from domain.instances.looks import UNCLAIMED
 from domain.kernel.errors import Refusal
 from domain.projects.project import GROUPS
@@ -31,7 +31,6 @@ from domain.scheduling.concurrency import Permits
 from domain.scheduling.handlers import is_part_of_a_clean_up
 from domain.scheduling.needs import Needs
 from domain.scheduling.versions import version_of
-from domain.tasks.task import Task
 
 MOST_CONSIDERED = 200
 LOOKS_A_CLAIM = 20  # few, since other tasks start in the same commit
@@ -48,14 +47,7 @@ class Claim(NamedTuple):
 
 
 def report(work: Work, instance_id: str, result: Report) -> None:
-    instance = work.load(Instance, instance_id)
-    definition = version_of(work, instance).definition
-    if instance.kind != "debug" and work.load(Task, instance.task_id).live is None:
-        definition = definition.replace(retries=0)  # it went offline while this was running
-    events = decisions.end_attempt(instance, result, definition, work.now)
-    for content in filter(None, (result.files_read, result.columns) if events else ()):
-        store_blob(work, content)
-    work.record(instance, events)
+    assignments.end_attempt(work, work.load(Instance, instance_id), result)
 
 
 def claim(
@@ -129,6 +121,8 @@ def _claim(
     to_kill = [(each.instance, each.number) for each in own if each.kill_requested]
     if most <= 0 or is_paused(work):
         return Claim([], to_kill, ask_again=False)
+    if _start_delegating(work, running, worker):
+        return Claim([], to_kill, ask_again=True)
     continuous = sum(each.kind == "continuous" for each in own)
     room = min(most, max(0, MOST_CONTINUOUS - continuous))
     if slotless := list(islice(takewhile(_is_slotless, _ranks(work, groups)), room)):
@@ -163,6 +157,22 @@ def _claim(
     return Claim(started, to_kill, ask_again=may_be_more and len(started) < free)
 
 
+def _start_delegating(work: Work, running: Sequence[Attempt], worker: str) -> bool:
+    """Those that need no slot and no process. Says whether more of them are left."""
+    permits = None
+    for _ in range(MOST_CONSIDERED):
+        if not (rank := work.find(QUEUE, "") or "").startswith(DELEGATING):
+            return False
+        if permits and work.spent > STEPS_A_TURN:
+            break
+        permits = permits or Permits(work, running)
+        [instance] = _loaded(work, [rank])
+        _start_or_fail(work, instance, worker, permits)
+        if (instance := work.load(Instance, instance.id)).state == "running":
+            permits.take(instance)
+    return True
+
+
 def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Instance]:
     ranks = dropwhile(_is_slotless, _ranks(reader, groups))
     while some := list(islice(ranks, at_once)):
@@ -171,7 +181,8 @@ def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Ins
 
 def _ranks(reader: Reader, groups: Sequence[str]) -> Iterator[str]:
     reader.prefetch(QUEUE, groups)
-    return iter(merge(*(reader.scan(QUEUE, group) for group in groups)))
+    ranks = merge(*(reader.scan(QUEUE, group) for group in groups))
+    return (rank for rank in ranks if not rank.startswith(DELEGATING))
 
 
 def _is_slotless(rank: str) -> bool:
@@ -220,6 +231,9 @@ def _try_to_start(
         report(work, instance.id, Report(attempt, "not_started", str(started)))
     elif version.definition.has_children:
         if refusal := start_children(work, started, needs):
+            report(work, instance.id, Report(attempt, "not_started", str(refusal)))
+    elif version.definition.delegates:
+        if refusal := delegate(work, started):
             report(work, instance.id, Report(attempt, "not_started", str(refusal)))
     elif version.definition.type == "virtual":
         report(work, instance.id, Report(attempt, "succeeded"))

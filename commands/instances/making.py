@@ -5,6 +5,7 @@ from typing import Any
 
 from commands.instances.faults import log_as_one_tasks_fault, reason_for
 from commands.instances.placing import wait_of
+from commands.resources.files import store_blob
 from commands.work import Work, policy
 from domain.instances.events import (
     InstanceBlocked,
@@ -19,6 +20,7 @@ from domain.runs.run import Run
 from domain.schedules.windows import TOO_WIDE
 from domain.tasks.lookup import hold_on
 from domain.tasks.task import Task
+from domain.tasks.versions import Submission
 
 UNPLACEABLE = "The scheduler could not work out what it waits for. The server's log says why."
 
@@ -35,6 +37,22 @@ def make_instance(work: Work, run: Run, task: Task, at: datetime, **details: Any
         hold=hold_on(work, task),
         **task.live.queueing,
         **details,
+    )
+    return create_placed(work, run.project, event)
+
+
+def make_draft_instance(
+    work: Work, run: Run, task_id: str, name: str, draft: Submission, at: datetime
+) -> Instance:
+    """An instance of a debug run, which carries its own definition."""
+    event = InstanceCreated(
+        task=name,
+        task_id=task_id,
+        kind="debug",
+        run=run.id,
+        scheduled_at=at,
+        **draft.queueing | {"version": draft.saved_as},
+        draft_digest=store_blob(work, draft.model_dump_json().encode()),
     )
     return create_placed(work, run.project, event)
 

@@ -11,6 +11,7 @@ from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, may, may_read
 from domain.children.lookup import require_a_place
+from domain.delegations.approvals import Gates
 from domain.instances import decisions
 from domain.instances.events import InstanceRerun
 from domain.instances.instance import Instance
@@ -42,7 +43,13 @@ def mark_succeeded(
     work: Work, project: str, ids: Sequence[str], partial: bool = False
 ) -> list[Instance]:
     selected = _select(work, project, ids)
-    done = _on_each(work, selected, decisions.mark_succeeded, partial)
+    gates = Gates(work, authorize(work, project, Permission.READ))
+
+    def mark(instance: Instance) -> list[Event]:
+        gates.require_markable(instance)
+        return decisions.mark_succeeded(instance)
+
+    done = _on_each(work, selected, mark, partial)
     marked = [each for each in _among(selected, done) if each.state != "succeeded"]
     reopen_below(work, marked, are_rerun=False)
     return done

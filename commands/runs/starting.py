@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from commands.instances.making import create_placed, make_instance
-from commands.resources.files import store_blob
+from commands.instances.making import make_draft_instance, make_instance
 from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
-from domain.instances.events import InstanceCreated, Kind
+from domain.delegations.approvals import Gates
+from domain.instances.events import Kind
 from domain.kernel.errors import Conflict, Forbidden, Invalid, Problem, refuse_any
 from domain.parameters.declarations import Declared
 from domain.projects.credentials import Secret, Source
@@ -60,6 +60,7 @@ def run(
         raise Conflict(f"{target[1]} is continuous: it runs by itself while it is in production.")
     versions = [task.live for task in tasks if task.live]
     require_acceptable(work, project, versions, params)
+    Gates(work, project).require_included(tasks)
     moment = _moment(work, project, versions, at)
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
     for task in tasks:
@@ -152,18 +153,9 @@ def run_drafts(
     temporary: Declared = dict.fromkeys(params, "")  # its author may try out new ones
     for id, draft in drafts.items():
         inherited = draft.inherited.replace(params=temporary | draft.inherited.params)
-        event = InstanceCreated(
-            task=names[id],
-            task_id=id,
-            kind="debug",
-            run=created.id,
-            scheduled_at=moment,
-            **draft.queueing | {"version": draft.saved_as},
-            draft_digest=store_blob(
-                work, draft.replace(inherited=inherited).model_dump_json().encode()
-            ),
+        make_draft_instance(
+            work, created, id, names[id], draft.replace(inherited=inherited), moment
         )
-        create_placed(work, project.name, event)
     return created
 
 

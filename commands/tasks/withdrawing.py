@@ -15,6 +15,7 @@ from domain.kernel.errors import Conflict, Problem, refuse_any
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.releases.release import WITHDRAW
+from domain.task_types.delegating import CALLED
 from domain.tasks.events import (
     TaskDeleted,
     TaskDetached,
@@ -24,7 +25,7 @@ from domain.tasks.events import (
     TaskTakenOffline,
 )
 from domain.tasks.lookup import listed, open_task, production_tasks, visible_name
-from domain.tasks.task import DEPENDANTS, LIVE_IN, Task
+from domain.tasks.task import DEPENDANTS, LIVE_IN, USES, Task
 from domain.workflows.workflow import Workflow, WorkflowDeleted, WorkflowReleased
 
 
@@ -80,6 +81,7 @@ def _withdraw(
             )
     if not force:
         refuse_any(_dependants_in_the_way(work, leaving, set(despite)), Conflict)
+        _require_no_caller_left(work, leaving, set(despite))
     if delete:
         leave_workflows(work, leaving)
         for task in leaving:
@@ -88,6 +90,17 @@ def _withdraw(
             if work.load(Workflow, subject.id).task_ids:
                 raise Conflict(f"{subject.name} has gained tasks since. Ask to delete it again.")
             work.record(subject, [WorkflowDeleted(workflow=subject.name)])
+
+
+def _require_no_caller_left(work: Work, gone: Sequence[Task], despite: set[str]) -> None:
+    """Of a workflow that has lost its last task."""
+    for workflow in work.load_all(
+        Workflow, sorted({t.live_workflow_id for t in gone if t.live_workflow_id})
+    ):
+        callers = work.scan(USES, (workflow.project, CALLED, workflow.name))
+        is_gone = not despite and not work.find(LIVE_IN, workflow.id)
+        if is_gone and (names := listed(task.name for task in work.load_all(Task, callers))):
+            raise Conflict(f"{workflow.name} is run by {names}. Change them first, or use force.")
 
 
 def _dependants_in_the_way(

@@ -16,6 +16,7 @@ from domain.parameters.declarations import merged
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.schedules.definition import Schedule
+from domain.task_types.delegating import CALLED
 from domain.tasks.decisions import ANY_VERSION
 from domain.tasks.lookup import (
     find_workflow,
@@ -23,6 +24,7 @@ from domain.tasks.lookup import (
     listed,
     open_workflow,
     production_tasks,
+    require_unused,
     tasks_named,
 )
 from domain.tasks.task import LIVE_IN, Task
@@ -119,6 +121,7 @@ def rename(work: Work, project: str, name: str, new_name: str) -> Workflow:
     workflow = open_workflow(work, project, name, Permission.EDIT)
     if new_name != workflow.name:
         _require_free(work, workflow.project, new_name)
+        require_unused(work, project_of(work, workflow.project), CALLED, workflow.name)
     return work.record(workflow, workflows.rename(workflow, new_name))
 
 

@@ -32,11 +32,15 @@ def loaded(reader: Reader, ids: Iterator[str]) -> Iterator[Instance]:
         yield from reader.load_all(Instance, some)
 
 
-def holding_up(reader: Reader, parent: Instance) -> Instance | None:
-    """Among its first unfinished children, one that needs a person, or else one that runs."""
-    first = reader.load_all(Instance, islice(reader.scan(UNFINISHED, parent.id), SLICE))
+def holding_up(reader: Reader, parent_or_run: str) -> Instance | None:
+    """Among its first unfinished instances, one that needs a person, or else one that runs."""
+    first = reader.load_all(Instance, islice(reader.scan(UNFINISHED, parent_or_run), SLICE))
     pending = [child for child in first if child.outcome == "pending"]
-    return min(pending, key=lambda c: (c.state != "frozen", c.state != "running"), default=None)
+    return min(pending, key=_patience, default=None)
+
+
+def _patience(each: Instance) -> tuple[bool, ...]:
+    return each.state != "frozen", each.waiting_for != "approval", each.state != "running"
 
 
 def has_a_final_failure(reader: Reader, parent_or_run: str) -> bool:

@@ -149,6 +149,10 @@ def kill(instance: Instance) -> list[Event]:
 def mark_succeeded(instance: Instance) -> list[Event]:
     if instance.state == "succeeded":
         return []
+    if instance.waiting_for == "approval":
+        return [
+            e.InstanceSucceeded(**instance.about, attempt=instance.attempts, marked_by_hand=True)
+        ]
     if instance.state == "running":
         raise _refused(instance, "it cannot be marked", "Kill it first, or let it end.")
     left = {"outputs": instance.outputs, "withheld": instance.withheld}

@@ -44,6 +44,8 @@ class TakesVersion(InstanceEvent):
     version: str
     priority: int = 0
     resource_group: str | None = None
+    delegates: bool | None = None
+    """It is an approval or runs a workflow, so it starts without a free slot."""
     looks: bool | None = None
     """It is a wait, which takes no slot."""
 
@@ -173,7 +175,7 @@ class InstanceUnfrozen(Placed, name="instance.unfrozen"):
 class InstanceRerun(Placed, TakesVersion, name="instance.rerun"):
     hold: Hold | None = None
     resumes: bool | None = None
-    """It is reopened because one of its children was rerun or marked, and repeats no other."""
+    """It is reopened because a part of it was rerun or marked, and repeats no other."""
 
 
 class RerunRequested(InstanceEvent, name="instance.rerun_requested"):
@@ -206,8 +208,40 @@ class ChildrenMade(InstanceEvent, name="instance.children_made"):
     made: int
 
 
+class Delegated(InstanceEvent):
+    """The attempt that has just started has no process, and waits for others."""
+
+    attempt: int
+    deadline: datetime | None = None
+
+
+class ApprovalRequested(Delegated, name="instance.approval_requested"):
+    approvers: Annotated[tuple[str, ...], Kept] = ()
+    """Those who are asked."""
+
+
+class WorkflowCalled(Delegated, name="instance.workflow_called"):
+    called_run: Annotated[str, Kept]
+
+
+class Decided(InstanceEvent):
+    """The end of the attempt follows."""
+
+    attempt: int
+    token_from_starter: bool | None = None
+    """Someone who may not approve it issued the token that was used."""
+
+
+class InstanceApproved(Decided, name="instance.approved"):
+    pass
+
+
+class InstanceRejected(Decided, name="instance.rejected"):
+    pass
+
+
 class DeadlinePassed(InstanceEvent, name="instance.deadline_passed"):
-    """It fails as timed out, once its children have stopped."""
+    """It fails as timed out, once its children, or the run that it started, have stopped."""
 
 
 class ChildrenStopped(InstanceEvent, name="instance.children_stopped"):

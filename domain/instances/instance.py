@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
+from domain.access.actors import Actor
 from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.continuous.restarts import is_steady
+from domain.delegations.delegation import Delegation
 from domain.instances import events as e
 from domain.instances.looks import LOOKING, Look, Looking, look_entry
 from domain.instances.waits import Hold, Wait
@@ -26,6 +28,7 @@ ENDED: tuple[State, ...] = (*DONE, "failed", "killed", "skipped")
 UNSUCCESSFUL: tuple[Outcome, ...] = ("failed", "skipped")
 ON_TICKS: tuple[e.Kind, ...] = ("scheduled", "backfill")
 SUPERVISED: tuple[e.Kind, ...] = ("continuous", "chore")
+DELEGATING = "+"  # begins the rank of an approval or a `workflow` task, which come before all
 SLOTLESS = "-"  # begins the rank of a continuous instance, which so comes first in its queue
 
 
@@ -73,9 +76,8 @@ class Alarm(NamedTuple):
 STATUSES = Index("slots", Status, history=True)
 ALARMS = Index("alarms", Alarm)  # the soonest first
 QUEUE: Index = Index("queue")  # resource group → ranks, in starting order; each ends in an id
-# those that run as children, and so hold no slot or lease
 RUNNING = Index("running", Attempt)  # those that run as a process
-PARENTS = Index("parents", Attempt, streams=("instance",))
+PARENTS = Index("parents", Attempt, streams=("instance",))  # those with no process or slot
 # The values of all these are instance ids.
 WAITERS: Index = Index("waiters")  # what they wait on
 EXPECTANT: Index = Index("expectant")  # the task whose schedule they expect an instance from
@@ -98,6 +100,10 @@ def _alarm(id: str, at: datetime) -> Entry:
 
 def _held_up_at(event: e.Placed, position: int) -> int | None:
     return position if event.waits_for and event.waits_for.failed else None
+
+
+def _is_a_persons(rerun: e.InstanceRerun, fact: Fact) -> bool:
+    return not (rerun.resumes or Actor(fact.actor).is_system)
 
 
 def _by_whom(deed: str, fact: Fact) -> str:
@@ -141,6 +147,10 @@ class Instance(InProject, stream="instance"):
     descent: Descent | None = None
     children: Children | None = None
     chore: e.Chore | None = None
+    delegates: bool | None = None
+    delegation: Delegation | None = None
+    rerun_by: str | None = None
+    """The person who last had it run again."""
     looks: bool | None = None
     looking: Looking | None = None
     """Set while it runs as a wait."""
@@ -199,6 +209,7 @@ class Instance(InProject, stream="instance"):
                 return self.replace(worker=event.worker)
             case e.InstanceSucceeded():
                 message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
+                message = message or (self.message if self.delegated else None)  # who approved
                 return self._ended(
                     "succeeded",
                     fact.time,
@@ -226,6 +237,8 @@ class Instance(InProject, stream="instance"):
                     waits_for=event.waits_for,
                     hold=event.hold,
                     children=children and children.rerun(had_succeeded, bool(event.resumes)),
+                    delegation=self.delegation and self.delegation.evolve(fact),
+                    rerun_by=fact.actor if _is_a_persons(event, fact) else self.rerun_by,
                     retries_spent=0,
                     held_up_at=_held_up_at(event, fact.position),
                     resumed_at=fact.position,
@@ -276,6 +289,14 @@ class Instance(InProject, stream="instance"):
                 return self.replace(children=Children(**vars(event)))
             case e.ChildrenMade() if self.children:
                 return self.replace(children=self.children.extended(event.made))
+            case e.Delegated():
+                return self.replace(delegation=Delegation.begin(event))
+            case e.Decided() if self.delegation:
+                decided = self.delegation.evolve(fact)
+                message = _by_whom(str(decided.verdict).title(), fact)
+                return self.replace(delegation=decided, message=message)
+            case e.DeadlinePassed() if delegation := self.delegated:
+                return self.replace(delegation=delegation.evolve(fact))
             case e.DeadlinePassed() if self.children:
                 return self.replace(children=self.children.replace(timed_out=True))
             case e.ChildrenStopped() if self.children:
@@ -293,6 +314,7 @@ class Instance(InProject, stream="instance"):
             priority=event.priority,
             resource_group=event.resource_group,
             looks=event.looks,
+            delegates=event.delegates,
         )
 
     def _ended(self, state: State, at: datetime, **changes: Any) -> Self:
@@ -367,15 +389,21 @@ class Instance(InProject, stream="instance"):
         return children if children and children.attempt == self.attempts else None
 
     @property
+    def delegated(self) -> Delegation | None:
+        """Set while its attempt waits for an approver, or for the run that it started."""
+        delegation = self.delegation if self.state == "running" else None
+        return delegation if delegation and delegation.attempt == self.attempts else None
+
+    @property
     def is_stopping(self) -> bool:
-        children = self.running_children
-        return children is not None and (self.kill_requested or children.timed_out)
+        others = self.running_children or self.delegated
+        return others is not None and (self.kill_requested or others.timed_out)
 
     @property
     def deadline(self) -> datetime | None:
-        """A parent's. A process is timed by its worker."""
-        children = self.running_children
-        return children.deadline if children and not self.is_stopping else None
+        """Of an attempt with no process. A process is timed by its worker."""
+        others = self.running_children or self.delegated
+        return others.deadline if others and not self.is_stopping else None
 
     @property
     def did_nothing(self) -> bool:
@@ -388,6 +416,8 @@ class Instance(InProject, stream="instance"):
 
     @property
     def waiting_for(self) -> str | None:
+        if delegation := self.delegated:
+            return "workflow" if delegation.run else "approval"
         if self.state != "waiting":
             return None
         return self.waits_for.cause if self.waits_for else "slot"
@@ -419,9 +449,9 @@ class Instance(InProject, stream="instance"):
             )
         elif state not in DONE:
             yield SETBACKS.entry(self.parent or self.run, id, order=f"{state} {id}")
-        if self.children and self.running_children:
+        if (children := self.running_children) or self.delegated:
             yield PARENTS.entry("", self.attempt, order=id)
-            yield from self.children.entries(id, self.is_stopping)
+            yield from children.entries(id, self.is_stopping) if children else ()
             if deadline := self.deadline:
                 yield _alarm(id, deadline)
         elif self.looking and (look := self.look):
@@ -443,6 +473,8 @@ class Instance(InProject, stream="instance"):
         if self.descent:  # a child keeps its parent's place, so begun work ends first
             place = " ".join((place, *self.descent.ancestors))
         rank = f"{self.kind == 'backfill':d} {1000 - self.priority:04} {place} {self.id}"
+        if self.delegates:
+            return DELEGATING + rank
         return SLOTLESS + rank if self.kind == "continuous" else rank
 
     def _waiting_entries(self) -> Iterator[Entry]:

@@ -41,6 +41,8 @@ class RunCreated(RunEvent, name="run.created"):
     backfill: Backfill | None = None
     occurrence: str | None = None
     """What started a triggered run."""
+    called_by: str | None = None
+    """The instance of a `workflow` task that started it."""
 
 
 class RunExtended(RunEvent, name="run.extended"):
@@ -91,6 +93,7 @@ class Run(InProject, stream="run"):
     params: dict[str, str]
     backfill: Backfill | None
     occurrence: str | None = None
+    called_by: str | None = None
     created_by: str
     created_at: datetime
     created_position: int | None = None

@@ -25,18 +25,20 @@ def limits_on(reader: Reader, instance: Instance) -> Iterator[tuple[str, int]]:
     if instance.kind == "continuous":
         return
     definition = version_of(reader, instance).definition
-    is_a_look = instance.looks and not definition.has_children  # it puts no load on anything
+    # A wait or an approval puts no load on anything.
+    is_idle = (instance.looks or definition.type == "approval") and not definition.has_children
     if limit := 1 if definition.self_dependency == "serial" else definition.concurrency:
         yield _task_key(instance), limit
     if instance.parent:  # its parent holds the backfill's permit for it
         children = reader.load(Instance, instance.parent).children
         if children and children.concurrency:
             yield concurrency_key(instance.parent), children.concurrency
-    elif instance.kind == "backfill" and not is_a_look:
+    elif instance.kind == "backfill" and not is_idle:
         backfill = reader.load(Run, instance.run).backfill
         if backfill and backfill.parallelism:
             yield f"{instance.run}/parallelism", backfill.parallelism
-    group = None if definition.has_children or is_a_look else definition.resource_group
+    has_no_process = definition.has_children or definition.delegates or is_idle
+    group = None if has_no_process else definition.resource_group
     if group and (slots := project_of(reader, instance.project).resource_groups.get(group)):
         yield group_slots_key(instance.project, group), slots
 
@@ -95,7 +97,10 @@ class Permits:
                 self._holders[key] = self._find_holders(key)
             found = self._holders[key]
         # A parent can end within the claim. Nothing would wake one that then waited for it.
-        now = (self._reader.load(Instance, each.id) if each.children else each for each in found)
+        load = self._reader.load
+        now = (
+            load(Instance, each.id) if each.children or each.delegation else each for each in found
+        )
         return [each for each in now if each.state == "running"]
 
     def _find_holders(self, key: str) -> list[Instance]:

@@ -10,6 +10,7 @@ from domain.schedules.history import ScheduleHistory
 from domain.schedules.timetable import timetable
 from domain.schedules.windows import MAX_EXPECTED_TICKS, TOO_WIDE, Range, Window, expected_ticks
 from domain.submission.continuous import edge_problem
+from domain.submission.delegations import delegation_problems
 from domain.submission.triggers import emitters, triggers_before
 from domain.tasks.edges import Edge
 from domain.tasks.lookup import (
@@ -53,6 +54,7 @@ class ProductionGraph:
             task = self._reader.load(Task, id)
             yield from self._upstream_problems(task, version)
             yield from self._dependants_problems(task, version)
+            yield from delegation_problems(self._reader, task, version, self._versions_in)
         yield from self.loop_problems()
 
     def loop_problems(self) -> Iterator[Problem]:
@@ -163,6 +165,14 @@ class ProductionGraph:
                 *(i for i, v in self._versions.items() if v.inherited.workflow_id == workflow_id),
             ]
         return self._members[workflow_id]
+
+    def _versions_in(self, workflow: Workflow) -> list[Submission]:
+        ids = {
+            *self._members_of(workflow.id),
+            *(workflow.task_ids if self._count_submitted else ()),
+        }
+        versions = map(self._version, self._reader.load_all(Task, sorted(ids)))
+        return [each for each in versions if each and each.inherited.workflow_id == workflow.id]
 
     def _upstreams(self, id: str) -> list[tuple[str, Reach]]:
         if (task := self._reader.get(Task, id)) is None:

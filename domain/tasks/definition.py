@@ -18,6 +18,7 @@ from domain.parameters.values import FAILED, FAILURES, ParamName
 from domain.quality.rules import QualityRules
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
+from domain.task_types.delegating import DELEGATING, WorkflowCall
 from domain.task_types.registry import settings_of
 from domain.tasks.edges import InputSource, WrittenEdge, split_input
 from domain.triggers.listening import MOST_TRIGGERS, WrittenListen
@@ -174,6 +175,16 @@ class TaskDefinition(Written):
     @property
     def is_a_gate(self) -> bool:
         return any(part.settings.gate for part in (self, *self.all_subtasks()))
+
+    @property
+    def delegates(self) -> bool:
+        return self.type in DELEGATING
+
+    @property
+    def workflows_called(self) -> list[str]:
+        """By name, its subtasks' too."""
+        calls = (part.settings for part in (self, *self.all_subtasks()) if part.delegates)
+        return [call.run for call in calls if isinstance(call, WorkflowCall) and call.run]
 
     @property
     def has_children(self) -> bool:

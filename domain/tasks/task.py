@@ -10,6 +10,7 @@ from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import AsWritten, Model
 from domain.schedules.definition import Schedule
+from domain.task_types.delegating import CALLED
 from domain.tasks import events as e
 from domain.tasks.addresses import Address
 from domain.tasks.definition import TaskDefinition
@@ -283,6 +284,7 @@ def settings_used(version: Submission) -> Iterator[tuple[str, str]]:
             yield "resource group", part.resource_group
     yield from ((AWAITED, listen.trigger) for listen in definition.listens)
     yield from ((STARTING, name) for name in version.inherited.listens)
+    yield from ((CALLED, name) for name in definition.workflows_called)
     yield from ((EMITTED, name) for name in definition.emits)
     if schedule and schedule.calendar:
         yield "calendar", schedule.calendar

@@ -81,7 +81,8 @@ class Submission(Version):
         return {
             "version": self.version,
             "priority": own.priority,
-            "resource_group": own.resource_group,
+            "resource_group": None if own.delegates else own.resource_group,
+            "delegates": own.delegates or None,
             "looks": own.type == "wait" or None,
         }
 

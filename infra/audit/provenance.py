@@ -9,11 +9,14 @@ from domain.children.family import subtask_step
 from domain.children.versions import parts
 from domain.instances.events import (
     AttemptEnded,
+    Decided,
+    InstanceApproved,
     InstanceBlocked,
     InstanceNotSelected,
     InstanceQueued,
     InstanceStarted,
     InstanceSucceeded,
+    WorkflowCalled,
 )
 from domain.instances.instance import Instance, Unselected
 from domain.kernel.erasable import erased_by
@@ -65,6 +68,14 @@ class Intervention(Model):
     reason: str | None
 
 
+class Decision(Model):
+    approved: bool
+    actor: str
+    time: datetime
+    reason: str | None
+    token_from_starter: bool
+
+
 class Provenance(Model):
     instance: str
     task: str
@@ -111,6 +122,12 @@ class Provenance(Model):
     outputs: dict[str, str]
     log_hash: str | None = None
     marked_by_hand: bool = False
+    decision: Decision | None = None
+    """Of an approval."""
+    called_run: str | None = None
+    """That which a `workflow` task started."""
+    called_by: str | None = None
+    """The instance that started its run, if a `workflow` task did."""
     unselected: Unselected | None = None
     """Why it was not selected, with the values that decided."""
     interventions: list[Intervention]
@@ -154,6 +171,7 @@ def provenance(
         "upstream": [],
         "triggers": [],
         "run_by": run.created_by,
+        "called_by": run.called_by,
         "authors": version.authors,
         "code": code_of(reader, version),
         "subtasks": code_of_subtasks(reader, version),
@@ -178,6 +196,13 @@ def _attempt(
                 found |= {"state": "running", "message": None, "unselected": None}
                 behind = reader.load_all(Occurrence, event.occurrences or ())
                 found["triggers"] = [OccurrenceView.of(occurrence) for occurrence in behind]
+        elif isinstance(event, WorkflowCalled) and current == number:
+            found["called_run"] = event.called_run
+        elif isinstance(event, Decided) and current == number:
+            found["decision"] = _fields(fact) | {
+                "approved": isinstance(event, InstanceApproved),
+                "token_from_starter": bool(event.token_from_starter),
+            }
         elif isinstance(event, AttemptEnded) and current == number:
             state = event.event_type.rpartition(".")[2]
             if event.attempt:

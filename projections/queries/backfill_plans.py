@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, project_of
+from domain.delegations.approvals import Gates
 from domain.instances.waits import Wait
 from domain.kernel.errors import Conflict, Invalid, Problem, refuse_any
 from domain.kernel.model import Model, Written
@@ -98,6 +99,8 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     versions = [task.live for task in tasks if task.live]
     may_get_payloads = any(version.definition.listens for version in versions)
     require_acceptable(reader, project, versions, request.params, are_all=not may_get_payloads)
+    if request.missing_upstream == "ignore":
+        Gates(reader, project).require_included(tasks, across_workflows=True)
     planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
     _require_within_limit(len(planned))
     if not planned:

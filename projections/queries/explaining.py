@@ -8,6 +8,7 @@ from typing import NamedTuple
 from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
 from domain.continuous.supervisor import Supervisor, supervisor_of
+from domain.delegations.approvals import approvers_of
 from domain.instances.instance import RUNNING, SUPERVISED, Instance, State, Unselected
 from domain.instances.waits import Hold
 from domain.kernel.durations import format_duration
@@ -23,6 +24,7 @@ from domain.scheduling.triggers import awaited
 from domain.scheduling.versions import timetable_of, version_of
 from domain.scheduling.waiting import Waiting, waiting_of
 from domain.task_types.base import Mirror
+from domain.task_types.delegating import Approval
 from domain.task_types.paths import in_a_pattern
 from domain.tasks.lookup import listed, visible_name, workflow_of
 from domain.tasks.task import Task
@@ -85,7 +87,11 @@ def _blocker(reader: Reader, instance: Instance) -> Instance | Root:
     if instance.hold:
         return _frozen(reader, instance, instance.hold)
     if instance.running_children and not instance.is_stopping:
-        return holding_up(reader, instance) or Root("is making its children.")
+        return holding_up(reader, instance.id) or Root("is making its children.")
+    if (delegation := instance.delegated) and delegation.run:
+        return holding_up(reader, delegation.run) or Root(f"waits for {delegation.run} to end.")
+    if delegation:
+        return _unapproved(reader, instance)
     if instance.unselected:
         return _unselected(reader, instance, instance.unselected)
     if waiting := waiting_of(reader, instance):
@@ -120,6 +126,8 @@ def _urgency(need: Need, blocker: Instance | None) -> int:
     if need.wait.failed:
         return 0
     if blocker:
+        if blocker.waiting_for == "approval":
+            return 1
         return {"frozen": 1, "waiting": 3}.get(blocker.state, 5)
     return 4 if need.wait.cause in ("upstream", "upstream_tick") else 2
 
@@ -192,6 +200,25 @@ def _at_rest(reader: Reader, instance: Instance) -> Root:
         case "failed":
             return Root(f"failed. {instance.message}", _way_on(reader, instance))
     return Root(f"was {instance.state}. {instance.message}", _way_on(reader, instance))
+
+
+def _unapproved(reader: Reader, instance: Instance) -> Root:
+    own = version_of(reader, instance).definition
+    settings = own.settings
+    assert isinstance(settings, Approval)
+    who = listed(approvers_of(reader, instance, settings))
+    until = f", until {_local(reader, instance, instance.deadline)}" if instance.deadline else ""
+    question = f" It asks: {own.description}" if own.description else ""
+    if settings.approvers and not who:
+        return Root(
+            f"waits for an approval{until}, and none of its approvers may give it. "
+            "Kill it, and have someone else start the work again, or change its approvers.",
+            _command(f"instance kill {instance.id}", instance),
+        )
+    return Root(
+        f"waits for approval by {who if settings.approvers else 'an operator'}{until}.{question}",
+        _command(f"instance approve {instance.id} --reason WHY", instance),
+    )
 
 
 def _unselected(reader: Reader, instance: Instance, how: Unselected) -> Instance | Root:

@@ -93,7 +93,7 @@ ROUTES = [
         POST P/tasks/* /freeze /unfreeze /resync
         POST P/workflows/* /freeze /unfreeze
         POST P/instances /rerun /kill /succeed /freeze /unfreeze
-        POST P/instances/* /rerun /kill /succeed /freeze /unfreeze
+        POST P/instances/* /rerun /kill /succeed /freeze /unfreeze /approve /reject
         """,
     ),
     (

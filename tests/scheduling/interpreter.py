@@ -19,21 +19,27 @@ class Task(NamedTuple):
     reads: str | None = None  # the upstream whose `rows` is an input
     default: int | None = None
     over: int | None = None  # when: rows > over
-    gate: bool = False
+    gate: bool = False  # an approval, which its `ending` approves, rejects or lets time out
     keys_over: int | None = None  # for_each, when: key > keys_over
     subtasks: tuple["Task", ...] = ()
+    called: tuple["Task", ...] = ()  # the tasks of the workflow that it runs
     ending: str = "succeeded"  # as its worker reports it
     rows: int = 0
 
-    def written(self, address=lambda name: name):
-        """A gate is written as a Python task, which the test declares to be one."""
+    def written(self, prefix, address=lambda name: name):
+        """The workflow that it runs is named `prefix` and then its own name."""
         edges = [
             {"task": address(up), "if_failed": "pass" if up in self.tolerated else "block"}
             for up in self.after
         ]
-        task = {"type": "python" if self.gate else "shell", "code": "1"}
+        task = {"type": "approval"} if self.gate else {"type": "shell", "code": "1"}
+        if self.called:
+            task = {"type": "workflow", "run": prefix + self.name}
         if self.subtasks:
-            task = {"type": "composite", "tasks": {t.name: t.written() for t in self.subtasks}}
+            task = {
+                "type": "composite",
+                "tasks": {t.name: t.written(prefix) for t in self.subtasks},
+            }
         if self.reads:
             task["inputs"] = {f"rows_{self.name}": f"{address(self.reads)}.rows"}
         if self.default is not None:
@@ -44,9 +50,16 @@ class Task(NamedTuple):
             task |= {"for_each": list(KEYS), "when": f"key > {self.keys_over}"}
         return task | {"after": edges, "run_if": self.run_if}
 
+    def paths(self, above=""):
+        """It and all inside it, the innermost first, each with the name of its instance."""
+        for sign, inner in (("/", self.subtasks), (">", self.called)):
+            for each in inner:
+                yield from each.paths(f"{above}{self.name}{sign}")
+        yield above + self.name, self
+
     @property
     def is_plain(self):
-        return not self.subtasks and self.keys_over is None
+        return not (self.subtasks or self.called) and self.keys_over is None
 
     @property
     def holds_a_gate(self):
@@ -75,13 +88,15 @@ def random_tasks(random, count, workflows=1, prefix="t", depth=0):
             gate=random.random() < 0.15,
             **random_fate(random),
         )
-        if (givers := [up for up in after if tasks[up].is_plain]) and random.random() < 0.6:
+        givers = [up for up in after if tasks[up].is_plain and not tasks[up].gate]
+        if givers and random.random() < 0.6:
             default, over = random.choice([None, 0, 2]), random.choice([None, 0, 1])
             task = task._replace(reads=random.choice(givers), default=default, over=over)
-        if (chance := random.random()) < 0.12 and depth < 2:
+        if (chance := random.random()) < 0.22 and depth < 2:
             inner = random_tasks(random, 3, prefix=f"{task.name}s", depth=depth + 1)
-            task = task._replace(subtasks=tuple(inner.values()), gate=False)
-        elif chance < 0.24:
+            kind = "subtasks" if chance < 0.12 else "called"
+            task = task._replace(**{kind: tuple(inner.values())}, gate=False)
+        elif chance < 0.34:
             task = task._replace(keys_over=random.choice([0, 2, 3]), over=None)
         tasks[task.name] = task
     return tasks
@@ -92,11 +107,13 @@ def random_fate(random):
     return {"ending": random.choice(endings), "rows": random.randrange(3)}
 
 
-def interpret(tasks, kept=None):
-    """`kept` are results from before a rerun, which it leaves as they are."""
+def interpret(tasks, kept=None, before=None):
+    """`before` are the results before a rerun, and `kept` those that it leaves as they are."""
     results = {}
     for name, task in tasks.items():
         results[name] = (kept or {}).get(name) or _decide(task, tasks, results)
+        if before and results[name].state == "blocked":  # outputs last until the next attempt
+            results[name] = results[name]._replace(rows=before[name].rows)
     return results
 
 
@@ -141,6 +158,11 @@ def _run(task):
         if task.ending == "not_selected":
             return Result("not_selected", True, bars=task.gate)
         return Result("failed" if task.ending == "error" else "succeeded", True, rows=task.rows)
+    if task.called:  # a run in which nothing was selected has succeeded, and bars nothing
+        inner = interpret({each.name: each for each in task.called})
+        failed = any(each.state in FAILING for each in inner.values())
+        children = {f">{name}": result for name, result in inner.items()}
+        return Result("failed" if failed else "succeeded", True, children=children)
     if task.subtasks:
         inner = interpret({each.name: each for each in task.subtasks})
         children = {f"/{name}": result for name, result in inner.items()}
@@ -159,6 +181,6 @@ def _run(task):
 def flattened(results, prefix=""):
     """Each instance's state by its name. A parent skips the children that are blocked."""
     for name, result in results.items():
-        blocked = "skipped" if prefix else "waiting"
+        blocked = "skipped" if name.startswith("/") else "waiting"
         yield prefix + name, blocked if result.state == "blocked" else result.state
         yield from flattened(result.children or {}, prefix + name)

@@ -8,15 +8,14 @@ from random import Random
 
 import pytest
 
-from commands.instances import operating
+from commands.instances import approving, operating
 from commands.instances.dispatch import claim, report
 from commands.runs import backfills, starting
 from commands.triggers import defining, sending
 from domain.instances.decisions import Report
-from domain.instances.instance import Instance
+from domain.instances.instance import PARENTS, Instance
 from domain.kernel.errors import Conflict
 from domain.runs.run import Run
-from domain.task_types.registry import type_named
 from domain.triggers.messages import Sending
 from domain.triggers.trigger import TriggerSet
 from tests.scheduling.interpreter import (
@@ -41,15 +40,30 @@ class Trial:
         self.world, self.random, self.prefix = world, Random(f"{kind} {seed}"), f"g{seed}w"
         self.tasks = random_tasks(self.random, 9, workflows=2 if kind == "scheduled" else 1)
         self.running, self.ids, self.runs = [], {}, {}
+        self.callers = {}  # the name of each one's instance, by the workflow that it runs
+        for path, task in (each for top in self.tasks.values() for each in top.paths()):
+            if task.called:
+                self.callers[self.prefix + task.name] = path
+                world.apply(self.prefix + task.name, self._written(task.called))
         getattr(self, f"_start_{kind}")(f"{self.prefix}0")
+
+    def _written(self, tasks, *address):
+        return {task.name: task.written(self.prefix, *address) for task in tasks}
+
+    def _name(self, address):
+        workflow, _, name = address.partition(".")
+        return f"{self.callers[workflow]}>{name}" if workflow in self.callers else name
+
+    def _top(self, instance):
+        return re.split(r"[/\[>]", self._name(instance.task))[0]
 
     def _apply(self, **settings):
         def address(name):
             return f"{self.prefix}{self.tasks[name].workflow}.{name}"
 
         for number in sorted({task.workflow for task in self.tasks.values()}):
-            own = {t.name: t.written(address) for t in self.tasks.values() if t.workflow == number}
-            self.world.apply(f"{self.prefix}{number}", own, **settings)
+            own = (task for task in self.tasks.values() if task.workflow == number)
+            self.world.apply(f"{self.prefix}{number}", self._written(own, address), **settings)
 
     def _start_manual(self, name):
         self._apply()
@@ -75,20 +89,24 @@ class Trial:
         log = []
 
         def step(work):
+            for instance in [each for each in self.running if each.delegated]:
+                if work.load(Instance, instance.id).delegated != instance.delegated:
+                    self.running.remove(instance)  # a kill or a mark ends an approval at once
             if self.running:
                 instance = self.running.pop(self.random.randrange(len(self.running)))
-                report(work, instance.id, self._report(work.load(Instance, instance.id)))
-                log.append(("end", _top(instance)))
+                self._end(work, work.load(Instance, instance.id))
+                log.append(("end", self._top(instance)))
                 work.settle()
             more = True
             while more:
                 while backfills.do_next_slice(work):
                     work.settle()
-                alive = {(each.id, each.attempts) for each in self.running}
+                alive = {(each.id, each.attempts) for each in self.running if not each.delegated}
                 started, _, more = claim(work, "test", 3, alive)
                 work.settle()
-                self.running += [each.instance for each in started]
-                log.extend(("start", _top(each.instance)) for each in started)
+                new = [*self._newly_asking(work), *(each.instance for each in started)]
+                self.running += new
+                log.extend(("start", self._top(each)) for each in new)
             return self.running
 
         def some_steps(work):
@@ -98,20 +116,32 @@ class Trial:
             steps -= 5
         return log
 
-    def _report(self, instance):
-        if instance.kill_requested:
-            return Report(instance.attempts, "killed")
-        top, *below = re.sub(r"\[.*?\]", "", _name(instance.task)).split("/")
-        task = self.tasks[top]
-        for name in below:
-            task = next(each for each in task.subtasks if each.name == name)
-        return Report(instance.attempts, task.ending, outputs={"rows": str(task.rows)})
+    def _newly_asking(self, work):
+        known = {(each.id, each.attempts) for each in self.running}
+        ids = [a.instance for a in work.scan(PARENTS) if (a.instance, a.number) not in known]
+        return [each for each in work.load_all(Instance, ids) if each.waiting_for == "approval"]
+
+    def _end(self, work, instance):
+        path = re.sub(r"\[.*?\]", "", self._name(instance.task))
+        task = dict(self.tasks[self._top(instance)].paths())[path]
+        ending = "killed" if instance.kill_requested else task.ending
+        if not task.gate or ending == "not_selected":
+            outputs = {} if instance.kill_requested else {"rows": str(task.rows)}
+            return report(work, instance.id, Report(instance.attempts, ending, outputs=outputs))
+        try:
+            return approving.decide(work, "default", instance.id, ending == "succeeded")
+        except Conflict:  # what it asked about is being run again
+            return approving.decide(work, "default", instance.id, approves=False)
 
     def states(self):
         views = [view for view in self.world.instances() if view["task"].startswith(self.prefix)]
-        self.ids = {_name(view["task"]): view["id"] for view in views}
-        self.runs = {_name(view["task"]): view["run"] for view in views}
-        return {_name(view["task"]): view["state"] for view in views}
+        made = self.world.do(
+            lambda w: {v["run"]: w.load(Run, v["run"]).created_position for v in views}
+        )
+        views.sort(key=lambda view: made[view["run"]])  # of a called workflow, the last run counts
+        self.ids = {self._name(view["task"]): view["id"] for view in views}
+        self.runs = {self._name(view["task"]): view["run"] for view in views}
+        return {self._name(view["task"]): view["state"] for view in views}
 
     def instance(self, name):
         return self.world.do(lambda work: work.load(Instance, self.ids[name]))
@@ -119,7 +149,7 @@ class Trial:
     def check(self, results, log):
         expected, states = dict(flattened(results)), self.states()
         assert {name: states.get(name) for name in expected} == expected
-        for run in set(self.runs.values()):
+        for run in {self.runs[name] for name in self.tasks}:
             failed = any(results[n].state in FAILING for n in self.tasks if self.runs[n] == run)
             state = self.world.do(lambda work, run=run: work.load(Run, run).state)
             assert state == ("failed" if failed else "succeeded")
@@ -150,7 +180,7 @@ class Trial:
             for name, result in results.items()
             if result.worked and name not in again and self.tasks[name].run_if == "succeeded"
         }
-        now, log = interpret(self.tasks, kept), self.play()
+        now, log = interpret(self.tasks, kept, results), self.play()
         self.check(now, log)
         for name, task in self.tasks.items():
             works = task.is_plain and now[name].rows is not None
@@ -165,19 +195,6 @@ def _result_of(instance):
     states = {"waiting": "blocked", "killed": "failed"}
     bars = bool(instance.unselected and instance.unselected.bars)
     return Result(states.get(instance.state, instance.state), not instance.did_nothing, bars, rows)
-
-
-def _name(task):
-    return task.partition(".")[2]
-
-
-def _top(instance):
-    return re.split(r"[/\[]", _name(instance.task))[0]
-
-
-@pytest.fixture(autouse=True)
-def python_tasks_are_gates(monkeypatch):
-    monkeypatch.setattr(type_named("python"), "gate", True)
 
 
 @pytest.mark.parametrize("kind", ["manual", "scheduled", "backfill", "triggered"])
@@ -202,7 +219,9 @@ def test_after_a_cancel_only_clean_ups_start_and_none_is_left_out(world, kind):
         later = trial.play()
         trial.check_order(interpret(trial.tasks), log + later)
         states = trial.states()
-        assert not {"waiting", "running"} & {*states.values()}
+        assert "running" not in states.values()
+        waiting = [name for name in states if states[name] == "waiting"]
+        assert all(">" in n and trial.instance(n).outcome == "failed" for n in waiting)
         for name, task in trial.tasks.items():
             if task.run_if == "always":
                 assert states[name] != "killed"
@@ -222,7 +241,8 @@ def test_whatever_operators_do_meanwhile_it_comes_to_rest_cleaned_up(world, kind
         random, tasks = trial.random, trial.tasks
         for _ in range(8):
             log += trial.play(steps=random.randrange(1, 5))
-            name, verb = random.choice(sorted(trial.states())), random.choice(verbs)
+            own = sorted(name for name in trial.states() if ">" not in name)
+            name, verb = random.choice(own), random.choice(verbs)
             if name in tasks:
                 tasks[name] = tasks[name]._replace(**random_fate(random))
             with suppress(Conflict):

@@ -94,9 +94,22 @@ def succeed(
     cli: Session, targets: list[str], *, at: Scheduled = None, partial: Partial = False
 ) -> None:
     """Mark instances as succeeded. It needs --reason."""
-    if not cli.reason:
-        raise click.UsageError("Say why with --reason.")
+    _require_a_reason(cli)
     _report(cli, _operate(cli, "succeed", targets, at, partial))
+
+
+@instance.command
+def approve(cli: Session, target: Target, *, at: Scheduled = None) -> None:
+    """Give the approval that an instance waits for. It needs --reason."""
+    _require_a_reason(cli)
+    _report(cli, _operate(cli, "approve", [target], at, partial=False))
+
+
+@instance.command
+def reject(cli: Session, target: Target, *, at: Scheduled = None) -> None:
+    """Refuse an approval, which then fails with no retry. It needs --reason."""
+    _require_a_reason(cli)
+    _report(cli, _operate(cli, "reject", [target], at, partial=False))
 
 
 @instance.command
@@ -113,6 +126,11 @@ def unfreeze(
 ) -> None:
     """Let instances run, even if their task is frozen."""
     _report(cli, _operate(cli, "unfreeze", targets, at, partial))
+
+
+def _require_a_reason(cli: Session) -> None:
+    if not cli.reason:
+        raise click.UsageError("Say why with --reason.")
 
 
 def _operate(

@@ -1,0 +1,24 @@
+"""Approving or rejecting what an `approval` task asks."""
+
+from commands.instances.delegating import conclude
+from commands.instances.operating import instance_named
+from commands.work import Work
+from domain.access.actors import Permission
+from domain.access.authorization import authorize
+from domain.access.tokens import Token
+from domain.delegations import decisions
+from domain.delegations.approvals import require_approvable, require_decider, starters_of
+from domain.instances.instance import Instance
+
+
+def decide(work: Work, project_name: str, id: str, approves: bool) -> Instance:
+    instance = instance_named(work, authorize(work, project_name, Permission.READ).name, id)
+    require_decider(work, instance)
+    starters = starters_of(work, instance)
+    issuers = work.load(Token, work.actor.token_id).issuers if work.actor.token_id else ()
+    events = decisions.decide(instance, approves, token_from_starter=bool(starters & {*issuers}))
+    if events and approves:
+        require_approvable(work, instance, starters)
+    work.record(instance, events)
+    conclude(work, instance.id)
+    return work.load(Instance, instance.id)

@@ -1,0 +1,177 @@
+"""An approval waits for a person, and in standard mode there is no way round it."""
+
+from datetime import timedelta
+
+import pytest
+
+from commands.instances import approving
+from commands.runs import starting
+from tests.support.client import shell
+from tests.support.clock import eventually
+
+WHY = {"reason": "checked"}
+APPROVAL = {"type": "approval"}
+VIRTUAL = {"type": "virtual"}
+
+
+def asking(api, task="w.ask"):
+    return f"instances/{api.instance(task, 'running')['id']}"
+
+
+def in_standard_mode(api, tasks, **settings):
+    api.apply("w", tasks, **settings)
+    api.patch("", {"mode": "standard"})
+    return api.new_user("operator"), api.new_user("operator")
+
+
+def test_a_named_approver_is_alerted_and_releases_what_follows(api):
+    ana, operator = api.new_user("developer"), api.new_user("operator")
+    ask = APPROVAL | {"approvers": ana.name, "description": "Publish?"}
+    api.apply("w", {"ask": ask, "then": VIRTUAL | {"after": "ask"}})
+    run, path = api.post("workflows/w/run")["id"], asking(api)
+
+    [alert] = api.items("alerts")
+    assert (alert["kind"], alert["users"]) == ("approval", [ana.name])
+    assert alert["text"].startswith("Publish?")
+    assert api.get(path)["waiting_for"] == "approval"
+    why = api.get(f"instances/{api.instance('w.then')['id']}/explain")
+    assert f"waits for approval by {ana.name}" in why["cause"]
+    assert "instance approve" in why["command"]
+    for other in (api, operator):
+        other.post(f"{path}/approve", WHY, expect=403)
+    ana.post(f"{path}/approve", {}, expect=422)
+
+    assert ana.post(f"{path}/approve", WHY)["outputs"] == {"approved_by": ana.name}
+
+    assert api.finished(run)["state"] == "succeeded"
+    assert ana.post(f"{path}/approve", WHY)["message"] == f"Approved by {ana.name}: 'checked'."
+    assert "was approved by" in ana.post(f"{path}/reject", WHY, expect=409)["detail"]
+    decision = api.get(f"{path}/provenance")["decision"]
+    assert (decision["approved"], decision["actor"], decision["reason"]) == (
+        True,
+        ana.name,
+        "checked",
+    )
+    assert api.get(f"{path}/log") == ""
+
+
+def test_a_rejection_is_retried_by_nothing_around_it_and_a_rerun_asks_again(api):
+    api.apply(
+        "inner",
+        {"whole": {"type": "composite", "retries": 2, "tasks": {"ask": APPROVAL | {"retries": 2}}}},
+    )
+    api.apply("w", {"call": {"type": "workflow", "run": "inner", "retries": 2}})
+    run, whole = api.post("workflows/w/run")["id"], api.instance("inner.whole", "running")["id"]
+    [ask] = eventually(lambda: api.items("instances", parent=whole, state="running"))
+    assert "keys or subtasks" in api.post(f"instances/{whole}/approve", WHY, expect=409)["detail"]
+
+    api.post(f"instances/{ask['id']}/reject", {"reason": "wrong books"})
+
+    call = api.instance("w.call", "failed")
+    assert (call["attempts"], "Rejected by admin: 'wrong books'" in call["message"]) == (1, True)
+    api.post(f"instances/{ask['id']}/rerun")
+    eventually(lambda: api.send("POST", f"instances/{ask['id']}/approve", WHY).status_code == 200)
+    api.instance("w.call", "succeeded")
+    assert api.finished(run)["state"] == "succeeded"
+    assert len(api.items("runs")) == 2
+
+
+def test_it_takes_no_slot_outlives_a_restart_and_times_out(world):
+    tasks = {
+        "busy": shell(),
+        "first": shell(priority=1),
+        "strict": APPROVAL | {"timeout": "1h", "after": "first"},
+        "lenient": APPROVAL | {"timeout": "1h", "on_timeout": "not_selected"},
+        "patient": APPROVAL,
+        "join": shell(after=["lenient", "first"]),
+    }
+    world.apply("w", tasks, defaults={"retries": 3, "timeout": "1m"})
+    world.do(starting.run, "default", ("workflow", "w"), "manual", None, {})
+    first, _ = world.start(slots=2)
+    world.finish(first)
+    assert world.start(slots=1) == []
+    world.restart()
+
+    world.go_to(world.clock.now + timedelta(hours=1))
+
+    states = {view["task"][2:]: view["state"] for view in world.instances()}
+    assert states == {
+        "busy": "running",
+        "first": "succeeded",
+        "patient": "running",
+        "strict": "failed",
+        "lenient": "not_selected",
+        "join": "not_selected",
+    }
+    [patient] = world.instances("w.patient")
+    assert world.do(approving.decide, "default", patient["id"], True).state == "succeeded"
+
+
+def test_it_cannot_be_approved_before_it_asks_or_while_its_upstream_runs_again(api):
+    api.apply("w", {"first": APPROVAL, "ask": APPROVAL | {"after": "first"}})
+    api.post("workflows/w/run")
+    first, ask = asking(api, "w.first"), f"instances/{api.instance('w.ask')['id']}"
+    assert "has not asked" in api.post(f"{ask}/approve", WHY, expect=409)["detail"]
+    assert api.post(f"{first}/succeed", WHY)["state"] == "succeeded"  # as simple mode allows
+    asking(api)
+
+    api.post(f"{first}/rerun")
+
+    assert "has been rerun" in api.post(f"{ask}/approve", WHY, expect=409)["detail"]
+    assert api.post(f"{ask}/kill")["state"] == "killed"
+
+
+def test_whoever_started_or_reran_it_cannot_approve(api):
+    api.put("triggers/t", {"cycle": "day"})
+    api.apply("inner", {"ask": APPROVAL})
+    api.apply("heard", {"ask": APPROVAL}, listens="t")
+    tasks = {
+        "ask": APPROVAL,
+        "call": {"type": "workflow", "run": "inner"},
+        "emit": VIRTUAL | {"emits": "t"},
+    }
+    starter, second = in_standard_mode(api, tasks)
+    starter.post("workflows/w/run")
+
+    for task in ("w.ask", "inner.ask", "heard.ask"):
+        path = asking(api, task)
+        assert "second person" in starter.post(f"{path}/approve", WHY, expect=403)["detail"]
+    assert {tuple(alert["users"]) for alert in api.items("alerts")} == {(second.name,)}
+    starter.post(f"{path}/reject", WHY)
+    second.post(f"{path}/rerun")
+    second.post(f"{asking(api, 'heard.ask')}/approve", WHY, expect=403)
+    assert api.post(f"{path}/approve", WHY)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("ending", [None, "reject", "kill"])
+def test_no_mark_and_no_run_goes_round_it(api, ending):
+    api.apply("inner", {"ask": APPROVAL})
+    tasks = {
+        "ask": APPROVAL,
+        "next": VIRTUAL | {"after": "ask"},
+        "last": VIRTUAL | {"after": "next"},
+        "unasked": APPROVAL | {"when": "1 > 2"},
+        "barred": VIRTUAL | {"after": "unasked"},
+        "whole": {"type": "composite", "after": "ask", "tasks": {"ask": APPROVAL}},
+        "call": {"type": "workflow", "run": "inner"},
+        "other": shell("false"),
+    }
+    _, operator = in_standard_mode(api, tasks, schedule={"cycle": "day", "at": "00:00"})
+    run = api.post("workflows/w/run")["id"]
+    for task in ("w.ask", "inner.ask") if ending else ():
+        operator.post(f"{asking(api, task)}/{ending}", WHY)
+    api.instance("w.other", "failed")
+    ids = [each["id"] for each in api.items("instances", run=run)]
+
+    marked = operator.post("instances/succeed", WHY | {"instances": ids, "partial": True})
+
+    assert [each["task"] for each in marked["items"]] == ["w.other"]
+    assert sum("approval" in note for note in marked["notes"]) == len(tasks) - 1
+    assert "behind the approval" in operator.post("tasks/w.last/run", expect=409)["detail"]
+    days = {"tasks": ["w.last"], "from": "2026-01-01", "to": "2026-01-01"}
+    operator.post("backfills", days | {"missing_upstream": "ignore"}, expect=409)
+
+
+def test_an_approver_must_be_a_member(api):
+    refusal = api.apply("w", {"ask": APPROVAL | {"approvers": ["nobody"]}}, expect=422)
+    assert "nobody is not a member" in refusal["detail"]
