@@ -11,7 +11,7 @@ from benchmarks.workloads import hop_ms, submit
 
 WAITS = int(os.environ.get("WAITS", 10_000))
 KEYS = min(WAITS // 2, 1000)
-SECONDS = 120
+SECONDS = 60
 
 
 def figures() -> Iterator[Figure]:
@@ -22,7 +22,7 @@ def figures() -> Iterator[Figure]:
         _start_waits(client)
         yield Figure(f"Starting {name}", time.perf_counter() - began, "s")
         time.sleep(10)  # for the last roll calls
-        yield Figure(f"{name}, of one core", server.idle_cpu_percent(SECONDS), "%", 5)
+        yield Figure(f"{name}, of one core, with PostgreSQL", _cpu_percent(server), "%", 5)
         yield Figure(f"{name}, added memory", server.memory_mb() - memory, "MB")
         beside, beside_cpu = _hop(server)
         yield Figure("A hop of a chain, alone", hop, "ms")
@@ -45,9 +45,22 @@ def _start_waits(client: Client) -> None:
         time.sleep(1)
 
 
+def _cpu_percent(server: Installation) -> float:
+    family = [server.process, *server.process.children(recursive=True)]
+
+    def spent() -> float:
+        """What an ended process has spent is counted for its parent."""
+        return sum(sum(each.cpu_times()[:4]) for each in family if each.is_running())
+
+    before = spent()
+    time.sleep(SECONDS)
+    return (spent() - before) / SECONDS * 100
+
+
 def _hop(server: Installation, chains: int = 5, length: int = 40) -> tuple[float, float]:
     """Its time by the clock, and by the CPU."""
-    hop_ms(server.client)
-    before = server.cpu_seconds()
-    ms = median_of(lambda: hop_ms(server.client, length), chains - 1)
+    with server.client.another() as client:  # the server closes one that has been idle
+        hop_ms(client)
+        before = server.cpu_seconds()
+        ms = median_of(lambda: hop_ms(client, length), chains - 1)
     return ms, (server.cpu_seconds() - before) * 1000 / (chains * length)

@@ -28,6 +28,7 @@ from domain.runs.run import Run
 from domain.scheduling.needs import Needs
 from domain.scheduling.tick_view import deciding
 from domain.scheduling.versions import history_of
+from domain.scheduling.waiting import known_end
 from domain.tasks.lookup import hold_on, listed, visible_name
 from domain.tasks.task import Task
 
@@ -82,7 +83,10 @@ def forecast(reader: Reader, baseline: Baseline, deadline: datetime, usual: Dura
     for tick in graph.unfinished:
         job = graph.jobs[tick]
         # An instance that has overrun is taken to end now. The margin then gives the warning.
-        duration = max(durations.get(tick.task_id, job.duration), reader.now - job.earliest)
+        expected = (
+            job.duration if tick in graph.timed else durations.get(tick.task_id, job.duration)
+        )
+        duration = max(expected, reader.now - job.earliest)
         graph.jobs[tick] = job._replace(duration=duration)
 
     path = critical_path(graph.jobs, graph.after, goals)
@@ -90,7 +94,9 @@ def forecast(reader: Reader, baseline: Baseline, deadline: datetime, usual: Dura
     in_time = not path or (
         finish is not None and finish + (timedelta(0) if is_done else baseline.margin) <= deadline
     )
-    unknown = reader.load_all(Task, {tick.task_id for tick in graph.unfinished} - set(durations))
+    unknown = reader.load_all(
+        Task, {tick.task_id for tick in {*graph.unfinished} - graph.timed} - set(durations)
+    )
     steps = [graph.step(tick, at, baseline.project) for tick, at in path]
     return Forecast(
         state="safe" if in_time else "missed" if reader.now >= deadline else "at_risk",
@@ -139,6 +145,7 @@ class _Graph:
         self.jobs: dict[_Tick, Job] = {}
         self.after: dict[_Tick, list[_Tick]] = {}
         self.unfinished: list[_Tick] = []
+        self.timed: set[_Tick] = set()  # waits for a time, whose past runs say nothing
 
     def explore(self, goals: list[_Tick]) -> None:
         unvisited = deque(goals)
@@ -170,7 +177,7 @@ class _Graph:
             return Job(made.ended_at or now)
         self.unfinished.append(tick)
         if made and made.state == "running":
-            return Job(made.started_at or now)
+            return self._from(made.started_at or now, tick, made)
         if not (made or task.eras):
             return Job(now, obstacle="has no schedule in production")
         instance = made or self._imagined(task, tick.at)
@@ -189,7 +196,13 @@ class _Graph:
         ]
         wait = instance.waits_for
         retry_at = wait.until if wait and wait.cause == "retry" else None
-        return Job(max(now, tick.at, retry_at or now))
+        return self._from(max(now, tick.at, retry_at or now), tick, instance)
+
+    def _from(self, earliest: datetime, tick: _Tick, instance: Instance) -> Job:
+        if not (end := known_end(self._reader, instance)):
+            return Job(earliest)
+        self.timed.add(tick)
+        return Job(max(earliest, end)) if isinstance(end, datetime) else Job(earliest, end)
 
     def _imagined(self, task: Task, at: datetime) -> Instance:
         assert task.live

@@ -189,3 +189,22 @@ def test_it_survives_the_death_of_its_agent(start_server, tmp_path):
 def test_submit_refuses(api, settings, cause):
     api.put("sources/db", {"url": "sqlite:////nowhere.db"})
     assert cause in str(api.apply("w", {"t": wait(**settings)}, expect=422))
+
+
+def test_keys_are_killed_rerun_and_time_out_one_by_one(api, tmp_path):
+    (tmp_path / "a").touch()
+    keyed = wait(path=f"{tmp_path}/${{key}}", for_each=["a", "b", "*"])
+    api.apply("w", {"t": keyed, "some": keyed | {"timeout": "1ms", "on_timeout": "not_selected"}})
+    run = start(api)
+    some = api.instance("w.some", "succeeded")
+    ends = [e["data"]["task"] for e in api.events(type="instance.not_selected")]
+    assert sorted(ends) == ["w.some[*]", "w.some[b]"]
+
+    parent = api.instance("w.t", "running")["id"]
+    api.post(f"instances/{parent}/kill")
+    assert api.finished(run)["state"] != "succeeded"
+    for name in "b*":
+        (tmp_path / name).touch()
+    api.post(f"instances/{parent}/rerun")
+    api.instance("w.t", "succeeded")
+    assert api.get(f"instances/{some['id']}/provenance")
