@@ -95,7 +95,7 @@ class Notice(Model):
     escalations: tuple[Escalation, ...] = ()
     log: LogOf | None = None
     watch_id: str | None = None
-    """The rule or baseline whose limit or `deadline` was broken."""
+    """The rule or baseline whose limit or `deadline` was broken, or a watching trigger."""
     deadline: datetime | None = None
 
 

@@ -24,6 +24,7 @@ from domain.kernel.erasable import erased_by
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.tasks.task import Task
+from domain.triggers.trigger import Trigger
 from projections.queries.forecasts import Durations, forecast, is_fulfilled
 
 _ENDINGS = {"succeeded": "It has succeeded.", "not_selected": "It is no longer selected to run."}
@@ -165,8 +166,13 @@ def _attempt_is_over(scene: Scene, alert: Alert) -> str | None:
     if instance.state in ENDED:
         return f"It has ended: {instance.state.replace('_', ' ')}."
     is_another = instance.started_at and instance.started_at > alert.raised_at
-    is_over = is_another or (alert.kind == "running_long" and instance.state != "running")
-    return "That attempt is over." if is_over else None
+    return "That attempt is over." if is_another or instance.state != "running" else None
+
+
+def _watch_is_gone(scene: Scene, alert: Alert) -> str | None:
+    """A watch that can look again says so itself. Triggers that were lost stay lost."""
+    trigger = scene.reader.load(Trigger, alert.watch_id) if alert.watch_id else None
+    return "It no longer watches." if trigger and (trigger.deleted or not trigger.watch) else None
 
 
 def _continuous(scene: Scene, alert: Alert) -> str | None:
@@ -174,7 +180,7 @@ def _continuous(scene: Scene, alert: Alert) -> str | None:
     return health.resolution(scene.reader, alert, instance, scene.progress_of(instance))
 
 
-# Lost triggers cannot be mended, and the service that takes backups resolves their alerts.
+# The service that takes backups resolves their alerts.
 MENDED: dict[AlertKind, Callable[[Scene, Alert], str | None]] = {
     "failed": _failure,
     "retrying": _failure,
@@ -189,6 +195,7 @@ MENDED: dict[AlertKind, Callable[[Scene, Alert], str | None]] = {
     "baseline_missed": _baseline,
     "running_long": _attempt_is_over,
     "approval": _attempt_is_over,
+    "triggers_missed": _watch_is_gone,
     "lagging": _continuous,
     "wal_held": _continuous,
     "not_dropped": _continuous,

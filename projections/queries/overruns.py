@@ -9,6 +9,7 @@ from domain.alerts.rules import Rule
 from domain.instances.instance import PARENTS, RUNNING, SUPERVISED, Instance
 from domain.kernel.durations import format_duration
 from domain.reader import Reader
+from domain.scheduling.versions import version_of
 from domain.tasks.task import Task
 from projections.queries.forecasts import Durations
 
@@ -24,7 +25,7 @@ def overruns(reader: Reader, rules: list[Rule], usual_of: Durations) -> Iterator
         took = reader.now - (instance.started_at or reader.now)
         own = [r for r in rules if r.project == task.project and instance.kind in r.kinds]
         own = [r for r in own if r.covers(task) and took > r.longest(timedelta(0))]
-        if own:
+        if own and not version_of(reader, instance).definition.is_a_gate:  # it waits for people
             suspects.append((instance, task, took, own))
     task_ids = {task.id for _, task, _, _ in suspects}
     durations = usual_of(task_ids) if suspects else {}

@@ -57,3 +57,18 @@ def test_an_escalation_must_be_able_to_reach_someone(api, hook):
         assert "escalate_" in str(api.put("/alert-channels/x", channel, expect=422))
         api.put("alert-rules/x", {"when": "any_failure", **settings}, expect=422)
     api.put("alert-rules/x", {"when": "any_failure", "factor": 2}, expect=422)
+
+
+def test_a_running_task_alerts_once_it_has_overrun(api, hook, add_channel):
+    add_channel(api, "chat", hook.url, log_lines=1)
+    api.put("alert-rules/slow", {"when": "running_long", "factor": 1.1, "at_least": "0s"})
+    api.apply("w", {"a": shell()})
+    api.run("w")
+    api.apply("w", {"a": shell("sleep 60")})
+
+    run = api.post("workflows/w/run")["id"]
+
+    [alert] = alerts(api, kind="running_long")
+    assert alert["run"] == run and "It usually takes" in hook.messages[0]["message"]
+    api.post(f"runs/{run}/cancel")
+    assert "It has ended: killed." in hook.wait(2)[1]["message"]

@@ -65,14 +65,21 @@ def test_a_file_is_told_of_once_it_is_unchanged_at_two_looks(tmp_path, monkeypat
     settings = {"path": str(tmp_path), "source": None, "every": 0}
     job, pacer = Job("j", "p", "watch", "", {}, settings=settings), Writer()
     with pytest.raises(asyncio.CancelledError):
-        asyncio.run(watch(job, pacer, lambda f: told.append((pacer.looks, f.files[0]["size"]))))
-    assert told == [(4, "3"), (7, "4")]
+        asyncio.run(
+            watch(job, pacer, lambda f: told.append((pacer.looks, *(e["size"] for e in f.files))))
+        )
+    assert told == [(1,), (4, "3"), (7, "4")]
 
 
-def test_one_that_cannot_look_alerts(api, tmp_path):
+def test_one_that_cannot_look_alerts_until_it_can(api, tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path / "loop")
     watching(api, tmp_path / "loop" / "*")
     assert "cannot be read" in alerts(api, kind="triggers_missed")[0]["text"]
+
+    watching(api, tmp_path / "in" / "*")
+
+    [alert] = alerts(api, state="resolved")
+    assert alert["resolution"] == "It can look again."
     api.delete("triggers/landed")
 
 

@@ -12,7 +12,7 @@ from hashlib import sha256
 
 from commands.instances.assignments import resumed, sealed_value
 from commands.instances.handing_over import take_some_away
-from commands.triggers.watching import alert_that_it_fails, send_files
+from commands.triggers.watching import alert_that_it_fails, resolve_that_it_failed, send_files
 from commands.work import Work
 from domain.access.actors import SCHEDULER, WORKER
 from domain.erasures.lookup import require_not_erased
@@ -124,6 +124,8 @@ async def take_in(
                 send_files(work, subject, finding.files)
                 if result:
                     alert_that_it_fails(work, subject, str(result.message))
+                elif not (finding.log or finding.files):  # its first good look
+                    resolve_that_it_failed(work, subject)
             elif subject and result:
                 log = logs.get(finding.job_id, b"")
                 ended = Ended(finding.job_id, result, sha256(log).hexdigest(), len(log))

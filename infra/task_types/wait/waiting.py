@@ -103,8 +103,12 @@ async def wait(job: Job, pacer: Pacer, tell: Tell) -> Finding:
 async def watch(job: Job, pacer: Pacer, tell: Tell) -> Finding:
     """It tells of every file again after a restart. The server knows which it has sent."""
     looker, before, told = _Looker(job, pacer, tell), set[File](), set[File]()
+    has_looked = False
     while True:
         if (files := await looker.look(looker.target.files, LONGEST_LOOK_SECONDS)) is not None:
+            if not has_looked:  # which resolves the alert of an earlier job's failure
+                tell(Finding(job.id))
+                has_looked = True
             settled = before.intersection(files)
             new = sorted(settled - told, key=lambda file: (file.modified, file.path))
             for start in range(0, len(new), FILES_A_FINDING):
