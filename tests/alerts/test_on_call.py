@@ -72,3 +72,13 @@ def test_a_running_task_alerts_once_it_has_overrun(api, hook, add_channel):
     assert alert["run"] == run and "It usually takes" in hook.messages[0]["message"]
     api.post(f"runs/{run}/cancel")
     assert "It has ended: killed." in hook.wait(2)[1]["message"]
+
+
+def test_the_alert_of_an_approval_resolves_when_it_is_given(api):
+    api.apply("w", {"a": {"type": "approval"}})
+    api.post("workflows/w/run")
+    [alert] = alerts(api, kind="approval", state="open")
+
+    api.post(f"instances/{alert['instance']}/approve", {"reason": "It adds up"})
+
+    assert [each["id"] for each in alerts(api, state="resolved")] == [alert["id"]]
