@@ -7,6 +7,7 @@ from functools import cache
 
 from domain.alerts.alert import Alert
 from domain.instances.instance import ENDED, PARENTS, RUNNING, UNFINISHED, UNSTARTED, Instance
+from domain.instances.looks import LOOKING
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.errors import Refusal
 from domain.reader import Reader
@@ -69,7 +70,8 @@ def _taken_by(reader: Reader, task: Task) -> Iterator[str]:
         return
     attempts = (*reader.scan(RUNNING), *reader.scan(PARENTS))
     running = (each.instance for each in attempts if each.task_id == task.id)
-    for instance in reader.load_all(Instance, [*reader.scan(UNSTARTED, task.id), *running]):
+    waiting = (*reader.scan(UNSTARTED, task.id), *reader.scan(LOOKING, task.id))
+    for instance in reader.load_all(Instance, [*waiting, *running]):
         with suppress(Refusal):  # it will fail for that by itself
             version = version_of(reader, instance)
             givers = (each.giver for each in inputs_of(reader, instance, version, but={}))

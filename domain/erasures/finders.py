@@ -14,6 +14,7 @@ MOST_CLUES = 20
 SHORTEST_PART = 4  # a shorter output is a copy only where it is the whole value
 
 _ID = re.compile(rb'"((?:instance|occurrence)_[0-9a-f]{20})"')
+_FILE_ID = re.compile(r"file-[0-9a-f]{32}")  # a watch's hash of what is in the payload
 
 
 class Clue(NamedTuple):
@@ -65,6 +66,8 @@ class Containing(Finder):
             if match and not is_hash(value):
                 self._note(Clue(seen.position, "value", value.number, match))
                 yield value
+                if value.kind == "payload" and _FILE_ID.fullmatch(seen.data.get("sent_as", "")):
+                    yield from (each for each in seen.values if each.kind == "occurrence")
         holds = self.spellings.are_in
         names = [name for name, kept in seen.without_values().items() if holds(kept)]
         unsalted = (name for name in seen.unsalted_fields() if name not in names)

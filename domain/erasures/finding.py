@@ -18,7 +18,7 @@ from domain.audit.contents import contents_of
 from domain.audit.values import CUT, Value, mark_values, values_in
 from domain.erasures.erasure import MOST_SHOWN, Counts, Found, Log, NotErased
 from domain.erasures.spellings import texts_in
-from domain.instances.events import AttemptEnded, InstanceCreated
+from domain.instances.events import AttemptEnded, InstanceCreated, InstanceStarted
 from domain.kernel.events import EVENT_TYPES
 from domain.resources.resource import content_digest
 
@@ -65,10 +65,14 @@ class Seen:
         return [value for value in values_in(self.line) if not value.erased_by]
 
     @property
+    def ends_an_attempt(self) -> bool:
+        return issubclass(EVENT_TYPES[self.type], AttemptEnded)
+
+    @property
     def logged_attempt(self) -> int | None:
         """The attempt that it ends, if that may have printed anything."""
-        has_ended = issubclass(EVENT_TYPES[self.type], AttemptEnded)
-        return self.data.get("attempt") if has_ended and self.data.get("log_size") != 0 else None
+        has_log = self.ends_an_attempt and self.data.get("log_size") != 0
+        return self.data.get("attempt") if has_log else None
 
     @property
     def begins_following(self) -> bool:
@@ -116,6 +120,8 @@ class Finder:
         self.not_erased_count = 0
         self.code: dict[str, set[str]] = defaultdict(set)
         """By stream, the code, settings and files' hashes that are to go, which may be live."""
+        self.begun: set[str] = set()
+        """The instances whose attempts it has seen start, and not end."""
         self._files: set[str] = set()
         self._code_hashes: set[str] = set()
         self._keyed: set[str] = set()  # the instances whose keys go
@@ -150,6 +156,10 @@ class Finder:
     def see(self, line: bytes) -> None:
         if (seen := Seen(line)).project not in self.projects:
             return
+        if seen.type == InstanceStarted.event_type:
+            self.begun.add(seen.subject)
+        elif seen.ends_an_attempt:
+            self.begun.discard(seen.subject)
         values = {value.number: value for value in self.chosen(seen)}
         log, files = self._log_of(seen), self._files_of(seen)
         for value in seen.values if log or files else ():

@@ -119,6 +119,8 @@ def _live(state: Aggregate) -> object:
             return state.model_dump(mode="json")["params"]
         case Source(deleted=False):
             return state.location
+        case Trigger(deleted=False, watch=watch) if watch:
+            return watch.path
     return None
 
 
@@ -135,8 +137,11 @@ def running_among(reader: Reader, finder: Finder) -> Iterator[Instance]:
     """They would write it down again, in their logs and results."""
     concerned = {finding.subject for finding in finder.findings}
     attempts = [*reader.scan(RUNNING), *reader.scan(PARENTS)]
-    for instance in reader.load_all(Instance, (each.instance for each in attempts)):
-        if instance.project in finder.projects and (
-            instance.id in concerned or finder.is_held_by(instance.id, instance.attempts)
+    ids = finder.begun.union(each.instance for each in attempts)  # a wait is in neither index
+    for instance in reader.load_all(Instance, sorted(ids)):
+        if (
+            instance.state == "running"
+            and instance.project in finder.projects
+            and (instance.id in concerned or finder.is_held_by(instance.id, instance.attempts))
         ):
             yield instance

@@ -17,7 +17,7 @@ class Bookmark(NamedTuple):
         return cls(int(offset), *rest)
 
     def follows(self, fingerprint: str) -> bool:
-        """One of format 1 ends in a checksum, so only its time can be compared."""
+        """An older one has only an offset, or ends in a checksum: then only its time counts."""
         time = fingerprint.partition("+")[0]
         return self.last in ("", fingerprint) or self.last.startswith(f"{time}-")
 

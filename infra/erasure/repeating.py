@@ -52,7 +52,9 @@ def _lines(path: Path) -> Iterator[bytes]:
     if (path / EVENTS).exists():
         yield from _lines(path / EVENTS)
     elif path.is_dir():
-        for file in path.glob("*.jsonl"):
+        if not (files := list(path.glob("*.jsonl"))):
+            raise ValueError("the folder has no .jsonl file. Name one backup in it, if it has any.")
+        for file in files:
             yield from _lines(file)
     elif is_zipfile(path):
         with ZipFile(path) as archive, archive.open(EVENTS) as member:

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -109,9 +110,8 @@ def test_a_name_stays_and_is_listed(api):
     assert api.run("zoe")["state"] == "succeeded"
 
 
-@pytest.mark.parametrize("place", ["code", "param", "workflow", "resource", "project", "typed"])
-def test_what_is_live_is_refused_until_it_is_replaced(api, place):
-    def publish(text):
+def test_what_is_live_is_refused_until_it_is_replaced(api):
+    def publish(place, text=ANN):
         own = {name: text if name == place else "x" for name in ("code", "param", "workflow")}
         api.put("resources/f.txt", (text if place == "resource" else "x").encode())
         typed = {"type": "string", "default": text if place == "typed" else "x"}
@@ -119,9 +119,10 @@ def test_what_is_live_is_refused_until_it_is_replaced(api, place):
         task = shell(f"echo {own['code']}", params={"q": own["param"]}, resources="f.txt")
         api.apply("w", {"a": task}, params={"r": own["workflow"]})
 
-    publish(ANN)
-    assert "This is live in" in erase(api, 409, containing=ANN)["detail"]
-    publish("bob")
+    for place in ("code", "param", "workflow", "resource", "project", "typed"):
+        publish(place)
+        assert "This is live in" in erase(api, 409, containing=ANN)["detail"], place
+    publish(None)
 
     assert erase(api, containing=ANN)["state"] == "completed"
     assert not is_in_the_feed(api)
@@ -246,6 +247,24 @@ def test_the_last_report_of_a_continuous_task_is_searched(api):
     assert "cy@" not in json.dumps(api.get(path))
 
 
+def test_a_wait_that_runs_and_a_watch_that_is_set_keep_their_paths(api, tmp_path):
+    api.apply("w", {"a": {"type": "wait", "path": f"{tmp_path}/${{who}}", "params": {"who": ""}}})
+    api.post("workflows/w/run", {"params": {"who": ANN}})
+    waiting = api.instance("w.a", "running")["id"]
+    assert waiting in erase(api, 409, containing=ANN)["detail"]
+    api.post(f"instances/{waiting}/kill")
+
+    (tmp_path / f"{ANN}.csv").touch()
+    watch = {"path": f"{tmp_path}/{ANN}.*", "every": "100ms"}
+    api.put("triggers/t", {"cycle": "day", "watch": watch})
+    [sent] = eventually(lambda: api.items("triggers/t/occurrences"))
+    assert "live in trigger t" in erase(api, 409, containing=ANN)["detail"]
+    api.put("triggers/t", {"cycle": "day"})
+
+    erase(api, containing=ANN)
+    assert not is_in_the_feed(api) and not is_in_the_feed(api, sent["id"])
+
+
 def test_in_standard_mode_a_second_admin_approves_and_later_copies_go_too(api, tmp_path):
     gate = Gate(tmp_path)
     api.apply("slow", {"a": shell(f"echo ${{who}}; {gate.code}", params={"who": ""})})
@@ -304,6 +323,25 @@ def test_it_resumes_wherever_it_was_cut_short(admin, database_url, monkeypatch):
     assert erase(admin, containing=ANN)["state"] == "completed"
     assert len(cuts) == 3
     assert tables_holding(database_url, ANN, code_hash) == set()
+    Cli(admin)("audit", "verify")
+
+
+def test_it_goes_on_after_its_server_is_killed(start_process, start_server, database_url):
+    server = start_process(FLOWLEDGER_DATABASE_URL=database_url)
+    greeted(server.admin)
+    with psycopg.connect(database_url) as holding, ThreadPoolExecutor() as threads:
+        holding.execute("SELECT FROM flowledger.log_chunks FOR UPDATE")  # the events go first
+        threads.submit(erase, server.admin, containing=ANN)
+        blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        eventually(lambda: holding.execute(blocked).rowcount)
+        server.kill()
+    assert "events" in tables_holding(database_url, ANN)
+
+    admin = start_server().admin
+
+    [erasure] = admin.items("erasures")
+    assert admin.get(f"erasures/{erasure['id']}", wait=60)["state"] == "completed"
+    assert tables_holding(database_url, ANN) == set()
     Cli(admin)("audit", "verify")
 
 

@@ -1,5 +1,6 @@
 """Triggers that the brokers lose are never lost silently."""
 
+import psycopg
 import pytest
 
 from domain.triggers.bookmarks import Bookmark, Extent, find_gap
@@ -63,7 +64,12 @@ def test_messages_that_retention_took_are_counted(read_so_far, start_on):
     assert gap["reason"] in alert["text"]
 
 
-def test_a_restart_is_no_gap(read_so_far, start_on):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_restart_is_no_gap(read_so_far, start_on, database_url, format):
+    if format == 1:  # whose bookmark is only an offset
+        with psycopg.connect(database_url) as connection:
+            statement = "UPDATE flowledger.attachments SET content = '2' WHERE content LIKE '2,%'"
+            assert connection.execute(statement).rowcount == 1
     read_so_far.send(*messages("c"))
 
     admin = start_on(read_so_far).admin
@@ -88,3 +94,11 @@ def test_where_reading_goes_on(stored, extent, resumes_at):
     gap = find_gap(Bookmark.parse(stored), extent)
 
     assert (gap and gap.resume.offset) == resumes_at
+
+
+@pytest.mark.parametrize(
+    ("last", "follows"),
+    [("", True), ("17+3", True), ("17-9f", True), ("17+4", False), ("1-9f", False)],
+)
+def test_a_bookmark_knows_the_message_before_it(last, follows):
+    assert Bookmark(5, "", last).follows("17+3") == follows

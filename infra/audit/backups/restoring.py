@@ -41,7 +41,7 @@ class Backup:
     def erasures_beside_it(self) -> list[Path]:
         installation_id = self.checkpoint.origin.rpartition("/")[2]
         journal = KeptBackups(self._path.parent, installation_id).erasures
-        return [journal] if journal.exists() else []
+        return [journal] if any(journal.glob("*.jsonl")) else []
 
     def load(self, ledger: Ledger, folder: DataFolder, progress: Progress) -> None:
         if (folder.path / SIGNING_KEY).exists():

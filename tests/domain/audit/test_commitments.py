@@ -18,13 +18,13 @@ from domain.audit.values import MOST_APART, values_in
 from domain.children.family import Descent
 from domain.instances import events as e
 from domain.kernel.erasable import erased_by
-from domain.kernel.errors import Invalid, Problem
+from domain.kernel.errors import Invalid, Problem, TooLarge
 from domain.kernel.events import Fact
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.events import TaskSaved
 from domain.triggers.occurrence import Occurrence, OccurrenceSent, require_same
 from infra.audit.absences import Absences
-from infra.ledger.envelope import decode, encode
+from infra.ledger.envelope import MAX_EVENT_BYTES, decode, encode
 
 ROOT = Path(__file__).parents[3]
 documented_leaf = runpy.run_path(str(ROOT / "examples/subscriber/leaf.py"))["leaf"]
@@ -53,6 +53,14 @@ def succeeded(**outputs):
 
 def sent(**fields):
     return OccurrenceSent(**{"trigger": "t", "sent_as": "id-1", "period": "d"} | fields)
+
+
+def test_the_limit_on_an_event_counts_its_salts():
+    room = MAX_EVENT_BYTES - len(succeeded(to="a" * 100_000)) + 100_000
+
+    assert len(succeeded(to="a" * room)) == MAX_EVENT_BYTES
+    with pytest.raises(TooLarge):
+        succeeded(to="a" * (room + 1))
 
 
 def test_values_stand_where_they_did_and_are_not_in_the_proved_bytes():
