@@ -34,6 +34,7 @@ from domain.parameters.values import (
 from domain.schedules.spelling import shown
 
 MOST_CHOICES_SHOWN = 20
+UNSET = "It is required, and has no value."
 
 
 def _integer(text: str) -> int | None:
@@ -124,7 +125,7 @@ class Parameter(Written):
             return "Its declaration has been erased."
         read, wanted = _TYPES[self.type]
         if self.required and not text:
-            return "It is required, and has no value."
+            return UNSET
         if (value := read(text)) is None:
             return f"{shown(text)} is not {wanted}."
         if self.choices and value not in map(read, self.choices):

@@ -66,6 +66,10 @@ def values_of(reader: Reader, instance: Instance, version: Submission, behind: B
     reader.spend(STEPS_A_PLACEHOLDER * sum(value.count("${") for value in declared.values()))
     values = Values(resolve(declared, outside, given, moment), frozenset(outside), moment, declared)
     _require_within_rules(instance, version.definition, declarations, values)
+    for name, rules in rules_in(declarations):
+        if rules.type == "boolean":  # in Python the text `false` would count as true
+            is_python = version.definition.settings.language({}) == "python"
+            values.params[name] = (str.title if is_python else str.lower)(values.params[name])
     return values
 
 

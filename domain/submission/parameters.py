@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from domain.children.versions import parts
 from domain.kernel.errors import Problem, refuse_any
-from domain.parameters.declarations import Declared, as_values, layered, rules_in
+from domain.parameters.declarations import UNSET, Declared, as_values, layered, rules_in
 from domain.projects.project import Project
 from domain.reader import Reader, suggestion
 from domain.tasks.versions import Submission
+
+_DATES = ("bizdate", "cyctime")
+_ON_A_TICK = "It is required, and a scheduled run would have no value for it. Give it a default."
 
 
 def declarations_of(project: Project, version: Submission) -> Declared:
@@ -20,7 +23,7 @@ def declared_params(project: Project, version: Submission) -> dict[str, str]:
 
 def takes(version: Submission, declared: Mapping[str, object], name: str) -> bool:
     """A value from outside sets only what the task has declared, or the date that it stands for."""
-    return name in declared or name in version.definition.inputs or name in ("bizdate", "cyctime")
+    return name in declared or name in version.definition.inputs or name in _DATES
 
 
 def declaration_problems(project: Project, task: str, version: Submission) -> Iterator[Problem]:
@@ -38,12 +41,8 @@ def value_problems(
     are_all: bool = True,
 ) -> list[Problem]:
     """Unless they `are_all` that will come from outside, a required one may be left out."""
-    faults = (each for v in versions for each in _faults(project, v, values, are_all, _UNSET))
+    faults = (each for v in versions for each in _faults(project, v, values, are_all, UNSET))
     return [Problem(fault, (field, name)) for name, fault in dict.fromkeys(faults)]
-
-
-_UNSET = "It is required, and has no value."
-_ON_A_TICK = "It is required, and a scheduled run would have no value for it. Give it a default."
 
 
 def _faults(
@@ -70,10 +69,12 @@ def unknown_problems(
     values: Mapping[str, str],
     field: str = "params",
 ) -> Iterator[Problem]:
-    declared = [(v, declarations_of(project, v)) for v in versions] if values else []
-    known = {name for version, own in declared for name in (*own, *version.definition.inputs)}
+    known = set[str]()
+    for version in versions if values else ():
+        known.update(declarations_of(project, version), version.definition.inputs)
+        known.update(name for each in version.definition.all_subtasks() for name in each.params)
     for name in values:
-        if not any(takes(version, own, name) for version, own in declared):
+        if name not in known and name not in _DATES:
             hint = suggestion(reader, name, known)
             yield Problem(f"No task of this run has this parameter.{hint}", (field, name))
 

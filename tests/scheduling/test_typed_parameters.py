@@ -119,3 +119,23 @@ def test_an_output_or_a_key_that_breaks_them_fails_its_instance_before_its_code_
     assert "gave no output" in api.instance("w.c")["message"]
     keys = api.items("instances", parent=api.instance("w.d")["id"])
     assert {each["key"]: each["state"] for each in keys} == {"1": "succeeded", "x": "failed"}
+
+
+def test_a_boolean_is_spelled_as_its_language_spells_it(api):
+    flags = {name: {"type": "boolean", "default": True} for name in ("full", "dry")}
+    code = "print(not ${full}, not ${dry})"
+    tasks = {"py": {"type": "python", "code": code}, "sh": shell("echo $full $dry")}
+    api.apply("w", tasks, params=flags)
+
+    api.run("w", params={"dry": "False"})
+
+    assert (api.log("w.py"), api.log("w.sh")) == ("False True\n", "true false\n")
+
+
+def test_a_run_gives_what_only_a_subtask_requires(api):
+    api.apply(
+        "w", {"a": {"type": "composite", "tasks": {"b": {"type": "virtual", "params": TYPED}}}}
+    )
+
+    api.post("workflows/w/run", expect=422)
+    assert api.run("w", params={"region": "eu"})["state"] == "succeeded"
