@@ -66,7 +66,7 @@ def figures() -> Iterator[Figure]:
 
         file.write_bytes(header + b"\n" + rows * 10)
         database.execute("TRUNCATE flights")  # or a second append that day is refused
-        yield Figure("Ten times the rows, peak memory", _peak_mb(server, workflow), "MB", 300)
+        yield Figure("Ten times the rows, peak memory", peak_mb(server, workflow), "MB", 300)
 
 
 def _flights() -> bytes:
@@ -82,7 +82,7 @@ def _url(conninfo: str) -> str:
     return url.render_as_string(hide_password=False)
 
 
-def _peak_mb(server: Installation, workflow: str) -> float:
+def peak_mb(server: Installation, workflow: str) -> float:
     """The attempt's resident set, with all that it shares with its template."""
     before = set(server.process.children(recursive=True))
     run, peak = server.client.post(f"workflows/{workflow}/run")["id"], 0

@@ -1,15 +1,19 @@
 """Each quick way gives what the plain way does: the same rows, or the same failure."""
 
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from random import Random
 
 import pyarrow.parquet as pq
 import pytest
 
+from infra.task_types.sync import merging, rows
 from infra.task_types.sync.engines import postgres_copy
 from infra.task_types.sync.engines.postgres_copy import CopyOut, Pipe
+from infra.task_types.sync.staging import Stage
 from infra.worker.running import Failed
-from tests.task_types.boundaries import File, Table
-from tests.task_types.syncing import sync
+from tests.task_types.boundaries import EXTREME, ORDINARY, File, Table
+from tests.task_types.syncing import csv, file, sync
 from tests.task_types.warehouse import execute
 
 VALUES = {
@@ -125,3 +129,57 @@ def test_what_only_postgres_has_is_refused_by_its_row(outcome, tmp_path, odd, na
     value = f"(case when n > 25000 then '{odd}' end)::{native}"
     origin = query(f"select {value} v from generate_series(1, 25009) n")
     assert outcome(origin, File("parquet", tmp_path)).startswith("Row 25,001, column v: ")
+
+
+def test_a_column_is_spelled_and_typed_as_its_values_are_one_by_one():
+    odd = [[1, 2**63], [-(2**63) - 1], [Decimal("1E+3"), Decimal("NaN")], [{"a": [1]}, [], (1,)]]
+    odd += [[datetime.now(UTC), datetime.min], [date.min, time.min], [True, 1, 1.0, "1"], [None]]  # noqa: DTZ901
+    for values in [*ORDINARY.values(), *EXTREME.values(), *odd]:
+        whole = rows.spooled(["v"], ([value] for value in [*values, None]))
+        [[texts]] = whole.batches
+        assert texts.to_pylist() == [*map(rows._text, values), None]
+        each = {rows.spooled(["v"], [[value]]).types[0] for value in values}
+        assert whole.types == [rows.common_type(each)]
+
+
+def keyed(folder, warehouse, *files):
+    for number, lines in enumerate(files):
+        csv(folder, "id,v\n" + "".join(f"{id},{v}\n" for id, v in lines), f"{number:02}.csv")
+    to = {"source": warehouse.name, "table": "t"}
+    return sync(file(folder / "*.csv"), to, key="id", types={"id": "integer"})
+
+
+@pytest.mark.parametrize("most_rows", [12, 1000])
+def test_small_files_share_merges_and_the_last_row_wins(
+    here, warehouse, tmp_path, monkeypatch, most_rows
+):
+    chance, merges, merge = Random(1), [], Stage.merge
+    files = [[(id, f"f{n}") for id in chance.sample(range(30), n % 5)] for n in range(20)]
+    monkeypatch.setattr(merging, "_MOST_ROWS", most_rows)
+    monkeypatch.setattr(Stage, "merge", lambda *given: merges.append(merge(*given)))
+    assert here.outputs(keyed(tmp_path, warehouse, *files)) == {"rows": "40"}
+    latest = dict(row for lines in files for row in lines)
+    assert warehouse.rows("select * from t order by id") == sorted(latest.items())
+    assert len(merges) < (5 if most_rows > 40 else 16)
+
+
+@pytest.mark.parametrize("bad", [[(2, "a"), (2, "b")], [(2, "a"), ("02", "b")], [("", "a")]])
+def test_a_shared_merge_still_names_the_file_with_a_bad_key(here, warehouse, tmp_path, bad):
+    task = keyed(tmp_path, warehouse, [(1, "a")], bad, [(3, "a")])
+    assert here.failure(task).startswith(f"{tmp_path}/01.csv: Each row needs a key of its own")
+
+
+def test_files_that_succeed_only_in_their_order_are_merged_in_it(here, warehouse, tmp_path):
+    warehouse.rows("create table t (id integer, v varchar(9) unique)")
+    task = keyed(tmp_path, warehouse, [(1, "a")], [(1, "b")], [(2, "a")])
+    assert here.outputs(task) == {"rows": "3"}
+    assert warehouse.rows("select * from t order by id") == [(1, "b"), (2, "a")]
+
+
+@pytest.mark.parametrize("mode", ["", "NO_BACKSLASH_ESCAPES"])
+def test_text_stays_text_in_mysql_however_it_reads_backslashes(here, new_url, tmp_path, mode):
+    origin, target = File("parquet", tmp_path), Table("mysql", new_url("mysql"))
+    values = [*ORDINARY["text"], "\\", "\\'", "'),('", "\0\x1a", "%(x)s", *["é" * 200_000] * 4]
+    origin.fill({"v": "text"}, [[value] for value in values])
+    here.run(sync(origin.end, target.end), {"mysql": f"{target.url}&sql_mode={mode or 'ANSI'}"})
+    assert target.read({"v": "text"}) == [(value,) for value in values]

@@ -2,11 +2,15 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from infra.task_types.storage.listing import File
 from infra.task_types.storage.objects import Bucket, storage_of
 from infra.worker.running import Failed, RunningTask
+
+_AT_ONCE = 8
 
 
 class Fetcher:
@@ -19,16 +23,33 @@ class Fetcher:
 
     def fetch(self, file: File) -> Path:
         if file not in self._fetched:
-            path, etag = Path(file.path), None
-            if isinstance(self.storage, Bucket):
-                with tempfile.NamedTemporaryFile(dir=".", prefix=".object", delete=False) as copy:
-                    self.storage.download(file, copy)
-                path, etag = Path(copy.name), file.etag
-            with path.open("rb") as content:
-                sha256 = hashlib.file_digest(content, "sha256").hexdigest()
-            self._fetched[file] = path, sha256
-            self._task.note_file(file.path, file.size, sha256, etag)
+            self._note(file, *self._content(file))
         return self._fetched[file][0]
+
+    def fetch_all(self, files: Iterable[File]) -> None:
+        """Several objects at a time, since each spends most of its time waiting for the store."""
+        if not isinstance(self.storage, Bucket):
+            return
+        wanted, pool = [x for x in files if x not in self._fetched], ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for file, content in zip(wanted, pool.map(self._content, wanted), strict=True):
+                self._note(file, *content)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # a kill waits for no download
+
+    def _content(self, file: File) -> tuple[Path, str]:
+        path = Path(file.path)
+        if isinstance(self.storage, Bucket):
+            with tempfile.NamedTemporaryFile(dir=".", prefix=".object", delete=False) as copy:
+                self.storage.download(file, copy)
+            path = Path(copy.name)
+        with path.open("rb") as content:
+            return path, hashlib.file_digest(content, "sha256").hexdigest()
+
+    def _note(self, file: File, path: Path, sha256: str) -> None:
+        self._fetched[file] = path, sha256
+        etag = file.etag if isinstance(self.storage, Bucket) else None
+        self._task.note_file(file.path, file.size, sha256, etag)
 
     def sha256(self, file: File) -> str:
         self.fetch(file)

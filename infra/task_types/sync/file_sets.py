@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
@@ -43,6 +43,7 @@ class FileSet:
         """`expected` are names that its columns are known to have."""
         opened: dict[File, Rows] = {}
         shapes = []
+        self.fetcher.fetch_all([each for each in self.chosen if self._origin_of(each).file_format])
         for file in self.chosen:
             # JSON Lines and workbooks are read whole to find their types, and wait on the disk.
             is_spooled = self._origin_of(file).file_format in ("jsonl", "xlsx")
@@ -55,12 +56,19 @@ class FileSet:
         whole = self._united(shapes)
         return whole._replace(batches=self._batches(whole.names, opened, expected))
 
-    def one_by_one(self, rows: Rows) -> Iterator[Rows]:
+    def one_by_one(self, rows: Rows) -> Iterator[tuple[File, Rows]]:
         """Those of each file, out of `rows`, which have been made batch by batch from `read`."""
         batches = iter(rows.batches)
-        for _ in self.chosen:
-            yield rows._replace(batches=takewhile(lambda _: not self._is_between, batches))
+        for file in self.chosen:
+            yield file, rows._replace(batches=takewhile(lambda _: not self._is_between, batches))
         next(batches, None)
+
+    @contextmanager
+    def blaming(self, file: File) -> Iterator[None]:
+        """For work on a file that was read earlier."""
+        current, self._current = self._current, file
+        yield
+        self._current = current
 
     def blamed(self, error: Failed) -> Failed:
         """With the file that was being read, and a row's number in that."""

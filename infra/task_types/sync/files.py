@@ -169,6 +169,9 @@ def _read_jsonl(text: IO[str]) -> Rows:
                 raise Failed(f"Line {number:,} is not JSON of up to 16 MiB: {cause}.") from None
             if not isinstance(record, dict):
                 raise Failed(f"Line {number:,} is not an object, as each line of JSON Lines is.")
+            if list(record) == names:
+                yield list(record.values())
+                continue
             row = [record.pop(name, None) for name in names]
             names.extend(record)
             yield [*row, *record.values()]

@@ -13,7 +13,7 @@ from domain.task_types.sync import Sync
 from infra.task_types.storage.listing import File
 from infra.task_types.sync.engines.store import Store
 from infra.task_types.sync.file_sets import FileSet
-from infra.task_types.sync.rows import Rows, from_texts
+from infra.task_types.sync.rows import Rows, from_values
 from infra.worker.running import Failed
 
 LIST = "flowledger_files"
@@ -97,7 +97,7 @@ class LoadedFiles:
             ]
             for file in files
         )
-        store.write(self._list, Rows(_COLUMNS, [TEXT] * len(_COLUMNS), from_texts(entries)))
+        store.write(self._list, Rows(_COLUMNS, [TEXT] * len(_COLUMNS), from_values(entries)))
 
     def _after_a_change(self, changed: list[File], new: list[File]) -> list[File]:
         if self._sync.key:

@@ -3,13 +3,14 @@
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import partial
 from itertools import zip_longest
-from types import MappingProxyType
+from operator import length_hint
+from types import MappingProxyType, NoneType
 from typing import Any, NamedTuple
 
 import orjson
@@ -34,6 +35,12 @@ _ARROW: dict[Kind, Any] = {
     "timestamptz": pa.timestamp("us", "UTC"),
     "binary": pa.binary(),
 }
+_WRITERS: dict[type | None, Callable[[Any], str]] = {
+    float: repr,
+    Decimal: str,  # right unless it has an exponent
+    **{each: each.isoformat for each in (date, time, datetime)},
+}
+_FLAT = frozenset([NoneType, str, bytes, int, bool, float, Decimal, date, time, datetime])
 
 
 class Rows(NamedTuple):
@@ -106,13 +113,8 @@ def from_arrow(schema: Any, batches: Iterable[Any]) -> Rows:
     return Rows(schema.names, types, texts, natives=natives, untyped=untyped)
 
 
-def from_texts(rows: Iterable[Sequence[str | None]]) -> Iterator[Batch]:
-    for some in _in_batches(rows):
-        yield [pa.array(column, pa.string()) for column in zip_longest(*some)]
-
-
 def from_values(rows: Iterable[Sequence[object]]) -> Iterator[Batch]:
-    return from_texts([_text(value) for value in row] for row in rows)
+    return (list(map(_texts, columns)) for columns in _in_batches(rows))
 
 
 def spooled(names: list[str], rows: Iterable[Sequence[object]]) -> Rows:
@@ -122,13 +124,13 @@ def spooled(names: list[str], rows: Iterable[Sequence[object]]) -> Rows:
     """
     kinds: dict[int, set[Kind]] = {}
 
-    def noted(row: Sequence[object]) -> Sequence[object]:
-        for place, value in enumerate(row):
-            if value is not None:
-                kinds.setdefault(place, set()).add(_kind_of(value))
-        return row
+    def noted(columns: list[Sequence[object]]) -> Batch:
+        for place, values in enumerate(columns):
+            if found := _kinds_of(values):
+                kinds.setdefault(place, set()).update(found)
+        return list(map(_texts, columns))
 
-    batches, _ = on_disk(names, from_values(map(noted, rows)))
+    batches, _ = on_disk(names, map(noted, _in_batches(rows)))
     types = [common_type({*map(ColumnType, kinds.get(n, ()))}) for n in range(len(names))]
     return Rows(names, types, batches, untyped=[x for n, x in enumerate(names) if n not in kinds])
 
@@ -166,16 +168,57 @@ def common_type(types: set[ColumnType]) -> ColumnType:
     return ColumnType("decimal") if kinds and kinds <= {"integer", "decimal", "float"} else TEXT
 
 
-def _in_batches(rows: Iterable[Sequence[str | None]]) -> Iterator[list[Sequence[str | None]]]:
+class _Json(str):
+    """A nested value, written out early so that its size is known."""
+
+    __slots__ = ()
+
+
+def _in_batches(rows: Iterable[Sequence[object]]) -> Iterator[list[Sequence[object]]]:
+    """The columns of each. Work on a whole column needs no Python for each value."""
     some, size = [], 0
-    for row in rows:
+    for given in rows:
+        row = given if _FLAT.issuperset(map(type, given)) else list(map(_flat, given))
         some.append(row)
-        size += sum(map(len, filter(None, row))) + 8 * len(row)
+        size += sum(map(length_hint, row)) + 16 * len(row)
         if len(some) == BATCH_ROWS or size > BATCH_BYTES:
-            yield some
+            yield list(zip_longest(*some))
             some, size = [], 0
     if some:
-        yield some
+        yield list(zip_longest(*some))
+
+
+def _flat(value: object) -> object:
+    return _Json(_json_of(value)) if isinstance(value, dict | list) else value
+
+
+def _class_of(values: Sequence[object]) -> type | None:
+    """The one that they all have, if they do."""
+    classes = set(map(type, values)) - {NoneType}
+    return classes.pop() if len(classes) == 1 else None
+
+
+def _texts(values: Sequence[Any]) -> Array:
+    found = _class_of(values)
+    if found in (str, int, bool):
+        with suppress(OverflowError):
+            return pa.array(values, _ARROW.get(_kind_of(found()), pa.string())).cast(pa.string())
+    if write := _WRITERS.get(found):
+        texts = pa.array([None if x is None else write(x) for x in values], pa.string())
+        if not may_contain(texts, b"E"):
+            return texts
+    return pa.array(list(map(_text, values)), pa.string())
+
+
+def _kinds_of(values: Sequence[Any]) -> set[Kind]:
+    found, present = _class_of(values), [value for value in values if value is not None]
+    if found is int:
+        present = [min(present), max(present)]
+    elif found is datetime:
+        present = list({value.tzinfo is None: value for value in present}.values())
+    elif found in _FLAT:
+        del present[1:]
+    return set(map(_kind_of, present))
 
 
 def _text(value: object) -> str | None:
@@ -213,7 +256,7 @@ def _for_json(value: object) -> object:
 def _kind_of(value: object) -> Kind:
     match value:
         case str():
-            return "text"
+            return "json" if isinstance(value, _Json) else "text"
         case bool():
             return "boolean"
         case int():
@@ -230,7 +273,7 @@ def _kind_of(value: object) -> Kind:
             return "time"
         case bytes():
             return "binary"
-    return "json" if isinstance(value, dict | list) else "text"
+    return "text"
 
 
 def _native(type: Any) -> str:

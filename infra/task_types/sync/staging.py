@@ -5,10 +5,11 @@ names a temporary table twice, which MySQL cannot.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from domain.task_types.columns import TEXT
-from infra.task_types.sync.engines.store import Store
+from infra.task_types.sync.engines.store import Reference, Store
 from infra.task_types.sync.rows import Rows
 from infra.worker.running import Failed
 
@@ -35,7 +36,8 @@ class Stage:
         self._stored = store.columns(table)
         listed = self.listed(self.names)
         store.create_temporary(STAGE, f"SELECT {listed} FROM {self.target} LIMIT 0", table, key)
-        self.refill(rows)
+        self._key = key
+        self._fill(rows)
 
     def __enter__(self) -> Self:
         return self
@@ -45,9 +47,12 @@ class Stage:
             self.drop()
 
     def refill(self, rows: Rows) -> None:
-        self.store.execute(f"DELETE FROM {STAGE}")
+        self.store.clear(STAGE)
+        self._fill(rows)
+
+    def _fill(self, rows: Rows) -> None:
         self.count = self.store.write(STAGE, rows)
-        self.store.analyze(STAGE)
+        self.store.analyze(STAGE, self._key)
 
     def drop(self) -> None:
         self._drop(STAGE)
@@ -148,6 +153,9 @@ class Stage:
     def _require_own_keys(self, key: Sequence[str], cursor: str | None) -> None:
         """With a cursor, a key may come several times, and only its latest row is kept."""
         keys = self.listed(key)
+        is_number = [self._stored[name].kind for name in key] == ["integer"]
+        if is_number and self.first(f"SELECT count(DISTINCT {keys}) = count(*) FROM {STAGE}")[0]:
+            return  # sorting integers is much quicker than grouping them
         is_absent = " OR ".join(f"{self.store.name(name)} IS NULL" for name in key)
         unusable = f"SELECT {keys} FROM {STAGE} GROUP BY {keys} HAVING count(*) > 1 OR {is_absent}"
         if (found := self.first(unusable)) and cursor:
@@ -176,10 +184,14 @@ class Stage:
                 _shown(key, found),
             )
 
+    @cached_property
+    def _guards(self) -> tuple[list[str], list[Reference]]:
+        return self.store.identities(self.table), self.store.references(self.table)
+
     def _updatable(self, names: list[str], matching: str) -> list[str]:
-        fixed = self.store.identities(self.table)
+        fixed, references = self._guards
         guarded = dict.fromkeys(fixed, f"{self.table} generates it always")
-        for reference in self.store.references(self.table):
+        for reference in references:
             if reference.follows_updates:
                 # Behind a view that renames them, they may be any.
                 referred = (

@@ -1,5 +1,6 @@
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from infra.task_types.sync import nested
 from infra.task_types.sync.engines.store import Columns, Spellings, Store
 from infra.task_types.sync.limits import SINGLE, Limit, chained, places, second_digits
 from infra.task_types.sync.rows import Rows, from_arrow, typed
+from infra.worker.running import Failed
 
 _LOST_IN_ARROW = re.compile(r"\b(bit|interval|time with time zone|uhugeint|bignum)($|[\[,)])")
 _OWN_TYPES = {
@@ -90,6 +92,24 @@ class DuckDb(Store):
     def primary_key(self, table: str) -> list[str]:
         described = self.execute(f"DESCRIBE {self.table(table)}").all()
         return [each.column_name for each in described if each.key == "PRI"]
+
+    def can_retry(self, table: str, key: Sequence[str]) -> bool:
+        """It has no savepoints. Only a constraint between rows makes their order matter."""
+        query = (
+            "SELECT constraint_column_names FROM (FROM duckdb_constraints() "
+            "WHERE constraint_type NOT IN ('CHECK', 'NOT NULL'))"
+        )
+        constraints = self._about(query, "schema_name", table)
+        return all(set(names) == set(key) for (names,) in constraints) and not self._about(
+            "SELECT 1 FROM (FROM duckdb_indexes() WHERE is_unique)", "schema_name", table
+        )
+
+    def succeeds(self, work: Callable[[], None]) -> bool:
+        """A merge makes its own checks before it writes."""
+        with suppress(Failed):
+            work()
+            return True
+        return False
 
     def change(self, statement: str) -> int:
         return int(self.execute(statement).scalar_one())

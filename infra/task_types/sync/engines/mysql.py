@@ -1,29 +1,29 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from functools import cached_property
-from itertools import groupby
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property, partial
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from domain.task_types.columns import TEXT, ColumnType
 from infra.databases.drivers import LOCK_SECONDS
-from infra.databases.values import text_of
 from infra.task_types.sync.engines import mysql_types
 from infra.task_types.sync.engines.mysql_types import (
     ANY_SCALE,
     BIT,
     FLOAT,
     IN_RESULTS,
-    TIME,
     TIMESTAMP,
 )
 from infra.task_types.sync.engines.store import NUMBERS, TIMES, Columns, Reference, Spellings, Store
 from infra.task_types.sync.limits import Limit
-from infra.task_types.sync.rows import Array, Rows, typed
+from infra.task_types.sync.rows import Array, Rows
 from infra.worker.running import Failed
 
 _EXACT_COLLATIONS = ("utf8mb4_nopad_bin", "utf8mb4_0900_bin", "utf8mb4_bin")  # MariaDB, 8, older
@@ -31,6 +31,7 @@ _LIMITED = re.compile(r"\b(limit\s|offset\s+\d|fetch\s|for\s+(update|share)|lock
 # A zero date gets this far only from another MySQL.
 _UNWANTED_MODES = {"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "EMPTY_STRING_IS_NULL"}
 _NO_LIMIT = f"LIMIT {2**64 - 1}"
+_STATEMENT_BYTES = 2**19
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LONG = re.compile(r"\w*(text|blob)|\w*(char|binary)\(\d{3}")
 _IN_A_VIEW = re.compile(r"(?:from|join) \(*`([^`]+)`\.`([^`]+)`")  # as the server rewrites it
@@ -81,7 +82,7 @@ class MySql(Store):
             self.execute("SET sql_mode = :strict", {"strict": strict})
 
     def read(self, query: str, values: dict[str, str]) -> Rows:
-        self.raw.decoders[TIME] = str
+        self.raw.decoders.update(mysql_types.decoders())
         bare = self.database.syntax.bare(query).lower()
         if not re.match(r"\s*(\(|(select|with|table)\b)", bare):  # such as SHOW
             return super().read(query, values)
@@ -116,14 +117,42 @@ class MySql(Store):
     def write(self, table: str, rows: Rows) -> int:
         """Instants are staged in UTC, which the table's defaults and triggers must not see."""
         if all(type.kind != "timestamptz" for type in rows.types):
-            return super().write(table, rows)
+            return self._insert_all(table, rows)
         listed, zoned = ", ".join(map(self.name, rows.names)), "flowledger_zoned"
         self.create_temporary(zoned, f"SELECT {listed} FROM {self.table(table)} LIMIT 0", table, ())
         self.execute("SET @flowledger_zone = @@time_zone, time_zone = '+00:00'")
-        count = super().write(zoned, rows)
-        self.execute("SET time_zone = @flowledger_zone")
-        self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM {zoned}")
-        self.execute(f"DROP TEMPORARY TABLE {zoned}")
+        restore, drop = "SET time_zone = @flowledger_zone", f"DROP TEMPORARY TABLE {zoned}"
+        try:
+            count = self._insert_all(zoned, rows)
+            self.execute(restore)
+            self.execute(f"{self.insert(table, rows.names)} SELECT {listed} FROM {zoned}")
+        except DBAPIError:  # the rows may be tried again, and no rollback undoes these
+            with suppress(SQLAlchemyError):
+                self.execute(restore)
+                self.execute(drop)
+            raise
+        self.execute(drop)
+        return count
+
+    def _insert_all(self, table: str, rows: Rows) -> int:
+        """The driver would spell each value in Python. Here a whole column is spelled at once."""
+        insert, types, count = self.insert(table, rows.names), self._sent_as(table, rows), 0
+        escapes = not self.database.driver.reads_backslashes_otherwise(self.database.connection)
+        literals = partial(mysql_types.literals, escapes=escapes)
+        for batch in rows.batches:
+            lines = pc.binary_join_element_wise(
+                *map(literals, batch, types), ",", null_handling="replace", null_replacement="NULL"
+            )
+            ends = accumulate(size + 3 for size in pc.binary_length(lines).to_pylist())
+            numbered = zip(
+                (end // _STATEMENT_BYTES for end in ends), lines.to_pylist(), strict=True
+            )
+            for _, some in groupby(numbered, itemgetter(0)):
+                self.database.connection.exec_driver_sql(
+                    f"{insert} VALUES ({'),('.join(map(itemgetter(1), some))})",
+                    execution_options={"no_parameters": True},
+                )
+            count += len(lines)
         return count
 
     def create_temporary(self, name: str, query: str, table: str, key: Sequence[str]) -> None:
@@ -289,24 +318,18 @@ class MySql(Store):
     def _limit(self, native: str, type: ColumnType) -> Limit | None:
         return mysql_types.limit_of(native)
 
-    def _values(self, texts: Array, type: ColumnType) -> list[Any]:
-        if type.kind != "timestamptz":
-            return super()._values(texts, TEXT if type.kind in TIMES else type)
-        is_zero = pc.starts_with(texts, "0000")
-        in_utc = typed(pc.if_else(is_zero, None, texts), type).cast(pa.timestamp("us"))
-        return list(pc.if_else(is_zero, texts, in_utc.cast(pa.string())).to_pylist())
-
 
 def _bytes(text: str) -> str:
     return f"CAST(CONVERT({text} USING utf8mb4) AS binary)"
 
 
 def _as_instants(texts: Array) -> Array:
-    def instant(seconds: str) -> str:
-        since = timedelta(microseconds=int(Decimal(seconds) * 10**6))
-        return text_of(_EPOCH + since) if since else "0000-00-00 00:00:00"
-
-    return pa.array([each and instant(each) for each in texts.to_pylist()], pa.string())
+    """From seconds since 1970, and spelled as `isoformat` does."""
+    since = pc.multiply(texts.cast(pa.decimal128(20, 6)), pa.scalar(10**6, pa.decimal128(7)))
+    micros = since.cast(pa.int64())
+    clock = pc.replace_substring(micros.cast(pa.timestamp("us")).cast(pa.string()), ".000000", "")
+    instants = pc.binary_join_element_wise(pc.replace_substring(clock, " ", "T"), "+00:00", "")
+    return pc.if_else(pc.equal(micros, 0), "0000-00-00 00:00:00", instants)
 
 
 def _as_single(texts: Array) -> Array:

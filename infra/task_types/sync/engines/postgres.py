@@ -177,8 +177,13 @@ class Postgres(Store):
     def literal(self, text: str) -> str:
         return "E" + super().literal(text.replace("\\", "\\\\"))
 
-    def analyze(self, table: str) -> None:
-        self.execute(f"ANALYZE {table}")
+    def clear(self, temporary: str) -> None:
+        self.execute(f"TRUNCATE {temporary}")  # nothing vacuums it
+
+    def analyze(self, table: str, columns: Sequence[str] = ()) -> None:
+        self.execute(
+            f"ANALYZE {table}" + f" ({', '.join(map(self.name, columns))})" * bool(columns)
+        )
 
     def insert(self, table: str, columns: Iterable[str]) -> str:
         return f"{super().insert(table, columns)} OVERRIDING SYSTEM VALUE"  # as COPY does

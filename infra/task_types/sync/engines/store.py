@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import inspect
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.types import NullType
 
 from domain.task_types.columns import TEXT, ColumnType, Kind, column_type
@@ -12,6 +13,7 @@ from infra.databases.drivers import driver_connection
 from infra.databases.names import quoted, quoted_table
 from infra.task_types.sync.limits import Limit, within
 from infra.task_types.sync.rows import Array, Rows, spooled, typed
+from infra.worker.running import Failed
 
 Columns = dict[str, ColumnType]
 Spellings = Mapping[Kind, str]
@@ -198,8 +200,31 @@ class Store:
         """What follows FROM, for the staged rows that `table` lacks. The others may be dropped."""
         return f"{staged} LEFT JOIN {table} ON {matching} WHERE {table}.{key} IS NULL"
 
-    def analyze(self, table: str) -> None:
-        """For the planner, once a temporary table is filled."""
+    def clear(self, temporary: str) -> None:
+        self.execute(f"DELETE FROM {temporary}")
+
+    def analyze(self, table: str, columns: Sequence[str] = ()) -> None:
+        """For the planner, once a temporary table is filled. With no `columns`, it is for all."""
+
+    def can_retry(self, table: str, key: Sequence[str]) -> bool:
+        """Whether a merge that the engine refuses could be undone and tried in smaller parts, or
+        else would be refused in those too.
+        """
+        return True
+
+    def succeeds(self, work: Callable[[], None]) -> bool:
+        """If not, it is undone, and the transaction goes on."""
+        self.execute("SAVEPOINT flowledger_work")
+        try:
+            work()
+        except (Failed, DBAPIError) as error:
+            try:
+                self.execute("ROLLBACK TO SAVEPOINT flowledger_work")
+            except SQLAlchemyError:  # the whole transaction has ended, as after a deadlock
+                raise error from None
+            return False
+        self.execute("RELEASE SAVEPOINT flowledger_work")
+        return True
 
     def change(self, statement: str) -> int:
         """How many rows it wrote."""
