@@ -13,7 +13,8 @@ from domain.erasures.spellings import Match, Spellings, as_bytes, texts_in
 MOST_CLUES = 20
 SHORTEST_PART = 4  # a shorter output is a copy only where it is the whole value
 
-_ID = re.compile(rb'"((?:instance|occurrence)_[0-9a-f]{20})"')
+_ID = re.compile(rb'"((?:instance|occurrence|run)_[0-9a-f]{20})"')
+_OWNERS = ("run", "parent", "instance", "called_by")
 _FILE_ID = re.compile(r"file-[0-9a-f]{32}")  # a watch's hash of what is in the payload
 
 
@@ -129,7 +130,7 @@ class Named(Finder):
 
     def chosen(self, seen: Seen) -> list[Value]:
         subject, data = seen.subject, seen.data
-        if any(data.get(field) in self._whole for field in ("run", "parent", "instance")):
+        if any(data.get(field) in self._whole for field in _OWNERS):
             self._whole.add(subject)
         if subject in self._whole:
             given = (*_given(data.get("outputs")), *_given(data.get("payload")))
@@ -182,7 +183,7 @@ class Named(Finder):
         return copies
 
     def _sources(self, seen: Seen) -> Iterator[str]:
-        """An event names its parent and what it rests on, itself or in a file.
+        """An event names its run, its parent and what it rests on, itself or in a file.
 
         One that ends an instance before its start does not, though it may quote an input.
         """

@@ -247,6 +247,21 @@ def test_the_last_report_of_a_continuous_task_is_searched(api):
     assert "cy@" not in json.dumps(api.get(path))
 
 
+@pytest.mark.parametrize("named", ["a", "call"])
+def test_a_value_goes_from_the_run_that_it_was_handed_to(api, named):
+    api.apply("w", GREET)
+    give = shell("printf 'to=%s@example.org' ann >> $FLOWLEDGER_OUTPUT")
+    call = {"type": "workflow", "run": "w", "with": {"who": "${to}"}, "inputs": {"to": "a.to"}}
+    api.apply("outer", {"a": give, "call": call | {"after": "a"}})
+    assert api.run("outer")["state"] == "succeeded"
+
+    erase(api, instances=api.instance(f"outer.{named}")["id"])
+
+    holders = {each["data"].get("task") for each in api.events() if ANN in json.dumps(each)}
+    assert holders == {"outer.a"} - {f"outer.{named}"}
+    assert "erased" in api.log("w.a")
+
+
 def test_a_wait_that_runs_and_a_watch_that_is_set_keep_their_paths(api, tmp_path):
     api.apply("w", {"a": {"type": "wait", "path": f"{tmp_path}/${{who}}", "params": {"who": ""}}})
     api.post("workflows/w/run", {"params": {"who": ANN}})
