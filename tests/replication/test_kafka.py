@@ -60,7 +60,8 @@ def test_with_a_key_a_row_replaces_its_earlier_one_and_a_tombstone_deletes_it(ne
 @thorough
 def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_topic):
     mirror, send = new_topic("sqlite")
-    send({"n": 1}, "not json", "[1]", '{"n": 1, "n": 2}', {"n": 2})
+    send({"n": 1}, "not json", "[1]", '{"n": 1, "n": 2}', r'{"n": "\ud800"}', {"": 1})
+    send(b'\xef\xbb\xbf{"N": 2}\r\n')
     assert "offset 1 of partition 0 is not JSON" in mirror.start().failure(Halted)
     mirror.settings["bad_messages"] = "skip"
     assert mirror.start().settle().rows("SELECT n FROM t") == [(1,), (2,)]

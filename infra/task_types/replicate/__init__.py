@@ -25,10 +25,10 @@ def run(task: RunningTask) -> None:
         if not (is_a_drivers or isinstance(error, SQLAlchemyError | OSError)):
             raise
         found = failure("The mirror failed: ", error, str(task.job.settings))
-        if any(kind.__name__ == "IntegrityError" for kind in type(error).__mro__):
+        if any(kind.__name__ in ("IntegrityError", "DataError") for kind in type(error).__mro__):
             raise Halted(
-                f"{found} A constraint of the target refuses a row, or something else has written "
-                "there. Mend that, and run: flowledger task resync",
+                f"{found} The target refuses a row, or something else has written there. "
+                "Mend that, and run: flowledger task resync",
                 found.detail,
             ) from None
         raise found from None

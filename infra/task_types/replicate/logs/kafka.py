@@ -49,6 +49,8 @@ class KafkaLog(Log):
         super().__init__(task, settings, origin, to)
         self._topic = origin.names[0]
         self._table, self._columns = to.table_for(self._topic), Columns()
+        self._names = {name.casefold(): name for name in settings.key}
+        """How each column is spelled, since a target may not tell `id` from `ID`."""
         self._client = consumer_of(self.task, self.origin.source, _FETCHING)
 
     def close(self) -> None:
@@ -60,6 +62,7 @@ class KafkaLog(Log):
         if known[self._table].origin != self._topic:
             raise Halted(f"Its position is that of another topic. {RESYNC}")
         self._columns = dict(known[self._table].columns)
+        self._names |= {name.casefold(): name for name in self._columns}
         if self._within_the_topic(_offsets(position)) != _offsets(position):
             raise self._gone()
 
@@ -152,9 +155,13 @@ class KafkaLog(Log):
             record = {key[0]: _plain(message.key)}
         if not isinstance(record, dict) or all(value is None for value in record.values()):
             raise ValueError("is no JSON object with a value")
+        if len(set(map(str.casefold, record)) - {""}) < len(record):
+            raise ValueError("has a field with no name, or two that differ only in case")
         if absent := [name for name in key if record.get(name) is None]:
             raise ValueError(f"has no {absent[0]}, which is in `key`")
-        return {name: record[name] for name in key} if message.value is None else record
+        if message.value is None:
+            return {name: record[name] for name in key}
+        return {self._names.setdefault(name.casefold(), name): record[name] for name in record}
 
     def _within_the_topic(self, offsets: Offsets) -> Offsets:
         first, last = map(self._ends, (self._client.beginning_offsets, self._client.end_offsets))
@@ -186,11 +193,14 @@ def _offsets(position: str) -> Offsets:
 
 def _decoded(content: bytes) -> object:
     try:
-        return decode_json(content.decode("utf-8-sig"))
+        found = decode_json(content.decode("utf-8-sig"))
+        if b"\\ud" in content.lower():  # half of a surrogate pair is no character
+            json.dumps(found, ensure_ascii=False, default=str).encode()
     except KeyError:
         raise ValueError("has a field twice") from None
     except (ValueError, RecursionError):
         raise ValueError("is not JSON in UTF-8") from None
+    return found
 
 
 def _plain(content: bytes) -> object:

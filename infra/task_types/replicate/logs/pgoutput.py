@@ -27,6 +27,7 @@ from infra.task_types.replicate.logs.log import CHUNK_BYTES, CHUNK_SECONDS, Chun
 
 _EPOCH = 946_684_800  # its times count from the year 2000
 _HEADER = 25  # what the stream puts before a message of pgoutput
+_LULL_SECONDS = 0.03  # after which no more is waited for
 _OVERHEAD = 100  # of a message in memory
 _BEGIN, _COMMIT, _RELATION, _TRUNCATE, _INSERT, _UPDATE, _DELETE, _KEEPALIVE = b"BCRTIUDk"
 _NEW, _TEXT, _UNCHANGED = b"Ntu"
@@ -76,7 +77,10 @@ class Stream:
                     raise psycopg.errors.error_from_result(said)
                 raise psycopg.OperationalError("The server has ended the replication stream.")
             elif (left := until - time.monotonic()) > 0:
-                select.select([pgconn.socket], [], [], left)
+                has_changes = any(each[0] != _KEEPALIVE for each in messages)
+                wait = min(left, _LULL_SECONDS) if has_changes else left
+                if not select.select([pgconn.socket], [], [], wait)[0]:
+                    return
                 pgconn.consume_input()
             else:
                 return
