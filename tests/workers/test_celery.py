@@ -114,7 +114,7 @@ def test_a_ticket_claims_once_and_a_claim_that_never_starts_is_lost(start_server
     ticket = redis.take_ticket("flowledger.tasks.default")
     assert claim(ticket[:-1] + "x").status_code == claim(api.token).status_code == 401
     assert claim(ticket).json()["grant"]["job"]["code"] == "true"
-    assert claim(ticket).json() == {"grant": None}
+    assert claim(ticket).json() == {"grant": None, "lookout": None}
 
     assert "not heard from" in api.instance("w.a", "failed")["message"]
     assert api.instance("w.b")["attempts"] == 0
