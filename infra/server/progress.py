@@ -58,9 +58,11 @@ def trim_log(connection: Connection, instance: str) -> None:
     statement = """
         DELETE FROM log_chunks WHERE instance = %(instance)s AND (attempt, start) <= (
             SELECT attempt, start FROM (
-                SELECT attempt, start, sum(greatest(octet_length(content), %(least)s))
-                    OVER (ORDER BY attempt DESC, start DESC) AS later
-                FROM log_chunks WHERE instance = %(instance)s
+                SELECT attempt, start, sum(room) OVER (ORDER BY attempt DESC, start DESC) AS later
+                FROM log_chunks, LATERAL (
+                    SELECT sum(greatest(size, %(least)s)) AS room
+                    FROM unnest(coalesce(sizes, ARRAY[octet_length(content)])) size
+                ) as_sent WHERE instance = %(instance)s
             ) chunks WHERE later > %(kept)s ORDER BY attempt DESC, start DESC LIMIT 1
         )
     """

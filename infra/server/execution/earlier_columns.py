@@ -22,9 +22,9 @@ def earlier_columns(
     reads: Reads, own: Instance, sync: Sync, connection: Connection
 ) -> dict[str, dict[str, str]]:
     """Nothing, if the task has since been told to read something else."""
-    if not (views := last_successes(connection, [own.task_id], _NOT_DRAFTS, 1)):
-        return {}
     with reads.reader(connection, WORKER) as reader:
+        if not (views := last_successes(connection, [own.task_id], _NOT_DRAFTS, 1)):
+            return {}
         last = max(reader.load_all(Instance, [view["id"] for view in views]), key=_order)
         then = version_of(reader, last).definition.settings
         if not isinstance(then, Sync) or (then.origin, then.columns) != (sync.origin, sync.columns):
