@@ -1,7 +1,7 @@
 """The current state of instances: one row each, for lists and for scheduling's indexes alike."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from itertools import islice, product
@@ -91,7 +91,38 @@ def _orders(row: Row) -> Iterator[tuple[str, str, str]]:
     yield from packed_entries(row)
 
 
-PACKED_INSTANCES = PackedListing(INSTANCES, HAS_ONLY_LASTING_ENTRIES, _orders)
+class PackedInstances(PackedListing):
+    """The map `extents` has the first and last place of each task in each state and kind. By it,
+    a search passes over the tasks that can have no part in a page.
+    """
+
+    def update(self, connection: Connection, rows: Sequence[Row], are_kept: bool) -> None:
+        super().update(connection, rows, are_kept)
+        places: dict[str, list[str]] = defaultdict(list)
+        prefixes = {}
+        for row in rows:
+            if not row["view"]["parent"]:
+                task, stripe = row["task_id"], (row["state"], row["kind"])
+                prefixes[key := key_of(row["project"], *stripe, task)] = prefix_of(task, *stripe)
+                places[key].append(key_of(row["scheduled_at"], row["id"]))
+        if are_kept:
+            for key, extent in self.map("extents").get(connection, places).items():
+                places[key] += extent.split()
+        else:
+            places = self._ends(connection, prefixes)
+        extents = {key: f"{min(at)} {max(at)}" if at else None for key, at in places.items()}
+        self.map("extents").update(connection, extents)
+
+    def _ends(self, connection: Connection, prefixes: dict[str, str]) -> dict[str, list[str]]:
+        order, wanted = self.map("task_id"), list(prefixes.values())
+        ways = [stripes_of(connection, order, wanted, EVERYTHING, way) for way in (False, True)]
+        return {
+            key: [next(stripes[prefix])[0] for stripes in ways if prefix in stripes]
+            for key, prefix in prefixes.items()
+        }
+
+
+PACKED_INSTANCES = PackedInstances(INSTANCES, HAS_ONLY_LASTING_ENTRIES, _orders)
 
 
 def views_of(connection: Connection, ids: Collection[str]) -> list[Row]:

@@ -54,8 +54,8 @@ class Packed:
             )) RETURNING *
         """
         moved = connection.execute(statement, where.values, binary=True, prepare=False)
-        rows = sorted(map(_plain, moved), key=self.table.key_of)
-        self._update(connection, rows, are_kept=True)
+        rows = sorted(map(_plain, moved.fetchall()), key=self.table.key_of)
+        self.update(connection, rows, are_kept=True)
         return rows
 
     def may_hold(self, state: Any) -> bool:
@@ -66,7 +66,7 @@ class Packed:
         """Take away those of these rows that are packed, in the caller's transaction."""
         self.lock(connection)
         rows = list(self.rows(connection, ids).values())
-        self._update(connection, rows, are_kept=False)
+        self.update(connection, rows, are_kept=False)
         return rows
 
     def rows(self, connection: Connection, ids: Collection[str]) -> dict[str, Row]:
@@ -79,7 +79,8 @@ class Packed:
                 FROM pg_class WHERE oid = '{self.name}'::regclass"""
         )
 
-    def _update(self, connection: Connection, rows: Sequence[Row], are_kept: bool) -> None:
+    def update(self, connection: Connection, rows: Sequence[Row], are_kept: bool) -> None:
+        """Put these rows' entries in the maps, or take them out."""
         changes: dict[str, dict[str, str | None]] = defaultdict(dict)
         for row in rows:
             for name, key, value in self._entries(row):

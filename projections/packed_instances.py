@@ -3,7 +3,9 @@
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice, product
+from itertools import chain, islice, product
+from operator import attrgetter
+from typing import NamedTuple
 
 from domain.instances.instance import ENDED
 from domain.kernel.indexes import instant_key
@@ -18,6 +20,12 @@ from projections.tables import Connection
 # If these do not fill a page, all the tasks that match are listed.
 FIRST_ENTRIES = 1000
 ENTRIES_WALKED_A_LOOK = 150
+
+
+class _Extent(NamedTuple):
+    task: str
+    first: str
+    last: str
 
 
 class PackedSearch:
@@ -56,18 +64,20 @@ class PackedSearch:
         span = span.within(self._period)
         if not self._stripes:
             return ()
-        entries = filter(self._admits, self._entries(span))
+        entries = self._entries(span)
         if self._facets is None:
-            return (place for place, _ in entries)
-        found: list[str] = []
-        while some := list(islice(entries, FIRST_ENTRIES)):
-            tasks = self._tasks({_task(value) for _, value in some})
-            found += [place for place, value in some if _task(value) in tasks]
-            if len(found) >= self._wanted or len(some) < FIRST_ENTRIES:
-                break
-            if not self._only and self._ids is None:
-                return self._of_tasks(self._tasks(), span)
-        return found
+            return (place for place, _ in filter(self._admits, entries))
+        first = list(islice(entries, FIRST_ENTRIES))
+        found = (
+            self._page(self._tasks({_task(value) for _, value in first}), first) if first else []
+        )
+        if len(found) == self._wanted or len(first) < FIRST_ENTRIES:
+            return found
+        if not (tasks := self._tasks()):
+            return ()
+        if self._only or self._ids is not None:
+            return self._page(tasks, chain(first, entries))
+        return self._of_tasks(tasks, span)
 
     def _entries(self, span: Span) -> Iterator[Entry]:
         """From the narrowest order that there is."""
@@ -84,26 +94,44 @@ class PackedSearch:
         return self._merged(scope, values, self._stripes, span)
 
     def _of_tasks(self, tasks: set[str], span: Span) -> list[str]:
-        """As in `instance_bounds`, a stripe is walked for as long as a look would take."""
         prefixes = {prefix_of(self._project, *stripe): stripe for stripe in self._stripes}
-        order, found = PACKED_INSTANCES.map("project"), list[str]()
-        stripes = stripes_of(self._connection, order, list(prefixes), span, self._descending)
-        for prefix, stripe in stripes.items():
-            left = self._short_of(found, span)
-            walked = islice(stripe, ENTRIES_WALKED_A_LOOK * len(tasks))
-            some, is_done = list[str](), False
-            for entry in walked:
-                if is_done := len(some) == self._wanted or not left.low <= entry[0] < left.high:
-                    break
-                if _task(entry[1]) in tasks and self._admits(entry):
-                    some.append(entry[0])
-            if not is_done and next(stripe, None):
-                looked = filter(
-                    self._admits, self._merged("task_id", tasks, [prefixes[prefix]], left)
-                )
-                some = [place for place, _ in islice(looked, self._wanted)]
+        order, among = PACKED_INSTANCES.map("extents"), Span(min(tasks), prefix_of(max(tasks)))
+        stripes = stripes_of(self._connection, order, list(prefixes), among, False)
+        found: list[str] = []
+        for prefix, entries in stripes.items():
+            extents = [_Extent(task, *ends.split()) for task, ends in entries if task in tasks]
+            some = self._of_stripe(prefixes[prefix], extents, self._short_of(found, span))
             found = list(heapq.merge(found, some, reverse=self._descending))[: self._wanted]
         return found
+
+    def _of_stripe(self, stripe: tuple[str, str], extents: list[_Extent], span: Span) -> list[str]:
+        """As in `instance_bounds`, it is walked for as long as a look at each task would take."""
+        if not (extents := self._nearest(extents, span)):
+            return []
+        names, firsts, lasts = zip(*extents, strict=True)
+        span, tasks = span.within(Span(min(firsts), prefix_of(max(lasts)))), set(names)
+        entries = self._merged("project", [self._project], [stripe], span)
+        found = self._page(tasks, islice(entries, ENTRIES_WALKED_A_LOOK * len(tasks)))
+        if len(found) == self._wanted or not next(entries, None):
+            return found
+        return self._page(tasks, self._merged("task_id", tasks, [stripe], span))
+
+    def _nearest(self, extents: list[_Extent], span: Span) -> list[_Extent]:
+        """Each task that begins within the span has a row there, so a page of them is enough."""
+        extents = [each for each in extents if each.first < span.high and each.last >= span.low]
+        if self._never or self._not_ids:  # that row may not count
+            return extents
+        if self._descending:
+            extents.sort(key=attrgetter("last"), reverse=True)
+            begun = sum(each.last >= span.high for each in extents)
+        else:
+            extents.sort(key=attrgetter("first"))
+            begun = sum(each.first < span.low for each in extents)
+        return extents[: begun + self._wanted]
+
+    def _page(self, tasks: set[str], entries: Iterable[Entry]) -> list[str]:
+        matching = filter(self._admits, _of(tasks, entries))
+        return [place for place, _ in islice(matching, self._wanted)]
 
     def _short_of(self, found: Sequence[str], span: Span) -> Span:
         """What can still improve on a page."""
@@ -139,6 +167,10 @@ class PackedSearch:
 def edge_of(term: Term) -> datetime:
     """Of a term `from` or `to`, which holds if any of its times does."""
     return (min if term.field == "from" else max)(map(datetime.fromisoformat, term.values))
+
+
+def _of(tasks: set[str], entries: Iterable[Entry]) -> Iterator[Entry]:
+    return (entry for entry in entries if _task(entry[1]) in tasks)
 
 
 def _task(listed: str) -> str:

@@ -4,9 +4,9 @@ It serves as a B-tree would, in a twentieth of the room: neighbouring entries ar
 PostgreSQL's own cost of a row and of an index entry is paid once for a chunk.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import orjson
@@ -58,6 +58,22 @@ class _Chunk(NamedTuple):
     def part(self, span: Span) -> list[Entry]:
         start, end = (bisect_left(self.keys, edge) for edge in span)
         return list(zip(self.keys[start:end], self.values[start:end], strict=True))
+
+    def put(self, key: str, value: str | None) -> None:
+        at = bisect_left(self.keys, key)
+        if at < len(self.keys) and self.keys[at] == key:
+            del self.keys[at], self.values[at]
+        if value is not None:
+            self.keys.insert(at, key)
+            self.values.insert(at, value)
+
+    def divided(self) -> Iterator["_Chunk"]:
+        """Into chunks of about one size, so that each has room to grow."""
+        count, size = len(self.keys), sum(map(len, chain(*self)))
+        parts = min(count, size // CHUNK_CHARACTERS + 1)
+        for n in range(parts):
+            some = slice(count * n // parts, count * (n + 1) // parts)
+            yield _Chunk(self.keys[some], self.values[some])
 
 
 def create_sql(table: str) -> str:
@@ -141,25 +157,15 @@ class SortedMap(NamedTuple):
 
     def update(self, connection: Connection, changes: Mapping[str, str | None]) -> None:
         """None takes an entry away. The caller keeps other writers out."""
-        taking = f"""
-            DELETE FROM {self._chunks} AND first = ANY(ARRAY(
-                SELECT DISTINCT coalesce(
-                    (SELECT max(first) FROM {self._chunks} AND first <= key),
-                    (SELECT min(first) FROM {self._chunks})
-                ) FROM ({_TEXTS}) changed
-            )) RETURNING first, content
-        """
-        taken = connection.execute(taking, {"keys": _json(changes)}, binary=True).fetchall()
-        taken.sort(key=lambda row: row["first"])
-        firsts = [row["first"] for row in taken]
-        shares: list[dict[str, str | None]] = [{} for _ in range(len(taken) or 1)]
-        for key, value in changes.items():
-            shares[max(0, bisect_right(firsts, key) - 1)][key] = value
+        keys = sorted(changes)
+        taken = self._take(connection, keys)
+        starts = [0, *(bisect_left(keys, chunk.keys[0]) for chunk in taken[1:]), len(keys)]
         rows = []
-        for n, share in enumerate(shares):
-            old = dict(zip(*_Chunk.of(taken[n]["content"]), strict=True)) if taken else {}
-            for chunk in _divided(old | share):
-                rows.append((chunk.keys[0], chunk.keys[-1], len(chunk.keys), chunk.content()))
+        for chunk, (start, end) in zip(taken, pairwise(starts), strict=True):
+            for key in keys[start:end]:
+                chunk.put(key, changes[key])
+            for part in chunk.divided():
+                rows.append((part.keys[0], part.keys[-1], len(part.keys), part.content()))
         putting = f"""INSERT INTO {self.table} SELECT '{self.name}', *
                       FROM unnest(%b::text[], %b::text[], %b::integer[], %b::bytea[])"""
         if rows:
@@ -187,6 +193,26 @@ class SortedMap(NamedTuple):
     @property
     def _chunks(self) -> str:
         return f"{self.table} WHERE map = '{self.name}'"
+
+    def _take(self, connection: Connection, keys: Sequence[str]) -> list[_Chunk]:
+        """Delete the chunks that these sorted keys fall in. Most keys share one, so the walk goes
+        from a chunk to the last key before it, and looks up no other.
+        """
+        statement = f"""
+            WITH RECURSIVE given AS MATERIALIZED (SELECT ARRAY({_TEXTS}) AS keys), walk(start) AS (
+                SELECT '{HIGHEST}'::{ID}
+                UNION
+                SELECT coalesce(
+                    (SELECT max(first) FROM {self._chunks} AND first <= key),
+                    (SELECT min(first) FROM {self._chunks})
+                ) FROM walk, given, width_bucket(start, keys) n,
+                LATERAL (SELECT keys[n - (keys[n] = start)::integer] OFFSET 0) earlier(key)
+                WHERE key IS NOT NULL
+            )
+            DELETE FROM {self._chunks} AND first = ANY(ARRAY(TABLE walk)) RETURNING content
+        """
+        rows = connection.execute(statement, {"keys": _json(keys)}, binary=True)
+        return sorted(_Chunk.of(row["content"]) for row in rows) or [_Chunk([], [])]
 
     def _onward(self, connection: Connection, span: Span, descending: bool) -> Iterator[Entry]:
         """It reads more chunks at a time the further it is followed."""
@@ -218,16 +244,6 @@ def _beyond(chunk: _Chunk, span: Span, descending: bool) -> Span:
     if descending:
         return Span(span.low, chunk.keys[0])
     return Span(chunk.keys[-1] + "\x01", span.high)
-
-
-def _divided(entries: Mapping[str, str | None]) -> Iterator[_Chunk]:
-    """Into chunks of about one size, so that each has room to grow."""
-    kept = {key: value for key, value in entries.items() if value is not None}
-    size = sum(map(len, kept)) + sum(map(len, kept.values()))
-    keys, parts = sorted(kept), min(len(kept), size // CHUNK_CHARACTERS + 1)
-    for n in range(parts):
-        some = keys[len(keys) * n // parts : len(keys) * (n + 1) // parts]
-        yield _Chunk(some, [kept[key] for key in some])
 
 
 def _json(items: Collection[str] | Sequence[Span]) -> str:

@@ -3,13 +3,14 @@
 import asyncio
 
 from infra.background.service import Service
-from infra.ledger.compaction import EVENTS_LEFT, Compaction, Postponed
+from infra.ledger.compaction import EVENTS_LEFT, ROWS_A_STEP, Compaction, Postponed
 from infra.ledger.signals import ANY_EVENT
 from infra.server.services import Services
 from projections.events import last_position
 from projections.tables import Connection
 
 BETWEEN_PASSES = 0.5
+EVENTS_IF_BUSY = 20  # from one pass to the next
 WHILE_POSTPONED = 5.0
 
 
@@ -20,21 +21,21 @@ class Compactor(Service):
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
-        self._reached = 0
+        self._reached = self._last = 0
 
     async def run_once(self) -> float | None:
         await asyncio.sleep(BETWEEN_PASSES)  # or each commit would bring a pass
-        try:
-            while await self.services.reads.run(self._step):
-                pass
-        except Postponed:
-            return WHILE_POSTPONED
-        return None
-
-    def _step(self, connection: Connection) -> bool:
-        last = last_position(connection) - EVENTS_LEFT
+        last = await self.services.reads.run(last_position) - EVENTS_LEFT
+        is_busy, self._last = last - self._last >= EVENTS_IF_BUSY, last
         if last < self._reached:  # as after a failover that lost events
             self._reached = 0
-        if is_due := last - self._reached >= EVENTS_LEFT:
-            self._reached = Compaction(connection).step(self._reached, last)
-        return is_due
+        try:
+            # A small step rewrites as many chunks as a full one, so a busy server waits for that.
+            while last - self._reached >= (ROWS_A_STEP if is_busy else EVENTS_LEFT):
+                self._reached = await self.services.reads.run(self._step)
+        except Postponed:
+            return WHILE_POSTPONED
+        return 0 if is_busy else None
+
+    def _step(self, connection: Connection) -> int:
+        return Compaction(connection).step(self._reached, self._last)

@@ -22,7 +22,7 @@ from projections.tables import Connection, Row
 
 EVENTS_LEFT = 400
 """The newest stay as they are, since most reads are of them. It takes as many to start a step."""
-ROWS_A_STEP = 800
+ROWS_A_STEP = 2000
 
 LISTINGS = (PACKED_INSTANCES, PACKED_RUNS)
 ALL_PACKED = (PACKED_OPERATIONS, PACKED_ENTRIES, *LISTINGS)
@@ -41,7 +41,7 @@ class Compaction:
     def __init__(self, connection: Connection, shadow: Collection[Packed] | None = None) -> None:
         self._connection, self._is_live = connection, shadow is None
         self._tables = ALL_PACKED if shadow is None else shadow
-        self._rows = ROWS_A_STEP if shadow is None else 25 * ROWS_A_STEP
+        self._rows = ROWS_A_STEP if shadow is None else 10 * ROWS_A_STEP
 
     def step(self, after: int, last: int) -> int:
         """Pack the next events' rows, up to `last`. Returns the position reached.

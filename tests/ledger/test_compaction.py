@@ -1,7 +1,11 @@
 """Packed rows and archived events give every answer that they gave before."""
 
+import asyncio
 import re
+from functools import partial
 from itertools import cycle
+from random import Random
+from unittest.mock import Mock
 
 import psycopg
 import pytest
@@ -9,9 +13,11 @@ import pytest
 from domain.instances.instance import SETBACKS, STATUSES
 from infra.background import compactor
 from infra.ledger import compaction
+from infra.server import progress
 from infra.server.execution import renewals
 from projections import packed_instances, sorted_maps
 from projections.index_entries import copy_out_of_instances, first_entries
+from projections.log_chunks import chunks_of, compress_logs
 from tests.formats.record import NOT_DATA, answer_in, develop, filled, operate
 from tests.support.cli import Cli
 from tests.support.client import shell
@@ -115,6 +121,61 @@ def test_every_query_answers_the_same_after_archiving(start_server, clock, datab
     for each, answer in zip(lists, paged, strict=True):
         assert pages(api, *each) == answer, each
     assert set(counted) <= set(metrics(start_server(clock).admin))
+
+
+@pytest.mark.usefixtures("in_small_pieces")
+def test_a_search_by_tag_finds_tasks_that_ran_at_different_times(start_server, clock):
+    api, chance = start_server(clock).admin, Random(1)
+    tasks = {f"t{n}": {"type": "virtual", "tags": [f"g{n % 3}", f"n{n}"]} for n in range(4)}
+    for name, first, last in [("a", 1, 2), ("b", 2, 6), ("c", 5, 5), ("d", 8, 9)]:
+        api.apply(name, tasks, schedule=DAILY)
+        period = {"from": f"2026-12-0{first}", "to": f"2026-12-0{last}"}
+        run = api.finished(api.post("backfills", {"workflow": name, **period})["id"])
+    searches = [
+        f"{facet} {chance.choice(['', 'to:2026-12-06', 'from:2026-12-03', '-task:d.t0'])} {order}"
+        for facet in ("tag:g0", "tag:n1", "-tag:g0", "b.t", "c.t1", "type:virtual")
+        for order in ("", "sort by time")
+    ] + [f"run:{run['id']} tag:g0", "type:shell"]
+    before = {q: api.items("instances", q=q) for q in searches}
+
+    Cli(api)("archive", "--older-than", "0s")
+
+    for q, found in before.items():
+        assert api.items("instances", q=q, limit=2) == found, q
+
+
+def test_a_busy_server_packs_in_full_steps_and_the_rest_once_it_is_quiet(monkeypatch):
+    heads, steps = iter([900, 1800, 2900, 2900]), []
+    monkeypatch.setattr(compactor, "BETWEEN_PASSES", 0)
+    monkeypatch.setattr(compactor, "last_position", lambda _: next(heads))
+
+    def step(self, after, last):
+        steps.append(min(last, after + compaction.ROWS_A_STEP))
+        return steps[-1]
+
+    monkeypatch.setattr(compaction.Compaction, "step", step)
+    service = compactor.Compactor(Mock(reads=Mock(run=partial(run_with, None))))
+
+    passes = [(asyncio.run(service.run_once()), steps[:]) for _ in range(4)]
+
+    assert passes == [(0, []), (0, []), (0, [2000]), (None, [2000, 2500])]
+
+
+async def run_with(connection, query):
+    return query(connection)
+
+
+def test_archiving_does_not_change_how_much_of_a_continuous_log_is_kept(world, monkeypatch):
+    monkeypatch.setattr(progress, "LOG_BYTES_KEPT", 12_000)
+    with world.ledger.datastore.get_connection() as connection:
+        for attempt in (1, 2, 3):
+            statement = "INSERT INTO log_chunks VALUES ('i', %s, 0, %s)"
+            connection.execute(statement, [attempt, b"x" * 5000])
+        compress_logs(connection, {("i", attempt): world.clock() for attempt in (1, 2)})
+
+        progress.trim_log(connection, "i")
+
+        assert [bool(list(chunks_of(connection, "i", n))) for n in (1, 2, 3)] == [False, True, True]
 
 
 def test_a_packed_instance_is_rested_on_and_rerun(start_server, clock, database_url):
