@@ -13,6 +13,7 @@ from commands.work import Work
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.model import Model
 from domain.releases.release import Release
+from domain.resources.includes import Content
 from projections.operations import differences
 from projections.paging import Page
 from projections.views import View
@@ -76,7 +77,8 @@ def shown(work: Work, result: Any, view: type[View] | None) -> dict[str, Any]:
 def _plan(recorded: Sequence[Change[Any]]) -> list[dict[str, Any]]:
     by_subject: dict[str, list[Change[Any]]] = {}
     for change in recorded:
-        if change.after.scope == recorded[0].after.scope:  # other projects may be hidden
+        is_here = change.after.scope == recorded[0].after.scope  # other projects may be hidden
+        if is_here and not isinstance(change.after, Content):
             by_subject.setdefault(change.after.id, []).append(change)
     return [
         {

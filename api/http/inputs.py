@@ -1,6 +1,7 @@
 """Bodies and parameters that many routes take."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, cast
 
 from fastapi import Query
 from pydantic import Field, StringConstraints
@@ -8,6 +9,8 @@ from pydantic import Field, StringConstraints
 from domain.kernel.model import Written
 from domain.kernel.names import Prose
 from domain.parameters.values import Values
+from domain.resources.includes import SentParcel
+from domain.resources.parcels import Parcel
 
 
 class Reason(Written):
@@ -20,6 +23,16 @@ class Justified(Written):
 
 class Described(Reason):
     description: Prose
+
+
+class Included(Reason):
+    included: Annotated[tuple[SentParcel, ...], Field(max_length=10_000)] = Field(
+        (), description="For each entry of an `include`, its files' paths and base64 bytes."
+    )
+
+    @property
+    def parcels(self) -> Sequence[Parcel]:
+        return cast(Sequence[Parcel], self.included)
 
 
 class Submit(Reason):

@@ -133,7 +133,7 @@ def _differences(
             if before == after and live_version(old) == live_version(new):
                 continue
             labels = (f"{state.label} at {position}" for position in (first, second))
-            difference = compare(reader, before, after, *labels)
+            difference = compare(reader, query.project, before, after, *labels)
             change = PartChange(
                 kind=state.stream_kind,
                 name=state.label,

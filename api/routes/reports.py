@@ -84,7 +84,7 @@ def _change(reader: Reader, row: Row) -> ProductionChange:
     labels = (
         f"{row['name']} {row[side] or ''}".strip() for side in ("previous_version", "version")
     )
-    difference = compare(reader, row["before"], row["after"], *labels)
+    difference = compare(reader, row["project"], row["before"], row["after"], *labels)
     flags = {"unapproved": not row["approver"], "token_from_author": row["token_from_author"]}
     descriptions = (row["submit"], row["release_description"])
     derived = {

@@ -7,11 +7,12 @@ from pydantic import Field
 from api.http import finding
 from api.http.calls import Query
 from api.http.finding import current
-from api.http.inputs import AsOf, Forced, Reason, Submit, Unfreeze
+from api.http.inputs import AsOf, Forced, Included, Reason, Submit, Unfreeze
 from api.http.preconditions import IfMatch
 from api.http.routing import PROJECT, Routes
 from api.http.searching import AnyOf, Filters, Found, search_page
 from commands.instances import freezing
+from commands.resources.files import store_included
 from commands.tasks import copying, editing, moving, submitting, withdrawing
 from commands.work import Work
 from domain.kernel.model import Model
@@ -31,7 +32,7 @@ routes = Routes("Tasks", f"{PROJECT}/tasks")
 Side = Literal["draft", "production"]
 
 
-class Save(TaskEntry, Reason):
+class Save(TaskEntry, Included):
     pass
 
 
@@ -84,6 +85,7 @@ def get_task(query: Query, task: str, view: Side = "draft", as_of: AsOf = None) 
 @routes.command("PUT", "/{task}", TaskView, brief=True, exists=editing.existing)
 def save_task(work: Work, project: str, task: str, body: Save, base: IfMatch = None) -> Task:
     """Create it, or save a new version. A draft may be incomplete."""
+    store_included(work, project, body.parcels)
     return editing.put(work, project, task, body, base)
 
 

@@ -7,11 +7,12 @@ from api.http import finding
 from api.http.answers import shown
 from api.http.calls import Call, Query
 from api.http.finding import current
-from api.http.inputs import AsOf, Forced, Reason, Submit, Unfreeze
+from api.http.inputs import AsOf, Forced, Included, Reason, Submit, Unfreeze
 from api.http.preconditions import IfMatch
 from api.http.routing import PROJECT, Routes
 from commands.batches.operations import UnchangedSince
 from commands.instances import freezing
+from commands.resources.files import store_included
 from commands.work import Work
 from commands.workflows import applying, editing, submitting
 from domain.kernel.names import Name, Prose, checked_name, is_id
@@ -32,11 +33,11 @@ NameOrId = Annotated[str, AfterValidator(lambda text: text if is_id(text) else c
 TaskNames = Annotated[tuple[str, ...], Field(max_length=MAX_TASKS)]
 
 
-class Application(WorkflowFile, Reason):
+class Application(WorkflowFile, Included):
     pass
 
 
-class SaveWorkflow(WorkflowDefinition, Reason):
+class SaveWorkflow(WorkflowDefinition, Included):
     pass
 
 
@@ -101,6 +102,7 @@ def apply_file(
     """Make a workflow match a file, all or nothing. `prune` deletes the tasks that the file lacks,
     and `force` overwrites other people's unsubmitted drafts.
     """
+    store_included(work, project, body.parcels)
     applied = applying.apply(work, project, body, submit, prune, force, description, regenerate)
     work.settle()
     differing = applying.not_in_production(work, work.load(Workflow, applied.id), body)
@@ -139,6 +141,7 @@ def save_workflow(
     base: IfMatch = None,
 ) -> Workflow:
     """Create it, or replace its settings. Its tasks stay as they are."""
+    store_included(work, project, body.parcels)
     return editing.put(work, project, workflow, body, base)
 
 

@@ -1,5 +1,6 @@
 """Saving and deleting versioned files: resources, scripts and functions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from commands.work import Work
@@ -8,7 +9,9 @@ from domain.access.authorization import authorize
 from domain.functions.function import Function, FunctionDefinition
 from domain.kernel.errors import Invalid, Problem
 from domain.kernel.versions import version_after
-from domain.resources.lookup import F, file_named, find_file
+from domain.resources.includes import CONTENTS, Content, ContentStored, content_key
+from domain.resources.lookup import F, file_named, find_file, has_listing
+from domain.resources.parcels import Parcel
 from domain.resources.resource import Resource, Script, blob_key, content_digest
 
 
@@ -16,6 +19,24 @@ def store_blob(work: Work, content: bytes, digest: str | None = None) -> str:
     digest = digest or content_digest(content)
     work.attach(blob_key(digest), content)
     return digest
+
+
+def store_included(work: Work, project_name: str, parcels: Sequence[Parcel]) -> None:
+    """What the project holds already is not stored again."""
+    project = authorize(work, project_name, Permission.EDIT).name
+    for parcel in parcels:
+        if has_listing(work, project, parcel.digest):
+            continue
+        contents = [(digest, content, False) for digest, content in parcel.files.items()]
+        contents.append((parcel.digest, parcel.listing, True))
+        work.prefetch(CONTENTS, (content_key(project, digest, False) for digest in parcel.files))
+        for digest, content, is_listing in contents:
+            if not work.find(CONTENTS, content_key(project, digest, is_listing)):
+                store_blob(work, content, digest)
+                event = ContentStored(
+                    content_digest=digest, size=len(content), is_listing=is_listing
+                )
+                work.create(Content, work.new_id(Content), event, project)
 
 
 def save(

@@ -68,6 +68,7 @@ def of_subtask(version: Submission, name: str) -> Submission:
         **{key: getattr(whole, key) for key in _HANDED_DOWN if key not in own.model_fields_set},
         secrets=tuple(dict.fromkeys([*whole.secrets, *own.secrets])),
         sources=tuple(dict.fromkeys([*whole.sources, *own.sources])),
+        **({"include": whole.include | own.include} if whole.include else {}),
     )
     pins = version.resources.items()
     files = {file: pin for file, pin in pins if ":" not in file}

@@ -1,5 +1,7 @@
 """Finding files by name, and their content by its hash."""
 
+import json
+from collections.abc import Mapping
 from typing import TypeVar
 
 from domain.erasures.erasure import ERASED_CONTENTS
@@ -7,6 +9,8 @@ from domain.kernel.erasable import erased_by
 from domain.kernel.errors import Conflict, NotFound
 from domain.kernel.names import normalized
 from domain.reader import Reader
+from domain.resources.includes import CONTENTS, content_key
+from domain.resources.parcels import Listing
 from domain.resources.resource import VersionedFile, blob_key
 from domain.tasks.definition import split_pin
 
@@ -26,6 +30,20 @@ def file_named(reader: Reader, kind: type[F], project: str, pin: str) -> F:
     if file := find_file(reader, kind, project, pin):
         return file
     raise NotFound(f"There is no {kind.stream_kind} {pin!r} in {project}.")
+
+
+def has_listing(reader: Reader, project: str, digest: str) -> bool:
+    return reader.find(CONTENTS, content_key(project, digest, is_listing=True)) is not None
+
+
+def included_files(reader: Reader, project: str, include: Mapping[str, str]) -> Listing:
+    """Of two with one path, the later counts."""
+    files: Listing = {}
+    for place, digest in include.items():
+        if not (erased_by(digest) or has_listing(reader, project, digest)):
+            raise Conflict(f"{project} does not hold the files of {place}. Apply them again.")
+        files |= json.loads(blob(reader, digest))
+    return files
 
 
 def blob(reader: Reader, digest: str) -> bytes:

@@ -13,7 +13,8 @@ from domain.projects.calendars import NamedCalendar
 from domain.projects.credentials import Secret, Source
 from domain.projects.project import Project
 from domain.reader import Check, Reader, suggestion
-from domain.resources.lookup import blob, find_file
+from domain.resources.lookup import blob, find_file, has_listing, included_files
+from domain.resources.parcels import clashes
 from domain.resources.resource import Resource, Script, VersionedFile
 from domain.schedules.timetable import timetable
 from domain.submission.children import family_problems, placed
@@ -70,6 +71,7 @@ def _inherited(definition: TaskDefinition, settings: WorkflowSettings, **more: A
     return Inherited(
         params=settings.params,
         defaults=defaults,
+        include=settings.include or None,
         spark_sql=settings.spark_sql,
         queue=definition.queue or (defaults and defaults.queue) or settings.queue,
         workflow_self_dependency=settings.self_dependency,
@@ -276,6 +278,7 @@ def missing_settings(
         yield "sources", f"{name} names a secret too, and both would set one variable."
     if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):
         yield "resources", "Two versions of one file cannot both be in the working folder."
+    yield from (("include", message) for message in _include_problems(reader, project, version))
     yield from missing_triggers(reader, project.name, version)
     for pin in definition.resources:
         if split_pin(pin)[0] not in version.resources:
@@ -289,6 +292,24 @@ def missing_settings(
         and not reader.named(NamedCalendar, project.name, schedule.calendar)
     ):
         yield "schedule", f"There is no calendar {schedule.calendar!r}."
+
+
+def _include_problems(reader: Reader, project: Project, version: Submission) -> Iterator[str]:
+    include = version.include
+    if absent := [at for at in include if not has_listing(reader, project.name, include[at])]:
+        yield f"{project.name} does not hold the files of {absent[0]}. Give its path, and apply."
+    # Listings are read only where the names leave room for a clash.
+    elif include and ("./" in include or _may_clash([*include, *version.resources])):
+        files = included_files(reader, project.name, include)
+        reader.spend(len(files))
+        for name in files.keys() & version.resources.keys():
+            yield f"{name} names a resource too, and both would be one file."
+        for name in clashes({**files, **version.resources}):
+            yield f"{name} would be both a file and a folder."
+
+
+def _may_clash(places: list[str]) -> bool:
+    return len({place.partition("/")[0] for place in places}) < len(places)
 
 
 def _sibling_names(reader: Reader, task: Task) -> list[str]:

@@ -26,7 +26,7 @@ class Defaults(TaskDefinition):
     @model_validator(mode="after")
     def _has_only_keys_to_share(self) -> Self:
         for key, value in self.given().items():
-            if key in ("params", "schedule"):
+            if key in ("params", "schedule", "include"):
                 raise ValueError(f"Write `{key}` beside `defaults`, where it holds for all tasks.")
             if key in (*NEVER_BY_DEFAULT, "file", "owner"):
                 raise ValueError(f"`{key}` has no default. Write it on each task.")

@@ -16,6 +16,7 @@ from domain.parameters.conditions import Condition
 from domain.parameters.declarations import Declarations
 from domain.parameters.values import FAILED, FAILURES, ParamName
 from domain.quality.rules import QualityRules
+from domain.resources.includes import Include
 from domain.schedules.definition import Schedule
 from domain.task_types.base import TaskType
 from domain.task_types.delegating import DELEGATING, WorkflowCall
@@ -27,7 +28,9 @@ MAX_CODE_BYTES = 256 * 1024
 MAX_EDGES = 10_000
 MAX_SUBTASKS = 200
 
-NEVER_BY_DEFAULT = frozenset(("code", "script", "after", "inputs", "tasks", "params", "schedule"))
+NEVER_BY_DEFAULT = frozenset(
+    ("code", "script", "after", "inputs", "tasks", "params", "schedule", "include")
+)
 
 
 def _checked_code(code: str) -> str:
@@ -85,6 +88,9 @@ class TaskDefinition(Written):
     secrets: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
     sources: Annotated[tuple[ParamName, ...], Field(max_length=256), OneOrMore] = ()
     resources: Annotated[tuple[Pin, ...], Field(max_length=64), OneOrMore] = ()
+    include: Annotated[Include, Erasable("file")] = Field(
+        {}, description="Files and folders for its working folder, such as lib/."
+    )
 
     for_each: WrittenForEach | None = None
     tasks: Annotated[dict[Name, AsWritten["TaskDefinition"]], Field(max_length=MAX_SUBTASKS)] = {}

@@ -17,7 +17,7 @@ class PropertyChange(Model):
 
 class Difference(Model):
     code: str
-    """A unified diff; empty if the code is the same."""
+    """A unified diff of the code and of included files; empty if they are the same."""
     properties: dict[str, PropertyChange]
 
 
@@ -33,12 +33,15 @@ def comparable(version: Version | None, pins: bool) -> Snapshot:
 
 
 def difference(old: Snapshot, new: Snapshot, old_name: str, new_name: str) -> Difference:
-    lines = _unified(_lines(old), _lines(new), old_name, new_name)
     changed = (name for name in old | new if name != "code" and old.get(name) != new.get(name))
     return Difference(
-        code="".join(f"{line}\n" for line in lines),
+        code=text_difference(old.get("code", ""), new.get("code", ""), old_name, new_name),
         properties={n: PropertyChange(before=old.get(n), after=new.get(n)) for n in changed},
     )
+
+
+def text_difference(old: str, new: str, old_name: str, new_name: str) -> str:
+    return "".join(f"{line}\n" for line in _unified(_lines(old), _lines(new), old_name, new_name))
 
 
 def _unified(old: list[str], new: list[str], old_name: str, new_name: str) -> Iterator[str]:
@@ -61,6 +64,5 @@ def _span(start: int, end: int) -> str:
     return f"{start + 1}" if count == 1 else f"{start + bool(count)},{count}"
 
 
-def _lines(snapshot: Snapshot) -> list[str]:
-    code: str = snapshot.get("code", "")
+def _lines(code: str) -> list[str]:
     return code.removesuffix("\n").split("\n") if code else []

@@ -47,6 +47,7 @@ class Inherited(Model):
     params: Annotated[Declared, Erasable("code")] = {}
     defaults: AsWritten[TaskDefinition] | None = None
     """Its share of the workflow's. They are in the submission's definition too."""
+    include: Annotated[dict[str, str], Erasable("file")] | None = None
     spark_sql: Annotated[dict[str, str], Erasable("code")] = {}
     queue: str | None = None
     workflow_self_dependency: bool = False
@@ -73,6 +74,11 @@ class Submission(Version):
     @property
     def written(self) -> TaskDefinition:
         return self.definition.without_defaults(self.inherited.defaults)
+
+    @property
+    def include(self) -> dict[str, str]:
+        """The workflow's, then its own, which win."""
+        return (self.inherited.include or {}) | self.definition.include
 
     @property
     def queueing(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Written
 from domain.kernel.names import FolderPath, Name, Prose, UserName
 from domain.parameters.declarations import Declarations
+from domain.resources.includes import Include
 from domain.schedules.definition import Schedule
 from domain.tasks.defaults import Defaults
 from domain.tasks.definition import OneOrMore, TriggerNames
@@ -26,6 +27,7 @@ class WorkflowSettings(Written):
     listens: TriggerNames = Field((), description="Each occurrence of these starts a run.")
     params: Annotated[Declarations, Erasable("code")] = {}
     defaults: AsWritten[Defaults] | None = None
+    include: Annotated[Include, Erasable("file")] = Field({}, description="For all its tasks.")
     spark_sql: Annotated[dict[str, str], Field(max_length=256), Erasable("code")] = {}
     queue: Name | None = None
     alert_channels: Annotated[tuple[Name, ...], Field(max_length=32), OneOrMore] = ()

@@ -2,10 +2,19 @@
 
 from domain.audit.production import SCRIPT
 from domain.children.versions import parts
+from domain.kernel.errors import Conflict
 from domain.reader import Reader
-from domain.resources.lookup import blob
+from domain.resources.lookup import blob, included_files
 from domain.submission.candidates import code_of
-from domain.tasks.diffs import Difference, Snapshot, comparable, difference
+from domain.tasks.definition import MAX_CODE_BYTES
+from domain.tasks.diffs import (
+    Difference,
+    PropertyChange,
+    Snapshot,
+    comparable,
+    difference,
+    text_difference,
+)
 from domain.tasks.lookup import state_at
 from domain.tasks.outlines import Outlines
 from domain.tasks.task import Task
@@ -31,7 +40,9 @@ def compare_task(reader: Reader, task: Task, old: str, new: str) -> Difference:
     for snapshot, version in zip((before, after), pair, strict=True):
         if pins and isinstance(version, Submission) and version.script:
             snapshot["code"] = code_of(reader, version)
-    return difference(before, after, f"{task.name} {old}", f"{task.name} {new}")
+    return with_files(
+        reader, task.project, before, after, f"{task.name} {old}", f"{task.name} {new}"
+    )
 
 
 def compare_workflow(
@@ -50,12 +61,59 @@ def compare_workflow(
 
     before, after = version(old), version(new)
     same_tasks = before and after and set(before.task_ids) == set(after.task_ids)
-    return difference(snapshot(before), snapshot(after), old, new)
+    return with_files(reader, workflow.project, snapshot(before), snapshot(after), old, new)
 
 
-def compare(reader: Reader, old: Snapshot, new: Snapshot, *names: str) -> Difference:
+def compare(reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str) -> Difference:
     """Two states of production. A pinned script counts as the task's code."""
-    return difference(with_code(reader, old), with_code(reader, new), *names)
+    return with_files(reader, project, with_code(reader, old), with_code(reader, new), *names)
+
+
+def with_files(
+    reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str
+) -> Difference:
+    """Their difference, with each included file that differs: its hashes, and its lines."""
+    found, pins = difference(old, new, *names), [_includes_in(old), _includes_in(new)]
+    if pins[0] == pins[1]:
+        return found
+    try:
+        before, after = (
+            {
+                owner + path: digest
+                for owner, include in side.items()
+                for path, digest in included_files(reader, project, include).items()
+            }
+            for side in pins
+        )
+    except Conflict:  # they were erased, or never sent
+        return found
+    code, properties = [found.code], dict(found.properties)
+    for path in sorted(p for p in before | after if before.get(p) != after.get(p)):
+        digests = before.get(path), after.get(path)
+        properties[f"include.{path}"] = PropertyChange(before=digests[0], after=digests[1])
+        texts = [_text_of(reader, digest) for digest in digests]
+        code.append(text_difference(texts[0], texts[1], f"{path} {names[0]}", f"{path} {names[1]}"))
+    return Difference(code="".join(code), properties=properties)
+
+
+def _includes_in(values: Snapshot, owner: str = "") -> dict[str, dict[str, str]]:
+    """A task's own, and under `name:` each subtask's."""
+    found = {owner: values.get("inherited.include", {}) | values.get("include", {})}
+    for name, subtask in (
+        subtasks.items() if isinstance(subtasks := values.get("tasks"), dict) else ()
+    ):
+        found |= _includes_in(subtask, f"{owner}{name}:")
+    return {owner: include for owner, include in found.items() if include}
+
+
+def _text_of(reader: Reader, digest: str | None) -> str:
+    try:
+        content = blob(reader, digest) if digest else b""
+    except Conflict as erased:
+        return str(erased)
+    if len(content) > MAX_CODE_BYTES or b"\0" in content:
+        return f"({len(content):,} bytes, with the SHA-256 {digest})"
+    return content.decode(errors="backslashreplace")
 
 
 def with_code(reader: Reader, values: Snapshot) -> Snapshot:

@@ -1,8 +1,7 @@
-"""Workflow and task files, from the disk to a request's body."""
+"""Workflow and task files, from the disk to a request's body. Every verb loads them here."""
 
-import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,42 +9,122 @@ from typing import Any
 from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
-from api.cli.files.text import MAX_BYTES, bad_line, placing_errors, read_text
+from api.cli.files.includes import Includes
+from api.cli.files.text import MAX_BYTES, BadLines, bad_line, placing_errors, read_text
+from api.cli.files.trees import Tree, real
 
-_REPOSITORY_MARKS = (".git", ".hg", ".jj", ".svn")
+
+def _yaml(file: Path) -> list[Any]:
+    return [read_yaml_file(read_text(file), file)]
+
+
+def _json(file: Path) -> list[Any]:
+    return [read_json(read_text(file), file)]
+
+
+READERS: dict[str, Callable[[Path], list[Any]]] = {".json": _json}
+"""The documents in a file, by its suffix. Any other is YAML."""
+
+
+class Loader:
+    """Reads files of one tree, and the local files that they name."""
+
+    def __init__(self, folder: Path) -> None:
+        self.tree = Tree(folder)
+        self.includes = Includes(self.tree)
+
+    def load(self, file: Path) -> list["Definition"]:
+        documents = READERS.get(file.suffix.lower(), _yaml)(file)
+        return [Definition(file, document, self) for document in documents]
+
+
+class Definition:
+    """A workflow or a task, with each `file` read into `code` and each `include` pinned."""
+
+    def __init__(self, file: Path, document: Any, loader: Loader) -> None:
+        if not isinstance(document, Map):
+            raise bad_line(file, 1, "Expected keys and values, such as `workflow: sales`.")
+        self.file, self.document = file, document
+        self.faults: list[BadLines] = []
+        """Of the local files that it names."""
+        self._tree, self._includes = loader.tree, loader.includes
+        self._folder, self._size = real(file.parent), 0
+        is_one_task = "workflow" not in document and (
+            not _tasks_in(document) or document.get("type") == "composite"
+        )
+        self._tasks = Map() if is_one_task else _tasks_in(document)
+        entries: list[Any] = [document]
+        for entry in entries:
+            entries += _tasks_in(entry).values()
+            if isinstance(entry, Map):
+                self._resolve(entry, is_task=is_one_task or entry is not document)
+
+    def line_of(self, error: Document) -> int | None:
+        """Of one of the server's errors."""
+        if error["task"] and self._tasks:
+            prefix = f"{self.document.get('workflow')}."
+            for name in self._tasks:
+                if unicodedata.normalize("NFC", prefix + name) == error["task"]:
+                    return line_at(self.document, ["tasks", name, *error["path"]])
+            return self.document.lines.get("tasks")  # one that the file lacks, or another's
+        return line_at(self.document, error["path"]) or (1 if error["path"] else None)
+
+    def _resolve(self, entry: Map, is_task: bool) -> None:
+        if is_task and "file" in entry:
+            with self._at(entry.lines.get("file", 1)):
+                self._read_code(entry)
+        # A map is pinned already: by an export, or since an alias shares this entry.
+        if isinstance(names := entry.get("include"), str | list):
+            line, pins = entry.lines.get("include", 1), dict[str, str]()
+            for number, name in enumerate([names] if isinstance(names, str) else names):
+                with self._at(line_at(names, [number]) or line):
+                    self._pin(name, pins)
+            entry["include"] = pins
+
+    def _read_code(self, entry: Map) -> None:
+        name, line = entry.pop("file"), entry.lines.pop("file", 1)
+        if "code" in entry:
+            raise Failure("Give either 'file' or 'code', not both.")
+        entry.lines["code"] = line
+        if not isinstance(name, str):
+            raise Failure("'file' takes one path, such as load.py.")
+        if not (script := self._tree.path_of(self._folder, name)).is_file():
+            raise Failure(f"There is no file {script}.")
+        if self._size <= MAX_BYTES:
+            entry["code"] = read_text(script)
+            self._size += len(entry["code"])
+            if self._size > MAX_BYTES:
+                raise Failure(f"Together, the files hold more than {MAX_BYTES // 2**20} MiB.")
+
+    def _pin(self, name: object, pins: dict[str, str]) -> None:
+        if not isinstance(name, str):
+            raise Failure("'include' takes paths, as in [lib/, sql/].")
+        place, digest = self._includes.pin(self._folder, name)
+        if pins.setdefault(place, digest) != digest:
+            raise Failure(f"Two of these would be {place} in the working folder.")
+
+    @contextmanager
+    def _at(self, line: int) -> Iterator[None]:
+        try:
+            yield
+        except (Failure, OSError, ValueError) as error:
+            self.faults.append(bad_line(self.file, line, str(error)))
 
 
 @contextmanager
 def definition_in(file: Path) -> Iterator[Map]:
-    """With each `file:` read into `code`. A refusal from inside gains its lines in this file."""
-    read = read_json if file.suffix.lower() == ".json" else read_yaml_file
-    document = read(read_text(file), file)
-    if not isinstance(document, Map):
-        raise bad_line(file, 1, "Expected keys and values, such as `workflow: sales`.")
-    is_one_task = "workflow" not in document and (
-        not _tasks_in(document) or document.get("type") == "composite"
-    )
-    tasks = Map() if is_one_task else _tasks_in(document)
-    size = 0
-    entries = [document] if is_one_task else list(tasks.values())
-    for entry in entries:
-        entries += _tasks_in(entry).values()  # a composite's subtasks
-        if isinstance(entry, Map) and "file" in entry:
-            size += len(_read_code(entry, file))
-            if size > MAX_BYTES:
-                message = f"Together, the files hold more than {MAX_BYTES // 2**20} MiB."
-                raise bad_line(file, entry.lines["code"], message)
-    addresses = {unicodedata.normalize("NFC", f"{document.get('workflow')}.{n}"): n for n in tasks}
-
-    def line_of(error: Document) -> int | None:
-        if error["task"] in addresses:
-            return line_at(document, ["tasks", addresses[error["task"]], *error["path"]])
-        if error["task"] and tasks:  # a task that the file lacks, or one of another workflow
-            return document.lines["tasks"]
-        return line_at(document, error["path"]) or (1 if error["path"] else None)
-
-    with placing_errors(file, line_of):
-        yield document
+    """The body that saves the one thing in a file. A refusal from inside gains its lines there."""
+    loader = Loader(file.parent)
+    found = loader.load(file)
+    if len(found) != 1:
+        raise Failure(f"{file} holds {len(found)} workflows, and not one. Apply its folder.")
+    [definition] = found
+    if definition.faults:
+        raise BadLines.of(definition.faults)
+    if loader.includes.sent:
+        definition.document["included"] = list(loader.includes.sent.values())
+    with placing_errors(file, definition.line_of):
+        yield definition.document
 
 
 def written(text: str, option: str) -> Any:
@@ -61,44 +140,3 @@ def schedule_from(text: str) -> Any:
 def _tasks_in(entry: object) -> Map:
     tasks = entry.get("tasks") if isinstance(entry, Map) else None
     return tasks if isinstance(tasks, Map) else Map()
-
-
-def _read_code(entry: Map, file: Path) -> str:
-    name, line = entry.pop("file"), entry.lines.pop("file")
-    if "code" in entry:
-        raise bad_line(file, line, "Give either 'file' or 'code', not both.")
-    if not isinstance(name, str):
-        raise bad_line(file, line, "'file' takes one path, such as load.py.")
-    try:
-        code = read_text(_script(Path(os.path.realpath(file.parent)), name))
-    except (Failure, OSError, ValueError) as error:
-        raise bad_line(file, line, str(error)) from None
-    entry["code"], entry.lines["code"] = code, line
-    return code
-
-
-def _script(folder: Path, name: str) -> Path:
-    """A workflow may come from someone else, so it must not make us upload any file it names."""
-    repository = _repository_of(folder)
-    root, script = repository or folder, Path(os.path.realpath(folder / name))
-    if not script.is_relative_to(root):
-        raise Failure(
-            f"{name} leads outside the workflow's {'repository' if repository else 'folder'}, "
-            f"{root}. Put the file inside it, or store it with `flowledger script save`."
-        )
-    if any(part.lower() in _REPOSITORY_MARKS for part in script.relative_to(root).parts):
-        raise Failure(f"{name} is among version control's own files, which may hold passwords.")
-    if not script.is_file():
-        raise Failure(f"There is no file {script}.")
-    return script
-
-
-def _repository_of(folder: Path) -> Path | None:
-    """One that holds the whole home folder keeps dotfiles, and is no workflow's."""
-    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - it never raises
-    for above in (folder, *folder.parents):
-        if home.is_relative_to(above):
-            break
-        if any((above / mark).exists() for mark in _REPOSITORY_MARKS):
-            return above
-    return None

@@ -21,8 +21,28 @@ _MISTAKES = {
 }
 
 
-def bad_line(file: object, line: int, message: str) -> Failure:
-    return Failure(f"{file}:{line}: {message}")
+class BadLines(Failure):
+    """Mistakes in files. Each has a `file`, a `line` and a `message`."""
+
+    def __init__(self, errors: list[Document]) -> None:
+        super().__init__("\n".join(map(error_text, errors)))
+        self.errors = errors
+
+    @classmethod
+    def of(cls, several: "list[BadLines]") -> "BadLines":
+        return cls([error for each in several for error in each.errors])
+
+
+def bad_line(file: object, line: int, message: str) -> BadLines:
+    error: Document = {"task": None, "field": None, "path": [], "message": message}
+    return BadLines([error | {"file": str(file), "line": line}])
+
+
+def error_text(error: Document) -> str:
+    is_named = not error["field"] and error["message"].startswith(f"{error['task']} ")
+    subject = "" if is_named else ", ".join(filter(None, [error["task"], error["field"]]))
+    place = f"{error['file']}:{error['line']}" if "line" in error else None
+    return ": ".join(filter(None, [place, subject, error["message"]]))
 
 
 def read_bytes(file: Path) -> bytes:
@@ -51,15 +71,12 @@ def placing_errors(file: object, line_of: Callable[[Document], int | None]) -> I
     try:
         yield
     except Refused as refusal:
-        errors, lines = [], []
-        for error in refusal.problem["errors"]:
-            is_named = not error["field"] and error["message"].startswith(f"{error['task']} ")
-            subject = "" if is_named else ", ".join(filter(None, [error["task"], error["field"]]))
-            line = line_of(error)
-            place = f"{file}:{line}" if line else None
-            errors.append(error | ({"file": str(file), "line": line} if line else {}))
-            lines.append(": ".join(filter(None, [place, subject, error["message"]])))
-        raise Refused(refusal.problem | {"errors": errors, "detail": "\n".join(lines)}) from None
+        errors = [
+            error | ({"file": str(file), "line": line} if (line := line_of(error)) else {})
+            for error in refusal.problem["errors"]
+        ]
+        detail = "\n".join(map(error_text, errors))
+        raise Refused(refusal.problem | {"errors": errors, "detail": detail}) from None
 
 
 def parse_json(text: str | bytes, file: object, **hooks: Any) -> Any:

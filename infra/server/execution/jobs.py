@@ -11,7 +11,7 @@ from domain.continuous.supervisor import supervisor_of
 from domain.kernel.errors import Invalid
 from domain.parameters.code import Filling
 from domain.reader import Reader
-from domain.resources.lookup import blob
+from domain.resources.lookup import blob, included_files
 from domain.sql.syntax import engine_of
 from domain.submission.candidates import code_of
 from domain.task_types.base import Mirror
@@ -41,11 +41,12 @@ async def job_for(services: Services, assignment: Assignment) -> Job:
     version, definition = assignment.version, assignment.version.definition
 
     def pinned(reader: Reader) -> tuple[str, dict[str, bytes]]:
-        files = {name: blob(reader, pin.digest) for name, pin in version.resources.items()}
-        return code_of(reader, version), files
+        digests = included_files(reader, assignment.instance.project, version.include)
+        digests |= {name: pin.digest for name, pin in version.resources.items()}
+        return code_of(reader, version), {name: blob(reader, digests[name]) for name in digests}
 
     code, files = definition.code or "", dict[str, bytes]()
-    if version.script or version.resources:
+    if version.script or version.resources or version.include:
         code, files = await services.reads.with_reader(WORKER, pinned)
     build = partial(built_job, services.vault, assignment, code, files)
     has_values = "${" in code or assignment.outside or definition.quality
