@@ -4,11 +4,13 @@ import hashlib
 import os
 from datetime import date
 from decimal import Decimal
+from threading import Barrier
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from infra.task_types.storage.objects import Bucket
 from infra.task_types.sync.loaded_files import LoadedFiles
 from infra.worker.running import Failed
 from tests.task_types.syncing import csv, file, ids, sync, table
@@ -164,6 +166,20 @@ def test_objects_are_written_added_to_and_read(here, lake, bucket, tmp_path, nam
 
     bucket.put(name, bucket.get(name)[:-3])
     assert f"{name} cannot be read" in here.failure(sync(there, file(tmp_path / "out.csv")))
+
+
+def test_objects_are_downloaded_together_and_read_in_order(here, lake, bucket, shop, monkeypatch):
+    all_begun, download = Barrier(3, timeout=30), Bucket.download
+
+    def together(*given):
+        all_begun.wait()
+        download(*given)
+
+    for id in (1, 2, 3):
+        bucket.put(f"in/{id}.csv", f"id\n{id}\n".encode())
+    monkeypatch.setattr(Bucket, "download", together)
+    here.outputs(sync(file(bucket.path("in/"), source=lake.name), table(shop)))
+    assert shop.rows("select id from t") == [("1",), ("2",), ("3",)]
 
 
 def test_provenance_names_the_objects_that_each_attempt_read(project, lake, bucket, shop):

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from infra.task_types.sync.engines.postgres_copy import CopyOut, Pipe
 from infra.worker.running import Failed
 from tests.task_types.boundaries import (
     ENGINES,
@@ -77,6 +78,24 @@ def test_boundary_values_of_every_type_arrive_exactly(new_end, filled, copy, kin
     assert meanings(target.read(types), types) == meanings(rows, types)
 
 
+@pytest.mark.parametrize("settings", [{}, {"key": "id"}])
+@pytest.mark.parametrize("is_piped", [True, False])
+def test_they_do_through_a_pipe_and_without(new_end, filled, copy, monkeypatch, is_piped, settings):
+    (origin, types, rows), target = filled("postgresql"), new_end("postgresql")
+    monkeypatch.setattr(*(CopyOut, "_parsed") if is_piped else (Pipe, "blocks"), None)
+    copy(origin, target, {} if is_piped else {"missing": "no such value"}, **settings)
+    assert meanings(target.read(types), types) == meanings(rows, types)
+
+
+@pytest.mark.parametrize("to", WRITTEN)
+def test_they_do_from_files_that_share_a_merge(new_end, filled, copy, tmp_path, to):
+    (origin, types, rows), target = filled("parquet"), new_end(to)
+    File("parquet", tmp_path).fill(types, [(row[0], *rows[0][1:]) for row in rows[::2]])
+    (tmp_path / "later.parquet").write_bytes(origin.path.read_bytes())
+    copy(origin, target, {"file": f"{tmp_path}/*.parquet"}, key="id")
+    assert meanings(target.read(types), types) == meanings(rows, types)
+
+
 def cases(to):
     """A type, a value of it, and the column that it goes to, or None for a new one."""
     for type, values in ORDINARY.items():
@@ -90,7 +109,8 @@ def cases(to):
 def test_a_value_that_its_target_may_not_hold_arrives_exactly_or_is_refused(new_end, copy, to):
     chance, possible, wrong = Random(f"{SEED} {to}"), list(cases(to)), []
     for type, value, native in chance.sample(possible, min(CASES, len(possible))):
-        origin, target = new_end(chance.choice(FORMATS)), new_end(to)
+        kinds = FORMATS if value == "\0" else [*FORMATS, "postgresql"]
+        origin, target = new_end(chance.choice(kinds)), new_end(to)
         types = {"id": "integer", "v": type}
         origin.fill(types, [(1, value)])
         if native:
