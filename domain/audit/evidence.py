@@ -9,10 +9,11 @@ An erasure may overtake the making of a pack. Its orders then follow a second, l
 
 from base64 import b64decode
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import orjson
 
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, Signer, VerifierKey, in_base64, opened
 from domain.audit.commitments import FORMAT, beside, proved
 from domain.audit.contents import Content, Record, Records, contents_of
@@ -20,16 +21,6 @@ from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import Frontier, leaf_hash
 from domain.audit.proofs import is_consistent, is_included
 from domain.audit.walk import cut_short, require_known, rewritten, with_values
-
-
-class Absences(Protocol):
-    """Judges whether all that is gone was erased or pruned."""
-
-    def see(self, position: int, line: bytes) -> bool: ...
-
-    def check(self, content: Content, pieces: Iterable[bytes]) -> None: ...
-
-    def require_excused(self) -> object: ...
 
 
 class Packer:
@@ -86,15 +77,11 @@ def check_extension(header: Record, earlier: Checkpoint, checkpoint: Checkpoint)
 
 
 def check_events(
-    header: Record,
-    records: Records,
-    checkpoint: Checkpoint,
-    keys: list[VerifierKey],
-    absences: Absences,
+    header: Record, records: Records, checkpoint: Checkpoint, keys: list[VerifierKey]
 ) -> int:
     """Returns how many there are."""
     require_known(header.get("format", 1))
-    packed, tree = Frontier(), checkpoint
+    packed, absences, tree = Frontier(), Absences(), checkpoint
     while (record := records.take()).keys() & {"event", "checkpoint"}:
         if "checkpoint" in record:
             with blaming("The pack's later checkpoint"):

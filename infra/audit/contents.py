@@ -7,10 +7,10 @@ from itertools import accumulate, chain
 
 import orjson
 
+from domain.audit.absences import Absences
 from domain.audit.contents import Content, contents_of
 from domain.kernel.errors import Conflict
 from domain.resources.resource import blob_key
-from infra.audit.absences import Absences
 from infra.ledger.reading import Share
 from projections.events import scan
 from projections.log_chunks import chunks_in

@@ -7,10 +7,10 @@ from typing import Any
 import orjson
 import psycopg
 
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
 from domain.audit.findings import Unverified, blaming
 from domain.audit.walk import Walk
-from infra.audit.absences import Absences
 from infra.audit.contents import referred_to, require_intact
 from infra.audit.notary import Notary, checkpoints_after
 from infra.ledger.application import Ledger

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
+from domain.audit.absences import Absences
 from domain.audit.contents import ORDERED, PRUNED
 from domain.audit.evidence import Packer, packed_with
 from domain.audit.proofs import consistency_spans, inclusion_spans
@@ -13,7 +14,6 @@ from domain.resources.resource import Resource, Script
 from domain.scheduling.versions import version_of
 from domain.subscribers.selection import Selection
 from domain.tasks.definition import split_pin
-from infra.audit.absences import Absences
 from infra.audit.contents import records
 from infra.audit.notary import Notary
 from infra.audit.provenance import provenance

@@ -25,12 +25,12 @@ from api.cli.auditing.trust import (
 from api.cli.connection import Document
 from api.cli.terminal import Advance
 from domain.audit import evidence
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, VerifierKey, in_base64, opened
 from domain.audit.contents import Content, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
 from domain.audit.walk import Walk, require_known, with_values
-from infra.audit.absences import Absences
 
 EVENTS_A_STEP = 10_000
 LONGEST_LINE = 1 << 27
@@ -142,7 +142,7 @@ def verify_pack(path: Path, trust: Trust, advance: Advance) -> Document:
         for earlier in trust.earlier(keys):
             with blaming(f"Against {earlier.path}"):
                 evidence.check_extension(header, earlier.checkpoint, checkpoint)
-        events = evidence.check_events(header, records, checkpoint, keys, Absences())
+        events = evidence.check_events(header, records, checkpoint, keys)
     key = signer_of(header["checkpoint"], keys)
     return verdict(checkpoint, key, len(trust.against), events=events, about=header["evidence"])
 

@@ -8,12 +8,12 @@ from zipfile import BadZipFile, ZipFile
 
 from psycopg import DataError, sql
 
+from domain.audit.absences import Absences
 from domain.audit.checkpoints import Checkpoint, VerifierKey, opened
 from domain.audit.commitments import FORMAT
 from domain.audit.findings import Unverified
 from domain.installation.installation import Restored
 from domain.kernel.errors import Conflict, Invalid
-from infra.audit.absences import Absences
 from infra.audit.backups.archive import EVENTS, MANIFEST, Manifest, file_of
 from infra.audit.backups.keeping import KeptBackups
 from infra.audit.restoring import Loader, restoring

@@ -10,6 +10,7 @@ from pathlib import Path
 import orjson
 import pytest
 
+from domain.audit.absences import Absences
 from domain.audit.commitments import Malformed, beside, delivered, erase, marker, proved
 from domain.audit.contents import ORDERED, contents_of
 from domain.audit.findings import Unverified
@@ -23,7 +24,6 @@ from domain.kernel.events import Fact
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.events import TaskSaved
 from domain.triggers.occurrence import Occurrence, OccurrenceSent, require_same
-from infra.audit.absences import Absences
 from infra.ledger.envelope import MAX_EVENT_BYTES, decode, encode
 
 ROOT = Path(__file__).parents[3]
