@@ -45,6 +45,10 @@ def test_values_come_alike_from_the_snapshot_and_the_log(new_mirror, target):
         "jsonb": """'{"b": [1.10, null], "a": "é"}'""",
         "uuid": "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'",
         "int[]": "'{1,NULL}'",
+        "char(3)": "'a'",
+        "inet": "'10.0.0.1'",
+        "money": "1.5",
+        "bit(3)": "B'010'",
         "interval": "'1 mon 2 days'",
         "text": r"E'\\N \"😀\", \n\t100%s :x '",
     }

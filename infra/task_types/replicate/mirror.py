@@ -6,9 +6,10 @@ that must be copied is copied in the transaction that brings the others up to it
 
 import time
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 
 from infra.task_types.replicate import layout
 from infra.task_types.replicate.changes import REPLACED, Changes
@@ -16,7 +17,6 @@ from infra.task_types.replicate.logs.log import RESYNC, Chunk, Log, Reshaped, Sh
 from infra.task_types.replicate.progress import Progress
 from infra.task_types.replicate.target import ASKED, TAKEN, Held, Known, State, Target
 from infra.task_types.replicate.writing import Writer
-from infra.task_types.sync.rows import Batch
 from infra.worker.running import Halted, RunningTask
 
 IDLE_SECONDS = 2.0
@@ -143,16 +143,15 @@ class Mirror:
         if others := {table: shape for table, shape in self._shapes.items() if table not in stale}:
             self._catch_up(others, snapshot.position)
         for table, shape in stale.items():
-            before = self._written[table]
-            self._writer(table).replace_all(self._counted(table, snapshot.read(shape).batches))
-            print(f"Copied {self._written[table] - before:,} rows of {shape.origin} to {table}.")
+            show = partial(self._show_copy, table)
+            count = self._writer(table).replace_all(snapshot.read(shape), show)
+            self._show_copy(table, count)
+            print(f"Copied {count:,} rows of {shape.origin} to {table}.")
         self._commit_state(snapshot.position)
 
-    def _counted(self, table: str, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            self._written[table] += len(batch[0])
-            self._progress.show(self._written)
-            yield batch
+    def _show_copy(self, table: str, count: int) -> None:
+        self._written[table] = count
+        self._progress.show(self._written)
 
     def _catch_up(self, shapes: Shapes, until: str) -> None:
         with self._chunks(shapes, until) as chunks:

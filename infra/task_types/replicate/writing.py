@@ -1,7 +1,7 @@
 """Applying the changes of one table, with a few statements however many they are."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count
@@ -43,7 +43,7 @@ class Conversion:
             log.name, ()
         )
         # PostgreSQL reads back whatever it wrote.
-        self._is_needless = (
+        self.is_needless = (
             is_alike
             and log.name == "postgresql"
             and known.is_made
@@ -63,7 +63,7 @@ class Conversion:
         self._converted = iter(store.checked(table, rows, waived).batches)
 
     def __call__(self, batch: Batch) -> Batch:
-        if self._is_needless:
+        if self.is_needless:
             return batch
         self._waiting.append(batch)
         try:
@@ -89,15 +89,26 @@ class Writer:
         self._stored_names = [*self._names, *[DELETED_AT] * self._marks]
         self._repeats_inserts = log.repeats_inserts
 
-    def replace_all(self, batches: Iterable[Batch]) -> None:
-        """With the rows of a snapshot."""
+    def replace_all(self, found: Rows, on_batch: Callable[[int], None]) -> int:
+        """With the rows of a snapshot, whose number it gives. `on_batch` hears of those so far."""
+        count = 0
+
+        def batches() -> Iterator[Batch]:
+            nonlocal count
+            for batch in found.batches:
+                on_batch(count := count + len(batch[0]))
+                yield batch
+
         if self._marks and self._key and self.store.has_rows(self._table):
             self.truncate()
-            for batch in batches:
+            for batch in batches():
                 self.apply(Changes(self._table, np.full(len(batch[0]), INSERTED), batch))
-        else:
-            self.store.delete(self._table, self._live)
-            self._write(self._table, map(self._convert, batches))
+            return count
+        self.store.delete(self._table, self._live)
+        rows = Rows(self._names, self._types, map(self._convert, batches()))
+        if self._convert.is_needless:
+            rows = self.store.direct(found, found.names, rows)
+        return self.store.write(self._table, rows)
 
     def truncate(self) -> None:
         self._remove("1 = 1")

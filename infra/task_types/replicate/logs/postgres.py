@@ -72,6 +72,7 @@ class PostgresLog(Log):
         self._store = Postgres(self._stack.enter_context(connect(task, origin.source)))
         self._store.database.connection.execution_options(isolation_level="AUTOCOMMIT")
         self._store.execute(f"{_SESSION}; SET jit = off")
+        self._store.raw.prepare_threshold = None  # a prepared query fails once its table changes
         self._known: dict[int, Shape] = {}
         self._described: dict[int, Any] = {}
         self._confirmed = self._head = 0
@@ -276,7 +277,8 @@ class PostgresLog(Log):
     @staticmethod
     def _read(store: Postgres, shape: Shape) -> Rows:
         names = ", ".join(store.name(name) for name, *_ in shape.marks["columns"])
-        return store.read(f"SELECT {names} FROM {_rows_of(shape)}", {})
+        query = f"SELECT {names} FROM {_rows_of(shape)}"
+        return store.read(query, {})._replace(natives=store.stated(None, query, {}))
 
     def _all(self, sql: str, *values: object) -> list[Any]:
         cursor = self._store.raw.cursor(row_factory=namedtuple_row).execute(sql, values or None)
