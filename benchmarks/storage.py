@@ -23,6 +23,7 @@ from infra.postgres.embedded import embedded_postgres
 
 INSTANCES = 4000
 FIRST_DAY = date(2024, 1, 1)
+PRINTING = "echo Loaded $RANDOM rows."
 
 _ROWS = "n_tup_ins + n_tup_upd + n_tup_del"
 _BYTES = "pg_total_relation_size(relid)"
@@ -37,6 +38,8 @@ def figures() -> Iterator[Figure]:
         "Manual runs of 20 tasks": partial(_manual, tasks=20),
         "Scheduled runs of one task": partial(_scheduled, tasks=1),
         "Manual runs of one task": partial(_manual, tasks=1),
+        "A backfill of 20 tasks that print a line": partial(_backfill, tasks=20, code=PRINTING),
+        "Triggered runs of one task": _triggered,
     }.items():
         print(f"{name}:")
         yield from figures_of(prepare)
@@ -66,9 +69,10 @@ def archive(server: Installation) -> None:
     subprocess.run(command, env=variables, check=True, capture_output=True)
 
 
-def _backfill(client: Client, tasks: int) -> Work:
+def _backfill(client: Client, tasks: int, code: str = "true") -> Work:
     last = FIRST_DAY + timedelta(days=INSTANCES // tasks - 1)
-    workflow = submit(client, chain(tasks), schedule=DAILY)
+    coded = {name: task | {"code": code} for name, task in chain(tasks).items()}
+    workflow = submit(client, coded, schedule=DAILY)
     request = {"workflow": workflow, "from": FIRST_DAY, "to": last}
     return lambda client: run_to_end(client, "backfills", INSTANCES, request)
 
@@ -76,6 +80,18 @@ def _backfill(client: Client, tasks: int) -> Work:
 def _manual(client: Client, tasks: int) -> Work:
     path = f"workflows/{submit(client, chain(tasks))}/run"
     return lambda client: [run_to_end(client, path, tasks) for _ in range(INSTANCES // tasks)]
+
+
+def _triggered(client: Client) -> Work:
+    client.call("PUT", "triggers/landed", {"cycle": "day"})
+    submit(client, chain(1), type="triggered", listens=["landed"])
+
+    def work(client: Client) -> None:
+        for number in range(INSTANCES):
+            client.post("triggers/landed/send", {"id": f"file-{number}"})
+        _await_successes(client)
+
+    return work
 
 
 def _scheduled(client: Client, tasks: int) -> Work:
@@ -87,15 +103,18 @@ def _scheduled(client: Client, tasks: int) -> Work:
 
     def work(client: Client) -> None:
         client.post("/scheduling/resume")
-        while (
-            not client.get(f"runs?workflow={last}")["items"]
-            or (client.get("runs?state=running&limit=1")["items"])
-        ):
+        while not client.get(f"runs?workflow={last}")["items"]:
             time.sleep(0.2)
-        if (count := _succeeded(client)) != INSTANCES:
-            raise RuntimeError(f"Only {count} instances succeeded.")
+        _await_successes(client)
 
     return work
+
+
+def _await_successes(client: Client) -> None:
+    while client.get("runs?state=running&limit=1")["items"]:
+        time.sleep(0.2)
+    if (count := _succeeded(client)) != INSTANCES:
+        raise RuntimeError(f"Only {count} instances succeeded.")
 
 
 def _succeeded(client: Client) -> int:

@@ -18,6 +18,7 @@ from projections.tables import Connection, Row
 ROWS_A_READ = 64
 BYTES_A_READ = 128 * 1024
 ROWS_A_COMPRESSION = 1000
+SIZES_BYTES = 24  # of an array with one number
 
 Log = tuple[str, int]  # an instance and an attempt
 
@@ -70,7 +71,7 @@ def compress_logs(connection: Connection, ended: Mapping[Log, datetime]) -> bool
     rows = f"""
         SELECT instance, attempt, chunk.* FROM json_to_recordset(%s::json)
         AS log(instance text, attempt integer), LATERAL (
-            SELECT start, content FROM log_chunks WHERE sizes IS NULL
+            SELECT start, content FROM log_chunks WHERE ended_at IS NULL
             AND instance = log.instance AND attempt = log.attempt ORDER BY start FOR UPDATE
         ) chunk LIMIT {ROWS_A_COMPRESSION}
     """
@@ -89,8 +90,7 @@ def compress_logs(connection: Connection, ended: Mapping[Log, datetime]) -> bool
         merged = [
             {
                 **run[0],
-                "content": compress(b"".join(row["content"] for row in run)),
-                "sizes": [len(row["content"]) for row in run],
+                **_stored([row["content"] for row in run]),
                 "ended": ended[run[0]["instance"], run[0]["attempt"]],
                 "others": [row["start"] for row in run[1:]],
             }
@@ -98,6 +98,14 @@ def compress_logs(connection: Connection, ended: Mapping[Log, datetime]) -> bool
         ]
         connection.cursor().executemany(statement, merged)
     return bool(merged)
+
+
+def _stored(chunks: list[bytes]) -> Row:
+    """A line or two would only grow."""
+    frame = compress(b"".join(chunks))
+    if len(chunks) == 1 and len(frame) + SIZES_BYTES >= len(chunks[0]):
+        return {"content": chunks[0], "sizes": None}
+    return {"content": frame, "sizes": list(map(len, chunks))}
 
 
 def _runs(rows: list[Row]) -> list[list[Row]]:

@@ -177,24 +177,27 @@ def _unpacked(connection: Connection, wanted: Sequence[int]) -> dict[int, Row]:
     changes = PACKED_OPERATIONS.map().get(connection, list(map(position_key, wanted)))
     rows = {}
     for position, line in lines_at(connection, list(map(int, changes))) if changes else ():
-        event = orjson.loads(line)
-        data, subject = event["data"], event["subject"]
         before, after = orjson.loads(changes[position_key(position)])
-        rows[position] = {
-            "position": position,
-            "time": datetime.fromisoformat(event["time"]),
-            "type": event["type"],
-            "actor": event["actor"],
-            "token": event.get("tokenid"),
-            "project": event["project"],
-            "subject": subject,
-            "name": data.get("task") or data.get("workflow") or subject,
-            "reason": data.get("reason"),
-            "batch": event["correlationid"],
-            "before": before,
-            "after": after,
-        }
+        rows[position] = told_by(line) | {"before": before, "after": after}
     return rows
+
+
+def told_by(line: bytes) -> Row:
+    """The rest of a packed row. Each event of an instance or a run must say all of it."""
+    event = orjson.loads(line)
+    data, subject = event["data"], event["subject"]
+    return {
+        "position": int(event["position"]),
+        "time": datetime.fromisoformat(event["time"]),
+        "type": event["type"],
+        "actor": event["actor"],
+        "token": event.get("tokenid"),
+        "project": event["project"],
+        "subject": subject,
+        "name": data.get("task") or data.get("workflow") or subject,
+        "reason": data.get("reason"),
+        "batch": event["correlationid"],
+    }
 
 
 def envelopes(connection: Connection, found: Sequence[int]) -> list[Row]:

@@ -46,7 +46,8 @@ def test_nobody_can_tell_what_is_archived(admin, database, databases, tmp_path):
 
     assert (done.out, count(database, "events")) == (f"Archived {size - 1} events.\n", 1)
     assert "Archiving" in done.err
-    assert count(database, "log_chunks WHERE sizes IS NULL OR length(content) > 70000") == 0
+    assert count(database, "log_chunks WHERE ended_at IS NULL OR length(content) > 70000") == 0
+    assert count(database, "log_chunks WHERE sizes IS NULL AND length(content) > 100") == 0
     assert answers() == before
     cli("audit", "verify")
     admin.post("/ledger/rebuild")

@@ -8,8 +8,11 @@ import pytest
 from api.composition import open_ledger
 from domain.audit.commitments import erase, spans_of
 from domain.audit.values import values_in
+from domain.kernel.aggregates import Change, evolve
 from domain.kernel.events import EVENT_TYPES
 from infra.ledger import envelope
+from projections.operations import operation, told_by
+from projections.selections import PACKED_SUBJECTS
 from tests.histories import library
 
 RECORDINGS = library.recordings()
@@ -50,3 +53,16 @@ def test_every_event_folds_and_projects_with_all_its_values_erased(ledger):
 
         assert all(span.erased_by for line in erased for span in spans_of(line)[0])
         assert library.replay(ledger, erased) == len(recording)
+
+
+def test_a_packed_row_of_the_log_is_told_by_its_event_and_holds_no_value(ledger):
+    for recording in RECORDINGS.values():
+        states = {}
+        for line in recording:
+            if (fact := envelope.decode(line)).subject.startswith(PACKED_SUBJECTS):
+                before = states.get(fact.subject)
+                states[fact.subject] = after = evolve(before, fact)
+                [row] = operation(Change(fact, before, after))
+
+                assert told_by(line).items() <= row.items()
+                assert row["before"].keys() | row["after"].keys() <= {"state", "version"}

@@ -178,6 +178,17 @@ def test_archiving_does_not_change_how_much_of_a_continuous_log_is_kept(world, m
         assert [bool(list(chunks_of(connection, "i", n))) for n in (1, 2, 3)] == [False, True, True]
 
 
+def test_a_short_log_is_archived_as_it_is(world):
+    with world.ledger.datastore.get_connection() as connection:
+        connection.execute("INSERT INTO log_chunks VALUES ('i', 1, 0, 'done')")
+        passes = [compress_logs(connection, {("i", 1): world.clock()}) for _ in range(2)]
+
+    assert passes == [True, False]
+    assert world.sql("SELECT content, sizes FROM log_chunks") == [
+        {"content": b"done", "sizes": None}
+    ]
+
+
 def test_a_packed_instance_is_rested_on_and_rerun(start_server, clock, database_url):
     server = start_server(clock)
     run = backfill(server.admin, days=3)
