@@ -41,7 +41,6 @@ _MERGE = (
 def figures() -> Iterator[Figure]:
     programs, port = installed("loaders", *_PEERS), free_port()
     settings = {"wal_level": "replica", "listen_addresses": "127.0.0.1", "port": port}
-    os.environ["PGPORT"] = str(port)
     with (
         tempfile.TemporaryDirectory() as name,
         postgres_server(**settings) as postgres,

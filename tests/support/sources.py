@@ -64,7 +64,8 @@ class Postgres:
 
     def conninfo(self, url="/postgres"):
         name = url.partition("?")[0].rpartition("/")[2]
-        return f"host={self._data} dbname={name} user={cluster.USER} password={self._password}"
+        place = f"host={self._data} port={self._settings.get('port', 5432)}"
+        return f"{place} dbname={name} user={cluster.USER} password={self._password}"
 
     def pgbench(self, url, *options):
         command = [self._programs.installation / "bin/pgbench", *options, self.conninfo(url)]
