@@ -1,21 +1,21 @@
-"""An instance's state, how its events fold into it, and the indexes that scheduling runs on."""
+"""An instance's state, and the indexes that scheduling runs on. Its fold is in `folding.py`."""
 
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self
 
-from domain.access.actors import Actor
 from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.continuous.restarts import is_steady
 from domain.delegations.delegation import Delegation
 from domain.instances import events as e
+from domain.instances.folding import Unselected as Unselected
+from domain.instances.folding import evolved, held_up_at
 from domain.instances.looks import LOOKING, Look, Looking, look_entry
 from domain.instances.waits import Hold, Wait
-from domain.kernel.aggregates import InProject, unexpected
+from domain.kernel.aggregates import InProject
 from domain.kernel.errors import Invalid
 from domain.kernel.events import Fact
 from domain.kernel.indexes import Entry, Index, instant_key
-from domain.kernel.model import Model
 from domain.projects.project import group_key
 
 State = Literal[
@@ -58,15 +58,6 @@ class Attempt(NamedTuple):
     group: str
 
 
-class Unselected(Model):
-    """Why an instance was not selected, as its event says."""
-
-    why: e.Unselection
-    params: dict[str, str]
-    follows: str | None
-    bars: bool | None
-
-
 class Alarm(NamedTuple):
     instance: str
     at: str
@@ -96,18 +87,6 @@ def peer_key(run: str, task_id: str) -> str:
 
 def _alarm(id: str, at: datetime) -> Entry:
     return ALARMS.entry("", Alarm(id, instant_key(at)), order=f"{instant_key(at)} {id}")
-
-
-def _held_up_at(event: e.Placed, position: int) -> int | None:
-    return position if event.waits_for and event.waits_for.failed else None
-
-
-def _is_a_persons(rerun: e.InstanceRerun, fact: Fact) -> bool:
-    return not (rerun.resumes or Actor(fact.actor).is_system)
-
-
-def _by_whom(deed: str, fact: Fact) -> str:
-    return f"{deed} by {fact.actor}{f': {fact.reason!r}' if fact.reason else ''}."
 
 
 class Instance(InProject, stream="instance"):
@@ -174,7 +153,7 @@ class Instance(InProject, stream="instance"):
             project=project,
             created_at=at,
             created_position=position,
-            held_up_at=_held_up_at(event, position),
+            held_up_at=held_up_at(event, position),
             state="frozen" if event.hold else "waiting",
             **vars(event),
         )
@@ -189,137 +168,12 @@ class Instance(InProject, stream="instance"):
             )
 
     def evolve(self, fact: Fact) -> Self:
-        match event := fact.event:
-            case e.InstanceStarted():
-                return self.replace(
-                    state="running",
-                    attempts=event.attempt,
-                    worker=event.worker,
-                    looking=Looking.since(event),
-                    held_up_at=None,
-                    resumed_at=fact.position if self.held_up_at else self.resumed_at,
-                    rerun_requested=False,
-                    started_at=fact.time,
-                    ended_at=None,
-                    outputs={},
-                    withheld=None,
-                    message=None,
-                )
-            case e.InstanceHandedOver():
-                return self.replace(worker=event.worker)
-            case e.InstanceSucceeded():
-                message = _by_whom("Marked succeeded", fact) if event.marked_by_hand else None
-                message = message or (self.message if self.delegated else None)  # who approved
-                return self._ended(
-                    "succeeded",
-                    fact.time,
-                    outputs=event.outputs,
-                    withheld=event.withheld,
-                    message=message,
-                    unselected=None,
-                    resumed_at=fact.position if event.marked_by_hand else self.resumed_at,
-                )
-            case e.InstanceNotSelected():
-                return self._ended(
-                    "not_selected",
-                    fact.time,
-                    outputs={},
-                    withheld=None,
-                    message=event.message,
-                    unselected=Unselected(**vars(event)),
-                )
-            case e.RerunRequested():
-                return self.replace(rerun_requested=True)
-            case e.InstanceRerun():
-                had_succeeded, children = self.state in DONE, self.children
-                return self._with_version(event).replace(
-                    state="frozen" if event.hold else "waiting",
-                    waits_for=event.waits_for,
-                    hold=event.hold,
-                    children=children and children.rerun(had_succeeded, bool(event.resumes)),
-                    delegation=self.delegation and self.delegation.evolve(fact),
-                    rerun_by=fact.actor if _is_a_persons(event, fact) else self.rerun_by,
-                    retries_spent=0,
-                    held_up_at=_held_up_at(event, fact.position),
-                    resumed_at=fact.position,
-                    rerun_requested=False,
-                    unselected=None,
-                    ended_at=None,
-                    message=None,
-                )
-            case e.Placed():
-                at = _held_up_at(event, fact.position) or self.held_up_at
-                return self.replace(
-                    state="waiting", waits_for=event.waits_for, hold=None, held_up_at=at
-                )
-            case e.InstanceFailed(will_retry=True):
-                return self.replace(
-                    state="waiting",
-                    waits_for=Wait(cause="retry", until=event.retry_at),
-                    looking=None,
-                    retries_spent=self.earlier_failures(fact.time) + 1,
-                    message=event.message,
-                )
-            case e.InstanceFailed():
-                return self._ended(
-                    "failed",
-                    fact.time,
-                    outputs=event.outputs,
-                    withheld=event.withheld,
-                    message=event.message,
-                    final=event.final,
-                )
-            case e.QualityBreached():
-                return self
-            case e.KillRequested():
-                return self.replace(kill_requested=True, message=_by_whom("Killed", fact))
-            case e.InstanceKilled():
-                message = self.message if self.kill_requested else _by_whom("Killed", fact)
-                outputs = event.outputs if event.attempt else self.outputs  # for a clean-up
-                return self._ended(
-                    "killed", fact.time, message=message, outputs=outputs, rerun_requested=False
-                )
-            case e.InstanceSkipped():
-                return self._ended("skipped", fact.time, message=event.message)
-            case e.InstanceFrozen():
-                return self.replace(state="frozen", hold=event.hold or Hold.of(fact))
-            case e.InstanceRegenerated():
-                return self._with_version(event)
-            case e.ChildrenPlanned():
-                return self.replace(children=Children(**vars(event)))
-            case e.ChildrenMade() if self.children:
-                return self.replace(children=self.children.extended(event.made))
-            case e.Delegated():
-                return self.replace(delegation=Delegation.begin(event))
-            case e.Decided() if self.delegation:
-                decided = self.delegation.evolve(fact)
-                message = _by_whom(str(decided.verdict).title(), fact)
-                return self.replace(delegation=decided, message=message)
-            case e.DeadlinePassed() if delegation := self.delegated:
-                return self.replace(delegation=delegation.evolve(fact))
-            case e.DeadlinePassed() if self.children:
-                return self.replace(children=self.children.replace(timed_out=True))
-            case e.ChildrenStopped() if self.children:
-                return self.replace(children=self.children.replace(stopped=True))
-        raise unexpected(fact)
+        return evolved(self, fact)
 
     def earlier_failures(self, now: datetime) -> int:
         """Those that count, if its attempt fails now."""
         is_forgiven = self.kind == "continuous" and is_steady(self.started_at, now)
         return 0 if is_forgiven else self.retries_spent
-
-    def _with_version(self, event: e.TakesVersion) -> Self:
-        return self.replace(
-            version=event.version,
-            priority=event.priority,
-            resource_group=event.resource_group,
-            looks=event.looks,
-            delegates=event.delegates,
-        )
-
-    def _ended(self, state: State, at: datetime, **changes: Any) -> Self:
-        over = {"waits_for": None, "hold": None, "kill_requested": False, "looking": None}
-        return self.replace(state=state, ended_at=at, **over, **changes)
 
     @property
     def label(self) -> str:
@@ -406,6 +260,10 @@ class Instance(InProject, stream="instance"):
         return others.deadline if others and not self.is_stopping else None
 
     @property
+    def is_done(self) -> bool:
+        return self.state in DONE
+
+    @property
     def did_nothing(self) -> bool:
         """It was not selected, and deciding that again would repeat no work."""
         return self.unselected is not None and self.unselected.why != "attempt"
@@ -434,7 +292,7 @@ class Instance(InProject, stream="instance"):
         """Whether scheduled dependants may rest on it. A backfill must have run after its tick."""
         if self.kind == "scheduled":
             return True
-        acted_at = self.started_at or (self.ended_at if self.state in DONE else None)
+        acted_at = self.started_at or (self.ended_at if self.is_done else None)
         return acted_at is not None and acted_at >= self.scheduled_at
 
     def entries(self) -> Iterator[Entry]:
