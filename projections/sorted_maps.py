@@ -19,6 +19,7 @@ Entry = tuple[str, str]
 HIGHEST = "\U0010ffff"
 CHUNK_CHARACTERS = 48_000
 MOST_CHUNKS_A_READ = 32
+KEYS_A_WALK = 200  # PostgreSQL goes along an array of texts to reach each element
 LEVEL = 1  # of zstd; the next ten are slower, and make these no smaller
 
 _TEXTS = f"SELECT value::{ID} AS key FROM json_array_elements_text(%(keys)s::json)"
@@ -195,23 +196,29 @@ class SortedMap(NamedTuple):
         return f"{self.table} WHERE map = '{self.name}'"
 
     def _take(self, connection: Connection, keys: Sequence[str]) -> list[_Chunk]:
-        """Delete the chunks that these sorted keys fall in. Most keys share one, so the walk goes
+        """Delete the chunks that these sorted keys fall in. Most keys share one, so a walk goes
         from a chunk to the last key before it, and looks up no other.
         """
         statement = f"""
-            WITH RECURSIVE given AS MATERIALIZED (SELECT ARRAY({_TEXTS}) AS keys), walk(start) AS (
-                SELECT '{HIGHEST}'::{ID}
-                UNION
-                SELECT coalesce(
-                    (SELECT max(first) FROM {self._chunks} AND first <= key),
-                    (SELECT min(first) FROM {self._chunks})
-                ) FROM walk, given, width_bucket(start, keys) n,
-                LATERAL (SELECT keys[n - (keys[n] = start)::integer] OFFSET 0) earlier(key)
-                WHERE key IS NOT NULL
-            )
-            DELETE FROM {self._chunks} AND first = ANY(ARRAY(TABLE walk)) RETURNING content
+            DELETE FROM {self._chunks} AND first = ANY(ARRAY(
+                SELECT DISTINCT start FROM json_array_elements(%s::json) part, LATERAL (
+                    SELECT ARRAY(SELECT json_array_elements_text(part)) COLLATE "C" OFFSET 0
+                ) given(keys), LATERAL (
+                    WITH RECURSIVE walk(start) AS (
+                        SELECT '{HIGHEST}'::{ID}
+                        UNION
+                        SELECT coalesce(
+                            (SELECT max(first) FROM {self._chunks} AND first <= key),
+                            (SELECT min(first) FROM {self._chunks})
+                        ) FROM walk, width_bucket(start, keys) n, LATERAL (
+                            SELECT keys[n - (keys[n] = start)::integer] OFFSET 0
+                        ) earlier(key) WHERE key IS NOT NULL
+                    ) TABLE walk
+                ) starts
+            )) RETURNING content
         """
-        rows = connection.execute(statement, {"keys": _json(keys)}, binary=True)
+        parts = [keys[at : at + KEYS_A_WALK] for at in range(0, len(keys), KEYS_A_WALK)]
+        rows = connection.execute(statement, [orjson.dumps(parts).decode()], binary=True)
         return sorted(_Chunk.of(row["content"]) for row in rows) or [_Chunk([], [])]
 
     def _onward(self, connection: Connection, span: Span, descending: bool) -> Iterator[Entry]:

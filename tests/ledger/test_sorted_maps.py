@@ -13,6 +13,7 @@ MAP = SortedMap("maps", "one")
 @pytest.fixture
 def connection(world, monkeypatch):
     monkeypatch.setattr(sorted_maps, "CHUNK_CHARACTERS", 40)
+    monkeypatch.setattr(sorted_maps, "KEYS_A_WALK", 25)
     with world.ledger.datastore.get_connection() as connection:
         connection.execute(create_sql(MAP.table))
         SortedMap(MAP.table, "other").update(connection, {"a": "not this", "é": "nor this"})
