@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from hashlib import sha256
+from zlib import crc32
 
 import psycopg
 import pytest
@@ -247,6 +248,9 @@ def test_the_guard_lets_nothing_else_through(world, connection, statement):
 def test_what_stored_rows_depend_on_never_changes():
     assert sha256(SAMPLES).hexdigest().startswith("910232ec7dfc87bf")
     assert [event_streams.stream_key("123456789", n) for n in (32, 33)] == [0x4BF43926, 0x4BF43927]
+    ids = ["run_1a0", "instance_1a7", "instance_1a8", "run_1af"]
+    keys = [event_streams.stream_key(id, 1) for id in ids]
+    assert keys == [crc32(shared) % 2**31 for shared in (b"1a0", b"1a0", b"1a8", b"1a8")]
 
 
 @pytest.mark.parametrize("is_packed", [False, True])
