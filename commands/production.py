@@ -1,6 +1,7 @@
 """Changes to production other than versions. In standard mode they wait for a second person."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,10 @@ from domain.erasures.lookup import require_not_erased
 from domain.kernel.aggregates import Aggregate
 from domain.kernel.errors import Conflict
 from domain.kernel.events import Event
+from domain.projects.project import Project
 from domain.reader import Reader
 from domain.releases import release as releases
-from domain.releases.release import PENDING, Proposal, Release, Target
+from domain.releases.release import PENDING, PROMISE, Proposal, Release, Target
 from domain.tasks.lookup import listed
 
 Action = Callable[..., object]
@@ -53,11 +55,13 @@ class ProductionChange:
             proposal = self._proposal(subject, arguments, affected or ())
             if not affected:
                 enact(work, proposal)
-            elif subject.id in waiting:
+            elif subject.id in waiting and work.proposals is None:
                 work.notes.append(f"{proposal.name}: this already waits in {waiting[subject.id]}.")
             elif _would_change_anything(work, proposal):
                 proposals.append(proposal)
-        if proposals:
+        if work.proposals is not None:
+            work.proposals += proposals
+        elif proposals:
             events = releases.request(proposals, authors=[work.actor.name])
             release = open_release(work, project.name, events)
             work.notes.append(
@@ -118,6 +122,16 @@ def enact(work: Work, proposal: Proposal) -> None:
         raise Conflict(f"{subject.label} was deleted since this release was requested. Reject it.")
     require_not_erased(work, proposal.arguments, "What this release asks for")
     ACTIONS[proposal.action](work, subject, **proposal.arguments)
+
+
+@contextmanager
+def as_if_approved(work: Work, project: Project) -> Iterator[Project]:
+    """For a while, what has been gathered for a release is in force."""
+    with work.tentatively(keep=False):
+        for proposal in work.proposals or ():
+            if proposal.action != PROMISE:  # which needs the versions to be live
+                enact(work, proposal)
+        yield project_of(work, project.name) if work.proposals else project
 
 
 def _pending(reader: Reader, project: str) -> list[Release]:

@@ -8,7 +8,9 @@ from typing import Any, Protocol, TypeVar
 from domain.kernel.aggregates import A, Aggregate, Change
 from domain.kernel.errors import Problem
 from domain.kernel.events import Event
+from domain.kernel.versions import Origin
 from domain.reader import Check, Reader
+from domain.releases.release import Proposal
 
 MOST_STEPS = 10_000_000
 """A command's budget. A step is an aggregate loaded, an entry looked up or a tick worked out."""
@@ -33,6 +35,12 @@ class Work(Reader, Protocol):
 
     notes: list[str]
     """For the caller: what is worth knowing, but is no error."""
+
+    origin: Origin | None
+    """Set by a handler that applies files. The versions that it makes record it."""
+
+    proposals: list[Proposal] | None
+    """Set by a handler that opens one release for all it does, to gather what must wait."""
 
     def new_id(self, kind: type[Aggregate]) -> str: ...
 

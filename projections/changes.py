@@ -115,10 +115,12 @@ def changes(connection: Connection, where: Where, order: str, paging: Paging) ->
         ORDER BY {keyset.order_by} LIMIT {paging.limit + 1:d}
     """
     page = keyset.fetch(connection, query, where.values, paging.limit, ("before", "after"))
-    said = {}
+    said, origins = {}, {}
     for position, envelope in lines_at(connection, filter(None, (r["submit"] for r in page.items))):
         data = orjson.loads(envelope)["data"]
         said[position] = data.get("description") or data.get("reason")
+        origins[position] = data.get("origin")
     for row in page.items:
+        row["origin"] = origins.get(row["submit"])
         row["submit"] = said.get(row["submit"])
     return page

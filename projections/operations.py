@@ -17,6 +17,7 @@ from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.events import Event
 from domain.kernel.indexes import instant_key
 from domain.kernel.model import Model, Written
+from domain.kernel.versions import MakesVersion
 from domain.subscribers.selection import Selection
 from domain.tasks.events import VersionDescribed
 from domain.tasks.task import Task
@@ -100,6 +101,8 @@ def operation(change: Change[Aggregate]) -> Iterator[Row]:
     if isinstance(event := fact.event, VersionDescribed | WorkflowVersionDescribed):
         name = f"{event.version}.description"  # no state holds those of old versions
         before[name], after[name] = _shown(event.previous), _shown(event.description)
+    elif isinstance(event, MakesVersion) and event.origin:
+        after["origin"] = vars(event.origin)
     yield {
         "position": fact.position,
         "time": fact.time,

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from domain.kernel.aggregates import Aggregate, Change
 from domain.kernel.model import Model
-from domain.kernel.versions import DescribesVersion, MakesVersion
+from domain.kernel.versions import DescribesVersion, MakesVersion, Origin
 from domain.resources.resource import Resource, Script
 from domain.tasks.events import TaskReleased, TaskRolledBack, TaskSubmitted
 from domain.tasks.task import Task
@@ -30,6 +30,7 @@ class VersionView(Model):
     production, or superseded before it got there."""
     based_on: str | None
     """The save that was submitted, or the version that was rolled back to."""
+    origin: Origin | None
 
 
 VERSIONS = Projection(
@@ -45,6 +46,7 @@ VERSIONS = Projection(
         "change": "text",
         "based_on": "text",
         "was_live": "boolean",
+        "origin": "json",
     },
     key=["subject", "version"],
     indexes=["(subject, position)"],
@@ -66,6 +68,7 @@ def version(change: Change[Aggregate]) -> Iterator[Row]:
             "description": event.description or fact.reason,
             "change": _change(event),
             "based_on": vars(event).get("saved_as") or vars(event).get("to"),
+            "origin": event.origin and event.origin.model_dump(),
         }
     elif isinstance(event, DescribesVersion):
         yield {"subject": fact.subject, "version": event.version, "description": event.description}
@@ -83,7 +86,7 @@ def versions(
     connection: Connection, view: Row, kind: Kind | None, order: str, paging: Paging
 ) -> Page[Any]:
     """`view` is the present view of what they are versions of."""
-    columns = "version, kind, actor, time, description, change, based_on, was_live"
+    columns = "version, kind, actor, time, description, change, based_on, origin, was_live"
     where = Where(subject=view["id"], kind=kind)
     page = select_page(connection, VERSIONS, columns, where, order, paging)
     for item in page.items:

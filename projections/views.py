@@ -75,6 +75,10 @@ class Listing(Projection):
     ) -> Page[Any]:
         return select_page(connection, self, "view", where.add("NOT deleted"), order, paging)
 
+    def ids(self, connection: Connection, project: str) -> list[str]:
+        query = f"SELECT id FROM {self.name} WHERE project = %s AND NOT deleted ORDER BY name"
+        return [row["id"] for row in connection.execute(query, [project])]
+
     def find(
         self, connection: Connection, project: str | None, name: str, or_deleted: bool = False
     ) -> Row | None:

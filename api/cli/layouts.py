@@ -35,7 +35,8 @@ def _change(name: str, before: Any, after: Any) -> str:
 
 def _changes(operation: Row) -> str:
     before, after = operation["before"], operation["after"]
-    changes = [_change(name, before.get(name), after.get(name)) for name in before | after]
+    names = (name for name in before | after if name != "origin")  # which has its own column
+    changes = [_change(name, before.get(name), after.get(name)) for name in names]
     if len(changes) > MOST_CHANGES:
         changes[MOST_CHANGES:] = [f"{len(changes) - MOST_CHANGES} more"]
     return "; ".join(changes)
@@ -87,9 +88,25 @@ OPERATIONS: tuple[Column, ...] = (
     ("event", event_name),
     "name",
     "reason",
+    ("commit", lambda row: commit(row["after"].get("origin"))),
     ("change", _changes),
 )
-VERSIONS: tuple[Column, ...] = ("version", "time", "actor", "change", "status", "description")
+COMMIT: Column = ("commit", lambda row: commit(row["origin"]))
+VERSIONS: tuple[Column, ...] = (
+    "version",
+    "time",
+    "actor",
+    "change",
+    "status",
+    COMMIT,
+    "description",
+)
+
+
+def commit(origin: Document | None) -> str | None:
+    if not origin:
+        return None
+    return f"{(origin.get('commit') or 'none')[:12]}{' (dirty)' if origin['dirty'] else ''}"
 
 
 def difference(diff: Document) -> str:

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 import click
 
 from api.cli import terminal, verbs
 from api.cli.declaring import CLIENT_OPTIONS, wants_json
-from api.cli.failures import Failure, Refused
+from api.cli.failures import Failure, Mistakes
 
 SECTIONS = {
     "Start": "demo serve console whoami completion",
-    "Develop": "apply workflow task diff batch release preview tree folder format schema",
+    "Deploy from a repository": "init check try plan apply",
+    "Develop": "workflow task diff batch release preview tree folder format schema",
     "Keep what tasks use": "source secret resource script function calendar trigger",
     "Run and operate": "run backfill runs instance logs explain view alert baseline lineage",
     "Audit": "history events audit erase erasure",
@@ -30,7 +32,7 @@ class _Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         files = (file for folder in verbs.__path__ for file in os.listdir(folder))  # noqa: PTH208
         modules = (file.removesuffix(".py") for file in files if file.endswith(".py"))
-        return sorted(name.replace("_", "-") for name in modules if not name.startswith("_"))
+        return sorted(name.rstrip("_").replace("_", "-") for name in modules if name[0] != "_")
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         known = self.list_commands(ctx)
@@ -54,14 +56,14 @@ class _Verbs(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
-        except Refused as refusal:
+        except Mistakes as refusal:
             if wants_json(ctx):
                 terminal.say_json(refusal.problem)
             raise
 
 
 def _loaded(verb: str) -> click.Command:
-    name = verb.replace("-", "_")
+    name = verb.replace("-", "_") + "_" * iskeyword(verb)
     command: click.Command = getattr(import_module(f"{verbs.__name__}.{name}"), name)
     return command
 

@@ -15,6 +15,7 @@ from domain.audit.holdings import OF_USERS, Holding, holdings
 from domain.kernel.errors import Forbidden
 from domain.kernel.model import Model
 from domain.kernel.names import normalized
+from domain.kernel.versions import Origin
 from domain.projects.project import MemberChanged
 from domain.reader import Reader
 from domain.tasks.diffs import PropertyChange
@@ -50,6 +51,7 @@ class ProductionChange(Model):
     """As it was first written, whatever it was edited to."""
     diff: str
     properties: dict[str, PropertyChange]
+    origin: Origin | None
 
 
 @routes.query(f"{PROJECT}/changes", Page[ProductionChange])

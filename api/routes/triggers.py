@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import Field
-
 from api.http.calls import Query
 from api.http.finding import current, instant, project_zone
 from api.http.inputs import Reason
@@ -13,9 +11,13 @@ from commands.triggers import defining, sending
 from commands.work import Work
 from domain.instances.events import InstanceQueued
 from domain.kernel.model import Model
-from domain.kernel.names import Name, Prose
+from domain.kernel.names import Name
 from domain.triggers.messages import Sending
-from domain.triggers.trigger import Consumption, Cycle, Limit, Trigger, TriggerSet, Watch
+from domain.triggers.trigger import (
+    Trigger,
+    TriggerDefinition,
+    TriggerSet,
+)
 from projections.paging import Page, Paging, Where
 from projections.triggers import (
     OCCURRENCES,
@@ -31,14 +33,8 @@ routes = Routes("Triggers")
 TRIGGER = f"{PROJECT}/triggers/{{name}}"
 
 
-class TriggerBody(Reason):
-    cycle: Cycle
-    ttl: Limit | None = Field(None, description="How long an occurrence stands. Default: for ever.")
-    consumption: Consumption = Field(
-        "broadcast", description="With single, an occurrence serves one task or workflow."
-    )
-    description: Prose | None = None
-    watch: Watch | None = Field(None, description="It sends an occurrence for each new file.")
+class TriggerBody(TriggerDefinition, Reason):
+    pass
 
 
 class SendBody(Sending, Reason):

@@ -1,5 +1,5 @@
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -15,9 +15,12 @@ from commands.instances import freezing
 from commands.resources.files import store_included
 from commands.work import Work
 from commands.workflows import applying, editing, submitting
+from domain.kernel.model import Written
 from domain.kernel.names import Name, Prose, checked_name, is_id
+from domain.kernel.versions import WrittenOrigin
 from domain.parameters.values import Params
 from domain.reader import Reader
+from domain.repositories.exporting import live_file
 from domain.schedules.definition import Schedule
 from domain.tasks.lookup import find_workflow, workflow_named
 from domain.workflows.definition import MAX_TASKS, Owners, WorkflowDefinition, WorkflowFile
@@ -34,7 +37,7 @@ TaskNames = Annotated[tuple[str, ...], Field(max_length=MAX_TASKS)]
 
 
 class Application(WorkflowFile, Included):
-    pass
+    origin: WrittenOrigin | None = None
 
 
 class SaveWorkflow(WorkflowDefinition, Included):
@@ -79,13 +82,13 @@ class CopyWorkflow(NewName):
 @schema_routes.public("/schemas/workflow.json", dict[str, Any])
 async def workflow_file_schema(call: Call) -> dict[str, Any]:
     """The JSON Schema of a workflow file. It needs no token, since editors send none."""
-    return _file_schema()
+    return file_schema(WorkflowFile)
 
 
 @cache
-def _file_schema() -> dict[str, Any]:
+def file_schema(file: type[Written]) -> dict[str, Any]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | WorkflowFile.model_json_schema()
+    return dialect | file.model_json_schema()
 
 
 @routes.command("POST", "/apply", WorkflowView, Applied, with_plan=True)
@@ -103,7 +106,9 @@ def apply_file(
     and `force` overwrites other people's unsubmitted drafts.
     """
     store_included(work, project, body.parcels)
-    applied = applying.apply(work, project, body, submit, prune, force, description, regenerate)
+    work.origin = body.origin.stored if body.origin else None
+    options = applying.Options(submit, prune, force, description, regenerate)
+    applied = applying.apply(work, project, body, **options._asdict())
     work.settle()
     differing = applying.not_in_production(work, work.load(Workflow, applied.id), body)
     return shown(work, applied, WorkflowView) | {"differs_from_production": differing}
@@ -126,10 +131,13 @@ def get_workflow(query: Query, workflow: str, as_of: AsOf = None) -> Any:
 
 
 @routes.query(f"{ONE}/export", WorkflowFile)
-def export_workflow(query: Query, workflow: str) -> dict[str, Any]:
-    """Its drafts, as a file that applies to an equal workflow."""
+def export_workflow(
+    query: Query, workflow: str, view: Literal["draft", "production"] = "draft"
+) -> dict[str, Any]:
+    """As a file that applies to an equal workflow."""
     with query.reader() as reader:
-        return export(query.connection, workflow_named(reader, query.project, workflow))
+        found = workflow_named(reader, query.project, workflow)
+        return export(query.connection, found) if view == "draft" else live_file(reader, found)
 
 
 @routes.command("PUT", ONE, WorkflowView, exists=find_workflow)

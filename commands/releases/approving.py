@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from commands.production import enact, open_release
+from commands.production import as_if_approved, enact, open_release
 from commands.tasks.submitting import go_live
 from commands.work import Work
 from commands.workflows.editing import CHANGE_OWNERS
 from domain.access.actors import Permission
-from domain.access.authorization import authorize, may
+from domain.access.authorization import authorize, may, project_of
 from domain.access.tokens import Token
 from domain.kernel.errors import Conflict, Forbidden, Invalid, NotFound, Problem, refuse_any
+from domain.kernel.events import Event
 from domain.kernel.versions import number_of
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.releases import release as releases
-from domain.releases.release import Bundled, Release
+from domain.releases.release import PROMISE, WITHDRAW, Bundled, Proposal, Release
 from domain.submission.candidates import missing_settings
 from domain.submission.production_graph import ProductionGraph
 from domain.tasks.lookup import listed, tasks_named, workflow_named
@@ -40,15 +41,30 @@ def request(
         tasks = work.load_all(Task, group.task_ids)
     else:
         tasks = tasks_named(work, project.name, references or (), within=group)
-    tasks = [task for task in tasks if _waits(task) and not task.withdrawn]
-    groups = [group] if group and _waits(group) else []
-    if not tasks and not groups:
+    if not (events := bundle(work, project, tasks, [group] if group else [], description)):
         raise Conflict("None of these has a submitted version that is not live. Submit first.")
-    _require_sound(work, project, {task.id: task.submitted for task in tasks if task.submitted})
+    return open_release(work, project.name, events)
+
+
+def bundle(
+    work: Work,
+    project: Project,
+    tasks: Sequence[Task],
+    groups: Sequence[Workflow],
+    description: str | None,
+) -> list[Event]:
+    """The request for those of them that wait, and for any proposals that were gathered."""
+    tasks = [task for task in tasks if _waits(task) and not task.withdrawn]
+    groups, proposals = [*filter(_waits, groups)], work.proposals or []
+    if not (tasks or groups or proposals):
+        return []
+    with as_if_approved(work, project) as then:
+        _require_sound(work, then, {task.id: task.submitted for task in tasks if task.submitted})
     waiting: list[Task | Workflow] = [*tasks, *groups]
     authors = [name for item in waiting if item.submitted for name in item.submitted.authors]
-    bundled = [*map(_bundled, tasks)], authors, [*map(_bundled, groups)]
-    return open_release(work, project.name, releases.request(*bundled, description))
+    authors += [work.actor.name] if work.proposals is not None else []
+    items: list[Bundled | Proposal] = [*map(_bundled, tasks), *proposals]
+    return releases.request(items, authors, [*map(_bundled, groups)], description)
 
 
 def approve(work: Work, project_name: str, id: str, regenerating: bool = False) -> Release:
@@ -59,6 +75,12 @@ def approve(work: Work, project_name: str, id: str, regenerating: bool = False) 
         return release
     _require_an_owner(work, release)
     release = work.record(release, approval)
+    # New versions may need a setting, and only they can be promised or let go of an upstream.
+    last = [proposal for proposal in release.proposals if proposal.action in (WITHDRAW, PROMISE)]
+    for proposal in release.proposals:
+        if proposal.action not in (WITHDRAW, PROMISE):
+            enact(work, proposal)
+    project = project_of(work, project.name)
     for bundled in release.workflows:
         workflow = work.load(Workflow, bundled.id)
         _require_current(workflow, bundled)
@@ -79,7 +101,7 @@ def approve(work: Work, project_name: str, id: str, regenerating: bool = False) 
         approver=work.actor.name,
         approver_token_from_author=release.token_from_author,
     )
-    for proposal in release.proposals:
+    for proposal in last:
         enact(work, proposal)
     return release
 

@@ -82,7 +82,8 @@ def create_all(
 
 def save(work: Work, task: Task, definition: TaskDefinition) -> Task:
     links = links_of(work, task.address, definition)
-    return work.record(task, decisions.save(task, work.actor.name, definition, links))
+    saved = decisions.save(task, work.actor.name, definition, links, origin=work.origin)
+    return work.record(task, saved)
 
 
 def _save_from(work: Work, task: Task, definition: TaskDefinition, base: str) -> None:

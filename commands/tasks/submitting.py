@@ -1,8 +1,9 @@
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from commands.instances.rescheduling import move_to_new_schedule, regenerate
-from commands.production import supersede
+from commands.production import as_if_approved, supersede
 from commands.tasks.editing import require_editable
 from commands.work import Work
 from domain.access.actors import Permission
@@ -43,31 +44,38 @@ def submit_all(
     tasks: Sequence[Task],
     description: str | None,
     regenerating: bool = False,
-) -> bool:
-    """Submit those that changed, all or none, and say if any did."""
-    candidates = ((task, candidate(work, project, task)) for task in tasks)
-    changed = [(task, new) for task, new in candidates if decisions.needs_submit(task, new)]
-    require_editable(work, [task for task, _ in changed])
-    versions = {task.id: new for task, new in changed}
-    if project.mode == "simple":  # what waited for release in standard mode goes along
-        waiting = {t.id: t.submitted for t in tasks if t.submitted and t.submitted != t.live}
-        versions = waiting | versions
-    refuse_any(
-        [
-            *work.checked(
-                p for task, new in changed for p in own_problems(work, project, task, new)
-            ),
-            *(p for task, new in changed for p in link_problems(work, task, new)),
-            *ProductionGraph(work, versions, project.mode == "standard").problems(),
-        ]
-    )
+) -> list[Task]:
+    """Submit those that changed, all or none, and return them."""
+    with as_if_approved(work, project) as project:
+        candidates = ((task, candidate(work, project, task)) for task in tasks)
+        changed = [(task, new) for task, new in candidates if decisions.needs_submit(task, new)]
+        changed = [(task, _with_origin(work, task, new)) for task, new in changed]
+        require_editable(work, [task for task, _ in changed])
+        versions = {task.id: new for task, new in changed}
+        if project.mode == "simple":  # what waited for release in standard mode goes along
+            waiting = {t.id: t.submitted for t in tasks if t.submitted and t.submitted != t.live}
+            versions = waiting | versions
+        own = (p for task, new in changed for p in own_problems(work, project, task, new))
+        links = (p for task, new in changed for p in link_problems(work, task, new))
+        refuse_any(
+            [
+                *work.checked(chain(own, links)),
+                *ProductionGraph(work, versions, project.mode == "standard").problems(),
+            ]
+        )
     for task, new in changed:
         work.record(task, decisions.submit(task, work.actor.name, new, description))
     if project.mode == "simple":
         go_live(work, project, versions, regenerating)
-    elif changed:
+    elif changed and work.proposals is None:
         work.notes.append("Submitted versions go live by a release: `flowledger release create`.")
-    return bool(changed)
+    return [task for task, _ in changed]
+
+
+def _with_origin(work: Work, task: Task, new: Submission) -> Submission:
+    """Submitted by hand, it has its draft's origin only if that draft is what is new in it."""
+    drafted = task.draft.origin if task.status != "submitted" else None
+    return new.replace(origin=work.origin or drafted)
 
 
 def go_live(

@@ -97,9 +97,11 @@ def _require_no_caller_left(work: Work, gone: Sequence[Task], despite: set[str])
     for workflow in work.load_all(
         Workflow, sorted({t.live_workflow_id for t in gone if t.live_workflow_id})
     ):
-        callers = work.scan(USES, (workflow.project, CALLED, workflow.name))
-        is_gone = not despite and not work.find(LIVE_IN, workflow.id)
-        if is_gone and (names := listed(task.name for task in work.load_all(Task, callers))):
+        callers = {*work.scan(USES, (workflow.project, CALLED, workflow.name))} - despite
+        is_gone = despite.isdisjoint(workflow.task_ids) and not work.find(LIVE_IN, workflow.id)
+        if is_gone and (
+            names := listed(task.name for task in work.load_all(Task, sorted(callers)))
+        ):
             raise Conflict(f"{workflow.name} is run by {names}. Change them first, or use force.")
 
 

@@ -1,63 +1,153 @@
-"""Making a workflow match a file."""
+"""Making workflows match their files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
-from commands.production import supersede
+from commands.production import as_if_approved, supersede
 from commands.tasks import editing as task_editing
 from commands.tasks.withdrawing import withdraw_all
 from commands.work import Work
-from commands.workflows import editing, submitting
+from commands.workflows import editing
+from commands.workflows.submitting import submit_together
 from domain.access.actors import Permission
 from domain.access.authorization import authorize
-from domain.kernel.errors import refuse_any
+from domain.kernel.errors import Problem, Refusals, refuse_any
 from domain.projects.project import Project
 from domain.reader import Check, Reader
 from domain.releases.release import EXISTS
 from domain.submission.candidates import candidate, checks_of_unsaved, link_problems
 from domain.submission.production_graph import ProductionGraph
+from domain.task_types.delegating import CALLED
 from domain.tasks import decisions
 from domain.tasks.lookup import find_workflow, for_each, listed
-from domain.tasks.task import TASK_NAMED, Task
+from domain.tasks.task import TASK_NAMED, Task, settings_used
 from domain.tasks.versions import Submission
 from domain.workflows import workflow as workflows
 from domain.workflows.definition import WorkflowFile
-from domain.workflows.workflow import Workflow
+from domain.workflows.workflow import WORKFLOW_NAMED, Workflow
 
 
-def apply(
+class Options(NamedTuple):
+    submit: bool = False
+    prune: bool = False
+    force: bool = False
+    description: str | None = None
+    regenerating: bool = False
+
+
+class Applied(NamedTuple):
+    workflow: Workflow
+    tasks: list[Task]
+    unlisted: list[Task]
+    """Its tasks that the file lacks."""
+
+
+def apply(work: Work, project_name: str, file: WorkflowFile, **chosen: Any) -> Workflow:
+    project, options = authorize(work, project_name, Permission.EDIT), Options(**chosen)
+    [applied] = save_all(work, project, [file], options)
+    if options.prune and applied.unlisted:
+        prune(work, project, [applied], applied.unlisted, [], options)
+    elif names := listed(task.name for task in applied.unlisted):
+        work.notes.append(f"Not in the file, and kept without prune: {names}.")
+    finish(work, project, [applied], options)
+    return applied.workflow
+
+
+def save_all(
     work: Work,
-    project_name: str,
-    file: WorkflowFile,
-    submit: bool = False,
-    prune: bool = False,
-    force: bool = False,
-    description: str | None = None,
-    regenerating: bool = False,
-) -> Workflow:
-    project = authorize(work, project_name, Permission.EDIT)
-    workflow = _apply_settings(work, project, file, force)
-    existing = {task.address.name: task for task in work.load_all(Task, workflow.task_ids)}
-    unlisted = [task for name, task in existing.items() if name not in file.tasks]
-    if submit:
-        work.foresee(_checks_of_edits(work, project, workflow, file, existing))
-    tasks = _apply_tasks(work, project, workflow, file, existing, force)
-    supersede(work, project.name, ((EXISTS, task.id) for task in tasks))
-    if prune and unlisted:
-        if not force:
-            for_each(
-                unlisted, lambda task: decisions.require_no_foreign_draft(task, work.actor.name)
-            )
-        going_live = tasks if submit and project.mode == "simple" else []
-        withdraw_all(work, project, unlisted, delete=True, force=False, resubmitted=going_live)
-    elif unlisted:
-        work.notes.append(
-            f"Not in the file, and kept without prune: {listed(t.name for t in unlisted)}."
-        )
-    if submit:
-        only = [task.id for task in tasks]
-        return submitting.submit(work, project.name, workflow.id, description, only, regenerating)
-    _check_edges(work, project, tasks)
-    return workflow
+    project: Project,
+    files: Sequence[WorkflowFile],
+    options: Options,
+    place: tuple[str, ...] = (),
+) -> list[Applied]:
+    """Every task is made before any is saved, so edges may lead to later files.
+
+    `place` is that of the files in the body, if it has several.
+    """
+    refusals, drafts = Refusals(), list[tuple[WorkflowFile, Workflow, dict[str, Task]]]()
+    work.prefetch(WORKFLOW_NAMED, ((project.name, file.workflow) for file in files))
+    for number, file in enumerate(files):
+        with refusals.at(*(place and (*place, number))):
+            workflow = _apply_settings(work, project, file, options.force)
+            existing = {t.address.name: t for t in work.load_all(Task, workflow.task_ids)}
+            drafts.append((file, workflow, existing))
+    refusals.raise_any()
+    if options.submit:
+        with as_if_approved(work, project) as then:
+            work.foresee(check for each in drafts for check in _checks_of_edits(work, then, *each))
+    addresses = (f"{workflow.name}.{name}" for file, workflow, _ in drafts for name in file.tasks)
+    work.prefetch(TASK_NAMED, ((project.name, address) for address in addresses))
+    for file, workflow, tasks in drafts:
+        new = [name for name in file.tasks if name not in tasks]
+        tasks |= zip(new, task_editing.create_all(work, project, workflow, new), strict=True)
+    applied = []
+    for file, workflow, tasks in drafts:
+        with refusals.at():
+            unlisted = [task for name, task in tasks.items() if name not in file.tasks]
+            applied.append(Applied(workflow, _save(work, file, tasks, options.force), unlisted))
+    refusals.raise_any()
+    supersede(work, project.name, ((EXISTS, t.id) for each in applied for t in each.tasks))
+    return applied
+
+
+def prune(
+    work: Work,
+    project: Project,
+    applied: Sequence[Applied],
+    tasks: Sequence[Task],
+    whole: Sequence[Workflow],
+    options: Options,
+) -> None:
+    """Delete these tasks, and the `whole` workflows with theirs."""
+    members = [work.load_all(Task, workflow.task_ids) for workflow in whole]
+    leaving = [*tasks, *chain.from_iterable(members)]
+    if not options.force:
+        for_each(leaving, lambda task: decisions.require_no_foreign_draft(task, work.actor.name))
+    staying = [task for each in applied for task in each.tasks]
+    gone = {each.id: each.label for each in (*leaving, *whole)}
+    refuse_any(_edges_to(gone, staying))
+    goes_live = options.submit and (project.mode == "simple" or work.proposals is not None)
+    uncalled = {(CALLED, workflow.name) for workflow in whole}
+    shrinking = {task.workflow_id for task in tasks}
+
+    def lets_go(task: Task) -> bool:
+        """Its live version would stand in the way, but the one that follows does not."""
+        live = task.live
+        if live and not uncalled.isdisjoint(settings_used(live)):
+            return uncalled.isdisjoint(settings_used(candidate(work, project, task)))
+        return task.workflow_id in shrinking or bool(live and gone.keys() & live.links.values())
+
+    despite = [*filter(lets_go, staying if goes_live else ())]
+    for group, workflow in ((tasks, None), *zip(members, whole, strict=True)):
+        if group or workflow:
+            ours = {task.id for task in group}
+            ignored = [*despite, *(t for t in leaving if t.id not in ours and _leans(t))]
+            withdraw_all(work, project, group, True, False, workflow, resubmitted=ignored)
+
+
+def _leans(task: Task) -> bool:
+    """Whether its live version needs anything of another workflow."""
+    live = task.live
+    edges = live and any("." in target for target in live.links)
+    return bool(live and (edges or CALLED in dict(settings_used(live))))
+
+
+def _edges_to(gone: dict[str, str], tasks: Sequence[Task]) -> Iterator[Problem]:
+    for task in tasks:
+        for number, edge in enumerate(task.draft.definition.after):
+            if name := gone.get(task.draft.links.get(edge.target, "")):
+                message = f"{name} is no longer in the files, and prune would delete it."
+                yield Problem(message, ("after", number), task.name)
+
+
+def finish(work: Work, project: Project, applied: Sequence[Applied], options: Options) -> None:
+    tasks = [task for each in applied for task in each.tasks]
+    if options.submit:
+        groups = work.load_all(Workflow, (each.workflow.id for each in applied))
+        submit_together(work, project, groups, tasks, options.description, options.regenerating)
+    else:
+        _check_edges(work, project, tasks)
 
 
 def not_in_production(reader: Reader, workflow: Workflow, file: WorkflowFile) -> list[str]:
@@ -86,8 +176,8 @@ def _apply_settings(work: Work, project: Project, file: WorkflowFile, force: boo
 def _checks_of_edits(
     reader: Reader,
     project: Project,
-    workflow: Workflow,
     file: WorkflowFile,
+    workflow: Workflow,
     existing: dict[str, Task],
 ) -> Iterator[Check]:
     for name, entry in file.tasks.items():
@@ -97,19 +187,7 @@ def _checks_of_edits(
             yield from checks_of_unsaved(reader, project, task, definition, workflow.settings)
 
 
-def _apply_tasks(
-    work: Work,
-    project: Project,
-    workflow: Workflow,
-    file: WorkflowFile,
-    existing: dict[str, Task],
-    force: bool,
-) -> list[Task]:
-    work.prefetch(TASK_NAMED, ((project.name, f"{workflow.name}.{name}") for name in file.tasks))
-    new = [name for name in file.tasks if name not in existing]
-    by_name = existing | dict(
-        zip(new, task_editing.create_all(work, project, workflow, new), strict=True)
-    )
+def _save(work: Work, file: WorkflowFile, by_name: dict[str, Task], force: bool) -> list[Task]:
     tasks = [by_name[name] for name in file.tasks]
     entries = {by_name[name].id: entry for name, entry in file.tasks.items()}
 
@@ -119,6 +197,8 @@ def _apply_tasks(
             decisions.require_editable(task, work.actor.name)
             if not force:
                 decisions.require_no_foreign_draft(task, work.actor.name)
+        elif task.draft.version != "s0":
+            return
         task_editing.save(work, task, definition)
 
     for_each(tasks, save)

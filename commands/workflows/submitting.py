@@ -5,6 +5,7 @@ from commands.work import Work
 from domain.access.actors import Permission
 from domain.access.authorization import project_of
 from domain.kernel.versions import DESCRIPTIONS
+from domain.projects.project import Project
 from domain.tasks.decisions import require_unchanged
 from domain.tasks.lookup import open_workflow, state_at, tasks_named
 from domain.tasks.task import Task
@@ -31,16 +32,30 @@ def submit(
         tasks = tasks_named(work, home.name, only, within=workflow)
     workflows.require_latest(workflow, base, unchanged_since)
     require_unchanged(tasks, unchanged_since)
+    submit_together(work, home, [workflow], tasks, description, regenerating)
+    return work.load(Workflow, workflow.id)
+
+
+def submit_together(
+    work: Work,
+    project: Project,
+    groups: Sequence[Workflow],
+    tasks: Sequence[Task],
+    description: str | None,
+    regenerating: bool,
+) -> None:
     # Tasks pin the settings, so those are submitted first. If only tasks changed, it goes last.
-    changed_itself = workflow.status != "submitted"
-    if changed_itself:
-        workflow = work.record(workflow, workflows.submit(workflow, description))
-    if submit_all(work, home, tasks, description, regenerating) and not changed_itself:
-        workflow = work.record(workflow, workflows.submit(workflow, description))
-    if home.mode == "simple" and workflow.submitted and workflow.submitted != workflow.live:
-        event = WorkflowReleased(workflow=workflow.name, version=workflow.submitted.version)
-        workflow = work.record(workflow, [event])
-    return workflow
+    for workflow in groups:
+        if workflow.status != "submitted":
+            work.record(workflow, workflows.submit(workflow, description, work.origin))
+    changed = submit_all(work, project, tasks, description, regenerating)
+    with_changes = {task.workflow_id for task in changed}
+    for workflow in groups:
+        if workflow.status == "submitted" and workflow.id in with_changes:
+            work.record(workflow, workflows.submit(workflow, description, work.origin))
+        now = work.load(Workflow, workflow.id)
+        if project.mode == "simple" and now.submitted and now.submitted != now.live:
+            work.record(now, [WorkflowReleased(workflow=now.name, version=now.submitted.version)])
 
 
 def describe_version(work: Work, project: str, name: str, version: str, text: str) -> Workflow:

@@ -1,6 +1,7 @@
 """The ways to say no. Each message names the cause and, where there is one, the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 
@@ -78,3 +79,26 @@ class Invalid(Refusal):
 def refuse_any(problems: Iterable[Problem], kind: type[Refusal] = Invalid) -> None:
     if found := list(problems):
         raise kind(*found)
+
+
+class Refusals:
+    """For a command of many parts, whose caller should hear of all that are refused."""
+
+    def __init__(self) -> None:
+        self._found: list[Refusal] = []
+
+    @contextmanager
+    def at(self, *place: str | int, and_stop: bool = False) -> Iterator[None]:
+        """`place` is the part's path in the body. A problem of a task has its own."""
+        try:
+            yield
+        except Refusal as refusal:
+            placed = (p if p.task else p._replace(field=place + p.field) for p in refusal.problems)
+            self._found.append(type(refusal)(*placed, **refusal.details))
+            if and_stop:
+                self.raise_any()
+
+    def raise_any(self) -> None:
+        if found := self._found:
+            problems = (problem for refusal in found for problem in refusal.problems)
+            raise type(found[0])(*problems, **found[0].details) from None

@@ -1,13 +1,42 @@
 """Finding a named version (`s3`, `v2`) in its stream, so that no state has to hold them all."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from domain.kernel.erasable import Erasable
+from pydantic import Field
+
+from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
+from domain.kernel.model import Model, Written, on_mismatch
 
 VERSIONS: Index = Index("versions")  # (aggregate, version) → the stream version that made it
 DESCRIPTIONS: Index = Index("descriptions")  # (aggregate, version) → its description now
+
+
+class Origin(Model):
+    """Where a version's files came from. The server cannot verify any of it."""
+
+    repository: Annotated[str, Kept]
+    commit: Annotated[str, Kept] | None = None
+    author: Annotated[str, Erasable("description")] | None = None
+    """That of the commit."""
+    dirty: bool
+    """The files were not all as in the commit."""
+    stated_by: Literal["client"] = "client"
+
+
+class WrittenOrigin(Written):
+    repository: Annotated[str, Field(min_length=1, max_length=512)]
+    commit: (
+        Annotated[str, Field(pattern="^[0-9a-f]{7,64}$"), on_mismatch("Give a commit's hash.")]
+        | None
+    ) = None
+    author: Annotated[str, Field(max_length=256)] | None = None
+    dirty: bool = False
+
+    @property
+    def stored(self) -> Origin:
+        return Origin(**vars(self))
 
 
 class DescribesVersion(Event):
@@ -20,6 +49,8 @@ class DescribesVersion(Event):
 
 
 class MakesVersion(DescribesVersion):
+    origin: Origin | None = None
+
     def entries(self, fact: Fact) -> list[Entry]:
         made_at = VERSIONS.entry((fact.subject, self.version), str(fact.stream_version))
         return [made_at, *super().entries(fact)]

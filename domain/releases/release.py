@@ -20,6 +20,7 @@ Target = tuple[str, str]
 """One thing that a proposal decides, such as `("task.change_owner", id)`."""
 
 WITHDRAW, CONFIGURE, ERASE = "tasks.withdraw", "project.configure", "erasure.begin"
+PROMISE = "baseline.set"
 STAYS_LIVE, EXISTS = "task.live", "task.exists"
 
 
@@ -113,6 +114,12 @@ class Release(InProject, stream="release"):
         """The ids of all that it would change."""
         proposed = (id for p in self.proposals for id in (p.subject, *p.arguments.get("tasks", ())))
         return [*(item.id for item in (*self.tasks, *self.workflows)), *proposed]
+
+    def asks_for(self, request: Sequence[Event]) -> bool:
+        """Whether these events would request just the same."""
+        fields = ("tasks", "workflows", "proposals")
+        asked = [tuple(i for part in request for i in getattr(part, f, ())) for f in fields]
+        return asked == [self.tasks, self.workflows, self.proposals]
 
     @property
     def weight(self) -> int:

@@ -84,7 +84,7 @@ Include = Annotated[
 ]
 
 
-def _parcel(sent: dict[str, str]) -> Parcel:
+def read_parcel(sent: dict[str, str]) -> Parcel:
     if clash := next(clashes(sent), None):
         raise ValueError(f"{clash} is both a file and a folder.")
     try:
@@ -96,5 +96,5 @@ def _parcel(sent: dict[str, str]) -> Parcel:
 SentParcel = Annotated[
     dict[Annotated[str, AfterValidator(_inside)], str],
     Field(max_length=MAX_FILES),
-    AfterValidator(_parcel),
+    AfterValidator(read_parcel),
 ]

@@ -36,13 +36,15 @@ def has_listing(reader: Reader, project: str, digest: str) -> bool:
     return reader.find(CONTENTS, content_key(project, digest, is_listing=True)) is not None
 
 
-def included_files(reader: Reader, project: str, include: Mapping[str, str]) -> Listing:
+def included_files(
+    reader: Reader, project: str, include: Mapping[str, str], unstored: Mapping[str, bytes] = {}
+) -> Listing:
     """Of two with one path, the later counts."""
     files: Listing = {}
     for place, digest in include.items():
-        if not (erased_by(digest) or has_listing(reader, project, digest)):
+        if not (digest in unstored or erased_by(digest) or has_listing(reader, project, digest)):
             raise Conflict(f"{project} does not hold the files of {place}. Apply them again.")
-        files |= json.loads(blob(reader, digest))
+        files |= json.loads(unstored.get(digest) or blob(reader, digest))
     return files
 
 

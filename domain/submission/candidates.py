@@ -153,7 +153,8 @@ def link_problems(reader: Reader, task: Task, version: Submission) -> Iterator[P
     waited_for = {id for _, id in version.upstreams()} if definition.inputs else set()
     for name, source in definition.inputs.items():
         upstream = split_input(source)[0]
-        if version.links.get(upstream) not in waited_for:
+        is_told = any(edge.target == upstream for _, edge in unknown)
+        if version.links.get(upstream) not in waited_for and not is_told:
             message = f"It reads from {upstream!r}, so list that task in `after`."
             yield Problem(message, ("inputs", name), task.name)
 
@@ -197,7 +198,9 @@ def _code_checks(
 ) -> Iterator[Check]:
     """Checks hold no ids: a command that is decided again gives its new tasks other ones."""
     inherited = version.inherited.replace(workflow_id=None, schedule=None, continuous=None)
-    bare = version.replace(version="", saved_as="", authors=(), links={}, inherited=inherited)
+    bare = version.replace(
+        version="", saved_as="", authors=(), links={}, origin=None, inherited=inherited
+    )
     for place, part in parts(bare):
         declared = declared_params(project, as_it_runs(part))
         engines = engines_of(reader, project.name, part.definition)

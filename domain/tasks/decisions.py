@@ -5,7 +5,7 @@ from typing import Any
 
 from domain.kernel.errors import BaseVersionRequired, Conflict, Locked, Problem, Stale, refuse_any
 from domain.kernel.events import Event
-from domain.kernel.versions import version_after
+from domain.kernel.versions import Origin, version_after
 from domain.tasks import events as e
 from domain.tasks.definition import TaskDefinition
 from domain.tasks.task import PINNED, Task
@@ -80,11 +80,14 @@ def save(
     definition: TaskDefinition,
     links: dict[str, str],
     description: str | None = None,
+    origin: Origin | None = None,
 ) -> list[Event]:
     if definition == task.draft.definition and task.draft.version != "s0":
         return []
     require_editable(task, user)
-    return [e.TaskSaved(description=description, **_next_draft(task, definition, links))]
+    return [
+        e.TaskSaved(description=description, origin=origin, **_next_draft(task, definition, links))
+    ]
 
 
 def save_before_renames(

@@ -152,7 +152,11 @@ class Task(InProject, stream="task"):
         if event.same_code:
             definition = definition.replace(code=self.draft.definition.code)
         draft = Draft(
-            version=event.version, definition=definition, links=event.links, author=fact.actor
+            version=event.version,
+            definition=definition,
+            links=event.links,
+            author=fact.actor,
+            origin=event.origin,
         )
         return self._by(fact.actor).replace(draft=draft, saved_at=fact.position, renames=())
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from domain.kernel.erasable import Erasable
 from domain.kernel.model import AsWritten, Model
+from domain.kernel.versions import Origin
 from domain.parameters.declarations import Declared
 from domain.parameters.values import BUILT_INS
 from domain.schedules.definition import Schedule
@@ -18,6 +19,7 @@ class Version(Model):
     definition: AsWritten[TaskDefinition]
     links: dict[str, str] = {}
     """The id behind each upstream's name, so that a rename breaks nothing."""
+    origin: Origin | None = None
 
     @property
     def written(self) -> TaskDefinition:

@@ -13,7 +13,7 @@ from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Written
-from domain.kernel.names import Name
+from domain.kernel.names import Name, Prose
 from domain.parameters.values import ParamName
 from domain.projects.project import group_key
 from domain.schedules.definition import Schedule
@@ -47,6 +47,16 @@ class Watch(Written):
     source: Annotated[ParamName, Kept] | None = Field(None, description="The path's object store.")
     every: Every = Field(timedelta(minutes=1), description="The pause between two looks.")
     resource_group: Name | None = Field(None, description="That of the workers which may look.")
+
+
+class TriggerDefinition(Written):
+    cycle: Cycle
+    ttl: Limit | None = Field(None, description="How long an occurrence stands. Default: for ever.")
+    consumption: Consumption = Field(
+        "broadcast", description="With single, an occurrence serves one task or workflow."
+    )
+    description: Prose | None = None
+    watch: Watch | None = Field(None, description="It sends an occurrence for each new file.")
 
 
 class TriggerSet(Event, name="trigger.set"):

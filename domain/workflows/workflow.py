@@ -8,7 +8,7 @@ from domain.kernel.errors import Conflict, Stale
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import AsWritten, Model
-from domain.kernel.versions import DescribesVersion, MakesVersion, version_after
+from domain.kernel.versions import DescribesVersion, MakesVersion, Origin, version_after
 from domain.tasks.decisions import ANY_VERSION
 from domain.tasks.task import Status
 from domain.workflows.definition import WorkflowDefinition, WorkflowSettings, WorkflowType
@@ -261,9 +261,15 @@ def change_owners(workflow: Workflow, owners: Iterable[str]) -> list[Event]:
     return [WorkflowOwnersChanged(workflow=workflow.name, owners=with_creator)]
 
 
-def submit(workflow: Workflow, description: str | None) -> list[Event]:
+def submit(
+    workflow: Workflow, description: str | None, origin: Origin | None = None
+) -> list[Event]:
     version = version_after(workflow.submitted.version if workflow.submitted else None, "v")
-    return [WorkflowSubmitted(workflow=workflow.name, version=version, description=description)]
+    return [
+        WorkflowSubmitted(
+            workflow=workflow.name, version=version, description=description, origin=origin
+        )
+    ]
 
 
 def freeze(workflow: Workflow) -> list[Event]:

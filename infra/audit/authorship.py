@@ -7,7 +7,7 @@ from typing import Self
 from domain.children.family import subtask_in
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
-from domain.kernel.versions import VERSIONS, MakesVersion
+from domain.kernel.versions import VERSIONS, MakesVersion, Origin
 from domain.reader import Reader
 from domain.resources.lookup import blob, find_file
 from domain.resources.resource import Script, ScriptSaved
@@ -32,6 +32,7 @@ class Line(Model):
     time: datetime
     position: int
     description: str | None
+    origin: Origin | None
 
     @classmethod
     def of(cls, number: int, text: str, fact: Fact) -> Self:
@@ -46,6 +47,7 @@ class Line(Model):
             time=fact.time,
             position=fact.position,
             description=event.description or fact.reason,
+            origin=event.origin,
         )
 
 

@@ -20,12 +20,13 @@ from domain.instances.events import (
 )
 from domain.instances.instance import Instance, Unselected
 from domain.kernel.erasable import erased_by
-from domain.kernel.errors import NotFound
+from domain.kernel.errors import Conflict, NotFound
 from domain.kernel.events import Fact
 from domain.kernel.model import Model
 from domain.kernel.stored import load
+from domain.kernel.versions import Origin
 from domain.reader import Reader
-from domain.resources.lookup import blob
+from domain.resources.lookup import blob, included_files
 from domain.runs.run import Run
 from domain.scheduling.versions import version_of
 from domain.submission.candidates import code_of
@@ -113,6 +114,9 @@ class Provenance(Model):
     """The rest of the version's definition."""
     code_hash: str | None = None
     resources: dict[str, PinnedFile]
+    included: dict[str, str]
+    """The SHA-256 of each included file, or if its list was erased, of what `include` names."""
+    origin: Origin | None
     params: dict[str, str]
     upstream: list[UpstreamAttempt]
     triggers: list[OccurrenceView]
@@ -177,6 +181,8 @@ def provenance(
         "subtasks": code_of_subtasks(reader, version),
         "settings": version.definition.replace(code=None).as_written(),
         "resources": version.resources,
+        "included": _included(reader, instance.project, version.include),
+        "origin": version.origin,
         "interventions": [{**_fields(fact), "type": fact.event.event_type} for fact in by_people],
     }
     return load(Provenance, known | people | ran)
@@ -240,6 +246,13 @@ def _upstream(
         shown = {"instance": id, "scheduled_at": other["scheduled_at"], "attempt": attempt}
         found.append(UpstreamAttempt(task=name, **shown if may_read(reader, task.project) else {}))
     return list(dict.fromkeys(found))  # even their number would give a hidden schedule away
+
+
+def _included(reader: Reader, project: str, include: dict[str, str]) -> dict[str, str]:
+    try:
+        return included_files(reader, project, include)
+    except Conflict:
+        return include
 
 
 def _road_to_production(connection: Connection, task: Task, version: str) -> dict[str, Any]:

@@ -24,8 +24,9 @@ from domain.kernel.errors import Problem
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Index, Key, V, key_text
 from domain.kernel.names import normalized
-from domain.kernel.versions import VERSIONS
+from domain.kernel.versions import VERSIONS, Origin
 from domain.reader import Check, OverBudget
+from domain.releases.release import Proposal
 from infra.ledger import fibers
 from infra.ledger.committed import Bucket, Committed
 from infra.ledger.streams import Stream, advance
@@ -51,6 +52,8 @@ class UnitOfWork:
         self.actor = NOBODY
         self.command_id = ""
         self.notes: list[str] = []
+        self.origin: Origin | None = None
+        self.proposals: list[Proposal] | None = None
         self.findings: Mapping[Check, list[Problem]] = {}  # of the command in hand
         self.head = head
         self.changes: list[Change[Any]] = []
@@ -87,6 +90,7 @@ class UnitOfWork:
     def begin_command(self, actor: Actor, reason: str | None) -> None:
         self.actor, self._reason = actor, reason
         self.command_id, self.notes = self._mint("cmd"), []
+        self.origin = self.proposals = None
         self._command_start = len(self.changes)
         self._undo.clear()
 

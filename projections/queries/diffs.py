@@ -1,5 +1,8 @@
 """Finding versions by name, and comparing two of them."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 from domain.audit.production import SCRIPT
 from domain.children.versions import parts
 from domain.kernel.errors import Conflict
@@ -22,6 +25,9 @@ from domain.tasks.versions import Submission, Version
 from domain.workflows.workflow import Workflow, WorkflowVersion
 
 NOTHING = "nothing"  # what the first version is compared with
+
+Blobs = Mapping[str, bytes]  # by their hashes
+NONE: Blobs = MappingProxyType({})
 
 
 def version_named(reader: Reader, task: Task, name: str) -> Version:
@@ -64,13 +70,17 @@ def compare_workflow(
     return with_files(reader, workflow.project, snapshot(before), snapshot(after), old, new)
 
 
-def compare(reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str) -> Difference:
+def compare(
+    reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str, unstored: Blobs = NONE
+) -> Difference:
     """Two states of production. A pinned script counts as the task's code."""
-    return with_files(reader, project, with_code(reader, old), with_code(reader, new), *names)
+    return with_files(
+        reader, project, with_code(reader, old), with_code(reader, new), *names, unstored=unstored
+    )
 
 
 def with_files(
-    reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str
+    reader: Reader, project: str, old: Snapshot, new: Snapshot, *names: str, unstored: Blobs = NONE
 ) -> Difference:
     """Their difference, with each included file that differs: its hashes, and its lines."""
     found, pins = difference(old, new, *names), [_includes_in(old), _includes_in(new)]
@@ -81,7 +91,7 @@ def with_files(
             {
                 owner + path: digest
                 for owner, include in side.items()
-                for path, digest in included_files(reader, project, include).items()
+                for path, digest in included_files(reader, project, include, unstored).items()
             }
             for side in pins
         )
@@ -91,7 +101,7 @@ def with_files(
     for path in sorted(p for p in before | after if before.get(p) != after.get(p)):
         digests = before.get(path), after.get(path)
         properties[f"include.{path}"] = PropertyChange(before=digests[0], after=digests[1])
-        texts = [_text_of(reader, digest) for digest in digests]
+        texts = [_text_of(reader, digest, unstored) for digest in digests]
         code.append(text_difference(texts[0], texts[1], f"{path} {names[0]}", f"{path} {names[1]}"))
     return Difference(code="".join(code), properties=properties)
 
@@ -106,9 +116,11 @@ def _includes_in(values: Snapshot, owner: str = "") -> dict[str, dict[str, str]]
     return {owner: include for owner, include in found.items() if include}
 
 
-def _text_of(reader: Reader, digest: str | None) -> str:
+def _text_of(reader: Reader, digest: str | None, unstored: Blobs) -> str:
     try:
-        content = blob(reader, digest) if digest else b""
+        content = (
+            b"" if not digest else unstored[digest] if digest in unstored else blob(reader, digest)
+        )
     except Conflict as erased:
         return str(erased)
     if len(content) > MAX_CODE_BYTES or b"\0" in content:

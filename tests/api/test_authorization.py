@@ -19,6 +19,7 @@ USERS = READERS | {"sender", "outsider"}
 # P is a project's path, and * a parameter.
 ROUTES = [
     (USERS | {"no token"}, "GET / healthz readyz asyncapi.json schemas/workflow.json"),
+    (USERS | {"no token"}, "GET /schemas/flowledger.json"),
     (
         USERS,
         """
@@ -69,7 +70,8 @@ ROUTES = [
         GET P /runs /runs/* /batches /batches/* /views /views/* /calendars /calendars/*
         GET P /secrets /secrets/* /sources /sources/* /alerts /alerts/* /alert-rules /alert-rules/*
         POST P/preview /schedule /params
-        POST P/format
+        POST P /format /repository/plan
+        GET P /export /included/*
         GET P /functions /functions/* /sources/*/lineage
         GET P /tasks/*/lineage /tasks/*/suggestions /workflows/*/lineage /workflows/*/suggestions
         """,
@@ -79,7 +81,7 @@ ROUTES = [
         """
         PUT,DELETE P /tasks/* /workflows/* /folders/* /resources/* /scripts/*
         PUT,DELETE P /calendars/* /triggers/* /functions/*
-        POST P /apply /releases /batches /scripts/*/run
+        POST P /apply /repository/apply /releases /batches /scripts/*/run
         POST P/tasks/* /submit /lock /unlock /rollback /owner /move /copy /offline /test /debug
         POST P/workflows/* /submit /add /remove /owners /rename /copy /offline /test /debug
         PUT P/workflows/*/schedule
@@ -115,6 +117,7 @@ ROUTES = [
 # By a required field's name, or by its path's first word and its name. Any other is "x".
 FIELDS = {
     "roles": [],
+    "origin": {"repository": "r"},
     "slots": 1,
     "params": {},
     "type": "shell",

@@ -60,7 +60,7 @@ def changes(
     """The change report: each change to production, its authors and its approver."""
     columns = ("time", ("event", layouts.event_name), "name", _VERSIONS, "authors", "approver")
     path, query = "/changes" if everywhere else "changes", {"subject": subject, "flagged": flagged}
-    shown = (*columns, "flags", "description", _CHANGED)
+    shown = (*columns, "flags", layouts.COMMIT, "description", _CHANGED)
     _report(cli, path, format, shown, diff, from_=from_, to=to, **query)
 
 
@@ -121,7 +121,7 @@ def blame(
     lines = cli.items("tasks", task, "blame", view=view, as_of=as_of)
     code = ("code", lambda line: line["text"].expandtabs(4))
     version = ("version", lambda line: "@".join(filter(None, (line["script"], line["version"]))))
-    cli.table({"items": lines}, version, "actor", "time", "line", code)
+    cli.table({"items": lines}, version, layouts.COMMIT, "actor", "time", "line", code)
 
 
 def provenance(

@@ -85,7 +85,7 @@ class Definition:
         name, line = entry.pop("file"), entry.lines.pop("file", 1)
         if "code" in entry:
             raise Failure("Give either 'file' or 'code', not both.")
-        entry.lines["code"] = line
+        entry["code"], entry.lines["code"] = None, line
         if not isinstance(name, str):
             raise Failure("'file' takes one path, such as load.py.")
         if not (script := self._tree.path_of(self._folder, name)).is_file():
@@ -112,9 +112,9 @@ class Definition:
 
 
 @contextmanager
-def definition_in(file: Path) -> Iterator[Map]:
+def definition_in(file: Path, loader: Loader | None = None) -> Iterator[Map]:
     """The body that saves the one thing in a file. A refusal from inside gains its lines there."""
-    loader = Loader(file.parent)
+    loader = loader or Loader(file.parent)
     found = loader.load(file)
     if len(found) != 1:
         raise Failure(f"{file} holds {len(found)} workflows, and not one. Apply its folder.")

@@ -82,6 +82,22 @@ def read_yaml_file(text: str, file: object) -> Any:
     return read_yaml(text, file)
 
 
+def top_keys(content: bytes) -> set[str] | None:
+    """Of any YAML, whatever its tags and documents. None if it is not YAML."""
+    keys, depth, is_key = set[str](), 0, True
+    try:
+        for event in yaml.parse(content, yaml.CBaseLoader):
+            if depth == 1 and isinstance(event, yaml.NodeEvent):
+                if is_key and isinstance(event, yaml.ScalarEvent):
+                    keys.add(event.value.strip().lower())
+                is_key = not is_key
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+    except yaml.YAMLError:
+        return None
+    return keys
+
+
 def _refuse_no_break_space(after: str, text: str, file: object) -> None:
     """Text pasted from a web page has no-break spaces. YAML reads them as text, and fails later."""
     if found := re.search(f"^{after}\xa0", text, re.M):

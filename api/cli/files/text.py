@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from api.cli.connection import Document
-from api.cli.failures import Failure, Refused
+from api.cli.failures import Failure, Mistakes, Refused
 
 MAX_BYTES = 32 * 2**20
 STANDARD_INPUT = Path("-")
@@ -21,11 +21,11 @@ _MISTAKES = {
 }
 
 
-class BadLines(Failure):
+class BadLines(Mistakes):
     """Mistakes in files. Each has a `file`, a `line` and a `message`."""
 
     def __init__(self, errors: list[Document]) -> None:
-        super().__init__("\n".join(map(error_text, errors)))
+        super().__init__({"detail": "\n".join(map(error_text, errors)), "errors": errors})
         self.errors = errors
 
     @classmethod

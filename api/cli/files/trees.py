@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,12 @@ class Tree:
             raise Failure(f"{name} is among version control's own files, which may hold passwords.")
         return path
 
-    def files_in(self, folder: Path, within: tuple[Path, ...] = ()) -> Iterator[Path]:
+    def files_in(
+        self,
+        folder: Path,
+        skip: Callable[[Path], bool] | None = None,
+        within: tuple[Path, ...] = (),
+    ) -> Iterator[Path]:
         """In order, without what is hidden, what Git ignores and what tools leave behind."""
         if (here := real(folder)) in within:
             return
@@ -59,13 +64,15 @@ class Tree:
             if _LITTER.fullmatch(entry.name) or f"{here}/{entry.name}" in self._ignored:
                 continue
             path = folder / entry.name
+            if skip and skip(path):
+                continue
             if not entry.is_dir():
                 yield path
             elif not (path / "pyvenv.cfg").exists():
                 self.path_of(Path(), str(path))
-                yield from self.files_in(path, (*within, here))
+                yield from self.files_in(path, skip, (*within, here))
 
-    def origin(self, name: str | None = None) -> dict[str, Any]:
+    def origin(self, name: str | None, read: Iterable[Path]) -> dict[str, Any]:
         """What the versions that are made from it record. `name` overrules the repository's."""
         remotes = (self._git("config", "--get-regexp", r"^remote\..*\.url$") or "").splitlines()
         urls = dict(line.partition(" ")[::2] for line in remotes)
@@ -77,8 +84,11 @@ class Tree:
             "repository": name or repository_name(url),
             "commit": commit or None,
             "author": author[:256] or None,
-            "dirty": not commit or changes != "",
+            "dirty": not commit or changes != "" or any(map(self._is_ignored, read)),
         }
+
+    def _is_ignored(self, path: Path) -> bool:
+        return not self._ignored.isdisjoint(map(str, (path, *path.parents)))
 
     @cached_property
     def _ignored(self) -> set[str]:

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 from api.cli.declaring import Subject
@@ -70,6 +71,23 @@ def set_(
         keep_logs=keep_logs,
     )
     cli.done(answer, "Changed the project {name}.")
+
+
+@project.query
+def export(
+    cli: Session,
+    folder: Annotated[Path, "Where to write it."],
+    *,
+    force: Annotated[bool, "Overwrite files that are in the way."] = False,
+) -> None:
+    """Write what is in production as a folder that `flowledger apply` takes."""
+    from api.cli.repositories.writing import Export, write_all
+
+    found = Export(cli)
+    write_all(folder, found.files, force)
+    answer = {"files": list(found.files), "notes": found.notes}
+    cli.show(answer, lambda _: f"Wrote {len(found.files):,} files in {folder}.")
+    cli.notes(answer)
 
 
 @project.command

@@ -1,0 +1,91 @@
+"""The project that `init` writes."""
+
+from api.cli.repositories.writing import schema_line
+
+_PROJECT = """\
+params:
+  audience: world
+
+alert_rules:
+  failures: {when: any_failure}
+
+# What differs with `--env staging`. Add `project: NAME` to send it to a project of its own.
+environments:
+  staging:
+    params:
+      audience: staging
+"""
+
+_WORKFLOW = """\
+workflow: hello
+schedule: {cycle: day, at: 06:00}
+include: [lib/]
+params:
+  day: ${yyyy-MM-dd}
+tasks:
+  count:
+    type: shell
+    code: echo "rows=42" >> "$FLOWLEDGER_OUTPUT"
+  greet:
+    type: python
+    after: [count]
+    inputs: {rows: count.rows}
+    code: |
+      import os
+
+      from lib.greetings import greeting
+
+      print(greeting(os.environ["audience"], int(os.environ["rows"]), os.environ["day"]))
+"""
+
+_LIBRARY = """\
+def greeting(audience: str, rows: int, day: str) -> str:
+    return f"Hello, {audience}: {rows} rows for {day}."
+"""
+
+_CI = """\
+# Set the variables FLOWLEDGER_URL and FLOWLEDGER_PACKAGE (the address of the wheel that your server
+# runs), and the secret FLOWLEDGER_TOKEN.
+name: Flowledger
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "0 6 * * *"
+
+permissions:
+  contents: read
+
+concurrency: flowledger-${{ github.event_name }}-${{ github.ref }}
+
+jobs:
+  flowledger:
+    runs-on: ubuntu-latest
+    env:
+      FLOWLEDGER_URL: ${{ vars.FLOWLEDGER_URL }}
+      FLOWLEDGER_TOKEN: ${{ secrets.FLOWLEDGER_TOKEN }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx install "$PACKAGE"
+        env:
+          PACKAGE: ${{ vars.FLOWLEDGER_PACKAGE }}
+      - run: flowledger check .
+      - if: github.event_name == 'pull_request'
+        run: flowledger plan . --prune --diff --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - if: github.event_name == 'push'
+        run: flowledger apply . --submit --prune
+      - if: github.event_name == 'schedule'
+        name: Look for drift
+        run: flowledger plan . --exit-code
+"""
+
+
+def starter(url: str) -> dict[str, str]:
+    return {
+        "flowledger.yaml": schema_line(url, "flowledger") + _PROJECT,
+        "workflows/hello.yaml": schema_line(url, "workflow") + _WORKFLOW,
+        "lib/greetings.py": _LIBRARY,
+        ".github/workflows/flowledger.yml": _CI,
+    }

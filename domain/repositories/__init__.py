@@ -1,0 +1,1 @@
+"""Deploying a project from a folder of files."""
