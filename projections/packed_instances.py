@@ -19,6 +19,7 @@ from projections.tables import Connection
 
 # If these do not fill a page, all the tasks that match are listed.
 FIRST_ENTRIES = 1000
+MORE_WALKS = 10  # as long as the first, if at its rate they fill the page
 ENTRIES_WALKED_A_LOOK = 150
 
 
@@ -77,7 +78,9 @@ class PackedSearch:
             return ()
         if self._only or self._ids is not None:
             return self._page(tasks, chain(first, entries))
-        return self._of_tasks(tasks, span)
+        if len(found) * MORE_WALKS >= self._wanted:
+            found = self._page(tasks, chain(first, islice(entries, MORE_WALKS * FIRST_ENTRIES)))
+        return found if len(found) == self._wanted else self._of_tasks(tasks, span)
 
     def _entries(self, span: Span) -> Iterator[Entry]:
         """From the narrowest order that there is."""
@@ -170,7 +173,7 @@ def edge_of(term: Term) -> datetime:
 
 
 def _of(tasks: set[str], entries: Iterable[Entry]) -> Iterator[Entry]:
-    return (entry for entry in entries if _task(entry[1]) in tasks)
+    return (entry for entry in entries if entry[1].partition(" ")[0] in tasks)
 
 
 def _task(listed: str) -> str:
