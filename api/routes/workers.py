@@ -54,6 +54,11 @@ async def renew(call: Call, body: p.Renewal) -> p.Renewed:
     return await RemoteWork(call.services).renew(body)
 
 
+@worker_routes.internal("/pin")
+async def pin(call: Call, body: p.Resolved) -> p.Pinned:
+    return await RemoteWork(call.services).pin(body)
+
+
 @worker_routes.internal("/result")
 async def report_result(call: Call, body: p.Ended) -> p.Granted:
     return await RemoteWork(call.services).report(body)

@@ -10,6 +10,7 @@ from functools import partial
 
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import AttemptId, Claim, claim, report
+from commands.instances.pinning import pin
 from commands.work import Work
 from domain.access.actors import WORKER
 from domain.installation.installation import INSTALLATION
@@ -200,13 +201,18 @@ class Executor(Service):
             self._answering.add(task)
             task.add_done_callback(self._answering.discard)
 
-    async def _answer(self, request: p.LogChunk | p.Renewal | p.Findings, reply: Reply) -> None:
+    async def _answer(
+        self, request: p.LogChunk | p.Renewal | p.Resolved | p.Findings, reply: Reply
+    ) -> None:
         try:
             if isinstance(request, p.Renewal):
                 held = [*map(attempt_in, request.tokens)]
                 progress = {attempt_in(token): text for token, text in request.progress.items()}
                 doomed = await attempts.renew(self.services, held, progress)
                 reply(p.Answer(kill=[*map(job_id, doomed)]))
+            elif isinstance(request, p.Resolved):
+                pinned = await self._submit(pin, attempt_in(request.token), request.resolved)
+                reply(p.Answer(pins=pinned.value))
             elif isinstance(request, p.Findings):
                 await looks.take_in_local(self.services, request.findings)
                 reply(p.Answer())

@@ -9,13 +9,13 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Protocol
 
 from infra.worker.jobs import Job, Reported, Result
-from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal
+from infra.worker.protocol import Ended, Grant, LeaseTerms, LogChunk, Renewal, Resolved
 from infra.worker.spool import Spool, spooled_jobs
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,10 @@ OnLog = Callable[[bytes], Awaitable[None]]
 
 class Backend(Protocol):
     def start(self, job: Job) -> None:
-        """It neither waits nor raises. If the job cannot start, its result says why."""
+        """It neither waits nor raises. If the job cannot start, its result says why.
+
+        A job with a pin that is None is only prepared, and ends with `Result.resolving`.
+        """
 
     async def attach(self, job_id: str, on_log: OnLog) -> Result:
         """Pass on its log until nothing of it runs any more. A job that it cannot find is lost."""
@@ -57,6 +60,9 @@ class Link(Protocol):
     async def renew(self, renewal: Renewal) -> list[str]:
         """Returns the tokens of the attempts to kill."""
 
+    async def pin(self, resolved: Resolved) -> dict[str, str]:
+        """Returns the pins that hold, which are another attempt's if that came first."""
+
     async def report(self, ended: Ended, wants_more: bool) -> Grant | None:
         """The next claim shares the result's commit. Its grant may come back with the answer."""
 
@@ -69,6 +75,9 @@ class _Held:
     job_id: str
     spool: Spool
     is_running: bool = True
+    job: Job | None = None  # only one with pins, which may have to be started again
+    is_killed: bool = False
+    renewed_until: float = 0
     is_continuous: bool = False
     progress: Reported | None = None  # the last that a server has taken
     is_reported: bool = False
@@ -122,6 +131,7 @@ class Agent:
 
     def kill(self, token: str) -> None:
         if held := self._held.get(token):
+            held.is_killed = True
             self._backend.kill(held.job_id)
 
     def abandon(self, why: str) -> None:
@@ -145,6 +155,7 @@ class Agent:
             self._backend.kill(grant.job.id)
         held = _Held(grant.token, grant.job.id, Spool(self._folder, grant.job.id))
         held.is_continuous = grant.job.continuous
+        held.job = grant.job if grant.job.pins else None
         self._hold(held, grant.lease_seconds)
         return held
 
@@ -184,11 +195,31 @@ class Agent:
             size += len(chunk)
 
         result = await self._backend.attach(held.job_id, on_log)
+        while result.resolved and held.job:
+            ended = await self._start_pinned(held, held.job, result.resolved)
+            result = ended or await self._backend.attach(held.job_id, on_log)
         if self._stopped and result.ending == "killed":
             result = self._stopped
         if logged or held.log_error:  # it has not seen the whole log, or not stored it
             return Ended(held.token, result, None, None)
         return Ended(held.token, result, digest.hexdigest(), size)
+
+    async def _start_pinned(self, held: _Held, job: Job, resolved: dict[str, str]) -> Result | None:
+        """No code runs before a server has recorded its pins. Returns a result if none will."""
+        pins = job.pins
+        while not (held.is_killed or held.log_error or self._stopped):
+            if not (new := {of: resolved[of] for of in resolved if pins.get(of) is None}):
+                until = job.lease_until and max(job.lease_until, held.renewed_until)
+                held.job = replace(job, pins=pins, lease_until=until)
+                self._backend.start(held.job)
+                return None
+            try:
+                pins = pins | await self._link.pin(Resolved(held.token, new))
+            except NoAnswer:
+                await asyncio.sleep(RETRY_PAUSE)
+            except Rejected as error:
+                return Result.without_exit("not_started", f"It could not be pinned: {error}")
+        return Result.without_exit("killed", "The task was killed before it started.")
 
     async def _deliver(self, held: _Held, message: LogChunk | Ended) -> None:
         """To a server, or else to the spool. While the disk is full too, the task waits."""
@@ -265,6 +296,7 @@ class Agent:
         if until > self._renewed_until:  # or else a later one has overtaken it
             self._renewed_until = until
             for each in held.values():
+                each.renewed_until = until
                 self._backend.renew(each.job_id, until)
         for token in doomed:
             self.kill(token)

@@ -30,6 +30,8 @@ class Job:
     continuous: bool = False  # it runs for ever, and may report its progress
     chore: str | None = None  # of a mirror, in place of following: compare, drop or measure
     resyncs: int = 0  # a mirror copies afresh if its target was made with another count
+    # What its version has resolved its `packages` or `image` to. None asks for that to be done.
+    pins: dict[str, str | None] = field(default_factory=dict, repr=False)
 
     @property
     def task_id(self) -> str:
@@ -46,6 +48,7 @@ class Result:
     withheld: list[str] = field(default_factory=list)  # the columns of a result of several rows
     files_read: list[dict[str, Any]] = field(default_factory=list)  # path, size, sha256 and etag
     columns: Tables = field(default_factory=dict)  # that it copied into tables of others' making
+    resolved: dict[str, str] = field(default_factory=dict)  # if so, the job itself has yet to run
 
     @property
     def succeeded(self) -> bool:
@@ -54,6 +57,13 @@ class Result:
     @classmethod
     def without_exit(cls, ending: Ending, message: str) -> "Result":
         return cls(ending, None, {}, message)
+
+    @classmethod
+    def resolving(cls, **resolved: str) -> "Result":
+        """The agent has these pinned, and starts the job again with the pins that hold."""
+        return cls(
+            "not_started", None, {}, "It was resolved, but never started.", resolved=resolved
+        )
 
 
 @dataclass(frozen=True)

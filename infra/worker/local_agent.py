@@ -56,6 +56,9 @@ class SocketLink:
     async def renew(self, renewal: p.Renewal) -> list[str]:
         return (await self._ask(renewal)).kill
 
+    async def pin(self, resolved: p.Resolved) -> dict[str, str]:
+        return (await self._ask(resolved)).pins
+
     async def report(self, ended: p.Ended, wants_more: bool) -> None:
         """The server knows our slots, so it claims for them unasked and sends each grant."""
         await self._ask(ended)

@@ -57,6 +57,12 @@ class Renewal:
 
 
 @dataclass(frozen=True)
+class Resolved:
+    token: str
+    resolved: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Ended:
     token: str
     result: Result
@@ -97,6 +103,7 @@ class Answer:
     kill: list[str] = field(default_factory=list)  # tokens
     error: str | None = None
     try_again: bool = False
+    pins: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ class Stop:
     """Kill everything, report it as lost, and exit."""
 
 
-Request = LogChunk | Renewal | Ended | Findings
+Request = LogChunk | Renewal | Resolved | Ended | Findings
 Message = Request | Grant | Roll | Hello | Ready | Answer | Kill | Stop
 
 _KINDS = {kind.__name__: kind for kind in get_args(Message)}

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,7 @@ from domain.instances.instance import Instance
 from domain.kernel.errors import Forbidden, Refusal
 from domain.kernel.events import Fact
 from domain.reader import OverBudget, Reader
+from domain.resolutions.resolution import pins_of
 from domain.scheduling.versions import version_of
 from infra.ledger.application import Ledger
 from infra.ledger.batch import Command
@@ -36,7 +38,11 @@ def attempt_of(assignment: Assignment) -> AttemptId:
 
 
 async def grant_of(services: Services, assignment: Assignment, token: str) -> Grant:
-    return Grant(await job_for(services, assignment), token, services.settings.lease)
+    job = await job_for(services, assignment)
+    if job.pins:
+        recorded = partial(pins_of, instance=assignment.instance, kinds=job.pins)
+        job = replace(job, pins=job.pins | await services.reads.with_reader(WORKER, recorded))
+    return Grant(job, token, services.settings.lease)
 
 
 async def require_isolation(services: Services) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from commands.instances.assignments import Assignment
 from commands.instances.dispatch import claim_looks, claim_one
+from commands.instances.pinning import pin
 from commands.work import Work
 from domain.access.actors import WORKER
 from domain.instances.events import AttemptEnded, InstanceStarted
@@ -84,6 +85,11 @@ class RemoteWork:
             kill=[token for token in held if held[token] in doomed],
             lookouts=await self._claim_looks_beside(permits),
         )
+
+    async def pin(self, request: p.Resolved) -> p.Pinned:
+        attempt = self._passes.permit(request.token)[:2]
+        pinning = partial(pin, attempt=attempt, resolved=request.resolved)
+        return p.Pinned(pins=(await self._submit(pinning)).value)
 
     async def call_the_roll(self, request: p.RollCall) -> p.RollCalled:
         roll = await looks.call_the_roll(self._services, *self._holder(request), {*request.held})

@@ -13,7 +13,15 @@ import httpx
 from infra.worker.agent import RETRY_PAUSE, Agent, NoAnswer, Rejected
 from infra.worker.jobs import Finding
 from infra.worker.looks import Looks
-from infra.worker.protocol import MOST_STARTED_AT_ONCE, Ended, Grant, LeaseTerms, LogChunk, Renewal
+from infra.worker.protocol import (
+    MOST_STARTED_AT_ONCE,
+    Ended,
+    Grant,
+    LeaseTerms,
+    LogChunk,
+    Renewal,
+    Resolved,
+)
 from infra.worker.remote import protocol as p
 
 log = logging.getLogger(__name__)
@@ -65,6 +73,10 @@ class HttpLink:
             slow.cancel()
         self._note_lookouts(renewed.lookouts)
         return renewed.kill
+
+    async def pin(self, resolved: Resolved) -> dict[str, str]:
+        request = p.Resolved(**vars(resolved))
+        return (await self._ask("/pin", request, p.Pinned, CLAIM_PATIENCE)).pins
 
     async def tell(self, findings: list[Finding]) -> None:
         request = p.Findings(passes=[*self._lookouts], findings=findings)

@@ -1,7 +1,7 @@
 """The protocol as the bodies of HTTP requests, which a server checks. `ROOT` has its version."""
 
 import secrets
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -48,6 +48,15 @@ class Renewed(Message):
     kill: list[str] = []
     """The tokens of the attempts that an operator has killed, or that were given up for lost."""
     lookouts: list[str] = []
+
+
+class Resolved(Message):
+    token: str
+    resolved: dict[Literal["packages", "image"], str]
+
+
+class Pinned(Message):
+    pins: dict[str, str]
 
 
 class Ended(Message):
