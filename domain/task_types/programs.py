@@ -1,18 +1,34 @@
 """Code that an interpreter runs."""
 
 import re
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from domain.kernel.errors import Problem
+from domain.kernel.errors import Invalid, Problem
 from domain.parameters.strict_shell import shebang
 from domain.task_types.base import Context, Engines, TaskType
 from domain.task_types.filling import never_filled
+from domain.task_types.requirements import (
+    file_problem,
+    header_in,
+    header_problems,
+    requirement_problem,
+)
 
 # No shell reads it, so it has no variables, `~` or arguments. A path may have a space in it.
 _NEEDS_A_SHELL = re.compile(r"^[~\s]|\s$|[$`\x00-\x1f]|\s-|^[^/]*\s|(^|/)env\s")
+
+
+_Text = Annotated[str, Field(min_length=1, max_length=4096)]
+
+
+def _list_or_file(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("Give a list, such as [pandas==2.2.3], or the name of a file.") from None
 
 
 class Program(TaskType):
@@ -42,6 +58,65 @@ class Shell(Program):
 
 
 class Python(Program):
-    """A script for Flowledger's own Python, or another."""
+    """A script or a function, for Flowledger's own Python or another."""
 
     name = "python"
+
+    requirements: Annotated[
+        Annotated[tuple[_Text, ...], Field(max_length=1000)] | _Text | None,
+        WrapValidator(_list_or_file),
+    ] = Field(
+        None, description="Packages for an environment of its own: a list, or a file that has one."
+    )
+    call: _Text | None = Field(
+        None, description="A function to call: `module:function`, or `function` of its own code."
+    )
+
+    @property
+    def needs_code(self) -> bool:
+        return not self._module
+
+    @property
+    def _module(self) -> str:
+        return (self.call or "").rpartition(":")[0]
+
+    def problems(self, context: Context) -> Iterator[Problem]:
+        yield from super().problems(context)
+        yield from self._call_problems(context.code)
+        if isinstance(named := self.requirements, str):
+            yield from never_filled([named], "requirements")
+            if message := file_problem(named):
+                yield Problem(message, ("requirements",))
+        for number, text in enumerate(named if isinstance(named, tuple) else ()):
+            if unfilled := list(never_filled([text], "requirements", number)):
+                yield from unfilled
+            elif message := requirement_problem(text):
+                yield Problem(message, ("requirements", number))
+        try:
+            messages = [*header_problems(header)] if (header := header_in(context.code)) else []
+        except Invalid as refusal:
+            messages = [str(refusal)]
+        yield from (Problem(message, ("code",)) for message in messages)
+
+    def packages(self, code: str, files: Mapping[str, bytes]) -> dict[str, Any] | None:
+        """What its environment is made from, if it has one. A called module's header counts."""
+        if path := self._module.replace(".", "/"):
+            module = files.get(f"{path}/__init__.py") or files.get(f"{path}.py") or b""
+            code = module.decode(errors="replace")
+        header = header_in(code)
+        return {"header": header} if self.requirements or header is not None else None
+
+    def _call_problems(self, code: str) -> Iterator[Problem]:
+        if self.call is None:
+            return
+        function = self.call.rpartition(":")[2]
+        names = self.call.replace(":", ".", 1).split(".")
+        if not all(map(str.isidentifier, names)) or self._module.endswith(".py"):
+            yield Problem(
+                "Write `module:function`, as in pipeline:load for pipeline.py.", ("call",)
+            )
+        elif self._module and code.strip():
+            message = f"Its code would never run. Remove that, or call it with `call: {function}`."
+            yield Problem(message, ("call",))
+        elif not (self._module or code.strip()) and "." in function:
+            yield Problem(f"Write {':'.join(function.rsplit('.', 1))}, with a colon.", ("call",))

@@ -20,6 +20,8 @@ class Settings(BaseSettings):
     slots: int = Field(16, ge=0, le=4096)
     sandbox_open_paths: str = ""
     """Folders and sockets that the sandbox leaves to tasks, with colons between them."""
+    environments_dir: Path | None = None
+    """Where tasks' Python environments are kept, if not in the account's cache."""
     celery_broker_url: str | None = Field(None, repr=False)
     kafka_bootstrap_servers: str | None = None
     kafka_options: dict[str, Any] = Field({}, repr=False)
@@ -43,7 +45,7 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    @field_validator("backup_to")
+    @field_validator("backup_to", "environments_dir")
     @classmethod
     def _is_a_folder(cls, path: Path | None) -> Path | None:
         if path and path.parts and path.parts[0].endswith(":"):

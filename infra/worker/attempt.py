@@ -173,7 +173,7 @@ class Attempt:
             template.start(fork := Fork(marshal.dumps(order), [*schemes], self.log.writer, mark))
             return fork
         command = COMMANDS[job.type](job, scratch)
-        self._advice = command.advice
+        self._advice, self._outcome_file = command.advice, command.outcome_file
         with limits.on_cores(cores):
             env = _worker_env() | env | command.env
             return ProcessTree.spawn(command.arguments, env, self.log.writer, mark)

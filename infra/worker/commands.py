@@ -1,5 +1,6 @@
 """The two types of task that are plain commands, which the worker spawns by itself."""
 
+import json
 import os
 import re
 import shlex
@@ -18,6 +19,7 @@ from domain.parameters.strict_shell import (
     sourced_files,
     sparing_sigpipe,
 )
+from infra.worker.importable import CALLER, importable
 from infra.worker.jobs import Job
 from infra.worker.scratch import Scratch
 
@@ -43,6 +45,7 @@ class Command(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
     advice: Advice | None = None
+    outcome_file: str | None = None  # where it leaves its `Outcome`
 
 
 def shell(job: Job, scratch: Scratch) -> Command:
@@ -67,11 +70,23 @@ def shell(job: Job, scratch: Scratch) -> Command:
 
 
 def python(job: Job, scratch: Scratch) -> Command:
-    import_paths = filter(None, (scratch.folder, job.env.get("PYTHONPATH")))
-    return Command(
-        [job.settings.get("interpreter") or sys.executable, scratch.write_script(job.code, ".py")],
-        {"PYTHONUNBUFFERED": "1", "PYTHONPATH": os.pathsep.join(import_paths)},
-    )
+    import_paths = filter(None, (scratch.folder, job.env.get("PYTHONPATH"), importable(scratch)))
+    env = {"PYTHONUNBUFFERED": "1", "PYTHONPATH": os.pathsep.join(import_paths)}
+    interpreter = job.settings.get("interpreter") or sys.executable
+    if environment := job.settings.get("environment"):
+        interpreter, path = f"{environment}/bin/python", job.env.get("PATH") or os.environ["PATH"]
+        env |= {"VIRTUAL_ENV": environment, "PATH": f"{environment}/bin{os.pathsep}{path}"}
+    if not (call := job.settings.get("call")):
+        return Command([interpreter, scratch.write_script(job.code, ".py")], env)
+    order = {
+        "call": call,
+        "script": None if ":" in call else scratch.write_script(job.code, ".py"),
+        "params": [*job.env],
+        "secrets": [*job.secrets],
+        "outcome": (outcome_file := scratch.beside(".outcome")),
+    }
+    arguments = [interpreter, "-m", CALLER, scratch.write_script(json.dumps(order), ".call")]
+    return Command(arguments, env, outcome_file=outcome_file)
 
 
 COMMANDS: dict[str, Callable[[Job, Scratch], Command]] = {"shell": shell, "python": python}

@@ -42,6 +42,7 @@ class AgentSettings(NamedTuple):
     wait_seconds: float  # for the next server
     lease_seconds: float | None
     warm: str | None  # a project whose worker starts at once
+    environments: str | None = None
 
 
 class SocketLink:
@@ -154,7 +155,8 @@ async def _run(settings: AgentSettings, listener: socket.socket) -> None:
     hidden, opened = (
         [Path(path) for path in paths] for paths in (settings.hidden, settings.opened)
     )
-    async with ProcessBackend(hidden, opened) as backend:
+    environments = Path(settings.environments) if settings.environments else None
+    async with ProcessBackend(hidden, opened, environments=environments) as backend:
         local = LocalAgent(settings, backend)
         for number in (signal.SIGINT, signal.SIGTERM):
             why = "Its agent was stopped while it was running."

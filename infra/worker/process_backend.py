@@ -7,11 +7,14 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from domain.resolutions.locks import PACKAGES
 from infra.worker import scratch
 from infra.worker.agent import OnLog
+from infra.worker.environments import Lent, Store, default_root
 from infra.worker.jobs import Finding, Job, Reported, Result
 from infra.worker.looks import OnFinding
 from infra.worker.protection import Protection
@@ -22,6 +25,7 @@ _GONE = Result.without_exit("lost", "Its agent died while it was running.")
 
 # Distributions give these ids to no account, and a container's 65,536 ids include them.
 _TASK_UIDS = range(61_184, 65_520)
+_BUILDER = "/builder"  # ends the name of the sandbox in which another's packages are installed
 
 
 class ProcessBackend:
@@ -29,6 +33,7 @@ class ProcessBackend:
 
     `hidden` are existing files and folders that tasks must not reach, and `opened` are exempt from
     the sandbox's other defaults. `isolation` is by default the strongest that this machine allows.
+    Python environments are kept under `environments`.
     """
 
     def __init__(
@@ -36,6 +41,7 @@ class ProcessBackend:
         hidden: Sequence[Path],
         opened: Sequence[Path] = (),
         *,
+        environments: Path | None = None,
         isolation: Isolation | None = None,
         grace: float = 5,
         idle_seconds: float = 300,
@@ -58,10 +64,15 @@ class ProcessBackend:
         self._by_project: dict[str, WorkerProcess] = {}
         self._by_job: dict[str, WorkerProcess | Result] = {}
         self._uids: dict[str, int] = {}
+        self._environments = environments
+        self._stores: dict[str, Store | None] = {}  # as each of `_by_project` has mounted it
+        self._lent: dict[str, Lent] = {}
+        self._building: dict[str, tuple[Store, Job]] = {}
 
     async def __aenter__(self) -> Self:
         self._hidden = [path.resolve(strict=True) for path in self._hidden]
-        self._protection = Protection(self._hidden, self._opened, self._recheck_seconds)
+        root = self._environments_under("namespaces")
+        self._protection = Protection(self._hidden, self._opened, root, self._recheck_seconds)
         self._scratch_root = Path(tempfile.mkdtemp(prefix="flowledger-tasks-")).resolve()
         try:
             await self._choose_isolation()
@@ -86,8 +97,11 @@ class ProcessBackend:
             started = Result.without_exit("killed", "The task was killed before it started.")
         else:
             try:
-                started = self._process_for(_sandbox_of(job))
-                started.start(job)
+                if PACKAGES in job.pins:
+                    started = self._start_with_packages(job)
+                else:
+                    started = self._process_for(_sandbox_of(job))
+                    started.start(job)
             except OSError as error:
                 started = worker_failed(str(error))
         self._by_job[job.id] = started
@@ -99,9 +113,16 @@ class ProcessBackend:
         """
         try:
             found = self._by_job.get(job_id, _GONE)
-            return found if isinstance(found, Result) else await found.attach(job_id, on_log)
+            result = found if isinstance(found, Result) else await found.attach(job_id, on_log)
+            if job_id in self._building:
+                store, job = self._building[job_id]
+                return store.after_build(job, result)
+            return result
         finally:
             self._by_job.pop(job_id, None)
+            self._building.pop(job_id, None)
+            if lent := self._lent.pop(job_id, None):
+                os.close(lent.descriptor)
 
     def kill(self, job_id: str) -> None:
         """TERM, then KILL after the grace period."""
@@ -147,20 +168,47 @@ class ProcessBackend:
             self.warnings.append(f"Tasks cannot run with isolation {candidate!r}: {trial.failure}")
             self._held.close()
 
-    def _process_for(self, project: str) -> WorkerProcess:
+    def _start_with_packages(self, job: Job) -> WorkerProcess | Result:
+        """Itself if its environment is ready, and else the job that builds that."""
+        sandbox, root = _sandbox_of(job), self._environments_under(self.isolation)
+        try:
+            store = Store.make(root, sandbox)
+        except OSError as error:
+            why = f"Environments cannot be kept in {root}: {error.strerror}."
+            return Result.without_exit("not_started", f"{why} Set FLOWLEDGER_ENVIRONMENTS_DIR.")
+        if self.isolation == "unprivileged":
+            store.give(self._uid_of(sandbox + _BUILDER), self._uid_of(sandbox))
+        if lent := (lock := job.pins[PACKAGES]) and store.lend(job, lock):
+            self._lent[job.id] = lent
+            job = replace(job, settings=job.settings | {"environment": lent.path}, pins={})
+        else:
+            self._building[job.id] = store, job
+            job, sandbox = store.build_job(job), sandbox + _BUILDER
+        process = self._process_for(sandbox, store)
+        process.start(job)
+        return process
+
+    def _environments_under(self, isolation: Isolation) -> Path:
+        return (self._environments or default_root(isolation)).resolve()
+
+    def _process_for(self, project: str, store: Store | None = None) -> WorkerProcess:
         process = self._by_project.get(project)
         if process is not None:
             if not process.usable:
                 process.retire()
-            elif process.settings.mounts is not self._mounts():
+            elif process.settings.mounts is not self._mounts() or (
+                store and store != self._stores[project]
+            ):
                 process.retire_when_done()
             else:
                 return process
-        process = self._by_project[project] = self._start(self._uid_of(project))
+        store = store or Store.find(self._environments_under(self.isolation), project)
+        process = self._start(self._uid_of(project), store, builds=project.endswith(_BUILDER))
+        self._by_project[project], self._stores[project] = process, store
         self._retire_when_idle(process)
         return process
 
-    def _start(self, uid: int) -> WorkerProcess:
+    def _start(self, uid: int, store: Store | None = None, builds: bool = False) -> WorkerProcess:
         process = WorkerProcess(
             WorkerSettings(
                 isolation=self.isolation,
@@ -170,6 +218,8 @@ class ProcessBackend:
                 uid=uid,
                 grace=self._grace,
                 log_limit=self._log_limit,
+                environments=str(store.path) if store else None,
+                builds=builds,
             )
         )
         self._processes.add(process)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from infra.system.processes import PROGRAM_ROOT
+from infra.worker import package_index
 from infra.worker.placeholders import Placeholders
 from infra.worker.settings import Mounts
 
@@ -29,7 +30,7 @@ _HOME_FILES = f"""
     .kshrc .cshrc .tcshrc .login .pam_environment .xinitrc .xprofile .xsession .xsessionrc
 """
 _HOME_FOLDERS = ".ssh .bashrc.d bin .local/bin .local/share/systemd"
-_CONFIG_FOLDERS = "autostart containers/systemd environment.d fish systemd"
+_CONFIG_FOLDERS = "autostart containers/systemd environment.d fish systemd uv"
 
 _SOCKETS = """
     /run/docker.sock /run/docker /run/containerd /run/podman /run/crio /run/k3s /run/libvirt
@@ -45,8 +46,13 @@ class Protection:
     """Reads the server's environment. `opened` are paths that the operator leaves to tasks."""
 
     def __init__(
-        self, hidden: Sequence[Path], opened: Sequence[Path], recheck_seconds: float
+        self,
+        hidden: Sequence[Path],
+        opened: Sequence[Path],
+        environments: Path,
+        recheck_seconds: float,
     ) -> None:
+        self._environments = environments
         self._hidden = hidden
         self._opened = {_real(path) for path in opened}
         self._home = _real(Path(os.path.expanduser("~")))  # noqa: PTH111 - it never raises
@@ -72,6 +78,10 @@ class Protection:
     def _prepare(self) -> Mounts:
         program = [Path(sys.prefix), Path(sys.base_prefix), *map(PROGRAM_ROOT.joinpath, _PACKAGES)]
         system = _existing([*_paths(_SYSTEM), *_disks(), self.placeholders.folder])
+        system += _existing(package_index.local_paths())
+        with suppress(OSError):  # if we cannot make it, nor can a task
+            if not self._environments.exists():
+                self.placeholders.make(self._environments, is_folder=True)
         files, folders = self._start_up_paths()
         needed = {self._home, _real(Path(tempfile.gettempdir()))} | self._opened
 
@@ -93,7 +103,7 @@ class Protection:
             read_only=_names(path for path in writable if not writable[path]),
             writable=_names(path for path in writable if writable[path]),
             links=_names(_links([*program, *system, *files, *folders])),
-            sockets=_names(sockets),
+            sockets=_names([*sockets, self._environments]),
         )
 
     def _start_up_paths(self) -> tuple[list[Path], list[Path]]:

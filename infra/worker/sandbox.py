@@ -39,27 +39,32 @@ def after_fork(settings: WorkerSettings) -> bool:
     if settings.mounts is None:
         return False
     linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWIPC)
-    _arrange_mounts(Path(settings.folder), settings.hidden, settings.mounts)
+    _arrange_mounts(settings, settings.mounts)
     # The mounts belong to the outer user namespace, so nothing in this one can undo them.
     linux.enter_user_namespace(os.geteuid(), os.getegid())
     return True
 
 
-def _arrange_mounts(own: Path, secret: list[str], mounts: Mounts) -> None:
+def _arrange_mounts(settings: WorkerSettings, mounts: Mounts) -> None:
     sockets = filter(os.path.exists, mounts.sockets)
-    hidden = _outermost([*map(Path, [*secret, *sockets]), own.parent])
-    own_fd = os.open(own, os.O_PATH)  # still leads there once the path is covered
+    hidden = _outermost([*map(Path, [*settings.hidden, *sockets]), Path(settings.folder).parent])
+    # A descriptor still leads there once the path is covered.
+    own = {Path(p): os.open(p, os.O_PATH) for p in (settings.folder, settings.environments) if p}
     _restrict_writing(mounts, hidden)
     for path in hidden:
         if not path.is_dir():
             _bind(os.devnull, path)
             continue
         linux.mount("tmpfs", path, MS_NOSUID | MS_NODEV, "tmpfs")
-        if own.is_relative_to(path):
-            own.mkdir(parents=True)
-            linux.mount(f"/proc/self/fd/{own_fd}", own, MS_BIND)
+        for folder, descriptor in own.items():
+            if folder.is_relative_to(path):
+                folder.mkdir(parents=True)
+                linux.mount(f"/proc/self/fd/{descriptor}", folder, MS_BIND)
         _make_read_only(path)
-    os.close(own_fd)
+    for descriptor in own.values():
+        os.close(descriptor)
+    if settings.environments and not settings.builds:
+        _make_read_only(Path(settings.environments))
     # The old /proc shows the server, and through /proc/<pid>/root the uncovered file system.
     linux.mount("proc", "/proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "proc")
     _bind("/proc/sys", "/proc/sys")

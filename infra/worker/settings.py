@@ -15,7 +15,7 @@ class Mounts:
     read_only: list[str]
     writable: list[str]
     links: list[str]  # symbolic links that must stay as they are
-    sockets: list[str]  # hidden, if they exist
+    sockets: list[str]  # hidden, if they exist. So is the folder of all Python environments
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class WorkerSettings:
     uid: int  # whom to become, if unprivileged
     grace: float  # seconds from TERM to KILL
     log_limit: int  # bytes
+    environments: str | None  # its project's Python environments, among those of others
+    builds: bool  # then it may write to them
 
     def to_argument(self) -> str:
         return json.dumps(asdict(self))

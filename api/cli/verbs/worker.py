@@ -42,6 +42,7 @@ def worker(
             settings.slots,
             [folder for folder in folders if folder.exists()],
             settings.opened_to_tasks,
+            settings.environments_dir,
             sandbox,
             lambda name: terminal.say(f"The worker {name} is ready."),
         )

@@ -11,11 +11,12 @@ from domain.continuous.supervisor import supervisor_of
 from domain.kernel.errors import Invalid
 from domain.parameters.code import Filling
 from domain.reader import Reader
+from domain.resolutions.locks import PACKAGES
 from domain.resources.lookup import blob, included_files
 from domain.sql.syntax import engine_of
 from domain.submission.candidates import code_of
 from domain.task_types.base import Mirror
-from domain.task_types.programs import Program
+from domain.task_types.programs import Program, Python
 from domain.task_types.registry import Unusable
 from domain.task_types.sync import Sync
 from infra.server.execution.earlier_columns import earlier_columns
@@ -84,6 +85,7 @@ def built_job(vault: Vault, assignment: Assignment, code: str, files: dict[str, 
         version.context(code, engines, assignment.declared),
     )
     filling = Filling(assignment.params, assignment.outside, assignment.moment)
+    packages = settings.packages(code, files) if isinstance(settings, Python) else None
     return Job(
         id=job_id((instance.id, instance.attempts)),
         project=instance.project,
@@ -92,7 +94,8 @@ def built_job(vault: Vault, assignment: Assignment, code: str, files: dict[str, 
         env=assignment.params,
         secrets=secrets,
         files=files,
-        settings=settings.for_worker(context, filling),
+        settings=settings.for_worker(context, filling) | (packages or {}),
+        pins={PACKAGES: None} if packages else {},
         runner=settings.runner,
         sources=list(sources),
         checks=[

@@ -32,6 +32,7 @@ def work(
     slots: int,
     hidden: Sequence[Path],
     opened: Sequence[Path],
+    environments: Path | None,
     sandbox: bool,
     on_ready: Callable[[str], None],
 ) -> None:
@@ -47,7 +48,12 @@ def work(
 
     try:
         spools = Path(stack.enter_context(TemporaryDirectory(prefix="flowledger-spools-")))
-        local = ProcessBackend([*hidden, spools], opened, isolation=None if sandbox else "none")
+        local = ProcessBackend(
+            [*hidden, spools],
+            opened,
+            environments=environments,
+            isolation=None if sandbox else "none",
+        )
         for warning in on_loop(stack.enter_async_context(local)).warnings:
             log.warning("%s", warning)
         if sandbox and not local.sandboxed:

@@ -1,0 +1,1 @@
+"""Building a Python environment with uv, as a job in a sandbox of its own."""
