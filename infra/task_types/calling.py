@@ -184,11 +184,11 @@ def _scalar(text: str, kind: Any) -> Any:
 
 
 def _one_of(value: Any, hints: tuple[Any, ...]) -> Any:
-    """The first that fits. An empty text is None, unless it can be a text."""
+    """That which it is already, or else the first that fits. An empty text may be None."""
     others = [hint for hint in hints if hint is not type(None)]
     if len(others) < len(hints) and (value is None or (value == "" and str not in others)):
         return None
-    if not isinstance(value, str) and type(_plain(value)) in others:
+    if type(_plain(value)) in others:
         return _plain(value)
     for hint in others[:-1]:
         try:
