@@ -42,7 +42,7 @@ class AgentSettings(NamedTuple):
     wait_seconds: float  # for the next server
     lease_seconds: float | None
     warm: str | None  # a project whose worker starts at once
-    environments: str | None = None
+    environments: str = ""  # their folder, unless it is the default
 
 
 class SocketLink:

@@ -298,5 +298,5 @@ class LocalAgents:
             wait_seconds=lease if wait and lease else wait,
             lease_seconds=lease,
             warm=DEFAULT_PROJECT if agent.takes_work else None,
-            environments=settings.environments_dir and str(settings.environments_dir),
+            environments=str(settings.environments_dir or ""),
         )

@@ -11,7 +11,7 @@ from domain.access.actors import WORKER
 from domain.instances.events import AttemptEnded, InstanceStarted
 from domain.instances.instance import Instance
 from domain.instances.looks import UNCLAIMED
-from domain.kernel.errors import Forbidden, Unavailable
+from domain.kernel.errors import Conflict, Forbidden, Unavailable
 from domain.kernel.events import Fact
 from domain.reader import Reader
 from infra.audit.reading import of_kinds
@@ -46,7 +46,7 @@ class RemoteWork:
         once = Idempotency(f"{WORKER.name}/{ticket.id}", fingerprint="")
         done = await self._services.bus.submit(Command(WORKER, spend, idempotency=once))
         if not done.repeated:
-            return await self._grant(claims[-1], ticket.group)
+            return await self._grant(claims[-1], request.worker, ticket.group)
         nonce, _, command_id = done.value.decode().partition(" ")
         if nonce != request.nonce:
             return p.Granted()
@@ -67,7 +67,7 @@ class RemoteWork:
 
         is_first, claimed = (await self._submit(report_and_claim)).value
         if is_first or worker is None:
-            return await self._grant(claimed, group)
+            return await self._grant(claimed, worker, group)
         end = await self._reads.in_thread(partial(attempts.last_fact, self._ledger, id, ends_it))
         return await self._grant_again(end.correlation_id, worker, group) if end else p.Granted()
 
@@ -131,7 +131,7 @@ class RemoteWork:
         self._lookout = self._passes.sign(Lookout(worker.name, group))
         start = await self._reads.run(partial(self._last_start_by, command_id))
         again = await attempts.assign_again(self._services, start) if start else None
-        return await self._grant(again, group)
+        return await self._grant(again, worker, group)
 
     def _last_start_by(self, command_id: str, connection: Connection) -> Fact | None:
         """A claim goes on until it has started a process, so any such start is its last."""
@@ -139,13 +139,17 @@ class RemoteWork:
         found = positions(connection, starts, command, limit=1, newest=True)
         return self._ledger.facts(after=found[0] - 1, limit=1)[0] if found else None
 
-    async def _grant(self, assignment: Assignment | None, group: str) -> p.Granted:
-        if assignment is None:
+    async def _grant(
+        self, assignment: Assignment | None, worker: p.Claimant | None, group: str
+    ) -> p.Granted:
+        if assignment is None or worker is None:
             return p.Granted(lookout=self._lookout)
         id, attempt = attempts.attempt_of(assignment)
         token = self._passes.sign(Permit(id, attempt, group))
         try:
             grant = await attempts.grant_of(self._services, assignment, token)
+            if not worker.can_pin and (grant.job.pins or grant.job.settings.get("call")):
+                raise Conflict(f"The worker {worker.name} is too old for this task. Upgrade it.")
             return p.Granted(grant=grant, lookout=self._lookout)
         except Unavailable:
             raise  # the worker asks again, and gets this attempt

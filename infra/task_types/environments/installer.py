@@ -35,9 +35,9 @@ class Uv:
             GIT_TERMINAL_PROMPT="0",
         )
 
-    def run(self, failure: str, *arguments: str | Path) -> None:
+    def run(self, failure: str, *arguments: object) -> None:
         """What it says goes to the log as it comes, and its error into the attempt's message."""
-        command, said = [find_uv_bin(), *arguments], ""
+        command, said = [find_uv_bin(), *map(str, arguments)], ""
         with subprocess.Popen(
             command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
         ) as process:

@@ -62,7 +62,7 @@ def work(
                 "Linux with user namespaces, or accept that with --no-sandbox."
             )
         name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
-        link = HttpLink(server_urls, Claimant(name=name, slots=slots))
+        link = HttpLink(server_urls, Claimant(name=name, slots=slots, can_pin=True))
         stack.push_async_callback(link.close)
         agent = Agent(link, local, spools)
         calling = link.keep_calling_the_roll(Looks(local, link.tell))

@@ -1,7 +1,7 @@
 """The protocol as the bodies of HTTP requests, which a server checks. `ROOT` has its version."""
 
 import secrets
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -18,6 +18,8 @@ class Message(BaseModel):
 class Claimant(Message):
     name: Annotated[str, Field(pattern=r"^[\w.@-]+$", max_length=200)]
     slots: Annotated[int, Field(ge=1, le=4096)]
+    can_pin: bool = False
+    """Earlier releases cannot, and would pass over a job's packages, image or `call` in silence."""
 
 
 class Claim(Message):
@@ -52,7 +54,7 @@ class Renewed(Message):
 
 class Resolved(Message):
     token: str
-    resolved: dict[Literal["packages", "image"], str]
+    resolved: Annotated[dict[str, str], Field(max_length=2)]
 
 
 class Pinned(Message):
