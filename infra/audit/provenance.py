@@ -1,6 +1,8 @@
 """Where the result of an attempt came from. Only upstreams are described from read models."""
 
 import json
+import math
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -26,6 +28,8 @@ from domain.kernel.model import Model
 from domain.kernel.stored import load
 from domain.kernel.versions import Origin
 from domain.reader import Reader
+from domain.resolutions.locks import PACKAGES, packages_in, python_in
+from domain.resolutions.resolution import resolutions_of
 from domain.resources.lookup import blob, included_files
 from domain.runs.run import Run
 from domain.scheduling.versions import version_of
@@ -117,6 +121,13 @@ class Provenance(Model):
     included: dict[str, str]
     """The SHA-256 of each included file, or if its list was erased, of what `include` names."""
     origin: Origin | None
+    python: str | None = None
+    packages: tuple[str, ...] = ()
+    """All in its own environment, if it has one, as in `pandas==2.2.3`."""
+    lock: str | None = None
+    """The same as a requirements file, with hashes."""
+    image: str | None = None
+    """By its digest."""
     params: dict[str, str]
     upstream: list[UpstreamAttempt]
     triggers: list[OccurrenceView]
@@ -185,7 +196,21 @@ def provenance(
         "origin": version.origin,
         "interventions": [{**_fields(fact), "type": fact.event.event_type} for fact in by_people],
     }
-    return load(Provenance, known | people | ran)
+    return load(Provenance, known | people | ran | _pins(reader, instance, ran))
+
+
+def _pins(reader: Reader, instance: Instance, ran: dict[str, Any]) -> dict[str, Any]:
+    """An attempt that could not install them, or ended before they were pinned, had none."""
+    if not ran.get("started_at") or ran.get("outcome") == "not_started":
+        return {}
+    pins = {}
+    for each in resolutions_of(reader, instance, (PACKAGES, "image")):
+        if each.position < ran.get("ended_position", math.inf):
+            with suppress(Conflict):  # it was erased
+                pins[each.of] = each.pin(reader)
+    if lock := pins.pop(PACKAGES, None):
+        return pins | {"python": python_in(lock), "packages": packages_in(lock), "lock": lock}
+    return pins
 
 
 def _attempt(
@@ -214,6 +239,7 @@ def _attempt(
             if event.attempt:
                 outcome = getattr(event, "failure", state)
                 told = vars(event) | {"state": state, "outcome": outcome, "ended_at": fact.time}
+                found["ended_position"] = fact.position
                 if event.files_digest and not erased_by(event.files_digest):
                     found["files"] = json.loads(blob(reader, event.files_digest))
                 if isinstance(event, InstanceNotSelected):
