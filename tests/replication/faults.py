@@ -89,7 +89,6 @@ class _Run:
         self.reads, self.violations, self._seen, self._versions = 0, [], 0, 0
         if source == "postgresql":
             assert self._databases["source"].pgbench(shop, "--initialize").wait() == 0
-            execute(shop, "ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
         else:
             execute(shop, _MARIADB_BANK)
         self._start_server()

@@ -8,6 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from domain.task_types.replicate import Replicate, slot_of
 from infra.task_types.replicate import comparing
+from infra.task_types.replicate.logs import postgres
 from infra.task_types.replicate.logs.pgoutput import lsn_of
 from infra.worker.running import Halted
 from tests.replication.mirrors import Mirror, thorough
@@ -205,10 +206,47 @@ def test_compare_names_the_rows_that_differ(mirror, capsys, monkeypatch):
     assert "may only be behind" in mirror.refusal("compare")
 
 
-def test_a_table_with_no_identity_is_refused_before_the_source_would_refuse_its_updates(new_mirror):
+def test_a_table_with_no_key_is_given_an_identity_and_may_gain_a_key(new_mirror):
     mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE t AS SELECT 1 AS n")
-    assert mirror.start().failure().endswith("ALTER TABLE t REPLICA IDENTITY FULL;")
-    mirror.change("UPDATE t SET n = 2", "ALTER TABLE t REPLICA IDENTITY FULL")
+    mirror.start().settle().change("UPDATE t SET n = 2")
+    assert mirror.settle().rows("SELECT n FROM t") == [(2,)]
+    mirror.change("ALTER TABLE t ADD PRIMARY KEY (n)", "UPDATE t SET n = 3")
+    assert mirror.settle().rows("SELECT n FROM t") == [(3,)]
+
+
+@thorough
+def test_a_new_partition_of_a_table_with_no_key_is_given_an_identity(new_mirror):
+    mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE p (n int) PARTITION BY RANGE (n)")
+    mirror.start().settle().change("CREATE TABLE p1 PARTITION OF p DEFAULT")
+    mirror.settle().change("INSERT INTO p VALUES (1), (1), (5)", "UPDATE p SET n = 2 WHERE n = 1")
+    assert mirror.settle().rows("SELECT n FROM p ORDER BY n") == [(2,), (2,), (5,)]
+
+
+@thorough
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY NOTHING",
+        "CREATE TABLE p (n int) PARTITION BY RANGE (n); "
+        "CREATE TABLE t PARTITION OF p (PRIMARY KEY (n)) DEFAULT",
+    ],
+)
+def test_an_identity_that_others_may_rely_on_is_left_to_its_owner(new_mirror, tables):
+    mirror = new_mirror("postgresql", "sqlite", tables, "INSERT INTO t VALUES (1)")
+    remedy = mirror.start().failure().rpartition(": ")[2]
+    assert remedy == "ALTER TABLE t REPLICA IDENTITY FULL;"
+    mirror.change("UPDATE t SET n = 2", remedy)
+    assert mirror.start().is_same()["rows"] == "1"
+
+
+@thorough
+def test_a_table_in_use_is_not_published_without_its_identity(new_mirror, logical, monkeypatch):
+    monkeypatch.setattr(postgres, "_LOCK_TRIES", 1)
+    mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE t AS SELECT 1 AS n")
+    with psycopg.connect(logical.conninfo(mirror.source)) as reader:
+        reader.execute("TABLE t")
+        assert "a long transaction keeps the mirror" in mirror.start().failure()
+        mirror.change("UPDATE t SET n = 2")
     assert mirror.start().settle().rows("SELECT n FROM t") == [(2,)]
 
 

@@ -42,7 +42,9 @@ def _is_stored_as(store: Store, table: str, name: str, type: ColumnType) -> bool
 
 
 def only_widens(known: Known, shape: Shape, types: Columns) -> bool:
-    """Whether each column is still there, and takes all the values that it took."""
+    """Whether each column is still there, and takes all the values that it took. A table may
+    gain a key, as many do once they are filled.
+    """
 
     def takes_all(old: ColumnType, new: ColumnType | None) -> bool:
         if new is None or new.kind != "decimal" or old.kind not in ("integer", "decimal"):
@@ -53,7 +55,7 @@ def only_widens(known: Known, shape: Shape, types: Columns) -> bool:
         return new.scale >= old.scale and new.precision - new.scale >= digits - old.scale
 
     is_wider = all(takes_all(type, types.get(name)) for name, type in known.types.items())
-    return is_wider and known.shape.key == shape.key
+    return is_wider and known.shape.key in ([], shape.key)
 
 
 def unused_types(tables: Mapping[str, Known], settings: Replicate) -> list[str]:

@@ -57,6 +57,7 @@ _PUBLICATION = f"""
 _KEEPALIVES = {"keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _PAGE, _PAGE_HEADER = 8192, 24
 _RELEASE_SECONDS = 30
+_LOCK_TRIES, _LOCK_SECONDS = 20, 0.1
 
 
 class PostgresLog(Log):
@@ -135,6 +136,9 @@ class PostgresLog(Log):
         publication = self._one(_PUBLICATION, self._slot)
         if self._confirmed and not (publication and publication.is_whole):
             raise self._unpublished()
+        for shape in shapes.values():
+            for name in shape.marks["unidentified"]:
+                self._identify_by_values(name)
         if not publication:
             has_generated = self._store.raw.info.server_version >= tables.GENERATED_SINCE
             options = "publish_via_partition_root"
@@ -147,9 +151,25 @@ class PostgresLog(Log):
             for name in names:
                 self._all(f"ALTER PUBLICATION {self._slot} {verb} TABLE ONLY {name}")
 
+    def _identify_by_values(self, table: str) -> None:
+        """The table's users queue up behind a wait for its lock, so each wait is short."""
+        alter = f"ALTER TABLE {table} REPLICA IDENTITY FULL"
+        for _ in range(_LOCK_TRIES):
+            try:
+                self._all(f"SET LOCAL lock_timeout = '{_LOCK_SECONDS}s'; {alter}")
+            except psycopg.errors.LockNotAvailable:
+                time.sleep(_LOCK_SECONDS)
+            else:
+                print(f"{table} has no primary key, so the mirror has run: {alter};")
+                return
+        raise Failed(
+            f"{table} has no primary key, and a long transaction keeps the mirror from giving it "
+            f"an identity. It will try again. Or run in the source: {alter};"
+        )
+
     def changed_unseen(self, old: Shape, new: Shape) -> bool:
         """A new partition with rows may have been attached with them."""
-        if tables.is_altered(old, new):
+        if new.marks["unidentified"] or tables.is_altered(old, new):
             return True
         names = {oid: name for name, oid, *_ in self._described[new.marks["oid"]].parts}
         return any(

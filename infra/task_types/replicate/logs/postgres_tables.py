@@ -40,7 +40,9 @@ DESCRIBED = f"""
             AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END
             ORDER BY place) AS key,
         (SELECT json_agg(json_build_array(p.oid::regclass::text, p.oid::text, p.relfilenode::int8,
-                p.relreplident) ORDER BY p.oid)
+                CASE WHEN p.relreplident <> 'd' OR EXISTS (SELECT FROM pg_index
+                    WHERE indrelid = p.oid AND indisprimary AND indimmediate)
+                THEN p.relreplident END) ORDER BY p.oid)
             FROM pg_class p WHERE p.oid = ANY(
                 c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(
                     WITH RECURSIVE tree (id) AS (SELECT c.oid
@@ -68,6 +70,7 @@ def key_of(table: Any) -> list[str]:
     """It is empty if the log tells a row by all its values.
 
     Once a table with no identity is published, PostgreSQL refuses to update or delete its rows.
+    The mirror gives one to a table that has none, but leaves one that was chosen to its owner.
     """
     key = [] if set(table.key) & set(table.generated) else table.key
     if table.has_virtual and (not key or any(part[3] == "f" for part in table.parts)):
@@ -75,7 +78,7 @@ def key_of(table: Any) -> list[str]:
             f"{table.name} has a virtual column, so all its values cannot be its identity. Give "
             "it a primary key and REPLICA IDENTITY DEFAULT, or leave it out with `exclude`."
         )
-    enough = ("f", "d", "i") if key else ("f",)
+    enough = ("f", "d", "i") if key else ("f", None)
     if lacking := [name for name, _, _, identity in table.parts if identity not in enough]:
         identity = "DEFAULT" if key else "FULL"
         raise Failed(
@@ -95,6 +98,7 @@ def marks_of(table: Any) -> dict[str, Any]:
         "columns": table.columns,
         "files": {oid: file for _, oid, file, _ in table.parts},
         "labels": table.labels or {},
+        "unidentified": [name for name, _, _, identity in table.parts if identity is None],
     }
 
 
