@@ -149,7 +149,7 @@ def kill(instance: Instance) -> list[Event]:
 def mark_succeeded(instance: Instance) -> list[Event]:
     if instance.state == "succeeded":
         return []
-    if instance.waiting_for == "approval":
+    if instance.looking or instance.waiting_for == "approval":  # no process is left behind
         return [
             e.InstanceSucceeded(**instance.about, attempt=instance.attempts, marked_by_hand=True)
         ]

@@ -31,6 +31,15 @@ def history(api, task):
     return [e["type"].rpartition(".")[2] for e in api.events() if e["subject"] == id]
 
 
+def test_it_can_be_marked_succeeded_while_it_waits_and_no_handler_hears_of_it(api, tmp_path):
+    tasks = {"t": wait(path=f"{tmp_path}/never"), "page": shell(after="t", run_if="failed")}
+    api.apply("w", tasks)
+    run, waiting = start(api), api.instance("w.t", "running")
+    api.post(f"instances/{waiting['id']}/succeed", {"reason": "none is due today"})
+    assert api.finished(run)["state"] == "succeeded"
+    assert api.instance("w.page")["state"] == "not_selected"
+
+
 def test_it_holds_no_slot_writes_no_event_and_gives_what_it_found(start_server, tmp_path):
     api, inbox = start_server(slots=1).admin, tmp_path / "in"
     tasks = {
