@@ -1,6 +1,6 @@
 """Finding tasks and workflows by the names that people use."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from domain.access.actors import Permission
@@ -192,3 +192,15 @@ def state_at(reader: Reader, state: Versioned, version: str) -> Versioned:
     if then := reader.at_version(state, version):
         return then
     raise NotFound(f"{state.name} has no version {version!r}. Saves are s1, s2…, submits v1, v2….")
+
+
+def parts_of(reader: Reader, project: str, definition: TaskDefinition) -> Iterator[TaskDefinition]:
+    """It, its subtasks, and those of the workflows that it runs, however deep."""
+    found, seen = [definition], set[str]()
+    for each in found:
+        yield from (each, *each.all_subtasks())
+        for name in sorted({*each.workflows_called} - seen):
+            seen.add(name)
+            workflow = find_workflow(reader, project, name)
+            tasks = production_tasks(reader, workflow.id) if workflow else []
+            found += (task.live.definition for task in tasks if task.live)

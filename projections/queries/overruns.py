@@ -10,6 +10,7 @@ from domain.instances.instance import PARENTS, RUNNING, SUPERVISED, Instance
 from domain.kernel.durations import format_duration
 from domain.reader import Reader
 from domain.scheduling.versions import version_of
+from domain.tasks.lookup import parts_of
 from domain.tasks.task import Task
 from projections.queries.forecasts import Durations
 
@@ -25,7 +26,7 @@ def overruns(reader: Reader, rules: list[Rule], usual_of: Durations) -> Iterator
         took = reader.now - (instance.started_at or reader.now)
         own = [r for r in rules if r.project == task.project and instance.kind in r.kinds]
         own = [r for r in own if r.covers(task) and took > r.longest(timedelta(0))]
-        if own and not version_of(reader, instance).definition.is_a_gate:  # it waits for people
+        if own and not _waits_for_others(reader, instance):
             suspects.append((instance, task, took, own))
     task_ids = {task.id for _, task, _, _ in suspects}
     durations = usual_of(task_ids) if suspects else {}
@@ -49,6 +50,12 @@ def overruns(reader: Reader, rules: list[Rule], usual_of: Durations) -> Iterator
                     **audience(reader, [task], [rule]),
                 )
                 yield Sighting(task.project, notice)
+
+
+def _waits_for_others(reader: Reader, instance: Instance) -> bool:
+    """How long a person or a file takes says nothing of the task."""
+    parts = parts_of(reader, instance.project, version_of(reader, instance).definition)
+    return any(part.type in ("approval", "wait") for part in parts)
 
 
 def _rounded(duration: timedelta) -> str:

@@ -154,6 +154,29 @@ def test_a_task_runs_long_past_three_times_its_usual(world):
     assert after(0) == [("running_long", "resolved")]
 
 
+def test_what_waits_for_a_person_or_a_file_inside_it_never_runs_long(world):
+    waiting = {"type": "wait", "path": "/in"}
+    world.apply("asks", {"ask": {"type": "approval"}})
+    world.apply("works", {"job": shell()})
+    tasks = {
+        "asking": {"type": "workflow", "run": "asks"},
+        "working": {"type": "workflow", "run": "works"},
+        "whole": {"type": "composite", "tasks": {"landed": waiting}},
+        "each": waiting | {"for_each": ["a"]},
+    }
+    world.apply("w", tasks, schedule=HOURLY)
+    rule = world.do(set_rule, "default", "slow", RuleDefinition(when="running_long"))
+    world.go_to("2027-01-04T01:00Z")
+    world.start()
+    world.clock.advance(minutes=30)
+
+    def usual(ids):
+        return dict.fromkeys(ids, timedelta(minutes=1))
+
+    found = world.do(lambda work: list(overruns(work, [rule], usual)))
+    assert {each.notice.title.split()[0] for each in found} == {"w.working", "works.job"}
+
+
 @pytest.mark.parametrize(("acknowledged_at", "told"), [(9, "a"), (19, "ab"), (50, "aba")])
 def test_escalation_follows_channels_once_round_and_stops_when_acknowledged(
     world, acknowledged_at, told
