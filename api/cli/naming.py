@@ -69,6 +69,14 @@ def only_instance(cli: Session, target: str, at: str | None) -> str:
     return str(instance["id"])
 
 
+def asking_instance(cli: Session, target: str, at: str | None) -> str:
+    """Of an approval's instances, the one that asks now."""
+    found = [] if is_id(target, "instance") else instances_of(cli, target, at)
+    asking = [each["id"] for each in found if each.get("waiting_for") == "approval"]
+    is_a_task = len({each["task"] for each in found}) == 1
+    return str(asking[0]) if is_a_task and len(asking) == 1 else target
+
+
 def _span(owner: Document, at: str) -> tuple[str, str]:
     """In the zone of its schedule. With none there, the server reads it in the project's."""
     from zoneinfo import ZoneInfo

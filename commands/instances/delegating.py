@@ -8,7 +8,7 @@ from commands.work import Work, policy
 from domain.access.authorization import project_of
 from domain.children.lookup import has_a_final_failure, stopping_above
 from domain.delegations import decisions as delegations
-from domain.delegations.approvals import approvers_of
+from domain.delegations.approvals import Gates, approvers_of
 from domain.instances.decisions import Report
 from domain.instances.events import (
     DeadlinePassed,
@@ -76,6 +76,8 @@ def _start_run(work: Work, started: Assignment, call: WorkflowCall) -> str:
         called_by=caller.id,
     )
     run = work.create(Run, work.new_id(Run), event, project.name)
+    if run.kind != "debug":
+        Gates(work, project).require_included(tasks, run)
     for task, version in zip(tasks, versions, strict=True):
         if run.kind == "debug":
             make_draft_instance(work, run, task.id, task.name, version, caller.scheduled_at)

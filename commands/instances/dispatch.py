@@ -15,6 +15,7 @@ from commands.instances.faults import STEPS_A_TURN, as_one, log_as_one_tasks_fau
 from commands.instances.handing_over import hand_over
 from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_on
+from commands.instances.reopening import reopen_outdated
 from commands.instances.selecting import is_selected
 from commands.work import Work
 from domain.installation.installation import is_paused
@@ -121,7 +122,8 @@ def _claim(
     to_kill = [(each.instance, each.number) for each in own if each.kill_requested]
     if most <= 0 or is_paused(work):
         return Claim([], to_kill, ask_again=False)
-    if _start_delegating(work, running, worker):
+    if has_delegating(work):
+        start_delegating(work, worker)
         return Claim([], to_kill, ask_again=True)
     continuous = sum(each.kind == "continuous" for each in own)
     room = min(most, max(0, MOST_CONTINUOUS - continuous))
@@ -153,24 +155,25 @@ def _claim(
             passed_over += 1
             if work.load(Instance, instance.id).running_children:
                 break  # its new children go before the rest of the queue
-    may_be_more = passed_over > 0 or len(started) == MOST_CONSIDERED
-    return Claim(started, to_kill, ask_again=may_be_more and len(started) < free)
+    # One that was passed over may have queued a wait or an approval, which need no free slot.
+    return Claim(started, to_kill, passed_over > 0 or MOST_CONSIDERED == len(started) < free)
 
 
-def _start_delegating(work: Work, running: Sequence[Attempt], worker: str) -> bool:
-    """Those that need no slot and no process. Says whether more of them are left."""
+def has_delegating(reader: Reader) -> bool:
+    return (reader.find(QUEUE, "") or "").startswith(DELEGATING) and not is_paused(reader)
+
+
+def start_delegating(work: Work, worker: str) -> None:
+    """Some of those that need no slot and no process."""
     permits = None
     for _ in range(MOST_CONSIDERED):
-        if not (rank := work.find(QUEUE, "") or "").startswith(DELEGATING):
-            return False
-        if permits and work.spent > STEPS_A_TURN:
+        if not has_delegating(work) or (permits and work.spent > STEPS_A_TURN):
             break
-        permits = permits or Permits(work, running)
-        [instance] = _loaded(work, [rank])
+        permits = permits or Permits(work, work.scan(RUNNING))
+        [instance] = _loaded(work, [str(work.find(QUEUE, ""))])
         _start_or_fail(work, instance, worker, permits)
         if (instance := work.load(Instance, instance.id)).state == "running":
             permits.take(instance)
-    return True
 
 
 def _queued(reader: Reader, groups: Sequence[str], at_once: int) -> Iterator[Instance]:
@@ -222,6 +225,8 @@ def _try_to_start(
     unmet = next((need for need in needs if need.wait), None)
     version, attempt = version_of(work, instance), instance.attempts + 1
     if not (unmet or is_selected(work, instance, version, needs)):
+        return None
+    if not (unmet or version.definition.is_handler) and reopen_outdated(work, instance, needs):
         return None
     if wait := wait_on(work, instance, unmet) if unmet else permits.wait_for(instance):
         work.record(instance, decisions.place(instance, wait))

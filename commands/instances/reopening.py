@@ -1,11 +1,14 @@
-"""After a rerun or a mark, unselected instances decide again, and handlers run again."""
+"""After a rerun or a mark, unselected instances decide, handlers run and approvals ask again."""
 
 from collections.abc import Sequence
 
+from commands.instances.making import fail_for_a_fault
 from commands.instances.placing import wait_of
+from commands.instances.waking import place_again
 from commands.work import Work, policy
 from domain.access.authorization import may_read
 from domain.children.lookup import stopping_above
+from domain.delegations.approvals import outdated_approvals
 from domain.instances import decisions
 from domain.instances.events import (
     InstanceFailed,
@@ -19,6 +22,7 @@ from domain.instances.instance import ENDED, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
 from domain.scheduling.handlers import cleans_up
+from domain.scheduling.needs import Need
 from domain.scheduling.reconsidering import is_first_to_resume, reconsidered
 from domain.scheduling.versions import version_of
 from domain.tasks.lookup import hold_on, listed
@@ -33,6 +37,10 @@ _NOT_AGAIN = (
     "policy or because they have left production: {}."
 )
 _DECIDING = "These were not selected, and will decide again: {}."
+_CANNOT_ASK = (
+    "{} was approved before its upstream ran again. It cannot ask again, because of its rerun "
+    "policy or because it has left production. Start a new run."
+)
 
 
 def reopen_below(
@@ -50,6 +58,19 @@ def reopen_below(
     for note, instances in told.items():
         if names := [each.task for each in instances if may_read(work, each.project)]:
             work.notes.append(note.format(listed(names)))
+
+
+def reopen_outdated(work: Work, instance: Instance, needs: Sequence[Need]) -> bool:
+    """The approvals that it is about to act on, if outdated, ask again. Says whether any is."""
+    outdated = outdated_approvals(work, instance, needs)
+    for approval in outdated:
+        if not _reopen(work, approval):
+            fail_for_a_fault(work, instance, _CANNOT_ASK.format(approval.task))
+            return True
+    if outdated:
+        reopen_below(work, outdated, are_rerun=True)
+        place_again(work, instance.id)
+    return bool(outdated)
 
 
 def _reopen(work: Work, instance: Instance) -> bool:

@@ -60,9 +60,9 @@ def run(
         raise Conflict(f"{target[1]} is continuous: it runs by itself while it is in production.")
     versions = [task.live for task in tasks if task.live]
     require_acceptable(work, project, versions, params)
-    Gates(work, project).require_included(tasks)
     moment = _moment(work, project, versions, at)
     created = _create(work, project, kind, workflow, [task.id for task in tasks], moment, params)
+    Gates(work, project).require_included(tasks, created)
     for task in tasks:
         make_instance(work, created, task, moment)
     work.notes += frozen_notes(work, tasks) + _listening_notes(versions)

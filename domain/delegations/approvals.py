@@ -9,10 +9,11 @@ from domain.kernel.errors import Conflict, Forbidden
 from domain.projects.project import Project
 from domain.reader import Reader
 from domain.runs.run import Run
-from domain.scheduling.needs import Need, Needs, upstream_tasks
+from domain.scheduling.needs import Need, Needs, supposed_instance, upstream_tasks
 from domain.scheduling.versions import version_of
 from domain.task_types.delegating import Approval
-from domain.tasks.lookup import find_workflow, listed, production_tasks
+from domain.tasks.edges import Edge
+from domain.tasks.lookup import listed, parts_of
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence
@@ -70,7 +71,9 @@ def require_approvable(reader: Reader, instance: Instance, starters: set[str]) -
             "standard mode. A second person must approve it."
         )
     ancestors = reader.load_all(Instance, instance.descent.ancestors if instance.descent else ())
-    if any(need.wait for each in (instance, *ancestors) for need in _edges(reader, each)):
+    family = (instance, *ancestors)
+    is_held = any(need.wait for each in family for need in _edges(reader, each))
+    if is_held or any(_is_being_rerun(above) for each in family for above in _above(reader, each)):
         raise Conflict(
             f"An upstream of {instance.task} has been rerun since it asked. "
             "Approve once that has succeeded."
@@ -81,13 +84,48 @@ def _edges(reader: Reader, instance: Instance) -> Iterator[Need]:
     return (need for need in Needs(reader, instance) if need.status)
 
 
+def outdated_approvals(reader: Reader, instance: Instance, needs: Sequence[Need]) -> list[Instance]:
+    """Those among its needs that were given before something upstream of them ran again."""
+    met = [n for n in needs if n.flows and not n.foreign_edge_to]
+    if not instance.parent and instance.kind != "debug":  # so that a wide join loads no instance
+        tasks = reader.load_all(Task, {need.upstream_id for need in met})
+        asking = {task.id for task in tasks if task.live and task.live.definition.settings.gate}
+        met = [need for need in met if need.upstream_id in asking]
+    found = reader.load_all(Instance, (need.status.instance for need in met if need.status))
+    return [each for each in found if _was_approved(reader, each) and _is_outdated(reader, each)]
+
+
+def _was_approved(reader: Reader, instance: Instance) -> bool:
+    """By a person, or under `for_each` for each key. A mark approves nothing that could change."""
+    if instance.state != "succeeded" or not version_of(reader, instance).definition.settings.gate:
+        return False
+    last = instance.delegation
+    return last.verdict == "approved" if last else instance.children is not None
+
+
+def _is_outdated(reader: Reader, approval: Instance) -> bool:
+    given_at = approval.ended_at or reader.now
+    return any(
+        _is_being_rerun(each) or (each.started_at or given_at) > given_at
+        for each in _above(reader, approval)
+    )
+
+
+def _above(reader: Reader, instance: Instance) -> list[Instance]:
+    needs = (need for need in Needs(reader, instance).ancestry() if need.flows)
+    return reader.load_all(Instance, {need.status.instance for need in needs if need.status})
+
+
+def _is_being_rerun(instance: Instance) -> bool:
+    return instance.resumed_at is not None and instance.outcome == "pending"
+
+
 class Gates:
     """Finds the approvals that a command would pass by. It looks at each instance once."""
 
     def __init__(self, reader: Reader, project: Project) -> None:
         self._reader, self._project = reader, project
         self._clear: set[str] = set()  # instances that no approval holds up
-        self._asking: dict[str, bool] = {}  # by a workflow's name
 
     def require_markable(self, instance: Instance) -> None:
         is_guarded = self._project.mode == "standard" and instance.kind != "debug"
@@ -103,36 +141,40 @@ class Gates:
         if (instance.unselected and instance.unselected.bars) or self._is_held_up(instance):
             raise Conflict(f"{name} is behind an approval that was not given, so {rule}.")
 
-    def require_included(self, tasks: Sequence[Task], across_workflows: bool = False) -> None:
-        """For a run that does not wait for the upstreams outside it."""
+    def require_included(self, tasks: Sequence[Task], run: Run | None = None) -> None:
+        """For a `run` that waits for no upstream outside it, or a backfill that ignores them."""
         if self._project.mode == "simple":
             return
         found, seen = [(task, task) for task in tasks], {task.id for task in tasks}
         for task, below in found:
             for edge, id in task.live.upstreams() if task.live else ():
                 for above in upstream_tasks(self._reader, edge, id):
-                    is_near = across_workflows or above.live_workflow_id == task.live_workflow_id
-                    if above.id in seen or above.project != task.project or not is_near:
+                    if above.id in seen or above.project != task.project:
+                        continue
+                    if run and task is below and self._is_past(run, task, edge, above):
                         continue
                     if above.live and self._asks(above.live):
+                        is_near = above.live_workflow_id == below.live_workflow_id
+                        remedy = "." if is_near else ", or for a time when its upstreams succeeded."
                         raise Conflict(
                             f"{below.name} is behind the approval in {above.name}, so in "
-                            "standard mode it cannot run without that. Run them together."
+                            f"standard mode it cannot run without that. Run them together{remedy}"
                         )
                     seen.add(above.id)
                     found.append((above, below))
 
-    def _asks(self, version: Submission) -> bool:
-        definition = version.definition
-        return definition.is_a_gate or any(map(self._workflow_asks, definition.workflows_called))
+    def _is_past(self, run: Run, task: Task, edge: Edge, above: Task) -> bool:
+        """Whether an upstream in another workflow has succeeded for the run's time."""
+        if above.live_workflow_id == task.live_workflow_id or run.scheduled_at is None:
+            return False
+        instance = supposed_instance(self._reader, task, run.scheduled_at, run.kind, run.id)
+        needs = list(Needs(self._reader, instance, run).outside_run(edge, above.id))
+        ids = [n.status.instance for n in needs if n.status and n.status.outcome == "succeeded"]
+        return 0 < len(ids) == len(needs) and not outdated_approvals(self._reader, instance, needs)
 
-    def _workflow_asks(self, name: str) -> bool:
-        if name not in self._asking:
-            self._asking[name] = False  # should it come to call itself
-            workflow = find_workflow(self._reader, self._project.name, name)
-            tasks = production_tasks(self._reader, workflow.id) if workflow else []
-            self._asking[name] = any(self._asks(task.live) for task in tasks if task.live)
-        return self._asking[name]
+    def _asks(self, version: Submission) -> bool:
+        parts = parts_of(self._reader, self._project.name, version.definition)
+        return any(part.settings.gate for part in parts)
 
     def _is_held_up(self, instance: Instance) -> bool:
         """By an approval of this project, through any number of instances that wait for it."""

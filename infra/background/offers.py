@@ -1,15 +1,17 @@
 """Telling Celery's workers that there is work: each group's queue is kept stocked with tickets."""
 
 import asyncio
+from functools import partial
 from itertools import chain, islice
 
-from commands.instances.dispatch import queue_keys
-from domain.access.actors import SCHEDULER
+from commands.instances.dispatch import has_delegating, queue_keys, start_delegating
+from domain.access.actors import SCHEDULER, WORKER
 from domain.installation.installation import INSTALLATION, is_paused
 from domain.instances.instance import QUEUE
 from domain.instances.looks import UNCLAIMED
 from domain.reader import Reader
 from infra.background.service import Service
+from infra.ledger.batch import Command
 from infra.server.leases import RENEW_EVERY, Lease
 from infra.server.services import Services
 from infra.worker.remote.broker import Publisher
@@ -37,8 +39,13 @@ class Offers(Service):
     async def run_once(self) -> float:
         if self._publisher is None or await self._lease.hold() is None:
             return RENEW_EVERY
-        if not (wanted := await self.services.reads.urgent.with_reader(SCHEDULER, _queued)):
+        reads = self.services.reads.urgent
+        if not (wanted := await reads.with_reader(SCHEDULER, _queued)):
             return RENEW_EVERY
+        # Approvals and `workflow` tasks need no worker, and a busy one takes no ticket.
+        if "" in wanted and await reads.with_reader(SCHEDULER, has_delegating):
+            start = partial(start_delegating, worker=self.services.server_name)
+            await self.services.bus.submit(Command(WORKER, start))
         await asyncio.to_thread(self._publisher.stock, wanted)
         await asyncio.sleep(SHORTEST_PAUSE)  # busy workers claim without tickets anyway
         return RESTOCK_SECONDS

@@ -100,7 +100,7 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     may_get_payloads = any(version.definition.listens for version in versions)
     require_acceptable(reader, project, versions, request.params, are_all=not may_get_payloads)
     if request.missing_upstream == "ignore":
-        Gates(reader, project).require_included(tasks, across_workflows=True)
+        Gates(reader, project).require_included(tasks)
     planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
     _require_within_limit(len(planned))
     if not planned:

@@ -20,6 +20,7 @@ class Task(NamedTuple):
     default: int | None = None
     over: int | None = None  # when: rows > over
     gate: bool = False  # an approval, which its `ending` approves, rejects or lets time out
+    waits: bool = False  # a `wait`, which its `ending` finds, fails or lets time out
     keys_over: int | None = None  # for_each, when: key > keys_over
     subtasks: tuple["Task", ...] = ()
     called: tuple["Task", ...] = ()  # the tasks of the workflow that it runs
@@ -33,6 +34,8 @@ class Task(NamedTuple):
             for up in self.after
         ]
         task = {"type": "approval"} if self.gate else {"type": "shell", "code": "1"}
+        if self.waits:
+            task = {"type": "wait", "path": "/in", "timeout": "1h", "on_timeout": "not_selected"}
         if self.called:
             task = {"type": "workflow", "run": prefix + self.name}
         if self.subtasks:
@@ -88,6 +91,7 @@ def random_tasks(random, count, workflows=1, prefix="t", depth=0):
             gate=random.random() < 0.15,
             **random_fate(random),
         )
+        task = task._replace(waits=not task.gate and random.random() < 0.2)
         givers = [up for up in after if tasks[up].is_plain and not tasks[up].gate]
         if givers and random.random() < 0.6:
             default, over = random.choice([None, 0, 2]), random.choice([None, 0, 1])
@@ -95,7 +99,7 @@ def random_tasks(random, count, workflows=1, prefix="t", depth=0):
         if (chance := random.random()) < 0.22 and depth < 2:
             inner = random_tasks(random, 3, prefix=f"{task.name}s", depth=depth + 1)
             kind = "subtasks" if chance < 0.12 else "called"
-            task = task._replace(**{kind: tuple(inner.values())}, gate=False)
+            task = task._replace(**{kind: tuple(inner.values())}, gate=False, waits=False)
         elif chance < 0.34:
             task = task._replace(keys_over=random.choice([0, 2, 3]), over=None)
         tasks[task.name] = task
@@ -124,6 +128,18 @@ def ancestry(task, tasks, results):
         is_open, own = results[name].state == "blocked", tasks[name].workflow
         found += [up for up in tasks[name].after if is_open or tasks[up].workflow == own]
     return set(found)
+
+
+def outdated(tasks, results, log):
+    """The approvals that were given, by the end of the log, before an upstream last started."""
+    last = {entry: place for place, entry in enumerate(log)}
+    return {
+        name
+        for name, task in tasks.items()
+        if task.gate and results[name].state == "succeeded"
+        for up in ancestry(task, tasks, results)
+        if last.get(("start", up), -1) > last.get(("end", name), len(log))
+    }
 
 
 def _decide(task, tasks, results):

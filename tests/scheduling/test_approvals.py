@@ -4,8 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from commands.instances import approving
+from commands.instances import approving, operating
+from commands.projects.settings import configure
 from commands.runs import starting
+from domain.kernel.errors import Conflict
+from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.clock import eventually
 
@@ -121,6 +124,102 @@ def test_it_cannot_be_approved_before_it_asks_or_while_its_upstream_runs_again(a
     assert api.post(f"{ask}/kill")["state"] == "killed"
 
 
+def published(world, ask=APPROVAL, **settings):
+    """One approved run. Gives a function that reruns a task, and one that finds its view."""
+    tasks = {
+        "load": shell(),
+        "check": shell(after="load"),
+        "ask": ask | {"after": "check"},
+        "publish": shell(after="ask"),
+        "tidy": shell(after="publish", run_if="always"),
+    }
+    world.apply("w", tasks, **settings)
+    world.do(starting.run, "default", ("workflow", "w"), "manual", None, {})
+    world.run_all()
+    approve_all(world)
+
+    def view(name):
+        return world.instances(f"w.{name}")[0]
+
+    def rerun(name):
+        world.clock.advance(minutes=1)
+        world.do(operating.rerun, "default", [view(name)["id"]])
+
+    return rerun, view
+
+
+def approve_all(world):
+    for each in world.instances():
+        if each.get("waiting_for") == "approval":
+            world.do(approving.decide, "default", each["id"], True)
+    return ran(world)
+
+
+def ran(world):
+    return [each.task[2:] for each in world.run_all()]
+
+
+@pytest.mark.parametrize("ask", [APPROVAL, APPROVAL | {"for_each": ["eu", "us"]}])
+@pytest.mark.parametrize("changed", ["load", "check"])
+def test_it_asks_again_before_anything_acts_on_work_that_it_has_not_seen(world, ask, changed):
+    rerun, view = published(world, ask)
+    rerun("publish")
+    assert ran(world) == ["publish", "tidy"]
+    rerun(changed)
+    assert ran(world) == [changed, "tidy"]
+    assert view("ask")["state"] == "succeeded"
+
+    rerun("publish")
+
+    assert ran(world) == []
+    assert view("ask")["state"] == "running"
+    assert approve_all(world) == ["publish", "tidy"]
+
+
+def test_it_is_not_given_while_anything_upstream_runs_again(world):
+    rerun, view = published(world)
+    rerun("load")
+    rerun("publish")
+    [load] = world.start()
+    with pytest.raises(Conflict, match="has been rerun"):
+        world.do(approving.decide, "default", view("ask")["id"], True)
+    world.finish(load)
+    assert approve_all(world) == ["publish", "tidy"]
+
+
+def test_what_follows_fails_if_an_outdated_one_cannot_ask_again(world):
+    rerun, view = published(world, APPROVAL | {"rerun": "never"})
+    rerun("load")
+    rerun("publish")
+    assert "publish" not in ran(world)
+    assert "was approved before its upstream ran again" in view("publish")["message"]
+
+
+def test_another_workflow_is_not_run_round_it(world):
+    daily = {"schedule": {"cycle": "day", "at": "02:00"}}
+    world.apply("w", {"ask": APPROVAL, "next": shell(after="ask")}, **daily)
+    world.apply("far", {"publish": shell(after="w.next")}, **daily)
+    world.apply("caller", {"call": {"type": "workflow", "run": "far"}})
+    world.do(configure, "default", {"mode": "standard"})
+    world.go_to("2027-01-04T02:00Z")
+    assert ran(world) == []
+
+    def run(workflow, at="2027-01-04T02:00"):
+        return world.do(starting.run, "default", ("workflow", workflow), "manual", at, {})
+
+    with pytest.raises(Conflict, match=r"behind the approval in w\.ask"):
+        run("far")
+    run("caller")
+    assert ran(world) == []
+    assert "behind the approval" in world.instances("caller.call")[0]["message"]
+
+    approve_all(world)
+    run("far")
+    assert [each.task for each in world.run_all()] == ["far.publish"]
+    with pytest.raises(Conflict, match="behind the approval"):
+        run("far", "2027-01-05T02:00")
+
+
 def test_whoever_started_or_reran_it_cannot_approve(api):
     api.put("triggers/t", {"cycle": "day"})
     api.apply("inner", {"ask": APPROVAL})
@@ -170,6 +269,17 @@ def test_no_mark_and_no_run_goes_round_it(api, ending):
     assert "behind the approval" in operator.post("tasks/w.last/run", expect=409)["detail"]
     days = {"tasks": ["w.last"], "from": "2026-01-01", "to": "2026-01-01"}
     operator.post("backfills", days | {"missing_upstream": "ignore"}, expect=409)
+
+
+def test_its_name_stands_for_the_instance_that_asks_if_only_one_does(api):
+    api.apply("w", {"ask": APPROVAL})
+    cli, approve = Cli(api), ("instance", "approve", "w.ask", "--reason", "fine")
+    for day in ("2027-01-01", "2027-01-02"):
+        api.post("workflows/w/run", {"at": day})
+    eventually(lambda: len(api.items("instances", state="running")) == 2)
+    assert "several instances" in cli(*approve, expect=1).err
+    cli(*approve, "--at", "2027-01-02")
+    assert cli.json(*approve)["scheduled_at"].startswith("2027-01-01")
 
 
 def test_an_approver_must_be_a_member(api):

@@ -14,6 +14,7 @@ from commands.runs import backfills, starting
 from commands.triggers import defining, sending
 from domain.instances.decisions import Report
 from domain.instances.instance import PARENTS, Instance
+from domain.instances.looks import LOOKOUTS
 from domain.kernel.errors import Conflict
 from domain.runs.run import Run
 from domain.triggers.messages import Sending
@@ -24,6 +25,7 @@ from tests.scheduling.interpreter import (
     ancestry,
     flattened,
     interpret,
+    outdated,
     random_fate,
     random_tasks,
 )
@@ -39,7 +41,7 @@ class Trial:
     def __init__(self, world, kind, seed):
         self.world, self.random, self.prefix = world, Random(f"{kind} {seed}"), f"g{seed}w"
         self.tasks = random_tasks(self.random, 9, workflows=2 if kind == "scheduled" else 1)
-        self.running, self.ids, self.runs = [], {}, {}
+        self.running, self.ids, self.runs, self.history = [], {}, {}, []
         self.callers = {}  # the name of each one's instance, by the workflow that it runs
         for path, task in (each for top in self.tasks.values() for each in top.paths()):
             if task.called:
@@ -89,22 +91,24 @@ class Trial:
         log = []
 
         def step(work):
-            for instance in [each for each in self.running if each.delegated]:
-                if work.load(Instance, instance.id).delegated != instance.delegated:
-                    self.running.remove(instance)  # a kill or a mark ends an approval at once
+            for instance in [each for each in self.running if not _has_a_process(each)]:
+                now = work.load(Instance, instance.id)
+                if (now.state, now.attempts) != ("running", instance.attempts):
+                    self.running.remove(instance)  # a kill or a mark ends these at once
             if self.running:
-                instance = self.running.pop(self.random.randrange(len(self.running)))
-                self._end(work, work.load(Instance, instance.id))
+                self.random.shuffle(self.running)
+                instance = self._end_one(work)
+                self.running.remove(instance)
                 log.append(("end", self._top(instance)))
                 work.settle()
             more = True
             while more:
                 while backfills.do_next_slice(work):
                     work.settle()
-                alive = {(each.id, each.attempts) for each in self.running if not each.delegated}
+                alive = {(each.id, each.attempts) for each in self.running if _has_a_process(each)}
                 started, _, more = claim(work, "test", 3, alive)
                 work.settle()
-                new = [*self._newly_asking(work), *(each.instance for each in started)]
+                new = [*self._newly_waiting(work), *(each.instance for each in started)]
                 self.running += new
                 log.extend(("start", self._top(each)) for each in new)
             return self.running
@@ -114,12 +118,24 @@ class Trial:
 
         while steps > 0 and self.world.do(some_steps):
             steps -= 5
+        self.history += log
         return log
 
-    def _newly_asking(self, work):
+    def _newly_waiting(self, work):
+        """The approvals and waits that have started. No claim hands those out."""
         known = {(each.id, each.attempts) for each in self.running}
         ids = [a.instance for a in work.scan(PARENTS) if (a.instance, a.number) not in known]
-        return [each for each in work.load_all(Instance, ids) if each.waiting_for == "approval"]
+        asking = [each for each in work.load_all(Instance, ids) if each.waiting_for == "approval"]
+        looks = (look[:2] for look in work.scan(LOOKOUTS, "test"))
+        return asking + work.load_all(Instance, (id for id, n in looks if (id, n) not in known))
+
+    def _end_one(self, work):
+        for instance in self.running:
+            with suppress(Conflict):  # an approval, whose upstream is being run again
+                self._end(work, work.load(Instance, instance.id))
+                return instance
+        approving.decide(work, "default", instance.id, approves=False)
+        return instance
 
     def _end(self, work, instance):
         path = re.sub(r"\[.*?\]", "", self._name(instance.task))
@@ -128,10 +144,7 @@ class Trial:
         if not task.gate or ending == "not_selected":
             outputs = {} if instance.kill_requested else {"rows": str(task.rows)}
             return report(work, instance.id, Report(instance.attempts, ending, outputs=outputs))
-        try:
-            return approving.decide(work, "default", instance.id, ending == "succeeded")
-        except Conflict:  # what it asked about is being run again
-            return approving.decide(work, "default", instance.id, approves=False)
+        return approving.decide(work, "default", instance.id, ending == "succeeded")
 
     def states(self):
         views = [view for view in self.world.instances() if view["task"].startswith(self.prefix)]
@@ -170,6 +183,7 @@ class Trial:
             return results
         root, downstream = self.random.choice(ended), self.random.random() < 0.3
         self.tasks[root] = self.tasks[root]._replace(**random_fate(self.random))
+        self.world.clock.advance(seconds=1)
         self.world.do(operating.rerun, "default", [self.ids[root]], downstream=downstream)
         again = {root}
         for name, task in self.tasks.items():
@@ -186,8 +200,18 @@ class Trial:
             works = task.is_plain and now[name].rows is not None
             if works and task.run_if != "succeeded" and root in ancestry(task, self.tasks, now):
                 assert ("start", name) in log
-        assert not {name for _, name in log} & kept.keys()
+        asked_again = set()
+        for place, (what, name) in enumerate(log, len(self.history) - len(log)):
+            task, stale = self.tasks[name], outdated(self.tasks, now, self.history[:place])
+            asked_again |= stale & {name}
+            if what == "start" and task.run_if == "succeeded":
+                assert not stale & {*task.after}, name
+        assert not {name for _, name in log} & kept.keys() - asked_again
         return now
+
+
+def _has_a_process(instance):
+    return not (instance.delegated or instance.looking)
 
 
 def _result_of(instance):

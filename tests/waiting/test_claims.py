@@ -2,6 +2,7 @@
 
 from commands.instances.dispatch import claim
 from commands.instances.handing_over import take_some_away
+from commands.runs import starting
 from commands.triggers.defining import define
 from domain.access.actors import WORKER
 from domain.instances.instance import Instance
@@ -31,6 +32,18 @@ def test_a_task_starts_with_the_first_claim_however_many_waits_are_queued(world)
     world.go_to("2027-02-01T01:00:00Z")
     [started], _, more = world.do(claim, "test", 1, set(), actor=WORKER)
     assert (started.instance.task, more) == ("w.job", True)
+
+
+def test_one_that_a_claim_has_queued_starts_with_no_other_news(world):
+    pause = {"type": "wait", "for": "1d"}
+    world.apply("called", {"t": pause})
+    world.apply("calling", {"call": {"type": "workflow", "run": "called"}})
+    first = {"type": "virtual", "priority": 9}
+    world.apply("busy", {"first": first, "t": pause | {"after": "first"}, "job": shell()})
+    for workflow, task in (("calling", "called.t"), ("busy", "busy.t")):
+        world.do(starting.run, "default", ("workflow", workflow), "manual", None, {})
+        world.start(slots=1)
+        assert states(world, task) == ["running"]
 
 
 def test_its_tasks_concurrency_counts_it(world):

@@ -1,4 +1,4 @@
-"""Waits and watches behind Celery, and with two servers."""
+"""Waits, watches and approvals behind Celery, and with two servers."""
 
 from tests.support.client import shell
 from tests.support.clock import eventually
@@ -28,3 +28,17 @@ def test_a_busy_worker_takes_them_and_another_goes_on_when_it_dies(
     assert api.finished(run)["state"] == "succeeded"
     assert history(api, "w.t") == ["created", "started", "handed_over", "handed_over", "succeeded"]
     assert sent(api, 2) == ["a", "b"]
+
+
+def test_approvals_and_calls_go_on_while_the_only_worker_is_busy(start_server, redis, start_worker):
+    server = start_server(celery_broker_url=redis.url, lease_seconds=3)
+    api = server.admin
+    start_worker(server.url, "--slots", "1")
+    api.apply("busy", {"t": shell("sleep 600")})
+    start(api, "busy")
+    api.instance("busy.t", "running")
+    api.apply("inner", {"pause": wait(**{"for": "100ms"}), "ask": {"type": "approval"}})
+    api.apply("w", {"call": {"type": "workflow", "run": "inner"}})
+    run = start(api)
+    api.post(f"instances/{api.instance('inner.ask', 'running')['id']}/approve", {"reason": "fine"})
+    assert api.finished(run)["state"] == "succeeded"

@@ -6,7 +6,7 @@ from api.cli import layouts
 from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.following import follow
-from api.cli.naming import Scheduled, Target, latest_instance, only_instance
+from api.cli.naming import Scheduled, Target, asking_instance, latest_instance, only_instance
 from api.cli.options import AsOf, OfRun, OfTask, OfWorkflow, Partial, Since, Sort
 from api.cli.session import Session
 from api.cli.tables import table
@@ -102,14 +102,14 @@ def succeed(
 def approve(cli: Session, target: Target, *, at: Scheduled = None) -> None:
     """Give the approval that an instance waits for. It needs --reason."""
     _require_a_reason(cli)
-    _report(cli, _operate(cli, "approve", [target], at, partial=False))
+    _report(cli, _operate(cli, "approve", [asking_instance(cli, target, at)], at, partial=False))
 
 
 @instance.command
 def reject(cli: Session, target: Target, *, at: Scheduled = None) -> None:
     """Refuse an approval, which then fails with no retry. It needs --reason."""
     _require_a_reason(cli)
-    _report(cli, _operate(cli, "reject", [target], at, partial=False))
+    _report(cli, _operate(cli, "reject", [asking_instance(cli, target, at)], at, partial=False))
 
 
 @instance.command
