@@ -1,4 +1,4 @@
-"""What a `select 1` task costs beside a shell task: chains of each, in turns, on one server."""
+"""What `select 1` and `requirements` add to a task: chains of each, in turns, on one server."""
 
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from benchmarks.workloads import chain, run_to_end, submit
 from infra.postgres.embedded import embedded_postgres
 
 LENGTH = 40
+_PYTHON = {"type": "python", "code": "pass"}
 
 
 def figures() -> Iterator[Figure]:
@@ -39,6 +40,13 @@ def figures() -> Iterator[Figure]:
             more = median(_hop_ms(client, sql) - _hop_ms(client, shell) for _ in range(REPEATS))
             yield Figure(f"`select 1` on {engine}, more than a shell task", more, "ms", 20)
         yield Figure("Memory added by running all three", server.memory_mb() - idle, "MB")
+        plain, own = (
+            submit(client, {name: task | _PYTHON | keys for name, task in chain(LENGTH).items()})
+            for keys in ({}, {"requirements": ["six"]})
+        )
+        _hop_ms(client, own)  # builds the environment, and pins each task
+        more = median(_hop_ms(client, own) - _hop_ms(client, plain) for _ in range(REPEATS))
+        yield Figure("A warm Python task with requirements, more than one without", more, "ms", 0)
 
 
 def _hop_ms(client: Client, workflow: str) -> float:

@@ -23,6 +23,8 @@ from domain.submission.parameters import declaration_problems, declared_params
 from domain.submission.task_types import engines_of, function_files, missing_for_type, type_problems
 from domain.submission.triggers import listening_problems, missing_triggers
 from domain.task_types.base import Context, Engines
+from domain.task_types.programs import Python
+from domain.task_types.requirements import file_problem
 from domain.tasks.defaults import share_of
 from domain.tasks.definition import TaskDefinition, split_pin
 from domain.tasks.edges import split_input
@@ -282,6 +284,8 @@ def missing_settings(
     if len({split_pin(pin)[0] for pin in definition.resources}) < len({*definition.resources}):
         yield "resources", "Two versions of one file cannot both be in the working folder."
     yield from (("include", message) for message in _include_problems(reader, project, version))
+    if file := _missing_requirements(reader, project, version):
+        yield "requirements", f"It has no file {file}. To name packages, write a list: [a, b]."
     yield from missing_triggers(reader, project.name, version)
     for pin in definition.resources:
         if split_pin(pin)[0] not in version.resources:
@@ -309,6 +313,17 @@ def _include_problems(reader: Reader, project: Project, version: Submission) -> 
             yield f"{name} names a resource too, and both would be one file."
         for name in clashes({**files, **version.resources}):
             yield f"{name} would be both a file and a folder."
+
+
+def _missing_requirements(reader: Reader, project: Project, version: Submission) -> str | None:
+    own, include = version.definition, version.include
+    name = own.settings.requirements if isinstance(own.settings, Python) else None
+    if not isinstance(name, str) or file_problem(name):
+        return None
+    if name in {*include, *version.resources, *(split_pin(pin)[0] for pin in own.resources)}:
+        return None
+    held = {at: include[at] for at in include if has_listing(reader, project.name, include[at])}
+    return None if name in included_files(reader, project.name, held) else name
 
 
 def _may_clash(places: list[str]) -> bool:

@@ -116,7 +116,7 @@ class Store(NamedTuple):
             why = built.message or ""
             if built.ending == "timed_out":
                 limit = job.timeout or _BUILD_SECONDS
-                why = f"Its requirements were not installed within {limit:g} s."
+                why = f"Its requirements were not installed within {limit:g} s. Raise its timeout."
             ending = "not_started" if built.ending == "exited" else built.ending
             return Result.without_exit(ending, why)
         if re.fullmatch(r"\w+", key := built.outputs.get("key", "")):

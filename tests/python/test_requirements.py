@@ -129,7 +129,6 @@ def test_a_failure_names_its_cause_and_pins_nothing(api, wheels):
         "conflict": (printing("plain", ["plain>1"]), "only plain==1.0 is available"),
         "build": (printing("plain", ["broken"]), "no compiler here"),
         "slow": (printing("plain", ["endless"], timeout="1s"), "not installed within 1 s"),
-        "file": (printing("plain", "none.txt"), "It has no file none.txt"),
         "python": (printing("plain", header=future), "It needs Python >=4"),
     }
     api.apply("w", {name: task for name, (task, _) in causes.items()})
@@ -220,6 +219,7 @@ def test_another_worker_installs_the_same(start_server, wheels, tmp_path, cleanu
         (python("1", ["requirements.txt"]), "without brackets"),
         (python("1", ["pandas==${v}"]), "Nothing fills"),
         (python("1", "pandas==2"), "Put packages in a list"),
+        (python("1", "pandas"), "It has no file pandas"),
         (python("1", "poetry.lock"), "poetry export"),
         (python("1", {"pandas": 2}), "Give a list"),
         (python("# /// script\n# dependencies = []\nprint()"), "has no end"),

@@ -13,6 +13,11 @@ from domain.resources.parcels import MAX_FILES, Parcel
 MAX_BYTES = 16 * 2**20  # as base64, this leaves a request room for its workflows
 
 
+def place_of(name: str) -> str:
+    steps = [step for step in Path(os.path.normpath(name)).parts if step != ".."]
+    return unicodedata.normalize("NFC", "/".join(steps))
+
+
 class Includes:
     """All that one request includes. What many tasks name is read and sent once."""
 
@@ -24,19 +29,21 @@ class Includes:
         self._digests: dict[tuple[Path, str], str] = {}
         self._size = 0
 
-    def pin(self, folder: Path, name: str) -> tuple[str, str]:
-        """Its place in the working folder, and the hash of its listing."""
-        name = name.replace("\\", "/")
+    def find(self, folder: Path, name: str) -> Path:
+        """Beside the workflow's file, or else at the top of the tree."""
         if not name.strip() or name.startswith("/"):
             raise Failure("Give a path from this file's folder, such as lib/.")
         base = folder if os.path.lexists(folder / name) else self._tree.top
-        path = self._tree.path_of(base if os.path.lexists(base / name) else folder, name)
-        if not path.exists():
+        return self._tree.path_of(base if os.path.lexists(base / name) else folder, name)
+
+    def pin(self, folder: Path, name: str) -> tuple[str, str]:
+        """Its place in the working folder, and the hash of its listing."""
+        name = name.replace("\\", "/")
+        if not (path := self.find(folder, name)).exists():
             hint = " Name a whole folder, and not a pattern." if "*" in name else ""
             places = " or ".join(dict.fromkeys(map(str, (folder, self._tree.top))))
             raise Failure(f"There is no file or folder {name} in {places}.{hint}")
-        steps = [step for step in Path(os.path.normpath(name)).parts if step != ".."]
-        place = unicodedata.normalize("NFC", "/".join(steps))
+        place = place_of(name)
         if (path, place) not in self._digests:
             self._digests[path, place] = self._read(path, place)
         return f"{place or '.'}/" if path.is_dir() else place, self._digests[path, place]

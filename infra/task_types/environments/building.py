@@ -30,7 +30,7 @@ def run(task: RunningTask) -> None:
         with _alone_with(folder.with_suffix(".building")):
             if not (folder.with_suffix(READY).exists() and (folder / "bin/python").exists()):
                 _remove_unused(uv, store)
-                _install(uv, lock, settings["interpreter"], folder, own)
+                _install(uv, lock, settings["interpreter"], folder)
         task.set_outputs({"key": folder.name})
     except OSError as error:
         raise Failed(f"{_UNINSTALLED}: {error}.") from None
@@ -38,9 +38,9 @@ def run(task: RunningTask) -> None:
         scratch.remove(str(own))
 
 
-def _install(uv: Uv, lock: str, interpreter: str | None, folder: Path, own: Path) -> None:
+def _install(uv: Uv, lock: str, interpreter: str | None, folder: Path) -> None:
     python, _ = uv.python(interpreter, f"=={python_in(lock)}.*")
-    (file := own / "lock.txt").write_text(lock)
+    (file := Path(f"{folder.name}.txt")).write_text(lock)  # among the files that it may name
     _remove(folder)  # what a killed build has left
     try:
         uv.run(_UNINSTALLED, "venv", "--quiet", "--no-project", "--python", python, folder)

@@ -1,6 +1,5 @@
 """From what a task asks for to a lock: each package that it needs, by version and hashes."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Iterator
@@ -8,13 +7,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from domain.resolutions.locks import lock_of
+from domain.resolutions.locks import NESTED, lock_of, text_of
 from infra.task_types.environments.installer import Uv
 from infra.worker.environments import MAX_LOCK_BYTES
 from infra.worker.running import Failed
 
 _UNRESOLVED = "Its requirements could not be resolved"
-_NESTED = re.compile(r"(?:-[rc]|--requirement|--constraint)[ =]*(\S+)")
+_LINKS = re.compile(r"(?:-f|--find-links)[ =]*([^/:\s][^:\s]*)")  # to a folder beside the file
 # These say where and how to get packages, so they hold for each later installation too.
 _KEPT_OPTION = re.compile(r"-[if]|--(\S*index\S*|find-links|(no|only)-binary|trusted-host)\b")
 
@@ -71,17 +70,15 @@ class _Wanted:
         self._note(_toml(header, "Its header"))
 
     def add_file(self, file: Path) -> None:
-        if not file.is_file():
-            raise Failed(f"It has no file {file}. Ship that with `include` or `resources`.")
         if file.name == "uv.lock":
             self.project = file.parent
-            self._note(_toml(_text_of(file), file))
+            self._note(_toml(text_of(file.read_bytes()), file))
         elif file.name == "pyproject.toml":
-            table = _toml(_text_of(file), file)
+            table = _toml(text_of(file.read_bytes()), file)
             self.files.append(file.absolute())
             self._note(table | table.get("project", {}))
         elif file.suffix == ".toml":
-            self._note(table := _toml(_text_of(file), file))
+            self._note(table := _toml(text_of(file.read_bytes()), file))
             if "lock-version" not in table:
                 raise Failed(f"{file} is neither a pylock.toml nor a pyproject.toml.")
             self.add_lines([*map(_line_of_pylock, table.get("packages", ()))])
@@ -129,21 +126,19 @@ def _with_nested(file: Path, seen: set[Path]) -> Iterator[str]:
     if file.is_file() and file.resolve() not in seen:
         seen.add(file.resolve())
         for line in _lines_of(file):
-            nested = _NESTED.match(line)
-            yield from _with_nested(file.parent / nested[1], seen) if nested else [line]
+            if nested := NESTED.match(line):
+                yield from _with_nested(file.parent / nested[1], seen)
+            elif links := _LINKS.fullmatch(line):
+                yield f"--find-links {file.parent / links[1]}"
+            else:
+                yield line
 
 
 def _lines_of(file: Path) -> list[str]:
-    text = re.sub(r"(^|\s)#.*", "", _text_of(file), flags=re.M)
+    text = re.sub(r"(^|\s)#.*", "", text_of(file.read_bytes()), flags=re.M)
     return [
         " ".join(line.split()) for line in text.replace("\\\n", " ").split("\n") if line.strip()
     ]
-
-
-def _text_of(file: Path) -> str:
-    """PowerShell saves `pip freeze > requirements.txt` as UTF-16."""
-    is_wide = file.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return file.read_text("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def _toml(text: str, what: object) -> dict[str, Any]:
