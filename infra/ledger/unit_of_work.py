@@ -35,6 +35,8 @@ KEEPALIVE_SECONDS = 3.0
 YIELD_CHECK_SECONDS = 0.0005
 
 _ABSENT = object()
+# One count for the process, since random bits in each commit's ids would not compress.
+_SERIALS = count(secrets.randbits(35))
 
 
 class Unchecked(Exception):
@@ -76,7 +78,7 @@ class UnitOfWork:
         self._steps = self._budget_began = 0
         self._last_step = math.inf  # a query holds no lock, and so has no budget
         # Ids sort by time, which keeps the hot end of every index on them in memory.
-        self._serials = count((int(now.timestamp() * 1000) << 36) + secrets.randbits(35))
+        self._first_serial = int(now.timestamp() * 1000) << 36
 
     @property
     def position(self) -> int:
@@ -321,7 +323,7 @@ class UnitOfWork:
         mapping[key] = value
 
     def _mint(self, prefix: str) -> str:
-        return f"{prefix}_{next(self._serials):020x}"
+        return f"{prefix}_{self._first_serial + next(_SERIALS):020x}"
 
 
 def _overlaid(

@@ -271,3 +271,13 @@ def test_a_value_is_erased_and_the_tree_stays(world, connection, is_packed):
     assert scan(connection, [b"hunter2"], 0, head) == []
     assert lines(connection) == [erased.get(n, line) for n, line in enumerate(expected, 1)]
     assert hashes_at(connection, range(1, head + 1)) == hashes
+
+
+def test_the_ids_of_successive_commits_are_close_so_that_they_compress(world):
+    for name in "abc":
+        world.apply(name, {"t": shell()})
+
+    rows = world.sql("SELECT id FROM workflows ORDER BY name")
+
+    serials = [int(row["id"].partition("_")[2], 16) for row in rows]
+    assert serials[0] < serials[1] < serials[2] < serials[0] + 1000
