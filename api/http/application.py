@@ -1,14 +1,12 @@
-"""The FastAPI application, its router and its OpenAPI document."""
+"""The FastAPI application and its router."""
 
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.openapi.utils import get_openapi
 from fastapi_offline import FastAPIOffline
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 from starlette.routing import BaseRoute, Match
@@ -16,15 +14,11 @@ from starlette.types import Receive, Scope, Send
 
 from api.composition import modules_of
 from api.http.guard import Authenticator
+from api.http.openapi import openapi_document
 from api.http.problems import handle_problems
-from api.http.reports import describe_formats
 from api.http.routing import Route, Routes
 
 Segments = tuple[str, ...]
-DESCRIPTION = """
-Every change is an event in one append-only ledger. A command answers once it is durable, with the
-resource and the ledger's `position`. Errors are RFC 9457 problem details.
-"""
 
 
 class Dispatcher(BaseRoute):
@@ -92,17 +86,7 @@ def create_app() -> FastAPI:
 
 @cache
 def _openapi() -> dict[str, Any]:
-    document = get_openapi(
-        title="Flowledger",
-        version=version("flowledger"),
-        description=DESCRIPTION,
-        routes=[route.build(documented=True) for route in all_routes() if route.answer],
-    )
-    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    for operations in document["paths"].values():
-        for operation in operations.values():
-            describe_formats(operation)
-    return document
+    return openapi_document([route for route in all_routes() if route.answer])
 
 
 def all_routes() -> list[Route]:

@@ -34,7 +34,7 @@ _RETRY = {"Retry-After": "1"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: _RETRY, 503: _RETRY}
 
 
-class Place(Model):
+class Place(Model, title="ProblemPlace"):
     message: str
     task: str | None
     field: str

@@ -4,6 +4,7 @@
 - `query: Query`: a query, in a reader thread, after the viewer's right to the project is checked.
 - `call: Call`, in a coroutine: for a route that waits, streams, or prepares before its command.
 
+Its name is its operation's id, and so a method of generated clients: do not change it.
 Tokens, idempotency keys, dry runs, reasons, paging, ETags and errors are taken care of here.
 """
 
@@ -31,6 +32,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 API_ROOT = "/api/v1"
 PROJECT = "/projects/{project}"
+BYTES = "application/octet-stream"
+_BINARY = {"type": "string", "format": "binary"}
 
 
 def _parameter(
@@ -74,6 +77,7 @@ class Route:
     brief: bool = False
     costly: bool = False
     exists: Exists | None = None
+    takes_bytes: bool = False
 
     def build(self, documented: bool = False) -> APIRoute:
         """Response models are slow to build, so they are built only for the OpenAPI document."""
@@ -125,8 +129,12 @@ class Route:
             "responses": responses,
             "openapi_extra": {"security": [] if self.public else [{"token": []}]},
         }
+        if self.takes_bytes:
+            body = {"required": True, "content": {BYTES: {"schema": _BINARY}}}
+            options["openapi_extra"]["requestBody"] = body
         if isinstance(self.answer, str):
-            responses[200] = {"content": {self.answer: {"schema": {"type": "string"}}}}
+            schema = _BINARY if self.answer == BYTES else {"type": "string"}
+            responses[200] = {"content": {self.answer: {"schema": schema}}}
             options["response_class"] = Response
         else:
             options["response_model"] = (
@@ -168,6 +176,7 @@ class Routes:
         with_plan: bool = False,
         brief: bool = False,
         exists: Exists | None = None,
+        takes_bytes: bool = False,
     ) -> Callable[[F], F]:
         """`answer` is its answer's model where that is more than `view`.
 
@@ -175,7 +184,8 @@ class Routes:
         Every PUT gives `exists`, for `If-None-Match`.
         """
         options = {"exists": exists, "view": view, "with_plan": with_plan, "brief": brief}
-        return self._add(method, path, answer or view, is_command=True, **options)
+        answer = answer or view
+        return self._add(method, path, answer, is_command=True, takes_bytes=takes_bytes, **options)
 
     def query(
         self, path: str, answer: Any, method: str = "GET", brief: bool = False, costly: bool = False

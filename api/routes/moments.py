@@ -34,7 +34,7 @@ Kind = Literal["calendar", "project", "secret", "source", "task", "trigger", "wo
 _TO = "Its end, if it is a day, a minute or a second. Default: now."
 
 
-class Part(Model):
+class Part(Model, title="ProductionPart"):
     kind: Kind
     name: str
     id: str

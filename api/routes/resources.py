@@ -9,7 +9,7 @@ from api.http.calls import Call, Query
 from api.http.finding import current
 from api.http.inputs import Order, Reason, RunRequest, by_position
 from api.http.preconditions import named
-from api.http.routing import PROJECT, Routes
+from api.http.routing import BYTES, PROJECT, Routes
 from commands.resources import files
 from commands.runs import starting
 from commands.work import Work
@@ -34,8 +34,6 @@ from projections.views import Listing
 
 routes = Routes("Resources and scripts", PROJECT)
 
-BYTES = "application/octet-stream"
-
 
 class ScriptCode(Reason):
     type: ScriptType
@@ -45,7 +43,7 @@ class ScriptCode(Reason):
     description: Prose | None = None
 
 
-@routes.command("PUT", "/resources/{name}", ResourceView, exists=named(Resource))
+@routes.command("PUT", "/resources/{name}", ResourceView, exists=named(Resource), takes_bytes=True)
 async def save_resource(
     call: Call,
     project: str,
@@ -107,6 +105,11 @@ def _add_shared_routes(
     @routes.command("DELETE", f"{base}/{{name}}", view)
     def delete(work: Work, project: str, name: FileName, body: Reason = Reason()) -> VersionedFile:
         return files.delete(work, kind, project, name)
+
+    one = kind.__name__.lower()
+    list_all.__name__, list_versions.__name__ = f"list_{one}s", f"list_{one}_versions"
+    for function in (get, download, delete):
+        function.__name__ += f"_{one}"
 
 
 _add_shared_routes(Resource, RESOURCES, ResourceView)

@@ -53,7 +53,7 @@ class Operation(Written):
         return ()
 
 
-class Submit(Operation):
+class Submit(Operation, title="BatchSubmit"):
     operation: Literal["submit"]
     description: Prose | None = None
 
@@ -85,7 +85,7 @@ class Freeze(Operation):
         for_each(tasks, lambda task: freezing.freeze_task(work, project.name, task.id))
 
 
-class Unfreeze(Operation):
+class Unfreeze(Operation, title="BatchUnfreeze"):
     permission = Permission.OPERATE
     operation: Literal["unfreeze"]
     overdue: bool = False

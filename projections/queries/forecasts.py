@@ -50,7 +50,7 @@ _ALL_THAT_NEEDS_ASK: dict[str, Any] = {"id": "", "kind": "scheduled", "backfill"
 _ANY_SCHEDULED_RUN = Run.model_construct(**_ALL_THAT_NEEDS_ASK)
 
 
-class Step(Model):
+class Step(Model, title="ForecastStep"):
     task: str
     scheduled_at: datetime | None = None
     instance: str | None = None
