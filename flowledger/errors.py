@@ -13,16 +13,23 @@ class Unreachable(Failure):
     """Flowledger did not answer. A command may have taken effect all the same."""
 
 
-class Refused(Failure):
-    """The server's answer was an error. `problem` has its RFC 9457 details."""
+class Mistakes(Failure):
+    """`problem` has them as RFC 9457 details, with each one's place in `errors`."""
 
     def __init__(self, problem: dict[str, Any]) -> None:
         super().__init__(problem)
         self.problem = problem
-        self.status: int = problem["status"]
 
     def __str__(self) -> str:
         return str(self.problem["detail"])
+
+
+class Refused(Mistakes):
+    """The server's answer was an error."""
+
+    def __init__(self, problem: dict[str, Any]) -> None:
+        super().__init__(problem)
+        self.status: int = problem["status"]
 
 
 class RunFailed(Failure):

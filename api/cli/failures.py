@@ -1,27 +1,9 @@
-"""Why a verb ends early. `main` prints the message, with no traceback, and exits with the code."""
+"""Why a verb ends early. `main` prints the message, with no traceback, and exits with its code."""
 
-from typing import Any
+from flowledger.errors import Failure, Mistakes, Refused, Unreachable
 
-
-class Failure(Exception):
-    exit_code = 1
+__all__ = ["Failure", "Mistakes", "Refused", "Unreachable", "exit_code"]
 
 
-class Unreachable(Failure):
-    exit_code = 3
-
-
-class Mistakes(Failure):
-    """With --json, its `problem` is printed too."""
-
-    def __init__(self, problem: dict[str, Any]) -> None:
-        super().__init__(problem["detail"])
-        self.problem = problem
-
-
-class Refused(Mistakes):
-    """The server's answer was an error."""
-
-    def __init__(self, problem: dict[str, Any]) -> None:
-        super().__init__(problem)
-        self.status: int = problem["status"]
+def exit_code(failure: Exception) -> int:
+    return 3 if isinstance(failure, Unreachable) else 1

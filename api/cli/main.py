@@ -9,7 +9,7 @@ import click
 
 from api.cli import terminal, verbs
 from api.cli.declaring import CLIENT_OPTIONS, wants_json
-from api.cli.failures import Failure, Mistakes
+from api.cli.failures import Failure, Mistakes, exit_code
 
 SECTIONS = {
     "Start": "demo serve console whoami completion",
@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Failure as failure:
         terminal.tell(f"Error: {failure}")
-        return failure.exit_code
+        return exit_code(failure)
     except OSError as error:
         terminal.tell(f"Error: {error.strerror}: {error.filename}" if error.filename else error)
-        return Failure.exit_code
+        return exit_code(error)

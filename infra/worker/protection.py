@@ -16,7 +16,7 @@ from infra.worker import package_index
 from infra.worker.placeholders import Placeholders
 from infra.worker.settings import Mounts
 
-_PACKAGES = ("api", "commands", "domain", "infra", "projections")
+_PACKAGES = ("api", "commands", "domain", "flowledger", "infra", "projections")
 
 _SYSTEM = """
     /bin /boot /etc /lib /lib32 /lib64 /libx32 /nix /opt /sbin /snap /sys /usr

@@ -124,7 +124,7 @@ def flaky():
 
 
 def test_a_command_is_retried_briefly_under_one_key(flaky, monkeypatch):
-    monkeypatch.setattr("api.cli.connection.RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("flowledger.connection.RETRY_PAUSES", (0, 0))
     url, statuses, keys = flaky
     statuses += [503, None, 200, 503, 503, 503]
     freeze = ("task", "freeze", "a", "--url", url, "--token", "t")

@@ -4,9 +4,7 @@ import os
 import subprocess
 import time
 
-from domain.kernel.errors import Problem
-from domain.task_types.base import TaskType
-from infra.worker.running import Failed, require
+from flowledger.plugin import Failed, Problem, TaskType, require
 
 
 class Greeting(TaskType):

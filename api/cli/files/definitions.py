@@ -10,6 +10,7 @@ from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
 from api.cli.files.includes import Includes
+from api.cli.files.python import read_python
 from api.cli.files.text import MAX_BYTES, BadLines, bad_line, placing_errors, read_text
 from api.cli.files.trees import Tree, real
 
@@ -22,7 +23,7 @@ def _json(file: Path) -> list[Any]:
     return [read_json(read_text(file), file)]
 
 
-READERS: dict[str, Callable[[Path], list[Any]]] = {".json": _json}
+READERS: dict[str, Callable[[Path], list[Any]]] = {".json": _json, ".py": read_python}
 """The documents in a file, by its suffix. Any other is YAML."""
 
 

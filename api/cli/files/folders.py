@@ -15,6 +15,7 @@ from api.cli.failures import Failure, Refused
 from api.cli.files.definitions import Definition, Loader
 from api.cli.files.documents import line_at, top_keys
 from api.cli.files.project_file import ProjectFile
+from api.cli.files.python import is_python_workflow
 from api.cli.files.text import BadLines, bad_line, error_text, read_bytes
 from api.cli.files.trees import PROJECT_FILES, real
 from api.cli.session import Session
@@ -39,6 +40,7 @@ _IS_WORKFLOW: dict[str, Callable[[bytes], bool]] = {
     ".yaml": _is_yaml_workflow,
     ".yml": _is_yaml_workflow,
     ".json": _is_json_workflow,
+    ".py": is_python_workflow,
 }
 """By a file's suffix, whether these bytes are meant as a workflow."""
 

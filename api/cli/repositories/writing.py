@@ -4,12 +4,13 @@ from base64 import b64decode
 from collections.abc import Mapping
 from pathlib import Path
 
-from api.cli.connection import API_ROOT, Document
 from api.cli.failures import Failure
 from api.cli.files.documents import as_yaml
 from api.cli.files.trees import real
 from api.cli.session import Session
 from domain.resources.parcels import clashes
+from flowledger.answers import Document
+from flowledger.connection import API_ROOT
 
 
 def schema_line(url: str, schema: str) -> str:

@@ -44,7 +44,7 @@ async def test_hidden_paths_stay_covered(data, tmp_path, monkeypatch):
 
 @in_event_loop
 async def test_the_program_is_read_only(data):
-    packages = ("api", "commands", "domain", "infra", "projections")
+    packages = ("api", "commands", "domain", "flowledger", "infra", "projections")
     async with ProcessBackend([data]) as worker:
         for path in (sys.prefix, sys.base_prefix, *(PROGRAM_ROOT / name for name in packages)):
             await log_of(worker, f"test -r '{path}' && test ! -w '{path}'")
