@@ -42,3 +42,28 @@ def test_january_is_backfilled_past_a_day_of_bad_data(cli, tmp_path):
         (Counter({k: int(n) for k, n in day["outputs"].items()}) for day in days), Counter()
     )
     assert [month[name] for name in ("flights", "EWR", "JFK", "LGA")] == [27004, 9893, 9161, 7950]
+
+
+def test_only_a_disrupted_day_is_signed_off_and_published(api, tmp_path):
+    cli, folder = Cli(api), ("-p", f"folder={tmp_path}")
+    for name in ("notice.yaml", "disruption.yaml"):
+        cli("apply", WORKFLOW.with_name(name), "--submit")
+    (closed := tmp_path / "closed").mkdir()
+    (closed / "2013-02-07").touch()
+    cli("run", "disruption", "--at", "2013-02-07", "--wait", *folder)
+    assert "cancelled = '4'" in cli("explain", "disruption.publish").out
+
+    blizzard = cli.json("run", "disruption", "--at", "2013-02-08", *folder)["id"]
+    api.instance("disruption.closed", "running", run=blizzard)
+    (closed / "2013-02-08").touch()
+    api.instance("disruption.sign_off", "running", run=blizzard)
+    cli("instance", "approve", "disruption.sign_off", "--reason", "The blizzard")
+    assert api.finished(blizzard)["state"] == "succeeded"
+    assert "472 flights from New York were cancelled on 2013-02-08" in api.log("notice.post")
+    assert not [*(tmp_path / "checked").iterdir()]
+
+    (late := tmp_path / "late/2013-02-07.csv").parent.mkdir()
+    late.write_text("carrier,origin,dest,distance,dep_delay\nUA,XXX,ORD,719,4\n")
+    cli("instance", "rerun", "disruption.check", "--at", "2013-02-07")
+    api.instance("disruption.page", "succeeded")
+    assert "disruption.check failed" in cli("logs", "disruption.page", "--at", "2013-02-07").out
