@@ -54,7 +54,7 @@ def usual_durations(
     """The median of each task's last successes. One that was marked by hand has no duration."""
     runs = defaultdict(list)
     for view in last_successes(connection, task_ids, kinds, RUNS_REMEMBERED):
-        if view["message"] is None:  # only a marked success has one
+        if view["message"] is None or view["message"].startswith("Approved by"):
             ended, started = (datetime.fromisoformat(view[at]) for at in ("ended_at", "started_at"))
             runs[view["task_id"]].append((ended, (ended - started).total_seconds()))
     return {

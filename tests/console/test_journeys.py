@@ -197,3 +197,21 @@ def test_an_alert_is_acknowledged_on_its_page(api, visit):
 
     expect(page.locator(".is-acknowledged")).to_be_visible()
     assert api.get(f"alerts/{alert['id']}")["acknowledged_by"] == api.name
+
+
+def test_an_approver_rejects_one_request_and_approves_another(api, visit):
+    ana = api.new_user("developer")
+    ask = {"type": "approval", "approvers": [ana.name], "description": "Publish the books?"}
+    api.apply("w", {"first": ask, "second": ask})
+    api.post("workflows/w/run")
+    first, second = (api.instance(f"w.{name}", "running")["id"] for name in ("first", "second"))
+
+    page = visit(ana, f"/instances/{first}")
+    expect(page.locator("main")).to_contain_text("Publish the books?")
+    confirm(page, "Reject", Reason="Totals differ")
+    expect(page.locator("h1")).to_contain_text("failed")
+    page.goto(page.url.replace(first, second))
+    confirm(page, "Approve", Reason="Totals match")
+    expect(page.locator("h1")).to_contain_text("succeeded")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    assert api.instance("w.first")["message"] == f"Rejected by {ana.name}: 'Totals differ'."
