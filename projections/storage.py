@@ -14,6 +14,7 @@ import orjson
 from pydantic import Field
 
 from domain.kernel.model import Model
+from domain.resources.includes import ContentStored
 from domain.resources.resource import ResourceSaved, ScriptSaved
 from domain.subscribers.selection import Selection
 from projections.events import last_position, lines_at
@@ -172,10 +173,11 @@ def _of_logs(connection: Connection, since: datetime) -> Iterator[_Weight]:
 
 def _of_files(connection: Connection, old: int) -> Iterator[_Weight]:
     """Content is stored once, and counts for the project that saved it first."""
-    saves = Selection(types=frozenset({ResourceSaved.event_type, ScriptSaved.event_type}))
+    kinds = (ResourceSaved, ScriptSaved, ContentStored)
+    saves = Selection(types=frozenset(kind.event_type for kind in kinds))
     seen = set()
     for position, line in lines_at(connection, positions(connection, saves, limit=50 * SAMPLE)):
         event = orjson.loads(line)
-        if (digest := event["data"]["digest"]) not in seen:
+        if (digest := event["data"].get("digest") or event["data"]["content_digest"]) not in seen:
             seen.add(digest)
             yield _Weight(event["project"], event["data"]["size"], position > old)

@@ -73,7 +73,7 @@ def apply(work: Work, project_name: str, folder: Folder, options: Options) -> Ou
     refusals.raise_any()
     if spare and not options.prune:
         work.notes.append(f"No longer in the files, and kept without prune: {listed(spare)}.")
-    release = _release(work, project, applied, known, options.description)
+    release = _release(work, project, folder, applied, known, options.description)
     _note_what_it_holds(work, project.name, origin, taken, release, work.position > began)
     return Outcome(applied, release)
 
@@ -114,11 +114,12 @@ def _prune(
 def _release(
     work: Work,
     project: Project,
+    folder: Folder,
     applied: Sequence[Applied],
     repository: Repository | None,
     description: str | None,
 ) -> str | None:
-    """The repository has one release pending at most, so an old commit cannot be approved."""
+    """It supersedes the last one for these files, so that an old commit cannot be approved."""
     earlier = work.load(Release, repository.release) if repository and repository.release else None
     pending = earlier if earlier and earlier.state == "pending" else None
     if work.proposals is None:
@@ -130,7 +131,8 @@ def _release(
         work.notes.append(f"This already waits in {pending.id}.")
         return pending.id
     ours = {each.id for each in (*tasks, *workflows)}
-    if pending and all(each.id in ours for each in pending.workflows):  # or it is another folder's
+    is_whole = not folder.path or folder.settings is not None
+    if pending and (is_whole or not ours.isdisjoint(pending.subjects)):
         work.record(pending, [ReleaseRejected(superseded=True)])
         work.notes.append(f"This supersedes {pending.id}.")
     if not events:

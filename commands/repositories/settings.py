@@ -4,6 +4,7 @@ A command is given only what differs, so a repository's token needs only the rol
 """
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from commands.alerts import watches
@@ -105,7 +106,7 @@ def prune(work: Work, project: str, keys: Collection[str], refusals: Refusals) -
         "alert_rules": watches.delete_rule,
         "triggers": defining.delete,
         "calendars": calendars.delete_calendar,
-        "resource_groups": lambda *named: settings.set_resource_group(*named, slots=None),
+        "resource_groups": partial(settings.set_resource_group, slots=None),
     }
     for section, delete in deletions.items():
         for name in (key.partition("/")[2] for key in keys if key.startswith(f"{section}/")):

@@ -68,7 +68,7 @@ def save_all(
     refusals, drafts = Refusals(), list[tuple[WorkflowFile, Workflow, dict[str, Task]]]()
     work.prefetch(WORKFLOW_NAMED, ((project.name, file.workflow) for file in files))
     for number, file in enumerate(files):
-        with refusals.at(*(place and (*place, number))):
+        with refusals.at(*place, number) if place else refusals.at():
             workflow = _apply_settings(work, project, file, options.force)
             existing = {t.address.name: t for t in work.load_all(Task, workflow.task_ids)}
             drafts.append((file, workflow, existing))

@@ -20,6 +20,7 @@ from domain.erasures.erasure import MOST_SHOWN, Counts, Found, Log, NotErased
 from domain.erasures.spellings import texts_in
 from domain.instances.events import AttemptEnded, InstanceCreated, InstanceStarted
 from domain.kernel.events import EVENT_TYPES
+from domain.resources.includes import ContentStored
 from domain.resources.resource import content_digest
 
 MOST_FIELDS_LISTED = 6
@@ -207,12 +208,16 @@ class Finder:
         contents = contents_of(seen.line, but_for="" if seen.is_salted else "steps_digest")
         digests = [each.digest for each in contents if not each.attempt]
         wanted = [digest for digest in digests if self.wants_file(seen, digest)]
+        if seen.data.get("is_listing") and self._files:  # it has the hashes of included files
+            listing = b"".join(piece for digest in digests for piece in self.contents.file(digest))
+            wanted = digests if self._files.intersection(_hashes_in(listing)) else wanted
         if wanted and not seen.is_salted:
             wanted = [digest for digest in wanted if any(self.contents.file(digest))]
             self.keep(seen, (name for name in seen.data if seen.data[name] in wanted), "format_1")
         if seen.data.get("draft_digest") in wanted:
             self._drafted.add(seen.subject)
-        if seen.data.get("digest") in wanted:  # tasks pin it. Any other file is its event's alone
+        # Tasks pin these. Any other file is its event's alone.
+        if seen.data.get("digest") in wanted or seen.type == ContentStored.event_type:
             self._files.update(wanted)
         return wanted
 

@@ -8,6 +8,7 @@ from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
 from domain.kernel.indexes import Entry, Index
 from domain.kernel.model import Model, Written, on_mismatch
+from domain.kernel.names import normalized
 
 VERSIONS: Index = Index("versions")  # (aggregate, version) → the stream version that made it
 DESCRIPTIONS: Index = Index("descriptions")  # (aggregate, version) → its description now
@@ -36,7 +37,7 @@ class WrittenOrigin(Written):
 
     @property
     def stored(self) -> Origin:
-        return Origin(**vars(self))
+        return Origin(**vars(self) | {"repository": normalized(self.repository)})
 
 
 class DescribesVersion(Event):

@@ -33,7 +33,7 @@ def exported(reader: Reader, project: Project, others: Iterable[Named]) -> dict[
     """No index lists calendars and triggers, so the caller brings them as `others`."""
     things = [
         *others,
-        *(w for kind in (Rule, Baseline) for w in watches(reader, kind, project.name)),  # type: ignore[type-var]
+        *(w for kind in (Rule, Baseline) for w in watches(reader, kind, project.name)),
     ]
     file = project.model_dump(mode="json", include={*SETTINGS, *SECTIONS}, exclude_defaults=True)
     for section, kind in KINDS.items():

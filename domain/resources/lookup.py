@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 from domain.erasures.erasure import ERASED_CONTENTS
@@ -46,6 +47,17 @@ def included_files(
             raise Conflict(f"{project} does not hold the files of {place}. Apply them again.")
         files |= json.loads(unstored.get(digest) or blob(reader, digest))
     return files
+
+
+def contents_behind(reader: Reader, project: str, include: Mapping[str, str]) -> list[str]:
+    """The ids of the streams that stored its listings and files, unless those were erased."""
+    keys = [content_key(project, digest, is_listing=True) for digest in include.values()]
+    for place, digest in include.items():
+        with suppress(Conflict):
+            files = included_files(reader, project, {place: digest})
+            keys += (content_key(project, each, is_listing=False) for each in files.values())
+    reader.prefetch(CONTENTS, keys)
+    return [id for key in keys if (id := reader.find(CONTENTS, key))]
 
 
 def blob(reader: Reader, digest: str) -> bytes:

@@ -10,6 +10,7 @@ from domain.audit.proofs import consistency_spans, inclusion_spans
 from domain.installation.installation import INSTALLATION
 from domain.instances.instance import Instance
 from domain.reader import Reader
+from domain.resources.lookup import contents_behind
 from domain.resources.resource import Resource, Script
 from domain.scheduling.versions import version_of
 from domain.subscribers.selection import Selection
@@ -36,6 +37,7 @@ def subjects_behind(reader: Reader, connection: Connection, instance: Instance) 
         subjects += [found.release, *(each.instance for each in found.upstream)]
         subjects += [each.occurrence for each in found.triggers]
         subjects += [Resource.id_of(instance.project, name) for name in version.resources]
+        subjects += contents_behind(reader, instance.project, version.include)
         if pin := version.definition.script:
             subjects.append(Script.id_of(instance.project, split_pin(pin)[0]))
     return list(set(filter(None, subjects)))

@@ -1,6 +1,9 @@
+from base64 import b64encode
+
 import pytest
 
 from api.cli.files.trees import repository_name
+from tests.support.cli import Cli
 
 FLOW = """\
 workflow: sales
@@ -94,3 +97,23 @@ def test_what_cannot_be_included_is_named(cli, write, tmp_path, include, words):
 )
 def test_a_repository_has_one_name_however_it_is_reached(url):
     assert repository_name(url) == "example.com/team/flows"
+
+
+def test_an_included_file_is_in_the_evidence_until_it_is_erased(admin, flow, write):
+    cli = Cli(admin)
+    write("lib/rates.py", "RATE = 7  # agreed with Zebedee\n")
+    cli("apply", flow, "--submit")
+    cli("run", "sales.load", "--wait")
+    instance = admin.instance("sales.load")["id"]
+    evidence = admin.send("GET", f"instances/{instance}/evidence").content
+    assert b64encode(b"RATE = 7  # agreed with Zebedee\n") in evidence
+    write("lib/rates.py", "RATE = 7\n")
+    cli("apply", flow, "--submit")
+
+    erasure = admin.post("erasures", {"containing": "Zebedee", "reason": "asked"})
+
+    assert (erasure["state"], erasure["counts"]["files"]) == ("completed", 2)  # with its listing
+    assert "erased by" in cli.json("audit", "provenance", instance)["included"]["lib/"]
+    assert "Zebedee" not in cli("audit", "changes", "--diff").out
+    cli("audit", "verify")
+    cli("run", "sales.load", "--wait")

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -296,3 +297,31 @@ def test_a_new_project_checks_runs_and_deploys(cli, write):
     cli("run", "hello", "--wait")
 
     assert "Hello, staging: 42 rows" in cli("logs", "hello.greet").out
+
+
+def test_try_runs_a_file_alone_on_a_server_of_its_own(files, write, monkeypatch):
+    flow = """\
+workflow: report
+schedule: {cron: "* * * * * ?"}
+owners: [ana]
+include: [lib/]
+tasks:
+  parts:
+    type: shell
+    for_each: [a]
+    after: [orders.load]
+    inputs: {rows: orders.load.rows}
+    secrets: KEY
+    code: echo "$rows in $region, $KEY"; cat lib/rates.py
+  fail: {type: shell, after: parts, retries: 1, code: printf no; exit 3}
+"""
+    monkeypatch.setenv("KEY", "very-private")
+    monkeypatch.setenv("FLOWLEDGER_DATABASE_URL", "not even read")
+    program = Path(sys.executable).with_name("flowledger")
+    command = [program, "try", write("flows/report.yaml", flow), "-p", "rows=3", "--secret", "KEY"]
+
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+    assert done.returncode == 1, done.stderr
+    assert "parts[a] | 3 in eu, ***\nparts[a] | RATE = 7\nfail | no\n" in done.stdout, done.stderr
+    assert done.stdout.count("fail #2 | no\n") == 1

@@ -18,11 +18,10 @@ class ProjectFile:
             raise Failure(f"{top} has both {' and '.join(PROJECT_FILES)}. Keep one.")
         self.exists, self.env = bool(found), env
         self.file = found[0] if found else top / PROJECT_FILES[0]
-        self.document = read_yaml_file(read_text(self.file), self.file) if found else None
-        if self.document is None:
-            self.document = Map()
-        if not isinstance(self.document, Map):
+        document = read_yaml_file(read_text(self.file), self.file) if found else None
+        if not isinstance(document, Map | None):
             raise bad_line(self.file, 1, "Expected keys and values, such as `params:`.")
+        self.document: Map = document or Map()
         self.environments: dict[str, Any] = self._value("environments", Map, "names") or {}
         self.repository: str | None = self._value("repository", str, "a name")
         ignore = self._value("ignore", str | list, "paths") or []

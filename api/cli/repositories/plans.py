@@ -48,7 +48,7 @@ def _columns(prune: bool) -> list[tuple[str, Callable[[Row], Any]]]:
         if change["action"] == "extra":
             return f"drift: added by {change['edited_by']}, and never pruned"
         drift = change["edited_by"] and f"drift: edited by {change['edited_by']}"
-        kept = change["action"] == "delete" and not prune and "only with --prune"
+        kept = "only with --prune" if change["action"] == "delete" and not prune else None
         return "; ".join(filter(None, [drift, kept]))
 
     named = [(name, itemgetter(name)) for name in ("action", "kind", "name")]

@@ -36,9 +36,9 @@ class Trial:
     def run(self, cli: Session) -> None:
         """It is a debug run of drafts, so no schedule starts it a second time."""
         for name, value in self.secrets.items():
-            cli.put("secrets", name, value=value)
+            cli.put("secrets", name, value=value, development=True)
         for name, url in self.sources.items():
-            cli.put("sources", name, url=url)
+            cli.put("sources", name, url=url, development=True)
         for file in self.resources:
             cli.send("PUT", "resources", file.name, body=read_bytes(file))
         watching = ("alert_rules", "baselines")  # they may name people and other workflows

@@ -33,6 +33,8 @@ def init(
     from api.cli.repositories.writing import write_all
 
     files = starter(cli.url or "http://127.0.0.1:8470")
+    if not (folder / ".gitignore").exists():
+        files[".gitignore"] = "__pycache__/\n.env\n.venv/\n"
     write_all(folder, {name: text.encode() for name, text in files.items()}, force)
     if not Tree(folder).repository and shutil.which("git"):
         subprocess.run(["git", "init", "--quiet", "--initial-branch=main"], cwd=folder, check=False)
