@@ -20,6 +20,17 @@ from domain.task_types.requirements import (
 # No shell reads it, so it has no variables, `~` or arguments. A path may have a space in it.
 _NEEDS_A_SHELL = re.compile(r"^[~\s]|\s$|[$`\x00-\x1f]|\s-|^[^/]*\s|(^|/)env\s")
 
+_IMAGE = re.compile(
+    # Podman takes these for places on the worker.
+    r"(?!(?:dir|oci|sif|tarball|ostree|atomic|containers-storage|\w+-archive|docker-daemon):)"
+    r"(?:[a-zA-Z0-9][\w.-]*(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*(?::\w[\w.-]{0,127})?"
+    r"(?:@sha256:[0-9a-f]{64})?",
+    re.ASCII,
+)
+NO_PACKAGES_IN_AN_IMAGE = (
+    "A task with an `image` has that image's packages. Install them there, and remove "
+    "`requirements` or the `# /// script` header."
+)
 
 _Text = Annotated[str, Field(min_length=1, max_length=4096)]
 
@@ -35,6 +46,9 @@ class Program(TaskType):
     interpreter: Annotated[str, Field(max_length=4096)] | None = Field(
         None, description="A path, or a name on the worker's PATH."
     )
+    image: Annotated[str, Field(max_length=512)] | None = Field(
+        None, description="A container image to run it in, as registry/name:tag."
+    )
 
     def language(self, engines: Engines) -> str:
         return self.name
@@ -45,6 +59,11 @@ class Program(TaskType):
         elif _NEEDS_A_SHELL.search(self.interpreter or ""):
             message = "Give one program's name or path, with no arguments, variables or `~`."
             yield Problem(message, ("interpreter",))
+        if unfilled := list(never_filled([self.image], "image")):
+            yield from unfilled
+        elif self.image is not None and not _IMAGE.fullmatch(self.image):
+            message = "Name an image in lower case, as registry/name:tag or name@sha256:DIGEST."
+            yield Problem(message, ("image",))
 
 
 class Shell(Program):
@@ -83,6 +102,8 @@ class Python(Program):
     def problems(self, context: Context) -> Iterator[Problem]:
         yield from super().problems(context)
         yield from self._call_problems(context.code)
+        if self.image and (self.requirements or "# /// script" in context.code):
+            yield Problem(NO_PACKAGES_IN_AN_IMAGE, ("image",))
         if isinstance(named := self.requirements, str):
             yield from never_filled([named], "requirements")
             if message := file_problem(named):

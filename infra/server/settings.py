@@ -1,5 +1,6 @@
 """A server's settings. Each is an environment variable: `slots` is FLOWLEDGER_SLOTS."""
 
+import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,10 @@ class Settings(BaseSettings):
     """Folders and sockets that the sandbox leaves to tasks, with colons between them."""
     environments_dir: Path | None = None
     """Where tasks' Python environments are kept, if not in the account's cache."""
+    container_runtime: str = ""
+    """The command for tasks with an `image`, with its own options. Default: podman or docker."""
+    container_options: str = ""
+    """More options for its `run`, such as mounts. They hold for every project."""
     celery_broker_url: str | None = Field(None, repr=False)
     kafka_bootstrap_servers: str | None = None
     kafka_options: dict[str, Any] = Field({}, repr=False)
@@ -51,6 +56,11 @@ class Settings(BaseSettings):
         if path and path.parts and path.parts[0].endswith(":"):
             raise ValueError("It takes a folder, not a URL. Mount the store, or copy from there.")
         return path and path.expanduser().absolute()
+
+    @field_validator("container_runtime", "container_options")
+    @classmethod
+    def _is_words(cls, text: str) -> str:
+        return shlex.join(shlex.split(text))
 
     @property
     def opened_to_tasks(self) -> list[Path]:

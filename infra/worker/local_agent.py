@@ -24,7 +24,8 @@ import uvloop
 
 from infra.system.data_folder import sync_folder
 from infra.worker import protocol as p
-from infra.worker.agent import Agent, NoAnswer, Rejected
+from infra.worker.agent import Agent, Backend, NoAnswer, Rejected
+from infra.worker.containers.backend import ContainerBackend, ContainerSettings
 from infra.worker.jobs import Finding
 from infra.worker.looks import Looks
 from infra.worker.process_backend import ProcessBackend
@@ -43,6 +44,7 @@ class AgentSettings(NamedTuple):
     lease_seconds: float | None
     warm: str | None  # a project whose worker starts at once
     environments: str = ""  # their folder, unless it is the default
+    containers: tuple[str, str] = ("", "")  # the runtime, and its options
 
 
 class SocketLink:
@@ -88,9 +90,9 @@ class SocketLink:
 
 
 class LocalAgent:
-    def __init__(self, settings: AgentSettings, backend: ProcessBackend) -> None:
+    def __init__(self, settings: AgentSettings, backend: ProcessBackend, jobs: Backend) -> None:
         self._settings, self._backend, self._link = settings, backend, SocketLink()
-        self.agent = Agent(self._link, backend, Path(settings.folder))
+        self.agent = Agent(self._link, jobs, Path(settings.folder))
         self._looks = Looks(backend, self._link.tell)
         self._leaving = asyncio.Event()
 
@@ -156,8 +158,11 @@ async def _run(settings: AgentSettings, listener: socket.socket) -> None:
         [Path(path) for path in paths] for paths in (settings.hidden, settings.opened)
     )
     environments = Path(settings.environments) if settings.environments else None
-    async with ProcessBackend(hidden, opened, environments=environments) as backend:
-        local = LocalAgent(settings, backend)
+    async with (
+        ProcessBackend(hidden, opened, environments=environments) as backend,
+        ContainerBackend(backend, ContainerSettings(*settings.containers)) as jobs,
+    ):
+        local = LocalAgent(settings, backend, jobs)
         for number in (signal.SIGINT, signal.SIGTERM):
             why = "Its agent was stopped while it was running."
             asyncio.get_running_loop().add_signal_handler(number, local.leave, why)

@@ -42,6 +42,7 @@ class ProcessBackend:
         opened: Sequence[Path] = (),
         *,
         environments: Path | None = None,
+        scratch_in: str | None = None,
         isolation: Isolation | None = None,
         grace: float = 5,
         idle_seconds: float = 300,
@@ -65,6 +66,7 @@ class ProcessBackend:
         self._by_job: dict[str, WorkerProcess | Result] = {}
         self._uids: dict[str, int] = {}
         self._environments = environments
+        self._scratch_in = scratch_in
         self._stores: dict[str, Store | None] = {}  # as each of `_by_project` has mounted it
         self._lent: dict[str, Lent] = {}
         self._building: dict[str, tuple[Store, Job]] = {}
@@ -73,7 +75,8 @@ class ProcessBackend:
         self._hidden = [path.resolve(strict=True) for path in self._hidden]
         root = self._environments_under("namespaces")
         self._protection = Protection(self._hidden, self._opened, root, self._recheck_seconds)
-        self._scratch_root = Path(tempfile.mkdtemp(prefix="flowledger-tasks-")).resolve()
+        scratch_root = tempfile.mkdtemp(prefix="flowledger-tasks-", dir=self._scratch_in)
+        self._scratch_root = Path(scratch_root).resolve()
         try:
             await self._choose_isolation()
         except BaseException:
@@ -148,6 +151,10 @@ class ProcessBackend:
     def drop(self, job_id: str) -> None:
         for process in self._processes:
             process.drop(job_id)
+
+    def unconfined(self) -> "ProcessBackend":
+        """Another backend, for our own programs. This one's tasks cannot reach its files."""
+        return ProcessBackend([], scratch_in=self._new_folder(), isolation="none")
 
     async def warm(self, project: str) -> None:
         if self._open:

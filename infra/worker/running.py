@@ -28,9 +28,9 @@ class Failed(Exception):
     value of the user's data is `detail`, which goes into the log alone.
     """
 
-    def __init__(self, message: str, detail: str | None = None) -> None:
+    def __init__(self, message: str, detail: str | None = None, status: int = 1) -> None:
         super().__init__(message)
-        self.detail = detail
+        self.detail, self.status = detail, status
 
 
 class Halted(Failed):

@@ -108,7 +108,7 @@ def _run(module: str, task: RunningTask) -> tuple[int, str | None]:
         return 1, "The task was ended by signal 15 (Terminated)."
     except Failed as failure:
         print(*filter(None, [failure, failure.detail]), sep="\n")
-        status = HALTED if isinstance(failure, Halted) else 1
+        status = HALTED if isinstance(failure, Halted) else failure.status
         return status, f"{failure}\n{_SEE_THE_LOG}" if failure.detail else str(failure)
     except (Exception, SystemExit) as error:
         traceback.print_exc()

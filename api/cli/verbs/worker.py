@@ -25,6 +25,7 @@ def worker(
     from api.cli import hosting
     from domain.kernel.errors import Refusal
     from infra.server.monitoring.logging import start_logging
+    from infra.worker.containers.backend import ContainerSettings
     from infra.worker.remote.process import work
 
     settings = hosting.settings_from(slots=slots)
@@ -43,6 +44,7 @@ def worker(
             [folder for folder in folders if folder.exists()],
             settings.opened_to_tasks,
             settings.environments_dir,
+            ContainerSettings(settings.container_runtime, settings.container_options),
             sandbox,
             lambda name: terminal.say(f"The worker {name} is ready."),
         )

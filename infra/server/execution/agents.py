@@ -299,4 +299,5 @@ class LocalAgents:
             lease_seconds=lease,
             warm=DEFAULT_PROJECT if agent.takes_work else None,
             environments=str(settings.environments_dir or ""),
+            containers=(settings.container_runtime, settings.container_options),
         )

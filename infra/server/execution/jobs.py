@@ -16,7 +16,7 @@ from domain.resources.lookup import blob, included_files
 from domain.sql.syntax import engine_of
 from domain.submission.candidates import code_of
 from domain.task_types.base import Mirror
-from domain.task_types.programs import Program, Python
+from domain.task_types.programs import NO_PACKAGES_IN_AN_IMAGE, Program, Python
 from domain.task_types.registry import Unusable
 from domain.task_types.sync import Sync
 from infra.server.execution.earlier_columns import earlier_columns
@@ -86,6 +86,11 @@ def built_job(vault: Vault, assignment: Assignment, code: str, files: dict[str, 
     )
     filling = Filling(assignment.params, assignment.outside, assignment.moment)
     packages = settings.packages(code, files) if isinstance(settings, Python) else None
+    to_pin = [PACKAGES] if packages else []
+    if isinstance(settings, Program) and settings.image:
+        if packages:  # in a called module, which submit does not read
+            raise Invalid(NO_PACKAGES_IN_AN_IMAGE)
+        to_pin = ["image"]
     return Job(
         id=job_id((instance.id, instance.attempts)),
         project=instance.project,
@@ -95,7 +100,7 @@ def built_job(vault: Vault, assignment: Assignment, code: str, files: dict[str, 
         secrets=secrets,
         files=files,
         settings=settings.for_worker(context, filling) | (packages or {}),
-        pins={PACKAGES: None} if packages else {},
+        pins=dict.fromkeys(to_pin),
         runner=settings.runner,
         sources=list(sources),
         checks=[

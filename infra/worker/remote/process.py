@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from domain.kernel.errors import Forbidden, Unavailable
 from infra.worker.agent import Agent
+from infra.worker.containers.backend import ContainerBackend, ContainerSettings
 from infra.worker.looks import Looks
 from infra.worker.process_backend import ProcessBackend
 from infra.worker.remote.broker import TASK_NAME, celery_for, queue_of
@@ -33,6 +34,7 @@ def work(
     hidden: Sequence[Path],
     opened: Sequence[Path],
     environments: Path | None,
+    containers: ContainerSettings,
     sandbox: bool,
     on_ready: Callable[[str], None],
 ) -> None:
@@ -64,7 +66,8 @@ def work(
         name = f"{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
         link = HttpLink(server_urls, Claimant(name=name, slots=slots, can_pin=True))
         stack.push_async_callback(link.close)
-        agent = Agent(link, local, spools)
+        jobs = on_loop(stack.enter_async_context(ContainerBackend(local, containers)))
+        agent = Agent(link, jobs, spools)
         calling = link.keep_calling_the_roll(Looks(local, link.tell))
         stack.callback(asyncio.run_coroutine_threadsafe(calling, loop).cancel)
 

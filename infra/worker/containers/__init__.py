@@ -1,0 +1,1 @@
+"""Running a shell or Python task in its own image, through Podman or Docker."""
