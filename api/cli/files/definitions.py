@@ -11,6 +11,7 @@ from api.cli.failures import Failure
 from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
 from api.cli.files.includes import Includes
 from api.cli.files.python import read_python
+from api.cli.files.requirements import files_required
 from api.cli.files.text import MAX_BYTES, BadLines, bad_line, placing_errors, read_text
 from api.cli.files.trees import Tree, real
 
@@ -75,12 +76,17 @@ class Definition:
             with self._at(entry.lines.get("file", 1)):
                 self._read_code(entry)
         # A map is pinned already: by an export, or since an alias shares this entry.
-        if isinstance(names := entry.get("include"), str | list):
+        if isinstance(names := entry.get("include", []), str | list):
             line, pins = entry.lines.get("include", 1), dict[str, str]()
             for number, name in enumerate([names] if isinstance(names, str) else names):
                 with self._at(line_at(names, [number]) or line):
                     self._pin(name, pins)
-            entry["include"] = pins
+            if isinstance(asking := entry if is_task else entry.get("defaults"), Map):
+                with self._at(asking.lines.get("requirements", 1)):
+                    for name in files_required(asking, self._folder, self._includes):
+                        self._pin(name, pins)
+            if pins or "include" in entry:
+                entry["include"] = pins
 
     def _read_code(self, entry: Map) -> None:
         name, line = entry.pop("file"), entry.lines.pop("file", 1)
