@@ -1,7 +1,7 @@
 """Starting an attempt, with its parameters and all that its worker needs, and ending it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from commands.resources.files import store_blob
@@ -14,12 +14,16 @@ from domain.kernel.errors import Invalid, Refusal
 from domain.parameters.values import Moment
 from domain.projects.credentials import Secret, Source
 from domain.reader import Reader
+from domain.resolutions.locks import PACKAGES
+from domain.resolutions.resolution import pins_of
 from domain.resources.resource import content_digest
 from domain.scheduling.needs import Need
 from domain.scheduling.triggers import Behind, behind
 from domain.scheduling.values import values_of
 from domain.scheduling.versions import version_of
 from domain.scheduling.waiting import Waiting
+from domain.task_types.programs import Python
+from domain.task_types.requirements import OPENING
 from domain.tasks.task import Task
 from domain.tasks.versions import Submission
 from domain.triggers.occurrence import Occurrence, consume
@@ -36,6 +40,8 @@ class Assignment(NamedTuple):
     moment: Moment
     sealed: dict[str, bytes]
     declared: dict[str, str]
+    pins: Mapping[str, str] = {}
+    """Those that its definition alone calls for, which the writer has at hand."""
 
 
 def start(
@@ -57,13 +63,14 @@ def start(
     try:
         params, outside, moment, declared = values_of(work, instance, version, taken)
         sealed = _sealed_values(work, instance, version)
+        pins = _pins(work, instance, version)
         is_a_look = instance.looks and not version.definition.has_children
         names = tuple(sorted(outside)) if is_a_look else None
         started = work.record(instance, [event.replace(params=params, outside=names)])
     except Refusal as refusal:
         work.record(instance, [event])
         return refusal
-    return Assignment(started, version, params, outside, moment, sealed, declared)
+    return Assignment(started, version, params, outside, moment, sealed, declared, pins)
 
 
 def resumed(reader: Reader, instance: Instance, waiting: Waiting) -> Assignment:
@@ -90,6 +97,14 @@ def _upstream_attempts(work: Work, needs: Sequence[Need]) -> dict[str, Any]:
     if len(attempts) <= MOST_UPSTREAMS_IN_AN_EVENT and not is_foreign:
         return {"upstream": attempts}
     return {"upstream_digest": store_blob(work, json.dumps(attempts).encode())}
+
+
+def _pins(reader: Reader, instance: Instance, version: Submission) -> dict[str, str]:
+    own = version.definition
+    if own.type != Python.name or not isinstance(settings := own.settings, Python):
+        return {}
+    has_packages = settings.requirements or OPENING in (own.code or "")
+    return pins_of(reader, instance, [PACKAGES] if has_packages else [])
 
 
 def _sealed_values(reader: Reader, instance: Instance, version: Submission) -> dict[str, bytes]:

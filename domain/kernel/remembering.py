@@ -29,6 +29,12 @@ def remembered(derive: Callable[[T], R]) -> Callable[[T], R]:
     return recall
 
 
+def forgettable(cache: dict[T, R]) -> dict[T, R]:
+    """For a cache that its user fills."""
+    _CLEARINGS.append(cache.clear)
+    return cache
+
+
 def forget_all() -> None:
     """After an erasure: these, and the rules' caches of parsed code and parameters."""
     for clear in _CLEARINGS:

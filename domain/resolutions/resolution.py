@@ -9,8 +9,11 @@ from domain.instances.instance import Instance
 from domain.kernel.aggregates import InProject, unexpected
 from domain.kernel.erasable import Erasable, Kept
 from domain.kernel.events import Event, Fact
+from domain.kernel.remembering import MOST_REMEMBERED, forgettable
 from domain.reader import Reader
 from domain.resources.lookup import blob
+
+_PINS: dict[str, str] = forgettable({})  # by digest, so that a warm attempt reads nothing
 
 
 class ResolutionRecorded(Event, name="resolution.recorded"):
@@ -61,7 +64,11 @@ class Resolution(InProject, stream="resolution"):
         return {"version": self.version, "pinned": self.of}
 
     def pin(self, reader: Reader) -> str:
-        return blob(reader, self.pin_digest).decode()
+        if (pin := _PINS.get(self.pin_digest)) is None:
+            if len(_PINS) >= MOST_REMEMBERED:
+                _PINS.clear()
+            pin = _PINS[self.pin_digest] = blob(reader, self.pin_digest).decode()
+        return pin
 
 
 def resolutions_of(reader: Reader, instance: Instance, kinds: Iterable[str]) -> list[Resolution]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from domain.kernel.errors import Invalid
 
-_OPENING = re.compile(r"^\ufeff?# /// script[ \t\r]*$", re.M)
+OPENING = "# /// script"
+_OPENING = re.compile(rf"^\ufeff?{OPENING}[ \t\r]*$", re.M)
 _COMMENTS = re.compile(r"(?:\n#(?:[ \t].*|\r)?$)*", re.M)
 _LOCATION = re.compile(r"\.{0,2}/|[a-z+]+://|[^@\s]+\.(whl|tar\.gz|zip)$")
 _EXPORTS = {
@@ -19,7 +20,7 @@ _EXPORTS = {
 
 def header_in(code: str) -> str | None:
     """The TOML between `# /// script` and `# ///`."""
-    if "# /// script" not in code or not (opening := _OPENING.search(code)):
+    if OPENING not in code or not (opening := _OPENING.search(code)):
         return None
     comments = _COMMENTS.match(code, opening.end())
     lines = [line[2:].rstrip() for line in comments[0].split("\n")[1:]] if comments else []

@@ -230,3 +230,13 @@ def test_another_worker_installs_the_same(start_server, wheels, tmp_path, cleanu
 )
 def test_a_submit_refuses(api, task, refusal):
     assert refusal in str(api.apply("w", {"a": task}, expect=422))
+
+
+def test_the_sdk_can_be_imported_in_an_environment(api):
+    code = """# /// script
+# ///
+import flowledger, os, sys
+assert sys.prefix == os.environ["VIRTUAL_ENV"] and os.path.exists(flowledger.__cached__)
+"""
+    api.apply("w", {"a": python(code)})
+    assert api.run("w")["state"] == "succeeded", api.log("w.a")

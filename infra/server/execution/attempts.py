@@ -40,8 +40,11 @@ def attempt_of(assignment: Assignment) -> AttemptId:
 async def grant_of(services: Services, assignment: Assignment, token: str) -> Grant:
     job = await job_for(services, assignment)
     if job.pins:
-        recorded = partial(pins_of, instance=assignment.instance, kinds=job.pins)
-        job = replace(job, pins=job.pins | await services.reads.with_reader(WORKER, recorded))
+        pins = {of: assignment.pins.get(of) for of in job.pins}
+        if unknown := [of for of in pins if pins[of] is None]:
+            recorded = partial(pins_of, instance=assignment.instance, kinds=unknown)
+            pins |= await services.reads.with_reader(WORKER, recorded)
+        job = replace(job, pins=pins)
     return Grant(job, token, services.settings.lease)
 
 
