@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from tests.support.wheels import Wheels
 
 FLOW = """\
@@ -11,7 +13,7 @@ tasks:
 def test_a_requirements_file_is_shipped_with_those_that_it_names(cli, write):
     write("flowledger.yaml", "")
     write("needs/daily.txt", "\ufeff-r ../base.txt\r\n")
-    base = write("base.txt", "--no-index\n--find-links wheels\nnear==1.0  # for now\n")
+    base = Path(write("base.txt", "--no-index\n--find-links wheels\nnear==1.0  # for now\n"))
     for version in ("1.0", "2.0"):
         Wheels(base.parent / "wheels").add("near", version)
     flow = write("flows/sales.yaml", FLOW)

@@ -234,6 +234,7 @@ def test_a_submit_refuses(api, task, refusal):
 
 def test_the_sdk_can_be_imported_in_an_environment(api):
     code = """# /// script
+# dependencies = ["flowledger-sdk"]
 # ///
 import flowledger, os, sys
 assert sys.prefix == os.environ["VIRTUAL_ENV"] and os.path.exists(flowledger.__cached__)

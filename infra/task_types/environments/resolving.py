@@ -33,10 +33,18 @@ def resolve(uv: Uv, settings: dict[str, Any], own: Path) -> str:
 
     # uv keeps the hashes that its output already has, so those that the user wrote are checked.
     (output := own / "resolved.txt").write_text("\n".join(wanted.hashed))
+    (supplied := own / "supplied.txt").write_text("flowledger\nflowledger-sdk\n")  # by the worker
     uv.run(
         _UNRESOLVED,
         *("pip", "compile", *wanted.files, "--python", python, "--output-file", output),
-        *("--generate-hashes", "--no-header", "--no-annotate", *uv.index_options),
+        *(
+            "--generate-hashes",
+            "--no-header",
+            "--no-annotate",
+            "--excludes",
+            supplied,
+            *uv.index_options,
+        ),
     )
     lines = [line.removeprefix("-e ") for line in _lines_of(output)]
     minor = ".".join(version.split(".")[:2])
