@@ -122,6 +122,46 @@ def test_one_bad_file_changes_nothing(cli, api, files, write):
     assert api.get("history")["items"] == before
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.yaml", ""),
+        ("a.json", ""),
+        ("a.yaml", "Workflow: a"),
+        ("a.yaml", "<<<<<<< HEAD\n: ["),
+        ("a.yaml", OTHER.encode("utf-16")),
+        ("a.json", '{"workflow": "a",'),
+    ],
+)
+def test_a_damaged_file_is_never_taken_for_a_removed_one(cli, write, name, content):
+    write("other.yaml", OTHER)
+    write("fixture.json", '{"rows": [{"tasks": 1}]}')
+    write(name, content)
+
+    errors = cli.json("apply", ".", "--prune", expect=1)["errors"]
+
+    assert [error["file"] for error in errors] == [name]
+
+
+def test_a_developer_deploys_all_but_a_change_of_settings(cli, api, files, write):
+    cli("apply", ".", "--submit")
+    developer = Cli(api.new_user("developer"))
+    write("more/other.yaml", OTHER)
+
+    developer("apply", ".", "--submit", "--prune")
+
+    refusal = developer("apply", ".", "--submit", "--env", "staging", expect=1).err
+    assert "flowledger.yaml:16: params: " in refusal
+    assert "needs admin" in refusal
+
+
+def test_one_file_is_applied_where_git_is_missing(cli, commit, write, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+
+    assert "No commit is recorded" in cli("apply", write("other.yaml", OTHER)).err
+    assert "Install git" in cli("apply", ".", expect=1).err
+
+
 def test_a_plan_shows_lines_files_and_settings_to_any_reader(api, files, write):
     Cli(api)("apply", ".", "--submit")
     write("flows/billing.yaml", BILLING.replace("echo", "echo '```' #"))

@@ -1,5 +1,6 @@
 """A folder of workflow files, from the disk to one request's body."""
 
+import json
 import os
 import re
 import unicodedata
@@ -20,6 +21,7 @@ from api.cli.files.text import BadLines, bad_line, error_text, read_bytes
 from api.cli.files.trees import PROJECT_FILES, real
 from api.cli.session import Session
 
+_KEYS = frozenset(("workflow", "tasks"))
 _AS_YAML = re.compile(rb"^(workflow|tasks) *:", re.M)
 _AS_JSON = re.compile(rb'"(workflow|tasks)"\s*:')
 _NOT_OURS = " If it is no workflow, list it under `ignore` in flowledger.yaml."
@@ -27,13 +29,17 @@ _NOT_OURS = " If it is no workflow, list it under `ignore` in flowledger.yaml."
 
 def _is_yaml_workflow(content: bytes) -> bool:
     """What cannot be read may be one. To pass over it would be to prune it."""
-    if _AS_YAML.search(content):
+    if _AS_YAML.search(content) or not content.strip():  # as a failed export leaves it
         return True
-    return (keys := top_keys(content)) is None or not keys.isdisjoint(("workflow", "tasks"))
+    return (keys := top_keys(content)) is None or not keys.isdisjoint(_KEYS)
 
 
 def _is_json_workflow(content: bytes) -> bool:
-    return bool(_AS_JSON.search(content.replace(b"\0", b"")))
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError):  # many tools' settings have comments
+        return bool(_AS_JSON.search(content)) or not content.lstrip().startswith((b"{", b"[", b"/"))
+    return isinstance(document, dict) and not _KEYS.isdisjoint(map(str.lower, document))
 
 
 _IS_WORKFLOW: dict[str, Callable[[bytes], bool]] = {
@@ -161,7 +167,8 @@ class Folder:
         return any(fnmatch(name, each.removeprefix("./").strip("/")) for each in patterns)
 
     def _in_repository(self, path: Path) -> str:
-        return "/".join(real(path).relative_to(self.tree.root).parts)
+        found = real(path) if path.is_dir() else real(path.parent) / path.name
+        return "/".join(found.relative_to(self.tree.root).parts)
 
 
 def choose_project(cli: Session, file: ProjectFile) -> None:

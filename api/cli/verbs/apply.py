@@ -1,8 +1,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from api.cli import terminal
 from api.cli.connection import Document
 from api.cli.declaring import command
+from api.cli.failures import Failure
 from api.cli.layouts import brief
 from api.cli.options import Description, Env, Regenerate
 from api.cli.session import NO_CHANGE, Session
@@ -55,5 +57,8 @@ def _apply_file(cli: Session, file: Path, env: str | None, query: Document) -> D
     with definition_in(file, loader) as body:
         if loader.tree.is_in_git and file != STANDARD_INPUT:
             read = [real(file), *loader.includes.paths]
-            body["origin"] = loader.tree.origin(settings.repository, read)
+            try:
+                body["origin"] = loader.tree.origin(settings.repository, read)
+            except Failure as no_git:  # one file can do without, as nothing is pruned by it
+                terminal.tell(f"Note: No commit is recorded. {no_git}")
         return cli.send("POST", "apply", body=body, query=query)
