@@ -8,6 +8,7 @@ import pytest
 from tests.infra.imitate import USER
 from tests.infra.machines import require
 from tests.support.client import shell
+from tests.support.clock import eventually
 from tests.support.redis import Redis
 from tests.support.servers import WorkerProcess
 
@@ -59,6 +60,31 @@ def test_a_version_keeps_what_it_first_resolved_to(api, wheels, server):
     api.run("w")
     assert api.log("w.a").endswith("\n1.1\n")
     assert origin(api, "w.a")["packages"] == ["leaf==1.1", "tree==2.0"]
+
+
+def test_of_two_first_attempts_both_run_with_the_winners_packages(api, wheels, tmp_path):
+    started, released = tmp_path / "started", tmp_path / "released"
+    holding = f"""
+import os, time
+if not os.path.exists({str(started)!r}):
+    open({str(started)!r}, "w").close()
+    while not os.path.exists({str(released)!r}):
+        time.sleep(0.02)
+"""
+    wheels.add_source("held", holding)
+    wheels.add("raced", "1.0", requires=["held"])
+    api.apply("w", {"a": printing("raced", ["raced"])})
+    slow = api.post("workflows/w/run")["id"]
+    eventually(started.exists)
+    wheels.add("raced", "2.0")
+    api.run("w")
+    released.touch()
+    api.finished(slow)
+    [late] = api.items("instances", run=slow)
+    log = api.get(f"instances/{late['id']}/log")
+    assert "+ raced==1.0" in log
+    assert log.endswith("\n2.0\n")
+    assert len(pins(api)) == 1
 
 
 def test_an_environment_is_apart_compiled_and_built_once_for_all_keys(api, wheels):
@@ -131,6 +157,10 @@ def test_a_failure_names_its_cause_and_pins_nothing(api, wheels):
         "slow": (printing("plain", ["endless"], timeout="1s"), "not installed within 1 s"),
         "python": (printing("plain", header=future), "It needs Python >=4"),
     }
+    wheel = wheels.folder / "plain-1.0-py3-none-any.whl"
+    api.put("resources/forged.txt", f"{wheel} --hash=sha256:{'0' * 64}".encode())
+    forged = printing("plain", "forged.txt", resources=["forged.txt"])
+    causes["forged"] = forged, "does not have the hash"
     api.apply("w", {name: task for name, (task, _) in causes.items()})
     api.run("w")
     for name, (_, cause) in causes.items():

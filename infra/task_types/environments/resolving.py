@@ -14,6 +14,7 @@ from infra.worker.running import Failed
 
 _UNRESOLVED = "Its requirements could not be resolved"
 _LINKS = re.compile(r"(?:-f|--find-links)[ =]*([^/:\s][^:\s]*)")  # to a folder beside the file
+_ARCHIVE = re.compile(r"[^/\s]+\.(whl|tar\.gz|zip)\b")
 # These say where and how to get packages, so they hold for each later installation too.
 _KEPT_OPTION = re.compile(r"-[if]|--(\S*index\S*|find-links|(no|only)-binary|trusted-host)\b")
 
@@ -47,6 +48,7 @@ def resolve(uv: Uv, settings: dict[str, Any], own: Path) -> str:
         ),
     )
     lines = [line.removeprefix("-e ") for line in _lines_of(output)]
+    _check_named_files(lines, wanted.hashed)
     minor = ".".join(version.split(".")[:2])
     lock = lock_of(minor, [*wanted.options, *lines])
     if any("--hash" not in line for line in lines):
@@ -112,6 +114,19 @@ class _Wanted:
         self.pythons += filter(None, [table.get("requires-python")])
         indexes = table.get("tool", {}).get("uv", {}).get("index", ())
         self.options += [f"--extra-index-url {index['url']}" for index in indexes]
+
+
+def _check_named_files(resolved: list[str], hashed: list[str]) -> None:
+    """Of a package that is named by its path or URL, uv writes the hash that it finds."""
+
+    def hashes_by_file(lines: list[str]) -> dict[str, set[str]]:
+        found = ((_ARCHIVE.search(line), re.findall(r"sha256:\w+", line)) for line in lines)
+        return {file[0]: set(hashes) for file, hashes in found if file and hashes}
+
+    expected = hashes_by_file(hashed)
+    for file, hashes in hashes_by_file(resolved).items():
+        if hashes.isdisjoint(expected.get(file, hashes)):
+            raise Failed(f"{_UNRESOLVED}: {file} does not have the hash that they give for it.")
 
 
 def _line_of_pylock(package: dict[str, Any]) -> str:
