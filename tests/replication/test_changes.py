@@ -145,3 +145,27 @@ def test_keys_of_any_type_find_their_rows(new_mirror, target):
     mirror.change("; ".join(steps[0]))
     mirror.start().settle().change("; ".join(steps[1]))
     assert mirror.is_same() == {"tables": "6", "rows": "12"}
+
+
+@thorough
+@pytest.mark.parametrize("target", ["postgresql", "sqlite", "duckdb", "mysql"])
+def test_a_number_widens_in_place_so_that_marked_rows_stay(new_mirror, target):
+    table = "CREATE TABLE t (id int PRIMARY KEY, n numeric(3, 1))"
+    rows = "INSERT INTO t VALUES (1, 1.5), (2, 2.5)"
+    mirror = new_mirror("postgresql", target, table, rows, deletes="mark").start().settle()
+    mirror.change("DELETE FROM t WHERE id = 1")
+    mirror.settle().change("ALTER TABLE t ALTER n TYPE numeric(9, 3); UPDATE t SET n = 1000.125")
+    found = mirror.settle().rows("SELECT n, _deleted_at IS NULL FROM t ORDER BY id")
+    assert [(float(n), bool(is_live)) for n, is_live in found] == [(1.5, False), (1000.125, True)]
+
+
+@thorough
+def test_a_view_in_the_way_of_a_wider_column_is_named_and_an_index_stays(new_mirror):
+    table = "CREATE TABLE t (id int PRIMARY KEY, n numeric(3, 1))"
+    mirror = new_mirror("postgresql", "postgresql", table).start().settle()
+    mirror.rows("CREATE INDEX mine ON t (n); CREATE VIEW v AS TABLE t")
+    mirror.change("ALTER TABLE t ALTER n TYPE numeric(9, 3)")
+    assert "something depends on it. Drop that" in mirror.failure()
+    assert "view v depends" in mirror.error.detail
+    mirror.rows("DROP VIEW v")
+    assert mirror.start().settle().rows("SELECT 1 FROM pg_indexes WHERE indexname = 'mine'")

@@ -7,7 +7,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from domain.task_types.replicate import Replicate, slot_of
-from infra.task_types.replicate import comparing
+from infra.task_types.replicate import comparing, progress
 from infra.task_types.replicate.logs import postgres
 from infra.task_types.replicate.logs.pgoutput import lsn_of
 from infra.worker.running import Halted
@@ -91,6 +91,16 @@ def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
         assert mirror.settle().rows("SELECT * FROM t ORDER BY id") == mirror.in_source(
             "SELECT * FROM t ORDER BY id"
         ), ddl
+
+
+@thorough
+def test_a_number_is_not_rounded_before_the_catalog_shows_its_wider_column(new_mirror, monkeypatch):
+    mirror = new_mirror("postgresql", "postgresql", "CREATE TABLE t (n numeric(3, 1) PRIMARY KEY)")
+    monkeypatch.setattr(progress, "PROBE_SECONDS", 3600)
+    mirror.start()
+    eventually(lambda: "lag_seconds" in mirror.task.progress)
+    mirror.change("ALTER TABLE t ALTER n TYPE numeric(9, 3); INSERT INTO t VALUES (1.125)")
+    assert eventually(lambda: mirror.rows("SELECT n::text FROM t")) == [("1.125",)]
 
 
 @pytest.mark.parametrize(

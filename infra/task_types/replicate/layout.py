@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from sqlalchemy.exc import DBAPIError
+
 from domain.task_types.columns import TEXT, ColumnType
 from domain.task_types.replicate import MYSQL, Replicate
 from infra.task_types.replicate.logs.log import RESYNC, Shape
@@ -12,6 +14,7 @@ from infra.worker.running import Failed, Halted
 
 DELETED_AT = "_deleted_at"
 _INTEGER_DIGITS = 19
+_DEPENDED_ON = ("2BP01", "0A000")  # how PostgreSQL refuses to drop or alter what a view uses
 
 
 def types_for(table: str, shape: Shape, settings: Replicate) -> Columns:
@@ -91,16 +94,17 @@ def claim(store: Store, table: str, known: Known | None, writer: str | None) -> 
 
 
 def lay_out(store: Store, table: str, old: Known | None, new: Known, settings: Replicate) -> None:
-    """A table that no longer fits is made anew: after a resync, or when a column has widened."""
     if old and new.is_made and store.has(table) and misfit(store, table, old, new.shape, new.types):
-        if DELETED_AT in store.natives(table) and store.has_rows(
-            table, f"{DELETED_AT} IS NOT NULL"
-        ):
-            raise Halted(
-                f"{table} must be made anew, and has deleted rows that the source cannot give "
-                f"again. Rename it to keep them, or drop it. {RESYNC}"
-            )
-        store.drop(table)
+        try:
+            _refit(store, table, old, new)
+        except DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) not in _DEPENDED_ON:
+                raise
+            raise Failed(
+                f"{table} must change as {new.shape.origin} has, but something depends on it. Drop "
+                "that, and make it again once the mirror has gone on.",
+                str(error.orig),
+            ) from None
     if not store.has(table):
         _create(store, table, new)
         return
@@ -112,6 +116,30 @@ def lay_out(store: Store, table: str, old: Known | None, new: Known, settings: R
             raise Failed(f"{table} has no column {name}. Add it, or give `new_columns: add`.")
         store.execute(f"ALTER TABLE {store.table(table)} ADD COLUMN {_column(store, name, type)}")
         print(f"Added the column {name} to {table}.")
+
+
+def _refit(store: Store, table: str, old: Known, new: Known) -> None:
+    """Widen its numbers in place, which keeps its indexes, grants and marked rows, or drop it."""
+    spellings = {
+        name: store.spelling(type)
+        for name, type in new.types.items()
+        if store.spelling(type) != store.spelling(old.types.get(name, type))
+    }
+    is_wider = only_widens(old, new.shape, new.types) and old.shape.key == new.shape.key
+    if is_wider and store.spelling(TEXT) not in spellings.values():
+        change = "MODIFY {} {}" if store.database.engine in MYSQL else "ALTER {} TYPE {}"
+        for name, spelling in spellings.items():
+            store.execute(
+                f"ALTER TABLE {store.table(table)} {change.format(store.name(name), spelling)}"
+            )
+    elif DELETED_AT in store.natives(table) and store.has_rows(table, f"{DELETED_AT} IS NOT NULL"):
+        raise Halted(
+            f"{table} must be made anew, and has deleted rows that the source cannot give "
+            f"again. Rename it to keep them, or drop it. {RESYNC}"
+        )
+    else:
+        store.drop(table)
+        print(f"{table} is made anew, without the indexes and grants that it was given.")
 
 
 def _create(store: Store, table: str, known: Known) -> None:

@@ -29,6 +29,7 @@ _EPOCH = 946_684_800  # its times count from the year 2000
 _HEADER = 25  # what the stream puts before a message of pgoutput
 _LULL_SECONDS = 0.03  # after which no more is waited for
 _OVERHEAD = 100  # of a message in memory
+_NUMERIC = 1700
 _BEGIN, _COMMIT, _RELATION, _TRUNCATE, _INSERT, _UPDATE, _DELETE, _KEEPALIVE = b"BCRTIUDk"
 _NEW, _TEXT, _UNCHANGED = b"Ntu"
 
@@ -138,14 +139,19 @@ class Stream:
         is_full, rest, columns, identity = rest[:1] == b"f", rest[3:], [], set()
         while rest:
             is_identity, (name, rest) = rest[0] & 1, rest[1:].split(b"\0", 1)
-            columns.append([name.decode(), int.from_bytes(rest[:4])])
+            columns.append(_column(name.decode(), *struct.unpack_from(">Ii", rest)))
             identity |= {name.decode()} if is_identity else set()
             rest = rest[8:]
         shape = self._shapes[table]
-        known = [column[:2] for column in shape.marks["columns"]]
+        known = [_column(name, type, size) for name, type, _, size, *_ in shape.marks["columns"]]
         has_key = is_full or (shape.key and identity == set(shape.key))
         if columns != known[: len(columns)] or not has_key:
             raise Reshaped(doubted=[table])
+
+
+def _column(name: str, type: int, size: int) -> tuple[str, int, int | None]:
+    """Only a number's size is kept in the target, which would round what comes after it widens."""
+    return name, type, size if type == _NUMERIC else None
 
 
 class _Messages:

@@ -25,8 +25,8 @@ CANDIDATES = """
 DESCRIBED = f"""
     SELECT c.oid, c.oid::regclass::text AS name, relkind = 'p' AS is_partitioned,
         pg_has_role(relowner, 'USAGE') AS is_ours, quote_ident(current_user) AS role,
-        (SELECT json_agg(json_build_array(attname, atttypid::int8, attnum, xmin::text,
-                atthasmissing) ORDER BY attnum)
+        (SELECT json_agg(json_build_array(attname, atttypid::int8, attnum, atttypmod,
+                xmin::text, atthasmissing) ORDER BY attnum)
             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
             AND {_IS_LOGGED}) AS columns,
         ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND NOT {_IS_LOGGED}
