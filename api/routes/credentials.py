@@ -26,6 +26,7 @@ from projections.projects import SECRETS, SOURCES, SecretView, SourceView
 routes = Routes("Secrets and data sources", PROJECT)
 
 Hidden = Annotated[str, StringConstraints(min_length=1, max_length=32 * 1024)]
+_PLACE_OPTION = re.compile(r"(host|hostaddr|port|dbname|service|unix_socket)=((?!%3[Dd])[^=;])*")
 
 
 def _checked_url(url: str) -> str:
@@ -90,12 +91,14 @@ async def set_source(call: Call, project: str, name: ParamName, body: SourceUrl)
     """A task that lists it in `sources` finds its URL in its environment."""
     sealed, url = call.services.vault.seal(normalized(project), name, body.url), urlsplit(body.url)
     scheme = body.url.partition(":")[0].lower()
-    place = url.netloc.rpartition("@")[2] + url.path
+    place = (url.netloc.rpartition("@")[2] + url.path).partition(";")[0]
+    if options := [each for each in url.query.split("&") if _PLACE_OPTION.fullmatch(each)]:
+        place += "?" + "&".join(sorted(options))
     public = {
         "name": name,
         "development": body.development,
         "engine": scheme.partition("+")[0],
-        "location": f"{scheme}://{place.partition(';')[0]}",
+        "location": f"{scheme}://{place}",
     }
     done = await call.submit(
         lambda work: credentials.set_source(work, project, sealed, **public),

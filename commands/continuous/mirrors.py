@@ -5,19 +5,22 @@ from commands.continuous.supervising import queue_chore, supervise
 from commands.instances.waking import place_again
 from commands.work import Work, policy
 from domain.access.actors import Permission
-from domain.continuous.health import needs_measuring, passed_by, released_by, undropped
+from domain.continuous.health import left_behind, needs_measuring, passed_by, released_by, undropped
 from domain.continuous.progress import Progress
 from domain.continuous.supervisor import (
+    SUPERVISORS,
     ResyncRequested,
     Supervisor,
     TimePassed,
     latest_chore,
     supervisor_of,
 )
+from domain.instances import decisions
 from domain.instances.events import InstanceFailed, InstanceKilled, InstanceSucceeded
-from domain.instances.instance import Instance
+from domain.instances.instance import ENDED, Instance
 from domain.kernel.aggregates import Change
 from domain.kernel.errors import Conflict
+from domain.projects.credentials import Source, SourceSet
 from domain.reader import Reader
 from domain.runs.run import Run
 from domain.task_types.base import Mirror
@@ -74,3 +77,19 @@ def alert_if_not_dropped(work: Work, change: Change[Instance]) -> None:
     supervisor = change.after.chore == "drop" and supervisor_of(work, change.after.task_id)
     if supervisor and (sighting := undropped(work, supervisor)):
         raise_once(work, sighting)
+
+
+@policy(SourceSet)
+def alert_if_its_source_moves(work: Work, change: Change[Source]) -> None:
+    """It also starts again, to go on if its slot is at the new place, and to halt if not."""
+    was, source = change.before, change.after
+    if not was or was.location == source.location:
+        return
+    for supervisor in work.load_all(Supervisor, work.scan(SUPERVISORS, source.project)):
+        drop = latest_chore(work, supervisor, "drop")
+        undone = supervisor.dropped if drop and drop.state not in ENDED else None
+        if (left := supervisor.held or undone) and left.source == source.name:
+            raise_once(work, sighting := left_behind(work, supervisor, left, was))
+            work.notes.append(f"{sighting.notice.title}. {sighting.notice.text}")
+            if (instance := work.load(Instance, supervisor.instance)).state == "running":
+                work.record(instance, decisions.kill(instance))

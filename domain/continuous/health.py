@@ -12,10 +12,11 @@ from domain.alerts.notices import Sighting, about, audience, how_to_see, last_al
 from domain.alerts.rules import Rule
 from domain.continuous.progress import MEASURE_EVERY, Progress
 from domain.continuous.restarts import FAILING_AFTER, is_steady
-from domain.continuous.supervisor import Supervisor, latest_chore, supervisor_of
+from domain.continuous.supervisor import Held, Supervisor, latest_chore, supervisor_of
 from domain.installation.outages import CLOCK_TOLERANCE
 from domain.instances.instance import ENDED, EXPECTANT, Instance
 from domain.kernel.durations import format_duration
+from domain.projects.credentials import Source
 from domain.reader import Reader
 from domain.tasks.task import Task
 
@@ -202,6 +203,16 @@ def undropped(reader: Reader, supervisor: Supervisor) -> Sighting | None:
         f"{why[:1000]}\nRun this in {left.source}:\n{left.sql}"
     )
     return _sighting(reader, drop, "not_dropped", None, f"left a slot in {left.source}", text)
+
+
+def left_behind(reader: Reader, supervisor: Supervisor, left: Held, was: Source) -> Sighting:
+    """No chore can reach the database that a source named before, since that URL is destroyed."""
+    text = (
+        f"{left.source} no longer leads to {was.location}, where the slot holds WAL until it is "
+        f"dropped. Unless the new URL is only another way to that database, run there:\n{left.sql}"
+    )
+    instance, what = reader.load(Instance, supervisor.instance), "may have left a slot behind"
+    return _sighting(reader, instance, "not_dropped", was.sealed, what, text)
 
 
 def _lags(reader: Reader, instance: Instance, progress: Progress) -> Iterator[Sighting]:

@@ -31,7 +31,7 @@ class SecretDeleted(CredentialDeleted, name="secret.deleted"):
 class SourceSet(CredentialSet, name="source.set"):
     engine: str
     location: Annotated[str, Erasable("setting")]
-    """The URL without its password and options."""
+    """The URL without its user and password, and with only the options that say where it leads."""
 
 
 class SourceDeleted(CredentialDeleted, name="source.deleted"):

@@ -117,6 +117,8 @@ def test_a_badly_escaped_password_is_not_taken_for_a_location(api):
         assert "s3cret" not in str(refusal)
 
     assert api.put("sources/db", {"url": "mssql://h;pwd=s3cret"})["location"] == "mssql://h"
+    url = "postgresql:///db?port=5433&password=s3cret&host=/run/db&dbname=x%20password%3Ds3cret"
+    assert api.put("sources/db", {"url": url})["location"].endswith("/db?host=/run/db&port=5433")
 
 
 def test_a_secret_in_use_stays_and_debug_runs_get_only_development_ones(api):

@@ -10,6 +10,7 @@ from commands.alerts.watches import set_rule
 from commands.continuous import mirrors
 from commands.instances import freezing, operating
 from commands.instances.dispatch import claim
+from commands.projects.credentials import set_source
 from commands.projects.settings import create as create_project
 from commands.runs import backfills, starting
 from commands.tasks.withdrawing import withdraw
@@ -208,6 +209,32 @@ def test_a_drop_that_keeps_failing_alerts_with_the_sql(world):
     assert explained(world, drop.instance.id).command is None
     with pytest.raises(Conflict):
         world.do(operating.rerun, "default", [drop.instance.id])
+
+
+@pytest.mark.parametrize("is_leaving", [False, True])
+def test_a_source_that_is_pointed_elsewhere_alerts_of_the_slot_in_the_old_place(world, is_leaving):
+    def point(name, host, password):
+        source = {"name": name, "development": False, "engine": "postgresql"}
+        location = f"postgresql://{host}/shop"
+        world.do(lambda work: set_source(work, "default", password, location=location, **source))
+
+    point("shop", "old", b"1")
+    point("other", "old", b"2")
+    go_live(world)
+    world.start()
+    if is_leaving:
+        world.do(withdraw, "default", "m.t", False, False)
+        obey_kills(world)
+    point("shop", "old", b"rotated")
+    point("other", "new", b"3")
+    assert alerts(world) == []
+    point("shop", "new", b"4")
+    [alert] = alerts(world)
+    assert alert["kind"] == "not_dropped" and "leads to postgresql://old/shop" in alert["text"]
+    assert alert["text"].endswith(f"DROP SLOT {follower(world).task_id};")
+    obey_kills(world)
+    [next] = world.start()
+    assert next.instance.kind == ("chore" if is_leaving else "continuous")
 
 
 def test_a_drop_that_no_worker_takes_alerts_too(world):
