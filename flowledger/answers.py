@@ -1,8 +1,8 @@
 """The shapes of the server's answers. Times are ISO 8601 text, and a later server may add keys."""
 
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
-Document = dict[str, Any]
+from flowledger.values import Document
 
 RunKind = Literal[
     "scheduled", "manual", "triggered", "backfill", "test", "debug", "continuous", "chore"

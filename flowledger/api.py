@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from flowledger.answers import Document
 from flowledger.connection import Connection, encoded_path
 from flowledger.errors import Failure
+from flowledger.values import Document
 
 PAGE_SIZE = 1000
 
@@ -20,7 +20,7 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-@dataclass
+@dataclass(eq=False)
 class Api:
     """A path is a list of parts, such as `"tasks", name, "lock"`. It lies within the project unless
     it starts with a slash. Keywords are the query of a read, or the body of a command; those that

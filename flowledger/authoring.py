@@ -14,10 +14,9 @@ from functools import update_wrapper
 from types import FrameType
 from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
-from flowledger.answers import Document
 from flowledger.errors import Failure
 from flowledger.pending import Output, Parameter, Pending, Result
-from flowledger.values import as_text, plain
+from flowledger.values import Document, as_text, plain
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -88,6 +87,17 @@ class Task(Generic[P, R]):
             elif each.default is not each.empty:
                 defaults[each.name] = each.default
         for argument, value in (defaults | given).items():
+            known = reading.parameters[value._name] if isinstance(value, Parameter) else value
+            is_not_text = not isinstance(known, str | Pending | None)
+            if (
+                argument in given
+                and is_not_text
+                and _takes_text(signature.parameters.get(argument))
+            ):
+                raise Failure(
+                    f"{name} would get {argument} as text. Annotate it, as in "
+                    f"`{argument}: {type(known).__name__}`."
+                )
             if isinstance(value, Parameter):
                 if value._name != argument:
                     raise Failure(
@@ -138,13 +148,18 @@ class Workflow(Generic[P, R]):
             if each.default is each.empty:
                 params.setdefault(name, {"required": True})
                 continue
-            default = "" if each.default is None else as_text(_written(each.default))
+            if each.default is None:
+                raise Failure(
+                    f'No parameter is None. Write {name}="", which `int | None` reads so.'
+                )
+            default = as_text(_written(each.default))
             if isinstance(rules := params.get(name), dict) and "default" not in rules:
                 rules["default"] = default
             elif params.setdefault(name, default) != default:
                 raise Failure(f"{name} has one default in `params`, and another as an argument.")
         keys = _filled({"workflow": self.name, **self.keys, "params": params})
-        reading = Reading(keys, set(parameters), self.place[0])
+        defaults = {n: "" if p.default is p.empty else p.default for n, p in parameters.items()}
+        reading = Reading(keys, defaults, self.place[0])
         token = _reading.set(reading)
         try:
             cast(Callable[..., R], self.function)(**{name: Parameter(name) for name in parameters})
@@ -158,7 +173,7 @@ class Workflow(Generic[P, R]):
 class Reading:
     """A workflow's definition as it grows, and the lines of its file that each part came from."""
 
-    def __init__(self, keys: Document, parameters: set[str], file: str) -> None:
+    def __init__(self, keys: Document, parameters: Document, file: str) -> None:
         self.document: Document = {**keys, "tasks": {}}
         self.parameters, self.file = parameters, file
         self.lines: dict[tuple[str, ...], int] = {}
@@ -222,6 +237,13 @@ def _decorated(kind: Callable[..., object], function: Any, keys: Document) -> ob
     if not callable(function):
         raise Failure(f"Give keys by their names, as in name={function!r}.")
     return kind(function, keys)
+
+
+def _takes_text(argument: inspect.Parameter | None) -> bool:
+    """A worker converts by the annotation, or else by a default that is a number."""
+    if argument is None:
+        return True
+    return argument.annotation is argument.empty and not isinstance(argument.default, int | float)
 
 
 def _params(declared: object) -> Document:

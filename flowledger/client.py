@@ -1,28 +1,32 @@
 """The typed client: what programs most often ask of a server."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
-from flowledger.answers import (
-    AppliedAnswer,
-    Envelope,
-    Instance,
-    InstanceAnswer,
-    InstanceState,
-    Run,
-    RunAnswer,
-    RunKind,
-    RunProgress,
-    RunState,
-    SentAnswer,
-)
 from flowledger.api import PAGE_SIZE, Api
 from flowledger.errors import Failure, Refused, RunFailed, Unreachable
 from flowledger.values import as_text
+
+if TYPE_CHECKING:  # making these classes would slow the start of the command line
+    from flowledger.answers import (
+        AppliedAnswer,
+        Envelope,
+        Instance,
+        InstanceAnswer,
+        InstanceState,
+        Run,
+        RunAnswer,
+        RunKind,
+        RunProgress,
+        RunState,
+        SentAnswer,
+    )
 
 POLL_SECONDS = 10
 RECONNECT_SECONDS = 1
@@ -50,7 +54,7 @@ class Client(Api):
         answer = self.send(
             "POST", "apply", body=definition, query=query, idempotency_key=idempotency_key
         )
-        return cast(AppliedAnswer, answer)
+        return cast("AppliedAnswer", answer)
 
     def run_workflow(
         self,
@@ -61,7 +65,7 @@ class Client(Api):
         idempotency_key: str | None = None,
     ) -> RunAnswer:
         body = {"params": _texts(params), "at": at, "idempotency_key": idempotency_key}
-        return cast(RunAnswer, self.post("workflows", name, "run", **body))
+        return cast("RunAnswer", self.post("workflows", name, "run", **body))
 
     def run_task(
         self,
@@ -72,7 +76,7 @@ class Client(Api):
         idempotency_key: str | None = None,
     ) -> RunAnswer:
         body = {"params": _texts(params), "at": at, "idempotency_key": idempotency_key}
-        return cast(RunAnswer, self.post("tasks", name, "run", **body))
+        return cast("RunAnswer", self.post("tasks", name, "run", **body))
 
     def backfill(
         self,
@@ -86,18 +90,18 @@ class Client(Api):
     ) -> RunAnswer:
         body = {"from": first, "to": last, "params": _texts(params), "parallelism": parallelism}
         answer = self.post("backfills", workflow=workflow, idempotency_key=idempotency_key, **body)
-        return cast(RunAnswer, answer)
+        return cast("RunAnswer", answer)
 
     def send_trigger(
         self, name: str, id: str, *, payload: Params | None = None, period: Moment | None = None
     ) -> SentAnswer:
         """`id` names the occurrence, so sending it again starts nothing."""
         answer = self.post("triggers", name, "send", id=id, payload=payload, period=period)
-        return cast(SentAnswer, answer)
+        return cast("SentAnswer", answer)
 
     def get_run(self, id: str, *, wait: float | None = None) -> RunProgress:
         """`wait` holds the answer until the run ends, for at most so many seconds."""
-        return cast(RunProgress, self.get("runs", id, wait=wait))
+        return cast("RunProgress", self.get("runs", id, wait=wait))
 
     def runs(
         self,
@@ -132,10 +136,10 @@ class Client(Api):
         return found
 
     def cancel_run(self, id: str, *, idempotency_key: str | None = None) -> RunAnswer:
-        return cast(RunAnswer, self.post("runs", id, "cancel", idempotency_key=idempotency_key))
+        return cast("RunAnswer", self.post("runs", id, "cancel", idempotency_key=idempotency_key))
 
     def get_instance(self, id: str) -> Instance:
-        return cast(Instance, self.get("instances", id))
+        return cast("Instance", self.get("instances", id))
 
     def instances(
         self,
@@ -159,11 +163,11 @@ class Client(Api):
         idempotency_key: str | None = None,
     ) -> InstanceAnswer:
         body = {"downstream": downstream, "version": version, "idempotency_key": idempotency_key}
-        return cast(InstanceAnswer, self.post("instances", instance, "rerun", **body))
+        return cast("InstanceAnswer", self.post("instances", instance, "rerun", **body))
 
     def kill(self, instance: str, *, idempotency_key: str | None = None) -> InstanceAnswer:
         answer = self.post("instances", instance, "kill", idempotency_key=idempotency_key)
-        return cast(InstanceAnswer, answer)
+        return cast("InstanceAnswer", answer)
 
     def events(
         self,

@@ -9,12 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from flowledger.answers import Document
 from flowledger.errors import Failure, Refused, Unreachable
-from flowledger.values import as_text, to_json
+from flowledger.values import Document, as_text, to_json
 
 Body = Mapping[str, Any] | bytes | None
 
@@ -26,13 +25,6 @@ _TRANSPORTS: dict[str, type[http.client.HTTPConnection]] = {
     "http": http.client.HTTPConnection,
     "https": http.client.HTTPSConnection,
 }
-
-
-class _Request(NamedTuple):
-    method: str
-    target: str
-    body: bytes | None
-    headers: Mapping[str, str]
 
 
 def encoded_path(parts: Iterable[str]) -> str:
@@ -120,13 +112,12 @@ class Connection:
         if isinstance(body, Mapping):
             body = to_json(body).encode(errors="surrogatepass")
             headers["Content-Type"] = "application/json"
-        request = _Request(
-            method, self._root + path + _encoded(query), body, self._headers | headers
-        )
+        target = self._root + path + _encoded(query)
+        send = partial(_exchange, method, target, body, self._headers | headers, timeout)
         with self._borrowed() as link:
             for pause in (*RETRY_PAUSES, None):
                 try:
-                    response = _exchange(link, request, timeout)
+                    response = send(link)
                 except (ConnectionResetError, BrokenPipeError):
                     link.close()
                     if pause is None:
@@ -179,10 +170,15 @@ def _encoded(query: Mapping[str, Any]) -> str:
 
 
 def _exchange(
-    link: http.client.HTTPConnection, request: _Request, timeout: float | None
+    method: str,
+    target: str,
+    body: bytes | None,
+    headers: Mapping[str, str],
+    timeout: float | None,
+    link: http.client.HTTPConnection,
 ) -> http.client.HTTPResponse:
     if link.sock is None:
         link.connect()
     link.sock.settimeout(timeout)
-    link.request(*request)
+    link.request(method, target, body, headers)
     return link.getresponse()

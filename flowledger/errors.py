@@ -1,8 +1,9 @@
 """What the SDK raises. Each message names its cause, and is fit to show to a person."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowledger.answers import RunProgress
+if TYPE_CHECKING:
+    from flowledger.answers import RunProgress
 
 
 class Failure(Exception):
@@ -35,7 +36,7 @@ class Refused(Mistakes):
 class RunFailed(Failure):
     """A run that was waited for has failed, or was killed."""
 
-    def __init__(self, run: RunProgress) -> None:
+    def __init__(self, run: "RunProgress") -> None:
         super().__init__(run)
         self.run = run
 

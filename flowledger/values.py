@@ -4,15 +4,18 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from datetime import date, time, timedelta
-from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
-from uuid import UUID
+
+Document = dict[str, Any]
 
 
 def plain(value: Any) -> Any:
     """The `default` of `json.dumps`. A set is left out, since its order changes from run to run."""
+    from decimal import Decimal  # here, since the command line's start would wait for them
+    from uuid import UUID
+
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):

@@ -1,5 +1,5 @@
 """What the server answers a verb with."""
 
-from flowledger.answers import Document
+from flowledger.values import Document
 
 __all__ = ["Document"]

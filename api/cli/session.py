@@ -9,10 +9,10 @@ import click
 from api.cli import layouts, terminal
 from api.cli.discovery import locate
 from api.cli.tables import Column, cell, details, table
-from flowledger.answers import Document
 from flowledger.api import PAGE_SIZE as PAGE_SIZE
 from flowledger.api import given as given
 from flowledger.client import Client
+from flowledger.values import Document
 
 NO_CHANGE = "Nothing to change."
 
@@ -20,7 +20,7 @@ Message = str | Callable[[Document], str]
 """A template for an answer's fields, which must hold no input, or a function of the answer."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Session(Client):
     project: str = "default"
     timeout: float | None = None

@@ -16,6 +16,11 @@ def load(rows: int, table="orders", note=None, **rest):
     return {"loaded": f"{rows} into {table}"}
 
 
+@task
+def pick(since: date, ids: tuple, on=True, note=None, **rest):
+    return {"ids": ids}
+
+
 @workflow(schedule="0 2 * * *")
 def sales(day="${yyyy-MM-dd-1d}"):
     return load(extract(day)["rows"])
@@ -58,9 +63,9 @@ def test_the_functions_stay_plain():
 
 
 def test_other_arguments_become_parameters():
-    tasks = tasks_of(lambda: load(7, note=None, on=False, since=date(2027, 1, 2), ids=(1, "é")))
-    assert tasks["load"]["params"] == {
-        "rows": "7",
+    tasks = tasks_of(lambda: pick(date(2027, 1, 2), (1, "é"), False, note=None, more="7"))
+    assert tasks["pick"]["params"] == {
+        "more": "7",
         "on": "false",
         "since": "2027-01-02",
         "ids": '[1, "é"]',
@@ -69,7 +74,7 @@ def test_other_arguments_become_parameters():
 
 def test_a_workflows_arguments_are_its_parameters():
     @workflow(params={"limit": {"type": "integer"}, "other": 1})
-    def w(ticket, limit=10, note=None):
+    def w(ticket, limit=10, note=""):
         step("s", type="shell", code="true")
 
     assert w.definition() == w.definition()
@@ -112,6 +117,10 @@ def test_steps_and_options_take_results_wherever_a_file_takes_names():
         (lambda: [load(1), load(2)], "There is a task load already"),
         (lambda: extract(dya="x"), "unexpected keyword argument 'dya'"),
         (lambda: load(None), "No parameter is None"),
+        (lambda note=None: load(1), "No parameter is None"),
+        (lambda: load(1, table=2), "would get table as text"),
+        (lambda: load(1, other=[2]), "as in `other: list`"),
+        (lambda table=2: load(1, table), "would get table as text"),
         (lambda start: extract(start), "start cannot be the argument day"),
         (lambda day: extract("2020-01-01"), "parameter day would replace"),
         (lambda table: load(1), "parameter table would replace"),

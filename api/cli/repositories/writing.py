@@ -9,8 +9,8 @@ from api.cli.files.documents import as_yaml
 from api.cli.files.trees import real
 from api.cli.session import Session
 from domain.resources.parcels import clashes
-from flowledger.answers import Document
 from flowledger.connection import API_ROOT
+from flowledger.values import Document
 
 
 def schema_line(url: str, schema: str) -> str:
