@@ -8,8 +8,7 @@ from domain.children.family import Children, Descent, key_in, sibling_key
 from domain.continuous.restarts import is_steady
 from domain.delegations.delegation import Delegation
 from domain.instances import events as e
-from domain.instances.folding import Unselected as Unselected
-from domain.instances.folding import evolved, held_up_at
+from domain.instances.folding import Unselected, evolved, held_up_at
 from domain.instances.looks import LOOKING, Look, Looking, look_entry
 from domain.instances.waits import Hold, Wait
 from domain.kernel.aggregates import InProject

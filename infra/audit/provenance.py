@@ -20,7 +20,8 @@ from domain.instances.events import (
     InstanceSucceeded,
     WorkflowCalled,
 )
-from domain.instances.instance import Instance, Unselected
+from domain.instances.folding import Unselected
+from domain.instances.instance import Instance
 from domain.kernel.erasable import erased_by
 from domain.kernel.errors import Conflict, NotFound
 from domain.kernel.events import Fact

@@ -9,7 +9,8 @@ from domain.access.authorization import may_read, project_of
 from domain.children.lookup import holding_up
 from domain.continuous.supervisor import Supervisor, supervisor_of
 from domain.delegations.approvals import approvers_of
-from domain.instances.instance import RUNNING, SUPERVISED, Instance, State, Unselected
+from domain.instances.folding import Unselected
+from domain.instances.instance import RUNNING, SUPERVISED, Instance, State
 from domain.instances.waits import Hold
 from domain.kernel.durations import format_duration
 from domain.kernel.errors import Invalid
