@@ -22,7 +22,9 @@ def alert_the_approvers(work: Work, change: Change[Instance]) -> None:
         version_of(work, instance).definition.description,
         f"Its {instance.kind} instance for {local_tick(work, task, instance.scheduled_at)} waits"
         + (f" until {local_tick(work, task, asked.deadline)}." if asked.deadline else "."),
-        None if asked.approvers else "Nobody who may approve it could be asked.",
+        None
+        if asked.approvers
+        else "No member of the project may approve it, so its owners are told.",
         f"To approve: {how_to_see('instance approve', instance)} --reason WHY",
         f"To reject: {how_to_see('instance reject', instance)} --reason WHY",
     ]

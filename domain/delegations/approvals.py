@@ -1,9 +1,10 @@
-"""Who may approve, and in standard mode, the ways round an approval that are closed."""
+"""Who may approve, how long an approval stands, and the ways round that standard mode closes."""
 
 from collections.abc import Iterator, Sequence
 
 from domain.access.actors import Permission
 from domain.access.authorization import authorize, project_of, user_may
+from domain.children.lookup import children_at, steps_of
 from domain.instances.instance import Instance
 from domain.kernel.errors import Conflict, Forbidden
 from domain.projects.project import Project
@@ -70,10 +71,8 @@ def require_approvable(reader: Reader, instance: Instance, starters: set[str]) -
             f"{reader.actor.name} started or reran this work, and {instance.project} is in "
             "standard mode. A second person must approve it."
         )
-    ancestors = reader.load_all(Instance, instance.descent.ancestors if instance.descent else ())
-    family = (instance, *ancestors)
-    is_held = any(need.wait for each in family for need in _edges(reader, each))
-    if is_held or any(_is_being_rerun(above) for each in family for above in _above(reader, each)):
+    is_held = any(need.wait for each in _family(reader, instance) for need in _edges(reader, each))
+    if is_held or any(map(_is_being_rerun, _above(reader, instance))):
         raise Conflict(
             f"An upstream of {instance.task} has been rerun since it asked. "
             "Approve once that has succeeded."
@@ -89,18 +88,22 @@ def outdated_approvals(reader: Reader, instance: Instance, needs: Sequence[Need]
     met = [n for n in needs if n.flows and not n.foreign_edge_to]
     if not instance.parent and instance.kind != "debug":  # so that a wide join loads no instance
         tasks = reader.load_all(Task, {need.upstream_id for need in met})
-        asking = {task.id for task in tasks if task.live and task.live.definition.settings.gate}
+        asking = {task.id for task in tasks if task.live and task.live.definition.is_a_gate}
         met = [need for need in met if need.upstream_id in asking]
     found = reader.load_all(Instance, (need.status.instance for need in met if need.status))
-    return [each for each in found if _was_approved(reader, each) and _is_outdated(reader, each)]
+    given = (approval for each in found for approval in _given_in(reader, each))
+    return [each for each in given if _is_outdated(reader, each)]
 
 
-def _was_approved(reader: Reader, instance: Instance) -> bool:
-    """By a person, or under `for_each` for each key. A mark approves nothing that could change."""
-    if instance.state != "succeeded" or not version_of(reader, instance).definition.settings.gate:
-        return False
-    last = instance.delegation
-    return last.verdict == "approved" if last else instance.children is not None
+def _given_in(reader: Reader, instance: Instance) -> Iterator[Instance]:
+    """It, or those of its keys and subtasks, that a person approved."""
+    if instance.state != "succeeded" or not version_of(reader, instance).definition.is_a_gate:
+        return
+    if instance.children:
+        for child in children_at(reader, instance.id, steps_of(reader, instance.children)).values():
+            yield from _given_in(reader, child)
+    elif instance.delegation and instance.delegation.verdict == "approved":
+        yield instance
 
 
 def _is_outdated(reader: Reader, approval: Instance) -> bool:
@@ -112,8 +115,13 @@ def _is_outdated(reader: Reader, approval: Instance) -> bool:
 
 
 def _above(reader: Reader, instance: Instance) -> list[Instance]:
-    needs = (need for need in Needs(reader, instance).ancestry() if need.flows)
-    return reader.load_all(Instance, {need.status.instance for need in needs if need.status})
+    needs = (need for each in _family(reader, instance) for need in Needs(reader, each).ancestry())
+    return reader.load_all(Instance, {n.status.instance for n in needs if n.flows and n.status})
+
+
+def _family(reader: Reader, instance: Instance) -> list[Instance]:
+    parents = instance.descent.ancestors if instance.descent else ()
+    return [instance, *reader.load_all(Instance, parents)]
 
 
 def _is_being_rerun(instance: Instance) -> bool:
@@ -141,7 +149,9 @@ class Gates:
         if (instance.unselected and instance.unselected.bars) or self._is_held_up(instance):
             raise Conflict(f"{name} is behind an approval that was not given, so {rule}.")
 
-    def require_included(self, tasks: Sequence[Task], run: Run | None = None) -> None:
+    def require_included(
+        self, tasks: Sequence[Task], run: Run | None = None, across_workflows: bool = True
+    ) -> None:
         """For a `run` that waits for no upstream outside it, or a backfill that ignores them."""
         if self._project.mode == "simple":
             return
@@ -149,13 +159,18 @@ class Gates:
         for task, below in found:
             for edge, id in task.live.upstreams() if task.live else ():
                 for above in upstream_tasks(self._reader, edge, id):
-                    if above.id in seen or above.project != task.project:
+                    is_near = above.live_workflow_id == below.live_workflow_id
+                    is_in_reach = above.project == task.project and (is_near or across_workflows)
+                    if above.id in seen or not is_in_reach:
                         continue
                     if run and task is below and self._is_past(run, task, edge, above):
                         continue
                     if above.live and self._asks(above.live):
-                        is_near = above.live_workflow_id == below.live_workflow_id
-                        remedy = "." if is_near else ", or for a time when its upstreams succeeded."
+                        remedy = (
+                            "."
+                            if is_near or not run
+                            else ", or for a time when its upstreams succeeded."
+                        )
                         raise Conflict(
                             f"{below.name} is behind the approval in {above.name}, so in "
                             f"standard mode it cannot run without that. Run them together{remedy}"

@@ -101,6 +101,8 @@ def plan_backfill(reader: Reader, project_name: str, request: BackfillRequest) -
     require_acceptable(reader, project, versions, request.params, are_all=not may_get_payloads)
     if request.missing_upstream == "ignore":
         Gates(reader, project).require_included(tasks)
+    elif request.params:  # an approval that was given has not seen these
+        Gates(reader, project).require_included(tasks, across_workflows=False)
     planned = list(islice(_on_dates(reader, tasks, request.first, request.last), MAX_INSTANCES + 1))
     _require_within_limit(len(planned))
     if not planned:

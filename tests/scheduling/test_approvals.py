@@ -159,8 +159,14 @@ def ran(world):
     return [each.task[2:] for each in world.run_all()]
 
 
-@pytest.mark.parametrize("ask", [APPROVAL, APPROVAL | {"for_each": ["eu", "us"]}])
-@pytest.mark.parametrize("changed", ["load", "check"])
+@pytest.mark.parametrize(
+    ("ask", "changed"),
+    [
+        (APPROVAL, "check"),
+        (APPROVAL | {"for_each": ["eu", "us"]}, "load"),
+        ({"type": "composite", "tasks": {"inner": APPROVAL, "work": shell()}}, "load"),
+    ],
+)
 def test_it_asks_again_before_anything_acts_on_work_that_it_has_not_seen(world, ask, changed):
     rerun, view = published(world, ask)
     rerun("publish")
@@ -174,6 +180,16 @@ def test_it_asks_again_before_anything_acts_on_work_that_it_has_not_seen(world, 
     assert ran(world) == []
     assert view("ask")["state"] == "running"
     assert approve_all(world) == ["publish", "tidy"]
+
+
+def test_inside_a_composite_it_covers_the_composites_upstream(world):
+    inside = {"inner": APPROVAL, "send": shell(after="inner")}
+    rerun, _ = published(world, {"type": "composite", "tasks": inside})
+    rerun("load")
+    ran(world)
+    rerun("ask/send")
+    assert ran(world) == []
+    assert approve_all(world) == ["ask/send", "tidy"]
 
 
 def test_it_is_not_given_while_anything_upstream_runs_again(world):
@@ -255,7 +271,9 @@ def test_no_mark_and_no_run_goes_round_it(api, ending):
         "call": {"type": "workflow", "run": "inner"},
         "other": shell("false"),
     }
-    _, operator = in_standard_mode(api, tasks, schedule={"cycle": "day", "at": "00:00"})
+    _, operator = in_standard_mode(
+        api, tasks, schedule={"cycle": "day", "at": "00:00"}, params={"region": "eu"}
+    )
     run = api.post("workflows/w/run")["id"]
     for task in ("w.ask", "inner.ask") if ending else ():
         operator.post(f"{asking(api, task)}/{ending}", WHY)
@@ -269,6 +287,8 @@ def test_no_mark_and_no_run_goes_round_it(api, ending):
     assert "behind the approval" in operator.post("tasks/w.last/run", expect=409)["detail"]
     days = {"tasks": ["w.last"], "from": "2026-01-01", "to": "2026-01-01"}
     operator.post("backfills", days | {"missing_upstream": "ignore"}, expect=409)
+    elsewhere = operator.post("backfills", days | {"params": {"region": "us"}}, expect=409)
+    assert "behind the approval" in elsewhere["detail"]
 
 
 def test_its_name_stands_for_the_instance_that_asks_if_only_one_does(api):
