@@ -20,6 +20,7 @@ _PACKAGES = ("api", "commands", "domain", "flowledger", "infra", "projections")
 
 _SYSTEM = """
     /bin /boot /etc /lib /lib32 /lib64 /libx32 /nix /opt /sbin /snap /sys /usr
+    /run/containers /run/crun /run/libpod /run/runc
     /run/systemd /run/udev /var/spool/cron /var/spool/anacron /var/spool/at
     /var/lib/cloud /var/lib/containerd /var/lib/containers /var/lib/docker /var/lib/dpkg
     /var/lib/kubelet /var/lib/rpm /var/lib/snapd /var/lib/systemd
@@ -29,15 +30,15 @@ _HOME_FILES = f"""
     .profile .bash_profile .bash_login .bashrc .bash_aliases .bash_logout {_ZSH_FILES}
     .kshrc .cshrc .tcshrc .login .pam_environment .xinitrc .xprofile .xsession .xsessionrc
 """
-_HOME_FOLDERS = ".ssh .bashrc.d bin .local/bin .local/share/systemd"
-_CONFIG_FOLDERS = "autostart containers/systemd environment.d fish systemd uv"
+_HOME_FOLDERS = ".ssh .bashrc.d .docker bin .local/bin .local/share/containers .local/share/systemd"
+_CONFIG_FOLDERS = "autostart containers environment.d fish systemd uv"
 
 _SOCKETS = """
     /run/docker.sock /run/docker /run/containerd /run/podman /run/crio /run/k3s /run/libvirt
     /run/snapd.socket /run/lxd.socket /var/lib/lxd/unix.socket /var/lib/incus/unix.socket
     /var/snap/lxd/common/lxd/unix.socket /run/dbus /run/systemd/private /run/screen /tmp/.X11-unix
 """
-_SESSION_SOCKETS = "bus systemd docker.sock podman gnupg keyring"
+_SESSION_SOCKETS = "bus systemd docker.sock podman containers libpod crun runc gnupg keyring"
 _SOCKET_VARIABLES = "DOCKER_HOST CONTAINER_HOST DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK TMUX"
 _SOCKET_ADDRESS = re.compile(r"(?:unix://|unix:path=)?(/[^,;]+)")
 
