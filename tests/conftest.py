@@ -29,6 +29,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("CI"):
+        pytest.skip("It is slow, so it runs only with CI=true, as under .ci/run")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -52,6 +57,9 @@ def databases(tmp_path_factory):
     """Makes empty ledgers, as copies of one that has been migrated, on a real PostgreSQL."""
     folder, numbers = tmp_path_factory.mktemp("database") / "postgres", count()
     with embedded_postgres(folder) as url, psycopg.connect(url, autocommit=True) as admin:
+        # It would visit each of the hundreds of spent databases, four times a minute.
+        admin.execute("ALTER SYSTEM SET autovacuum = off")
+        admin.execute("SELECT pg_reload_conf()")
         admin.execute("CREATE DATABASE migrated")
         open_ledger(make_conninfo(url, dbname="migrated")).close()
 

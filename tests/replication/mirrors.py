@@ -12,12 +12,9 @@ from infra.task_types import replicate
 from infra.worker.jobs import Job
 from infra.worker.running import Failed, Killed, RunningTask
 from tests.support.clock import eventually
-from tests.support.sources import mariadb_program
 from tests.task_types.warehouse import execute
 
-thorough = pytest.mark.skipif(
-    not mariadb_program(), reason="The long tests of mirrors run where MariaDB is installed"
-)
+thorough = pytest.mark.slow
 _file_lock = threading.Lock()
 
 

@@ -24,9 +24,10 @@ class FakeClock:
 
 
 def eventually(condition, seconds=60):
-    """The condition's first true value."""
-    deadline = time.monotonic() + seconds
+    """The condition's first true value. Asking costs CPU, so a long wait asks less often."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, "The condition never came true."
+        time.sleep(min(0.01 + waited / 10, 0.1))
     return value

@@ -1,3 +1,4 @@
+from functools import lru_cache
 from itertools import count
 from typing import ClassVar, NamedTuple
 
@@ -23,9 +24,14 @@ def ran(api, run):
     return Ran(found["state"], found["outputs"], found["message"], log)
 
 
+@lru_cache
+def _engine(url):
+    return create_engine(parsed(url), poolclass=NullPool)
+
+
 def execute(url, sql):
     """Past Flowledger."""
-    with create_engine(parsed(url), poolclass=NullPool).begin() as connection:
+    with _engine(url).begin() as connection:
         result = connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
         return [tuple(row) for row in result] if result.returns_rows else None
 
