@@ -44,7 +44,8 @@ def task():
 
 
 def test_a_request_that_is_already_satisfied_yields_no_events(task):
-    assert decisions.save(task, "ben", code("one", retries=0), {}) == []
+    assert decisions.save(task, "ben", code("one", queue=None), {}) == []
+    assert decisions.save(task, "ana", code("one", retries=0), {})  # it overrides a default
     assert decisions.roll_back(task, "ben", "s1", code("one"), {}) == []
     assert decisions.unlock(task, "ben") == []
     assert decisions.unfreeze(task) == []

@@ -94,6 +94,8 @@ def filled(api, path):
         query = needs.get(path.rpartition("/")[2])
         yield from [f"{path}?{query}"] if query else [path, f"{path}?as_of=60"]
         return
+    if found[0] == "/{digest}":  # no list names those
+        return
     parent, rest = path[: found.start()], path[found.end() :]
     key = {"/{id}": "id", "/{version}": "version"}.get(found[0], "name")
     for item in api.items(parent):
