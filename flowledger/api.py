@@ -108,7 +108,7 @@ class Api:
         idempotency_key: str | None = None,
     ) -> Document:
         """A command in full. It takes effect once for each key, and makes one up if it has none."""
-        query = {"dry_run": self.dry_run or None, **(query or {})}
+        query = {**(query or {}), **given(dry_run=self.dry_run or None)}
         if isinstance(body, bytes):
             query = {"reason": self.reason, **query}
         else:
