@@ -80,6 +80,20 @@ def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic)
 
 
 @thorough
+def test_the_offsets_of_one_cluster_are_not_used_in_another(new_topic):
+    mirror, send = new_topic("sqlite")
+    send({"n": 1})
+    mirror.start().settle().stop()
+    with MockCluster() as other:
+        other.create(topic := mirror.settings["from"]["topic"])
+        other.send({"n": 2}, {"n": 3}, topic=topic)
+        mirror.job.secrets["shop"] = f"kafka://{other.servers}?api_version=2.3"
+        assert "or another cluster" in mirror.start().failure(Halted)
+        assert mirror.resync().settle().rows("SELECT n FROM t") == [(2,), (3,)]
+        mirror.stop()
+
+
+@thorough
 def test_a_topic_is_mirrored_by_a_worker_and_its_source_can_be_tested(api, cluster, tmp_path):
     cluster.create("clicks")
     cluster.send({"n": 1}, topic="clicks")
@@ -92,4 +106,9 @@ def test_a_topic_is_mirrored_by_a_worker_and_its_source_can_be_tested(api, clust
     instance = f"instances/{api.instance('mirror.clicks')['id']}"
     eventually(lambda: (api.get(instance)["progress"] or {}).get("rows") == {"clicks": 1})
     assert execute(warehouse, "SELECT n FROM clicks") == [(1,)]
+    count = {"type": "sql", "source": "to", "code": "SELECT 1", "after": ["mirror.clicks"]}
+    api.apply("daily", {"count": count}, schedule={"cycle": "day"})
+    run = api.post("backfills", {"workflow": "daily", "from": "2020-01-01", "to": "2020-01-01"})
+    api.instance("daily.count", "succeeded", run=run["id"])
+    api.post("tasks/daily.count/offline")
     api.post("tasks/mirror.clicks/offline")

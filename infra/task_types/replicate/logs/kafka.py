@@ -3,6 +3,7 @@
 import json
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any
 
 import kafka  # type: ignore[import-untyped]
@@ -59,8 +60,8 @@ class KafkaLog(Log):
     def start(self, position: str | None, known: Shapes) -> None:
         if not (position and self._table in known):
             return
-        if known[self._table].origin != self._topic:
-            raise Halted(f"Its position is that of another topic. {RESYNC}")
+        if not self._is_this_topic(known[self._table]):
+            raise Halted(f"Its position is that of another topic, or another cluster. {RESYNC}")
         self._columns = dict(known[self._table].columns)
         self._names |= {name.casefold(): name for name in self._columns}
         if self._within_the_topic(_offsets(position)) != _offsets(position):
@@ -68,14 +69,14 @@ class KafkaLog(Log):
 
     def after_resync(self, position: str, known: Shapes) -> str | None:
         """Once messages have expired, the table has rows that the topic cannot give again."""
-        is_same = self._table in known and known[self._table].origin == self._topic
+        is_same = self._table in known and self._is_this_topic(known[self._table])
         if not (is_same and any(self._ends(self._client.beginning_offsets).values())):
             return None
         print(f"{self._topic} has lost its first messages, so {self._table} keeps its rows.")
         return json.dumps(self._within_the_topic(_offsets(position)))
 
     def shapes(self) -> Shapes:
-        shape = Shape(self._topic, dict(self._columns), list(self.settings.key), {})
+        shape = Shape(self._topic, dict(self._columns), list(self.settings.key), self._marks)
         return {self._table: shape} if self._columns else {}
 
     def changed_unseen(self, old: Shape, new: Shape) -> bool:
@@ -112,6 +113,15 @@ class KafkaLog(Log):
     def has_reached(self, position: str, other: str) -> bool:
         offsets = _offsets(position)
         return all(offsets.get(partition, 0) >= end for partition, end in _offsets(other).items())
+
+    @cached_property
+    def _marks(self) -> dict[str, Any]:
+        """Offsets mean nothing in another cluster, though it has a topic of this name."""
+        self._partitions(self._client)  # the answer names the cluster
+        return {"cluster": self._client._cluster.cluster_id}
+
+    def _is_this_topic(self, shape: Shape) -> bool:
+        return (shape.origin, shape.marks) == (self._topic, self._marks)
 
     def _changes(self, messages: list[Any]) -> Iterator[Changes]:
         kinds, records = [], []
