@@ -363,3 +363,40 @@ def test_a_slot_that_the_source_has_given_up_halts_the_mirror(new_mirror):
         assert "past max_slot_wal_keep_size" in mirror.start().failure(Halted)
         assert mirror.resync().is_same()
         mirror.stop()
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("kind", "names", "cause"),
+    [
+        ("", ["p", "p1"], "p1 is a partition of p"),
+        ("UNLOGGED", ["p"], "ALTER TABLE p1 SET LOGGED;"),
+    ],
+)
+def test_a_partition_whose_changes_would_not_come_is_refused(new_mirror, kind, names, cause):
+    tables = (
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY LIST (id); "
+        f"CREATE {kind} TABLE p1 PARTITION OF p DEFAULT"
+    )
+    mirror = new_mirror("postgresql", "sqlite", tables, origin={"tables": names})
+    assert cause in mirror.start().failure()
+
+
+@thorough
+def test_names_that_differ_only_in_case_do_not_share_a_table(new_mirror):
+    tables = f'{T}; CREATE TABLE "T" (LIKE t INCLUDING ALL)'
+    assert "would both go to" in new_mirror("postgresql", "sqlite", tables).start().failure(Halted)
+    assert new_mirror("postgresql", "postgresql", tables).start().is_same()["tables"] == "2"
+
+
+@thorough
+def test_a_table_is_followed_once_it_has_a_column(mirror):
+    mirror.change("CREATE TABLE u ()")
+    mirror.settle().change("ALTER TABLE u ADD n int; INSERT INTO u VALUES (1)")
+    assert mirror.settle().rows("TABLE u") == [(1,)]
+
+
+@thorough
+def test_an_exclusion_that_leaves_nothing_out_is_noted(new_mirror, capsys):
+    new_mirror("postgresql", "sqlite", T, origin={"tables": "*", "exclude": "T"}).start().settle()
+    assert "`exclude` names T, which is no table" in capsys.readouterr().out

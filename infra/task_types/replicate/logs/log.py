@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 from domain.kernel.model import did_you_mean
-from domain.task_types.replicate import Followed, Mirrored, Replicate, is_pattern
+from domain.sql.syntax import engine_of
+from domain.task_types.replicate import POSTGRES, Followed, Mirrored, Replicate, is_pattern
 from infra.task_types.replicate.changes import Changes, Truncated
 from infra.task_types.sync.engines.store import Columns, Store
 from infra.task_types.sync.rows import Rows
@@ -142,6 +143,7 @@ class Log(ABC):
         """Those that the task names, by their names in the target."""
         origin, to, candidates = self.origin, self.to, list(candidates)
         found: dict[str, Candidate] = {}
+        minds_case = engine_of(self.task.url_of(to.source)) in POSTGRES
         for each in candidates:
             entry, table = origin.entry_for(*each), to.table_for(each.name)
             is_in_target = each.schema == self._schema_of_copies
@@ -149,10 +151,10 @@ class Log(ABC):
                 continue
             if is_in_target and table == to.prefix + each.name:
                 raise Halted(f"{entry} would be mirrored into itself. Give `to` another schema.")
-            if (other := found.setdefault(table, each)) != each:
+            if (other := found.setdefault(table if minds_case else table.lower(), each)) != each:
                 raise Halted(
                     f"{other.schema}.{other.name} and {each.schema}.{each.name} would both go to "
-                    f"{table}. Mirror each schema with a task of its own, or use `exclude`."
+                    f"{table}. Give each a task and a schema of its own, or use `exclude`."
                 )
         names = {f"{each.schema}.{each.name}" for each in candidates}
         names |= {each.name for each in candidates if each.is_default}
@@ -162,9 +164,12 @@ class Log(ABC):
                     f"{origin.source} has no table {name}.{did_you_mean(name, names)} If it is "
                     "gone for good, take it out of `from`."
                 )
+        for name in origin.exclude:
+            if not is_pattern(name) and name not in names:
+                self.note(f"`exclude` names {name}, which is no table.{did_you_mean(name, names)}")
         if not found:
             outside = f" outside {self._schema_of_copies}, which it writes" * bool(
                 self._schema_of_copies
             )
             raise Failed(f"{origin.source} has no table like {', '.join(origin.names)}{outside}.")
-        return found
+        return {to.table_for(each.name): each for each in found.values()}

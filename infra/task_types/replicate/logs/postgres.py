@@ -113,6 +113,7 @@ class PostgresLog(Log):
         chosen = {table: oids[each] for table, each in self.chosen(oids).items()}
         found = self._all(tables.DESCRIBED, self._slot, list(chosen.values()))
         tables.require_ownership(found)
+        tables.require_logged_partitions(found)
         self._described = {each.oid: each for each in found}
         return {
             table: self._shape(self._described[oid])

@@ -20,6 +20,8 @@ CANDIDATES = """
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND c.oid >= 16384
       AND nspname <> 'information_schema' AND (NOT relispartition OR relname = ANY(%s))
+      AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
+        AND NOT attisdropped)
     ORDER BY nspname, relname
 """
 DESCRIBED = f"""
@@ -42,7 +44,7 @@ DESCRIBED = f"""
         (SELECT json_agg(json_build_array(p.oid::regclass::text, p.oid::text, p.relfilenode::int8,
                 CASE WHEN p.relreplident <> 'd' OR EXISTS (SELECT FROM pg_index
                     WHERE indrelid = p.oid AND indisprimary AND indimmediate)
-                THEN p.relreplident END) ORDER BY p.oid)
+                THEN p.relreplident END, p.relpersistence = 'u') ORDER BY p.oid)
             FROM pg_class p WHERE p.oid = ANY(
                 c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(
                     WITH RECURSIVE tree (id) AS (SELECT c.oid
@@ -66,6 +68,23 @@ def require_ownership(tables: list[Any]) -> None:
         )
 
 
+def require_logged_partitions(tables: list[Any]) -> None:
+    """The log has a partition's changes once, under the name of its topmost published table."""
+    followed = {each.name for each in tables}
+    for table in tables:
+        for name, *_, is_unlogged in table.parts:
+            if is_unlogged:
+                raise Failed(
+                    f"{table.name} has an unlogged partition, so it cannot be mirrored. Leave it "
+                    f"out with `exclude`, or run in the source: ALTER TABLE {name} SET LOGGED;"
+                )
+            if name != table.name and name in followed:
+                raise Failed(
+                    f"{name} is a partition of {table.name}, and one task cannot follow both. "
+                    "Take one of them out of `from`."
+                )
+
+
 def key_of(table: Any) -> list[str]:
     """It is empty if the log tells a row by all its values.
 
@@ -79,7 +98,7 @@ def key_of(table: Any) -> list[str]:
             "it a primary key and REPLICA IDENTITY DEFAULT, or leave it out with `exclude`."
         )
     enough = ("f", "d", "i") if key else ("f", None)
-    if lacking := [name for name, _, _, identity in table.parts if identity not in enough]:
+    if lacking := [name for name, _, _, identity, _ in table.parts if identity not in enough]:
         identity = "DEFAULT" if key else "FULL"
         raise Failed(
             f"{table.name} has no {'replica identity' if key else 'usable primary key'}, so the "
@@ -96,9 +115,9 @@ def marks_of(table: Any) -> dict[str, Any]:
         "is_partitioned": table.is_partitioned,
         "published": table.published,
         "columns": table.columns,
-        "files": {oid: file for _, oid, file, _ in table.parts},
+        "files": {oid: file for _, oid, file, *_ in table.parts},
         "labels": table.labels or {},
-        "unidentified": [name for name, _, _, identity in table.parts if identity is None],
+        "unidentified": [name for name, _, _, identity, _ in table.parts if identity is None],
     }
 
 
