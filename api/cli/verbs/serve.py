@@ -36,8 +36,10 @@ def serve(
 
         def on_ready(ready: Ready) -> None:
             stack.enter_context(announced(Running(ready.url, ready.folder.path)))
-            terminal.say(f"Flowledger is serving at {ready.url} (the API is described at /docs).")
-            terminal.say("To sign in to its console: flowledger console")
-            terminal.say(f"The admin token is in {ready.folder.admin_token}")
+            terminal.say(  # at once, for a program that waits for the first line
+                f"Flowledger is serving at {ready.url} (the API is described at /docs).\n"
+                "To sign in to its console: flowledger console\n"
+                f"The admin token is in {ready.folder.admin_token}"
+            )
 
         server.serve(settings, on_ready)
