@@ -78,10 +78,16 @@ def create_app() -> FastAPI:
     )
     app.state.authenticator = Authenticator()
     app.state.allowances = {}
-    app.router.routes.insert(0, Dispatcher((route.path, route.build) for route in all_routes()))
+    app.router.routes.insert(0, _dispatcher())
     handle_problems(app)
     app.openapi = _openapi  # type: ignore[method-assign]
     return app
+
+
+@cache
+def _dispatcher() -> Dispatcher:
+    """Routes hold no state, so the servers of one process share them."""
+    return Dispatcher((route.path, route.build) for route in all_routes())
 
 
 @cache

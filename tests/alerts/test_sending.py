@@ -1,5 +1,7 @@
 """Where alerts go, and that they go once."""
 
+import pytest
+
 from tests.support.alerts import alerts, with_email
 from tests.support.cli import Cli
 from tests.support.client import shell
@@ -112,6 +114,7 @@ def test_only_installation_admins_set_addresses_and_none_is_shown_or_recorded(ap
     assert hook.calls == 0
 
 
+@pytest.mark.slow
 def test_two_servers_a_rebuild_and_a_restart_send_nothing_again(
     start_server, database_url, hook, add_channel
 ):

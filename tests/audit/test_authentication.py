@@ -84,6 +84,7 @@ def test_a_forged_event_stays_removable_when_all_is_archived(start_server, datab
 
 
 @pytest.mark.parametrize("lost", ["nothing", "secrets.key", "checkpoints.key", "the marks"])
+@pytest.mark.slow
 def test_a_restart_does_not_make_it_good_while_one_key_is_left(
     start_server, database, tmp_path, lost
 ):

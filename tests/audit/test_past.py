@@ -44,6 +44,7 @@ def random_command(chance, user):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_random_histories(api, seed):
     chance, user = random.Random(seed), api.new_user("auditor").name
     position = api.apply("w", {"a": shell(), "b": shell(after=["a"])})["position"]

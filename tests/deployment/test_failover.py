@@ -90,6 +90,7 @@ def test_it_ends_by_itself_if_the_commits_come_back(start_server, database_url):
 
 
 @pytest.mark.parametrize("is_signed", [True, False])
+@pytest.mark.slow
 def test_a_restart_does_not_forget_it(start_server, database_url, is_signed):
     server = start_server()
     replica = Replica(database_url)
@@ -113,6 +114,7 @@ def test_a_restart_does_not_forget_it(start_server, database_url, is_signed):
     assert failed_checks(api) == set() and api.get("/ledger/checkpoint")
 
 
+@pytest.mark.slow
 def test_other_events_at_the_same_positions_are_a_loss_too(start_server, database_url, tmp_path):
     first = start_server()
     replica = Replica(database_url)
@@ -133,6 +135,7 @@ def test_other_events_at_the_same_positions_are_a_loss_too(start_server, databas
     assert create(api, "three") and api.get("/ledger/checkpoint")
 
 
+@pytest.mark.slow
 def test_one_acceptance_serves_every_server(start_server, database_url):
     first, second = start_server().admin, start_server().admin
     replica = Replica(database_url)
@@ -146,6 +149,7 @@ def test_one_acceptance_serves_every_server(start_server, database_url):
     assert create(first, "three") and failed_checks(first) == failed_checks(second) == set()
 
 
+@pytest.mark.slow
 def test_an_attempt_whose_start_was_lost_leaves_nothing_in_the_next_ones_log(
     start_server, database_url, tmp_path
 ):

@@ -341,6 +341,7 @@ def test_it_resumes_wherever_it_was_cut_short(admin, database_url, monkeypatch):
     Cli(admin)("audit", "verify")
 
 
+@pytest.mark.slow
 def test_it_goes_on_after_its_server_is_killed(start_process, start_server, database_url):
     server = start_process(FLOWLEDGER_DATABASE_URL=database_url)
     greeted(server.admin)

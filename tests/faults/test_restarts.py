@@ -56,6 +56,7 @@ def test_tasks_go_on_through_restarts_with_their_logs_and_results(start_process,
 
 
 @pytest.mark.parametrize("ending", ["task", "patience", "agent", "ctrl-c"])
+@pytest.mark.slow
 def test_an_agent_exits_and_the_next_server_knows_what_became_of_its_task(
     start_process, database_url, tmp_path, ending
 ):

@@ -38,6 +38,7 @@ def read_so_far(cleanup, start_on):
 
 
 @pytest.mark.parametrize("ids", ["c", "cd", "bcde"])
+@pytest.mark.slow
 def test_a_topic_that_was_made_anew_is_read_from_its_start(read_so_far, cleanup, start_on, ids):
     anew = cleanup.enter_context(MockCluster())
     anew.send(*messages(*ids))
@@ -65,6 +66,7 @@ def test_messages_that_retention_took_are_counted(read_so_far, start_on):
 
 
 @pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.slow
 def test_a_restart_is_no_gap(read_so_far, start_on, database_url, format):
     if format == 1:  # whose bookmark is only an offset
         with psycopg.connect(database_url) as connection:

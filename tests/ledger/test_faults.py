@@ -27,6 +27,7 @@ def test_racing_saves_from_one_version_have_one_winner(start_server):
     assert clients[1].get("tasks/t")["definition"]["code"] == f"echo {statuses.index(200)}"
 
 
+@pytest.mark.slow
 def test_a_reader_tailing_two_busy_servers_misses_nothing(start_server):
     clients = [start_server().admin, start_server().admin]
 

@@ -53,6 +53,7 @@ def test_a_rebuild_equals_the_live_projections_and_starts_no_task(
     assert marks.read_text() == "ran\n" * 2
 
 
+@pytest.mark.slow
 def test_writes_during_a_rebuild_are_in_it(admin, database_url):
     with ThreadPoolExecutor(1) as pool:
         rebuilds = pool.submit(lambda: [admin.post("/ledger/rebuild") for _ in range(3)])

@@ -62,6 +62,7 @@ def test_a_version_keeps_what_it_first_resolved_to(api, wheels, server):
     assert origin(api, "w.a")["packages"] == ["leaf==1.1", "tree==2.0"]
 
 
+@pytest.mark.slow
 def test_of_two_first_attempts_both_run_with_the_winners_packages(api, wheels, tmp_path):
     started, released = tmp_path / "started", tmp_path / "released"
     holding = f"""
@@ -102,6 +103,7 @@ subprocess.run(["small"], check=True)
     assert len(pins(api)) == 1
 
 
+@pytest.mark.slow
 def test_files_headers_and_subtasks_each_name_packages(api, wheels):
     old, _ = wheels.add("both", "1.0"), wheels.add("both", "2.0")
     header = '# /// script\r\n# dependencies = [\r\n#   "both<2",\r\n# ]\r\n# ///\r\n'
@@ -145,6 +147,7 @@ marker = "sys_platform == 'win32'"
     assert sorted(found) == [["both==1.0"], ["both==2.0"]]
 
 
+@pytest.mark.slow
 def test_a_failure_names_its_cause_and_pins_nothing(api, wheels):
     wheels.add("plain", "1.0")
     wheels.add_source("broken", "raise SystemExit('no compiler here')\n")
@@ -182,6 +185,7 @@ def test_a_kill_ends_an_installation(api, wheels):
     assert api.instance("w.a", "killed")
 
 
+@pytest.mark.slow
 def test_no_task_and_no_other_projects_build_can_alter_an_environment(api, wheels, server):
     require(USER)
     wheels.add("shared", "1.0")

@@ -14,7 +14,6 @@ from infra.worker.running import Failed, Killed, RunningTask
 from tests.support.clock import eventually
 from tests.task_types.warehouse import execute
 
-thorough = pytest.mark.slow
 _file_lock = threading.Lock()
 
 

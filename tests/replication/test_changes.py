@@ -5,12 +5,11 @@ import random
 import pytest
 
 from infra.task_types.replicate.logs import binlog, pgoutput
-from tests.replication.mirrors import thorough
 
 TARGETS = ["postgresql", "sqlite", "duckdb", "mysql"]
 PAIRS = [
     ("postgresql", "postgresql"),
-    *(pytest.param("postgresql", target, marks=thorough) for target in TARGETS[1:]),
+    *(pytest.param("postgresql", target, marks=pytest.mark.slow) for target in TARGETS[1:]),
     ("mysql", "mysql"),
     ("mysql", "sqlite"),
 ]
@@ -72,7 +71,7 @@ def test_any_changes_leave_the_rows_of_the_source(new_mirror, source, target, de
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@thorough
+@pytest.mark.slow
 def test_one_of_several_equal_rows_is_removed_alone(new_mirror, target):
     mirror = new_mirror("postgresql", target, *tables("postgresql"))
     mirror.change("INSERT INTO bag SELECT 1, NULL FROM generate_series(1, 3)")
@@ -81,7 +80,7 @@ def test_one_of_several_equal_rows_is_removed_alone(new_mirror, target):
 
 
 @pytest.mark.parametrize("source", ["postgresql", "mysql"])
-@thorough
+@pytest.mark.slow
 def test_marked_rows_outlast_a_truncate_and_a_resync(new_mirror, source):
     def seen():
         return mirror.rows("SELECT id, v, _deleted_at IS NOT NULL FROM t ORDER BY id")
@@ -104,7 +103,7 @@ def test_marked_rows_outlast_a_truncate_and_a_resync(new_mirror, source):
 
 
 @pytest.mark.parametrize("source", ["postgresql", "mysql"])
-@thorough
+@pytest.mark.slow
 def test_a_transaction_of_many_chunks_is_seen_whole_or_not_at_all(new_mirror, source, monkeypatch):
     for log in (pgoutput, binlog):
         monkeypatch.setattr(log, "CHUNK_BYTES", 10_000)
@@ -125,7 +124,7 @@ def test_a_transaction_of_many_chunks_is_seen_whole_or_not_at_all(new_mirror, so
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@thorough
+@pytest.mark.slow
 def test_keys_of_any_type_find_their_rows(new_mirror, target):
     keys = {
         "int": ("1", "2", "3"),
@@ -147,7 +146,7 @@ def test_keys_of_any_type_find_their_rows(new_mirror, target):
     assert mirror.is_same() == {"tables": "6", "rows": "12"}
 
 
-@thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["postgresql", "sqlite", "duckdb", "mysql"])
 def test_a_number_widens_in_place_so_that_marked_rows_stay(new_mirror, target):
     table = "CREATE TABLE t (id int PRIMARY KEY, n numeric(3, 1))"
@@ -159,7 +158,7 @@ def test_a_number_widens_in_place_so_that_marked_rows_stay(new_mirror, target):
     assert [(float(n), bool(is_live)) for n, is_live in found] == [(1.5, False), (1000.125, True)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_view_in_the_way_of_a_wider_column_is_named_and_an_index_stays(new_mirror):
     table = "CREATE TABLE t (id int PRIMARY KEY, n numeric(3, 1))"
     mirror = new_mirror("postgresql", "postgresql", table).start().settle()

@@ -1,8 +1,9 @@
+import pytest
+
 from tests.replication.faults import FAULTS, fault_run
-from tests.replication.mirrors import thorough
 
 
-@thorough
+@pytest.mark.slow
 def test_no_kill_loses_repeats_or_splits_a_transaction(tmp_path):
     outcome = fault_run(tmp_path, 1, len(FAULTS))
     assert outcome.violations == []

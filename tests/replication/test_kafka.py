@@ -6,7 +6,6 @@ from itertools import count
 import pytest
 
 from infra.worker.running import Halted
-from tests.replication.mirrors import thorough
 from tests.support.clock import eventually
 from tests.support.kafka import MockCluster
 from tests.task_types.warehouse import execute
@@ -31,7 +30,7 @@ def new_topic(cluster, new_mirror):
     return create
 
 
-@thorough
+@pytest.mark.slow
 def test_rows_are_appended_once_and_new_fields_become_columns(new_topic):
     mirror, send = new_topic()
     mirror.start().settle()
@@ -57,7 +56,7 @@ def test_with_a_key_a_row_replaces_its_earlier_one_and_a_tombstone_deletes_it(ne
     assert mirror.settle().rows("SELECT * FROM t ORDER BY id") == [(1, "again"), (3, "back")]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_topic):
     mirror, send = new_topic("sqlite")
     send({"n": 1}, "not json", "[1]", '{"n": 1, "n": 2}', r'{"n": "\ud800"}', {"": 1})
@@ -67,7 +66,7 @@ def test_a_message_that_is_no_row_halts_the_mirror_unless_such_are_skipped(new_t
     assert mirror.start().settle().rows("SELECT n FROM t") == [(1,), (2,)]
 
 
-@thorough
+@pytest.mark.slow
 def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic):
     mirror, send = new_topic("sqlite")
     send({"n": 0})
@@ -79,7 +78,7 @@ def test_expired_messages_halt_the_mirror_and_a_resync_keeps_its_rows(new_topic)
     assert kept == [0, *range(kept[1], 9)] and kept[1] > 1
 
 
-@thorough
+@pytest.mark.slow
 def test_the_offsets_of_one_cluster_are_not_used_in_another(new_topic):
     mirror, send = new_topic("sqlite")
     send({"n": 1})
@@ -93,7 +92,7 @@ def test_the_offsets_of_one_cluster_are_not_used_in_another(new_topic):
         mirror.stop()
 
 
-@thorough
+@pytest.mark.slow
 def test_a_topic_is_mirrored_by_a_worker_and_its_source_can_be_tested(api, cluster, tmp_path):
     cluster.create("clicks")
     cluster.send({"n": 1}, topic="clicks")

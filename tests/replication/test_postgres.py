@@ -11,7 +11,7 @@ from infra.task_types.replicate import comparing, progress
 from infra.task_types.replicate.logs import postgres
 from infra.task_types.replicate.logs.pgoutput import lsn_of
 from infra.worker.running import Halted
-from tests.replication.mirrors import Mirror, thorough
+from tests.replication.mirrors import Mirror
 from tests.support.clock import eventually
 from tests.support.sources import postgres_server
 from tests.task_types.warehouse import execute
@@ -29,7 +29,7 @@ def copies(capsys):
 
 
 @pytest.mark.parametrize("target", ["postgresql", "sqlite", "duckdb", "mysql"])
-@thorough
+@pytest.mark.slow
 def test_values_come_alike_from_the_snapshot_and_the_log(new_mirror, target):
     values = {
         "bigint": "-9223372036854775808",
@@ -74,7 +74,7 @@ def test_a_column_without_a_default_is_added_with_no_copy(mirror, capsys):
     assert copies(capsys) == []
 
 
-@thorough
+@pytest.mark.slow
 def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
     for ddl in (
         "ALTER TABLE t ADD n int NOT NULL DEFAULT 7",
@@ -93,7 +93,7 @@ def test_ddl_that_changes_rows_unseen_has_the_table_copied_again(mirror):
         ), ddl
 
 
-@thorough
+@pytest.mark.slow
 def test_a_number_is_not_rounded_before_the_catalog_shows_its_wider_column(new_mirror, monkeypatch):
     mirror = new_mirror("postgresql", "postgresql", "CREATE TABLE t (n numeric(3, 1) PRIMARY KEY)")
     monkeypatch.setattr(progress, "PROBE_SECONDS", 3600)
@@ -112,7 +112,7 @@ def test_a_number_is_not_rounded_before_the_catalog_shows_its_wider_column(new_m
         ("DROP PUBLICATION {slot}; INSERT INTO t VALUES (3)", "publication"),
     ],
 )
-@thorough
+@pytest.mark.slow
 def test_what_cannot_be_followed_halts_until_a_resync(mirror, ddl, cause):
     mirror.change(ddl.format(slot=slot_of(mirror.job.task_id)))
     message = mirror.failure(Halted)
@@ -120,7 +120,7 @@ def test_what_cannot_be_followed_halts_until_a_resync(mirror, ddl, cause):
     assert mirror.resync().is_same()
 
 
-@thorough
+@pytest.mark.slow
 def test_a_later_table_is_copied_and_a_dropped_one_is_left(mirror, capsys):
     mirror.change(
         "CREATE SCHEMA s; CREATE TABLE s.later (id int PRIMARY KEY); INSERT INTO s.later VALUES (1)"
@@ -133,7 +133,7 @@ def test_a_later_table_is_copied_and_a_dropped_one_is_left(mirror, capsys):
     assert mirror.settle().rows("SELECT id FROM t") == [(2,)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_partitioned_table_is_one_table_through_all_that_happens_to_its_parts(new_mirror, capsys):
     mirror = new_mirror(
         "postgresql",
@@ -158,7 +158,7 @@ def test_a_partitioned_table_is_one_table_through_all_that_happens_to_its_parts(
         assert mirror.settle().rows("SELECT id FROM p ORDER BY id") == [(id,) for id in ids]
 
 
-@thorough
+@pytest.mark.slow
 def test_an_idle_mirror_lets_go_of_the_wal_of_other_tables(mirror, url_on):
     execute(url_on("postgresql"), "CREATE TABLE noise AS SELECT generate_series(1, 1000)")
     [(written,)] = mirror.in_source("SELECT pg_current_wal_lsn()::text")
@@ -186,7 +186,7 @@ def test_a_drop_leaves_nothing_and_the_lost_slot_halts_the_mirror(mirror):
     assert mirror.in_source(slots) == []
 
 
-@thorough
+@pytest.mark.slow
 def test_a_target_that_was_restored_halts_the_mirror(mirror):
     mirror.stop()
     mirror.rows("UPDATE flowledger_mirrors SET log_position = '0/1'")
@@ -206,7 +206,7 @@ def test_a_second_runner_fences_the_first(mirror, cleanup):
     assert eventually(lambda: mirror.error)
 
 
-@thorough
+@pytest.mark.slow
 def test_compare_names_the_rows_that_differ(mirror, capsys, monkeypatch):
     mirror.rows("UPDATE t SET v = 'tampered' WHERE id = 2")
     assert "t differs from the source. To copy" in mirror.refusal("compare")
@@ -224,7 +224,7 @@ def test_a_table_with_no_key_is_given_an_identity_and_may_gain_a_key(new_mirror)
     assert mirror.settle().rows("SELECT n FROM t") == [(3,)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_new_partition_of_a_table_with_no_key_is_given_an_identity(new_mirror):
     mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE p (n int) PARTITION BY RANGE (n)")
     mirror.start().settle().change("CREATE TABLE p1 PARTITION OF p DEFAULT")
@@ -232,7 +232,7 @@ def test_a_new_partition_of_a_table_with_no_key_is_given_an_identity(new_mirror)
     assert mirror.settle().rows("SELECT n FROM p ORDER BY n") == [(2,), (2,), (5,)]
 
 
-@thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tables",
     [
@@ -249,7 +249,7 @@ def test_an_identity_that_others_may_rely_on_is_left_to_its_owner(new_mirror, ta
     assert mirror.start().is_same()["rows"] == "1"
 
 
-@thorough
+@pytest.mark.slow
 def test_a_table_in_use_is_not_published_without_its_identity(new_mirror, logical, monkeypatch):
     monkeypatch.setattr(postgres, "_LOCK_TRIES", 1)
     mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE t AS SELECT 1 AS n")
@@ -260,7 +260,7 @@ def test_a_table_in_use_is_not_published_without_its_identity(new_mirror, logica
     assert mirror.start().settle().rows("SELECT n FROM t") == [(2,)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_source_that_is_not_set_up_is_told_what_to_run(new_mirror, databases, logical):
     plain = new_mirror(f"postgresql:///?{urlencode(conninfo_to_dict(databases()))}", "sqlite")
     assert "ALTER SYSTEM SET wal_level = logical;" in plain.start().failure()
@@ -274,7 +274,7 @@ def test_a_source_that_is_not_set_up_is_told_what_to_run(new_mirror, databases, 
     assert mirror.start().is_same()
 
 
-@thorough
+@pytest.mark.slow
 def test_tables_of_the_target_are_taken_only_if_empty(new_mirror):
     mirror = new_mirror("postgresql", "postgresql", T)
     mirror.rows("CREATE TABLE t (id smallint PRIMARY KEY); INSERT INTO t VALUES (7)")
@@ -286,7 +286,7 @@ def test_tables_of_the_target_are_taken_only_if_empty(new_mirror):
     assert "is written by the mirror" in new_mirror(mirror.source, mirror.target).start().failure()
 
 
-@thorough
+@pytest.mark.slow
 def test_a_value_that_the_target_would_alter_halts_the_mirror(new_mirror):
     mirror = new_mirror("postgresql", "sqlite", "CREATE TABLE t (id int PRIMARY KEY, x float8)")
     mirror.start().settle().change("INSERT INTO t VALUES (1, 'NaN')")
@@ -295,7 +295,7 @@ def test_a_value_that_the_target_would_alter_halts_the_mirror(new_mirror):
     assert mirror.resync().settle().rows("SELECT x FROM t") == [("NaN",)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_schema_of_the_same_database_is_not_mirrored_into_itself(new_mirror, logical):
     url = logical.create()
     same = f"{url}&application_name=other"
@@ -309,7 +309,7 @@ def test_a_schema_of_the_same_database_is_not_mirrored_into_itself(new_mirror, l
     assert mirror.is_same() == {"tables": "1", "rows": "4"}
 
 
-@thorough
+@pytest.mark.slow
 def test_a_truncate_is_followed_in_its_place_and_with_no_new_stream(mirror, capsys):
     mirror.change("INSERT INTO t VALUES (3, 'gone'); TRUNCATE t; INSERT INTO t VALUES (1, 'new')")
     assert mirror.settle().rows("SELECT * FROM t") == [(1, "new")]
@@ -317,7 +317,7 @@ def test_a_truncate_is_followed_in_its_place_and_with_no_new_stream(mirror, caps
     assert mirror.settle() and capsys.readouterr().out == ""
 
 
-@thorough
+@pytest.mark.slow
 @pytest.mark.parametrize("identity", ["DEFAULT", "FULL", "USING INDEX other"])
 def test_each_identity_finds_a_row_whose_key_is_toasted_too(new_mirror, identity):
     mirror = new_mirror(
@@ -335,7 +335,7 @@ def test_each_identity_finds_a_row_whose_key_is_toasted_too(new_mirror, identity
         assert mirror.settle().rows("TABLE t") == mirror.in_source("TABLE t")
 
 
-@thorough
+@pytest.mark.slow
 def test_a_virtual_column_is_left_out_unless_the_source_would_then_refuse_updates(mirror):
     mirror.change("ALTER TABLE t ADD w int GENERATED ALWAYS AS (id) VIRTUAL; UPDATE t SET v = 'z'")
     assert mirror.settle().rows("TABLE t ORDER BY id") == [(1, "z"), (2, "z")]
@@ -344,7 +344,7 @@ def test_a_virtual_column_is_left_out_unless_the_source_would_then_refuse_update
     mirror.change("UPDATE u SET v = ''")
 
 
-@thorough
+@pytest.mark.slow
 def test_odd_names_and_another_encoding_are_taken_as_they_are(new_mirror, logical):
     url = logical.create("TEMPLATE template0 ENCODING LATIN1 LOCALE_PROVIDER libc")
     name, column = '"é.${x} 1% {0} :a"', '"é ""%s"" ${y} :b"'
@@ -354,7 +354,7 @@ def test_odd_names_and_another_encoding_are_taken_as_they_are(new_mirror, logica
     assert mirror.is_same() and mirror.rows(f"TABLE {name.replace('.', '_')}") == [("ö", 1)]
 
 
-@thorough
+@pytest.mark.slow
 def test_a_slot_that_the_source_has_given_up_halts_the_mirror(new_mirror):
     with postgres_server(fsync="off", max_slot_wal_keep_size="1MB") as server:
         mirror = new_mirror(server.create(), "sqlite", T).start().settle()
@@ -365,7 +365,7 @@ def test_a_slot_that_the_source_has_given_up_halts_the_mirror(new_mirror):
         mirror.stop()
 
 
-@thorough
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "names", "cause"),
     [
@@ -382,21 +382,21 @@ def test_a_partition_whose_changes_would_not_come_is_refused(new_mirror, kind, n
     assert cause in mirror.start().failure()
 
 
-@thorough
+@pytest.mark.slow
 def test_names_that_differ_only_in_case_do_not_share_a_table(new_mirror):
     tables = f'{T}; CREATE TABLE "T" (LIKE t INCLUDING ALL)'
     assert "would both go to" in new_mirror("postgresql", "sqlite", tables).start().failure(Halted)
     assert new_mirror("postgresql", "postgresql", tables).start().is_same()["tables"] == "2"
 
 
-@thorough
+@pytest.mark.slow
 def test_a_table_is_followed_once_it_has_a_column(mirror):
     mirror.change("CREATE TABLE u ()")
     mirror.settle().change("ALTER TABLE u ADD n int; INSERT INTO u VALUES (1)")
     assert mirror.settle().rows("TABLE u") == [(1,)]
 
 
-@thorough
+@pytest.mark.slow
 def test_an_exclusion_that_leaves_nothing_out_is_noted(new_mirror, capsys):
     new_mirror("postgresql", "sqlite", T, origin={"tables": "*", "exclude": "T"}).start().settle()
     assert "`exclude` names T, which is no table" in capsys.readouterr().out

@@ -47,6 +47,7 @@ def test_submit_counts_windows_that_are_no_ranges(world):
 
 
 @pytest.mark.parametrize("edges", TOO_WIDE.values(), ids=TOO_WIDE)
+@pytest.mark.slow
 def test_a_stored_window_that_is_too_wide_fails_its_own_instance(world, monkeypatch, edges):
     world.apply("up", THREE, schedule=EACH_MINUTE)
     monkeypatch.setattr(production_graph, "MAX_EXPECTED_TICKS", 10**9)

@@ -257,6 +257,7 @@ def test_after_a_cancel_only_clean_ups_start_and_none_is_left_out(world, kind):
 
 
 @pytest.mark.parametrize("kind", ["manual", "scheduled"])
+@pytest.mark.slow
 def test_whatever_operators_do_meanwhile_it_comes_to_rest_cleaned_up(world, kind):
     verbs = [operating.rerun] * 4 + [operating.kill, operating.mark_succeeded]
     for seed in range(FIRST_SEED, FIRST_SEED + CASES):

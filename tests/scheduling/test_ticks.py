@@ -55,6 +55,7 @@ def test_ticks_under_a_freeze_stay_visible_and_do_not_run(world):
     assert list(states(world, "w.a").values()).count("frozen") == 24
 
 
+@pytest.mark.slow
 def test_thousands_due_at_once_all_get_that_tick_after_a_delay(world):
     for number in range(4):
         world.apply(f"w{number}", {f"t{n}": shell() for n in range(1000)}, schedule=daily("00:00"))

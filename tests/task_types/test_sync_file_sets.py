@@ -182,6 +182,7 @@ def test_objects_are_downloaded_together_and_read_in_order(here, lake, bucket, s
     assert shop.rows("select id from t") == [("1",), ("2",), ("3",)]
 
 
+@pytest.mark.slow
 def test_provenance_names_the_objects_that_each_attempt_read(project, lake, bucket, shop):
     origin = file(bucket.path("in/${part}/"), source=lake.name)
     task = sync(origin, table(shop), mode="incremental", params={"part": ""})

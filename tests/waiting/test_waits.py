@@ -111,6 +111,7 @@ def test_a_query_until_it_is_true_and_one_that_cannot_be_answered(api, tmp_path)
     assert api.instance("w.rows", "succeeded")["outputs"] == {"n": "1"}
 
 
+@pytest.mark.slow
 def test_slow_looks_delay_no_other_and_a_kill_ends_them(api, cleanup):
     ready, over = threading.Event(), threading.Event()
 
@@ -165,6 +166,7 @@ def test_its_clock_goes_on_through_a_restart(start_server, clock, tmp_path):
     assert ends == [["started", end] for end in ("succeeded", "failed", "succeeded")]
 
 
+@pytest.mark.slow
 def test_it_survives_the_death_of_its_agent(start_server, tmp_path):
     api = start_server().admin
     api.apply("w", {"t": wait(path=f"{tmp_path}/file"), "first": {"type": "wait", "for": 0}})

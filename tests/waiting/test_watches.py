@@ -99,6 +99,7 @@ def test_in_standard_mode_a_watch_waits_for_a_release(api):
     api.delete("triggers/landed")
 
 
+@pytest.mark.slow
 def test_two_servers_that_are_told_of_one_file_send_it_once(start_server, tmp_path):
     first = start_server(lease_seconds=1)
     (inbox := tmp_path / "in").mkdir()
