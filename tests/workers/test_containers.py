@@ -40,7 +40,8 @@ class Podman:
         with tarfile.open(archive := self.folder / "image.tar", "w", dereference=True) as tar:
             tar.add(self.folder / "edition", "edition")
             tar.add(shutil.which("busybox"), "bin/sh")
-        self("import", "--change", f"USER={user}", archive, name)
+        changes = ("--change", f"USER={user}", "--change", "ENV=PYTHONPATH=/app")
+        self("import", *changes, archive, name)
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +131,7 @@ def test_a_function_is_called_with_the_images_python_and_its_rules_are_checked(
         "type": "python",
         "image": IMAGE,
         "interpreter": str(Path(sys.executable).resolve()),
-        "code": "import flowledger\n"
+        "code": "import flowledger, sys; assert '/app' in sys.path\n"
         "def f(n: int): return {'twice': 2 * n, 'in': open('/edition').read()}",
         "call": "f",
         "params": {"n": "21"},
@@ -165,6 +166,18 @@ def test_a_task_goes_on_through_a_restart_of_its_server(podman, start_process, t
     api = start_process(**settings).admin
     assert api.instance("w.a", "succeeded")["attempts"] == 1
     assert api.log("w.a").endswith(f"begun {folder}\nended\n")
+
+
+def test_a_continuous_task_reports_from_its_image_until_it_is_frozen(podman, start_server):
+    api = start_server(**podman.settings).admin
+    code = """echo '{"phase": "copying"}' > "$FLOWLEDGER_PROGRESS"; sleep 600"""
+    api.apply("feeds", {"a": shell(code, image=IMAGE)}, type="continuous")
+    id = api.instance("feeds.a", "running")["id"]
+
+    eventually(lambda: (api.get(f"instances/{id}")["progress"] or {}).get("phase") == "copying")
+    api.post("tasks/feeds.a/freeze")
+
+    assert api.instance("feeds.a", "frozen") and podman("ps", "--all", "-q") == b""
 
 
 def test_what_cannot_run_says_why(start_server):

@@ -107,8 +107,12 @@ def _prepared(job: Job, shared: Path) -> tuple[Scratch, Command, bytes]:
         line = f"if command -v bash >/dev/null; then {line}; else {note}; exec {fallback}; fi"
     own = {"FLOWLEDGER_OUTPUT": scratch.output_file}
     own |= {"FLOWLEDGER_PROGRESS": scratch.beside(".progress")} if job.continuous else {}
-    variables = job.env | job.secrets | own | command.env
-    exports = " && ".join(f"export {name}={quote(value)}" for name, value in variables.items())
+    words = {
+        name: quote(text) for name, text in (job.env | job.secrets | own | command.env).items()
+    }
+    if "PYTHONPATH" in command.env:  # the image may find its own packages by it
+        words["PYTHONPATH"] += '"${PYTHONPATH:+:$PYTHONPATH}"'
+    exports = " && ".join(f"export {name}={word}" for name, word in words.items())
     for path in (shared, *shared.rglob("*")):  # for the image's user. The folder above is private
         path.chmod(0o777)
     script = _INIT.format(folder=quote(scratch.folder), exports=exports, command=line)
