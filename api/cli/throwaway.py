@@ -13,6 +13,9 @@ from api.server import serve
 from api.site import Ready
 from infra.server.monitoring.logging import start_logging
 
+_OF_THE_MACHINE = ("FLOWLEDGER_CONTAINER_", "FLOWLEDGER_ENVIRONMENTS_DIR")
+"""The settings that tasks need here. Any other could lead to a real installation."""
+
 
 def with_own_server(name: str, use: Callable[[Ready, str], None], stay: bool = False) -> None:
     """`use` gets it and its admin's token, in a thread. Then it stops, unless it is to `stay`."""
@@ -29,7 +32,8 @@ def with_own_server(name: str, use: Callable[[Ready, str], None], stay: bool = F
             ready.stop()
 
     for variable in [each for each in os.environ if each.upper().startswith("FLOWLEDGER_")]:
-        del os.environ[variable]
+        if not variable.upper().startswith(_OF_THE_MACHINE):
+            del os.environ[variable]
     # However it is told to end, and however early, the folder is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))

@@ -74,6 +74,10 @@ def apply(work: Work, project_name: str, folder: Folder, options: Options) -> Ou
     if spare and not options.prune:
         work.notes.append(f"No longer in the files, and kept without prune: {listed(spare)}.")
     release = _release(work, project, folder, applied, known, options.description)
+    if not options.submit:  # or a draft from a branch would let the next prune delete them
+        live = {each.workflow.id for each in applied if each.workflow.live}
+        live |= {task.id for each in applied for task in each.tasks if task.live}
+        taken = {key: path for key, path in taken.items() if key in holds or key not in live}
     _note_what_it_holds(work, project.name, origin, taken, release, work.position > began)
     return Outcome(applied, release)
 

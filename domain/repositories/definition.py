@@ -1,5 +1,6 @@
 """A folder of files as the command line sends it: its workflows, and `flowledger.yaml`."""
 
+from itertools import accumulate
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
@@ -66,6 +67,9 @@ class Folder(Written):
     files: Annotated[tuple[FilePath, ...], Field(max_length=MAX_WORKFLOWS)] = Field(
         (), description="The path of each workflow's file, in the repository."
     )
+    left_out: Annotated[frozenset[str], Field(max_length=MAX_WORKFLOWS)] = Field(
+        frozenset(), description="Paths that were not looked at. What lay in them is not pruned."
+    )
 
     @model_validator(mode="after")
     def _names_each_file(self) -> Self:
@@ -78,4 +82,6 @@ class Folder(Written):
         return f"{self.path}/flowledger.yaml".removeprefix("/")
 
     def covers(self, file: str) -> bool:
-        return bool(file) and (not self.path or f"{file}/".startswith(f"{self.path}/"))
+        """Whether it would be among the files, if it were still there."""
+        places = {*accumulate(file.split("/"), "{}/{}".format)}
+        return bool(file) and self.path in {"", *places} and places.isdisjoint(self.left_out)

@@ -66,6 +66,17 @@ def test_it_is_the_same_workflow_as_in_yaml_and_runs(cli, api, write, tmp_path):
     assert api.log("sales.report") == "290\n"
 
 
+def test_its_export_holds_the_workflow_once(cli, write):
+    cli("apply", write("pipeline.py", PIPELINE), "--submit")
+    write("play[1].yml", "tasks: [{name: of another tool}]")
+    plays = "workflow: plays\ninclude: play[1].yml\ntasks: {a: {type: shell, code: ls}}"
+    cli("apply", write("plays.yaml", plays), "--submit")
+
+    cli("project", "export", "out")
+
+    cli("plan", "out", "--exit-code")
+
+
 def test_each_file_gets_its_own_modules_and_ships_them(cli, api, write):
     write("flowledger.yaml", "")
     write("lib/words.py", "ECHO = 'echo'")

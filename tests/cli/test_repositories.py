@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.console.support import sign_in, stranger
 from tests.support.cli import Cli, invoke
 
 PROJECT = """\
@@ -106,6 +107,13 @@ def test_a_folder_goes_live_in_one_commit_that_names_its_origin(cli, api, commit
     assert provenance["origin"] == origin
     assert list(provenance["included"]) == ["lib/rates.py", "lib/template.yaml"]
     assert commit[:12] in cli("history", "orders.load").out
+    with stranger(api.http.base_url) as browser:
+        sign_in(browser, api)
+        for page in (
+            f"instances/{provenance['instance']}/provenance",
+            "tasks/orders.load/versions",
+        ):
+            assert commit[:12] in browser.get(f"/p/{api.project}/{page}").text
 
     write("flows/orders.yml", ORDERS.replace("echo load", "echo more"))
     cli("apply", "flows/orders.yml", "--submit")
@@ -225,6 +233,50 @@ def test_a_workflow_that_moved_to_another_repository_is_not_pruned(cli, api, wri
     assert not cli.json("apply", "old", "--submit", "--prune")["changed"]
 
 
+def test_a_folder_with_a_project_file_of_its_own_is_not_pruned_from_above(cli, commit, write):
+    write("team/flowledger.yaml", "resource_groups: {theirs: 1}")
+    write("team/other.yaml", OTHER)
+    cli("apply", "team", "--submit")
+
+    assert "delete" not in planned(cli).values()
+    cli("apply", ".", "--submit", "--prune")
+
+    cli("plan", "team", "--exit-code")
+
+
+def test_what_is_not_checked_out_is_neither_pruned_nor_shipped_in_part(cli, commit, write):
+    write("more/deep/other.yaml", OTHER)
+    write("shared/third.yaml", OTHER.replace("other", "third"))
+    write("lib/vendor/.gitignore", "token.txt")
+    write("lib/vendor/token.txt", "private")
+    for submodule in ("shared", "lib/vendor"):
+        for step in (["init"], ["add", "."], ["commit", "-m", "Begin"]):
+            git("-C", submodule, *step)
+    git("add", ".")
+    git("commit", "-m", "Add more")
+    assert "private" not in cli("plan", ".", "--diff").out
+    cli("apply", ".", "--submit")
+
+    shutil.rmtree("shared")
+    Path("shared").mkdir()
+    git("sparse-checkout", "set", "--skip-checks", "flows", "lib", "shared")
+
+    answer = cli.json("apply", ".", "--submit", "--prune")
+    assert not answer["changed"]
+    assert "neither applied nor pruned: more, shared." in answer["notes"][-1]
+    shutil.rmtree("lib/vendor")
+    assert "lib/vendor is not checked out" in cli("apply", ".", expect=1).err
+
+
+def test_a_draft_does_not_make_a_live_workflow_the_repositorys_to_prune(cli, write):
+    write("flowledger.yaml", "")
+    cli("apply", write("other.yaml", OTHER), "--submit")
+    cli("apply", ".")
+    Path("other.yaml").unlink()
+
+    assert not cli.json("apply", ".", "--submit", "--prune")["changed"]
+
+
 def test_in_standard_mode_all_of_it_waits_in_one_release(api, files, write):
     api = api.new_project(mode="standard")
     cli, approver = Cli(api), Cli(api.new_user("operator"))
@@ -273,6 +325,14 @@ def test_an_environment_is_not_applied_to_another_project(cli, write):
 
     assert "is the project rehearsal" in cli("plan", "--env", "staging", expect=1).err
     assert "It has: staging" in cli("plan", "--env", "stage", expect=1).err
+
+
+def test_an_environments_project_takes_no_other_values(cli, api, write):
+    write("flowledger.yaml", f"environments: {{staging: {{project: {api.project}}}, test: }}")
+
+    assert "Give --env staging" in cli("apply", ".", "--submit", expect=1).err
+    assert "Give --env staging" in cli("plan", "--env", "test", expect=1).err
+    cli("apply", ".", "--submit", "--env", "staging")
 
 
 def test_check_finds_each_mistake_with_no_server(files, write):
@@ -354,9 +414,13 @@ tasks:
     secrets: KEY
     code: echo "$rows in $region, $KEY"; cat lib/rates.py
   fail: {type: shell, after: parts, retries: 1, code: printf no; exit 3}
+  boxed: {type: shell, image: localhost/a, code: ls}
 """
+    watch = "ttl: 2d, watch: {path: 's3://in/*.csv', source: lake}"
+    write("flowledger.yaml", PROJECT.replace("ttl: 2d", watch))
     monkeypatch.setenv("KEY", "very-private")
     monkeypatch.setenv("FLOWLEDGER_DATABASE_URL", "not even read")
+    monkeypatch.setenv("FLOWLEDGER_CONTAINER_RUNTIME", "my-runtime")
     program = Path(sys.executable).with_name("flowledger")
     command = [program, "try", write("flows/report.yaml", flow), "-p", "rows=3", "--secret", "KEY"]
 
@@ -365,3 +429,4 @@ tasks:
     assert done.returncode == 1, done.stderr
     assert "parts[a] | 3 in eu, ***\nparts[a] | RATE = 7\nfail | no\n" in done.stdout, done.stderr
     assert done.stdout.count("fail #2 | no\n") == 1
+    assert "is 'my-runtime'" in done.stdout

@@ -19,6 +19,7 @@ from api.cli.files.project_file import ProjectFile
 from api.cli.files.python import is_python_workflow
 from api.cli.files.text import BadLines, bad_line, error_text, read_bytes
 from api.cli.files.trees import PROJECT_FILES, real
+from api.cli.layouts import brief
 from api.cli.session import Session
 
 _KEYS = frozenset(("workflow", "tasks"))
@@ -51,6 +52,11 @@ _IS_WORKFLOW: dict[str, Callable[[bytes], bool]] = {
 """By a file's suffix, whether these bytes are meant as a workflow."""
 
 
+def is_workflow(file: Path, content: bytes) -> bool:
+    test = _IS_WORKFLOW.get(file.suffix.lower())
+    return bool(test and test(content))
+
+
 class Folder:
     """`path` may be one file, too. Mistakes are gathered in `faults`, so that all can be told."""
 
@@ -64,6 +70,7 @@ class Folder:
         self.definitions: list[Definition] = []
         self.faults: list[BadLines] = []
         self.notes: list[str] = []
+        self._left_out: list[Path] = []
         if path.is_dir():
             self._load_all()
         else:
@@ -83,6 +90,7 @@ class Folder:
             "settings": self.project_file.document if self.holds_the_project_file else None,
             "workflows": [each.document for each in self.definitions],
             "files": [self._in_repository(each.file) for each in self.definitions],
+            "left_out": [self._in_repository(path) for path in self._left_out],
             "included": list(self.loader.includes.sent.values()),
         }
 
@@ -92,6 +100,8 @@ class Folder:
         if self.faults:
             raise BadLines.of(self.faults)
         choose_project(cli, self.project_file)
+        if self.holds_the_project_file:
+            self.project_file.require_meant_for(cli.project)
         with self.placing_errors():
             yield self.body()
 
@@ -123,10 +133,10 @@ class Folder:
 
     def _load_all(self) -> None:
         files = [*self.tree.files_in(self.path, skip=self._is_left_out)]
+        self._leave_out_what_is_absent()
         unreadable: dict[Path, BadLines] = {}
         for file in files:
-            is_workflow = _IS_WORKFLOW.get(file.suffix.lower())
-            if not is_workflow or file.name in PROJECT_FILES:
+            if file.suffix.lower() not in _IS_WORKFLOW or file.name in PROJECT_FILES:
                 continue
             try:
                 content = read_bytes(self.tree.path_of(Path(), str(file)))
@@ -134,13 +144,20 @@ class Folder:
                 self.faults.append(bad_line(file, 1, f"{failure}{_NOT_OURS}"))
                 continue
             faults = len(self.faults)
-            if is_workflow(content) and not self._load(file) and b"workflow" not in content:
+            if is_workflow(file, content) and not self._load(file) and b"workflow" not in content:
                 unreadable[real(file)] = self.faults.pop(faults)
         # A template that a task includes need not be YAML until it is filled in.
         for file, fault in unreadable.items():
             if file not in self.loader.includes.paths:
                 [first, *_] = fault.errors
                 self.faults.append(BadLines([first | {"message": first["message"] + _NOT_OURS}]))
+
+    def _leave_out_what_is_absent(self) -> None:
+        here = real(self.path)
+        if absent := sorted(path for path in self.tree.absent if path.is_relative_to(here)):
+            self._left_out += absent
+            names = brief([self._in_repository(path) for path in absent])
+            self.notes.append(f"Not checked out, and so neither applied nor pruned: {names}.")
 
     def _load(self, file: Path) -> bool:
         try:
@@ -160,6 +177,7 @@ class Folder:
     def _is_left_out(self, path: Path) -> bool:
         if path.is_dir() and any((path / name).exists() for name in PROJECT_FILES):
             self.notes.append(f"{path} has a flowledger.yaml of its own, and is left out.")
+            self._left_out.append(path)
             return True
         if not (patterns := self.project_file.ignore):
             return False

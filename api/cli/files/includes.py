@@ -7,7 +7,7 @@ from pathlib import Path
 
 from api.cli.failures import Failure
 from api.cli.files.text import read_bytes
-from api.cli.files.trees import Tree
+from api.cli.files.trees import CHECK_OUT, Tree
 from domain.resources.parcels import MAX_FILES, Parcel
 
 MAX_BYTES = 16 * 2**20  # as base64, this leaves a request room for its workflows
@@ -50,6 +50,8 @@ class Includes:
 
     def _read(self, path: Path, place: str) -> str:
         files: dict[str, bytes] = {}
+        if absent := [each for each in self._tree.absent if each.is_relative_to(path)]:
+            raise Failure(f"{min(absent)} is not checked out. {CHECK_OUT}")
         for file in self._tree.files_in(path) if path.is_dir() else [path]:
             name = Path(place, file.relative_to(path)).as_posix()
             if not name.isprintable():

@@ -26,6 +26,7 @@ class ProjectFile:
         self.repository: str | None = self._value("repository", str, "a name")
         ignore = self._value("ignore", str | list, "paths") or []
         self.ignore = [str(each) for each in ([ignore] if isinstance(ignore, str) else ignore)]
+        self._usual_project = self.document.get("project")
         overrides = self._overrides(env) if env else Map()
         self.names_its_project = "project" in overrides
         self.document = _merged(self.document, overrides)
@@ -40,6 +41,16 @@ class ProjectFile:
                 f"FLOWLEDGER_PROJECT names {asked}. Leave that out."
             )
         return asked or self.project
+
+    def require_meant_for(self, project: str) -> None:
+        """With `--env` forgotten, a staging project would get production's values."""
+        if self.names_its_project or project == self._usual_project:
+            return
+        for name, overrides in self.environments.items():
+            if isinstance(overrides, Map) and overrides.get("project") == project:
+                raise Failure(
+                    f"The project {project} is the environment {name}. Give --env {name}."
+                )
 
     def _overrides(self, env: str) -> Map:
         if env not in self.environments:

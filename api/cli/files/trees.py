@@ -12,6 +12,7 @@ from typing import Any
 from api.cli.failures import Failure
 
 PROJECT_FILES = ("flowledger.yaml", "flowledger.yml")
+CHECK_OUT = "Fetch it with `git submodule update --init`, or add it to the sparse checkout."
 
 _REPOSITORY_MARKS = (".git", ".hg", ".jj", ".svn")
 _LITTER = re.compile(r"\..*|__pycache__|node_modules|Thumbs\.db|desktop\.ini|.*(\.pyc|~)")
@@ -93,7 +94,29 @@ class Tree:
     @cached_property
     def _ignored(self) -> set[str]:
         found = self._git("ls-files", "-zoi", "--exclude-standard", "--directory") or ""
-        return {f"{self.root}/{name.rstrip('/')}" for name in found.split("\0") if name}
+        ignored = {f"{self.root}/{name.rstrip('/')}" for name in found.split("\0") if name}
+        submodules = (path for path in self._kept_apart if (path / ".git").exists())
+        return ignored.union(*(Tree(path)._ignored for path in submodules))
+
+    @cached_property
+    def absent(self) -> set[Path]:
+        """What the commit has and this checkout lacks, though nobody has deleted it."""
+        found = set()
+        for path in self._kept_apart:
+            if (path / ".git").exists():
+                found |= Tree(path).absent
+            elif not os.path.lexists(path):
+                found.add(min(each for each in (path, *path.parents) if not os.path.lexists(each)))
+            elif path.is_dir() and not any(path.iterdir()):
+                found.add(path)
+        return found
+
+    @cached_property
+    def _kept_apart(self) -> list[Path]:
+        """The submodules, and the files that a sparse checkout passes over."""
+        entries = (self._git("ls-files", "-zt", "--stage") or "").split("\0")
+        apart = (entry for entry in entries if entry.startswith(("S ", "H 160000 ")))
+        return [self.root / entry.partition("\t")[2] for entry in apart]
 
     def _git(self, *arguments: str) -> str | None:
         """None if there is no answer, as before the first commit."""

@@ -43,6 +43,10 @@ class Trial:
             cli.send("PUT", "resources", file.name, body=read_bytes(file))
         watching = ("alert_rules", "baselines")  # they may name people and other workflows
         own = {k: v for k, v in self.folder.project_file.document.items() if k not in watching}
+        triggers = own.get("triggers")
+        for trigger in triggers.values() if isinstance(triggers, dict) else ():
+            if isinstance(trigger, dict):
+                trigger.pop("watch", None)  # its source is not here, and nothing would listen
         for document in (each.document for each in self.folder.definitions):
             self._isolate(document)
         with self.folder.placing_errors():

@@ -1,11 +1,13 @@
 """Writing a project's folder: a new one, or one that a server has."""
 
+import glob
 from base64 import b64decode
 from collections.abc import Mapping
 from pathlib import Path
 
 from api.cli.failures import Failure
 from api.cli.files.documents import as_yaml
+from api.cli.files.folders import is_workflow
 from api.cli.files.trees import real
 from api.cli.session import Session
 from domain.resources.parcels import clashes
@@ -38,7 +40,8 @@ class Export:
         self.notes: list[str] = []
         self._cli = cli
         self._places: dict[str, str] = {}  # the hash of each included path that is written
-        self.files = {"flowledger.yaml": self._yaml(cli.get("export"), "flowledger")}
+        self._ignored: list[str] = []  # included files that would pass for workflows
+        self.files: dict[str, bytes] = {}
         names: set[str] = set()
         for workflow in cli.items("workflows"):
             name = workflow["name"]
@@ -46,6 +49,8 @@ class Export:
                 name += "_"
             names.add(name.casefold())
             self._add(workflow, name)
+        ignore = {"ignore": self._ignored} if self._ignored else {}
+        self.files["flowledger.yaml"] = self._yaml(cli.get("export") | ignore, "flowledger")
         if alone := [task["address"] for task in cli.items("tasks") if "." not in task["address"]]:
             self.notes.append(f"Tasks outside a workflow have no file: {', '.join(alone)}.")
 
@@ -88,6 +93,8 @@ class Export:
                     and "/.git/" not in f"/{path}".lower()
                 ):
                     self.files[home + path] = b64decode(text)
+                    if is_workflow(Path(path), self.files[home + path]):
+                        self._ignored.append(glob.escape(home + path))
                 else:
                     raise Failure(f"The included {place} holds {path}, which cannot be written.")
 
