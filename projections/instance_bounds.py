@@ -15,8 +15,7 @@ from projections.instances import INSTANCES
 from projections.paging import Keyset, Paging, Where, unseen
 from projections.tables import Connection, Row
 
-FIRST_LOOKUPS = 300  # often the whole of a stripe, since what has ended gets packed
-# More tasks than this take long to list, so a longer walk looks up the task of each row instead.
+# More tasks than this take long to list, so a first walk looks up the task of each row instead.
 MOST_TASKS_LISTED_FIRST = 25_000
 MOST_LOOKUPS = 2000
 ROWS_WALKED_A_LOOK = 4
@@ -57,8 +56,7 @@ class Bounds:
     def find(self, among: Mapping[str, set[str]], where: Where) -> None:
         self._open = list(product(among["state"], among["kind"]))
         self._onward = self._keyset.resume(where.copy(), self._cursor)
-        self._walk(FIRST_LOOKUPS, self._lookup, self._facets.values)
-        ids = self._task_ids(MOST_TASKS_LISTED_FIRST + 1) if self._open else ""
+        ids = self._task_ids(MOST_TASKS_LISTED_FIRST + 1)
         if ids.count(" ") >= MOST_TASKS_LISTED_FIRST:
             self._walk(MOST_LOOKUPS, self._lookup, self._facets.values)
             ids = self._task_ids() if self._open else ""
