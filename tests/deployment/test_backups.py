@@ -82,6 +82,7 @@ def test_a_restore_keeps_cursors_and_nothing_of_a_damaged_backup(
         assert connection.execute(query).fetchall() == [(2, True)]
 
 
+@pytest.mark.slow
 def test_a_server_with_other_keys_does_not_start_unless_told_that_they_are_lost(
     start_server, tmp_path
 ):

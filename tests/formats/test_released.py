@@ -61,6 +61,7 @@ def test_a_data_folder(stored, start_server, clock):
     goes_on(api, stored, clock)
 
 
+@pytest.mark.slow
 def test_a_large_data_folder_is_served_while_it_is_rebuilt(stored, start_server, clock, held_back):
     api = start_server(clock, data_dir=stored / "data", database_url=None).admin
 
@@ -73,6 +74,7 @@ def test_a_large_data_folder_is_served_while_it_is_rebuilt(stored, start_server,
     goes_on(api, stored, clock)  # which compares all that was kept with a rebuild
 
 
+@pytest.mark.slow
 def test_a_backup(stored, start_server, clock, database_url, tmp_path):
     into = ["--data-dir", tmp_path / "data"]
     result = invoke("restore", stored / "backup.zip", *into, FLOWLEDGER_DATABASE_URL=database_url)

@@ -53,6 +53,7 @@ def test_the_broker_restarts_a_trigger_comes_twice_and_a_malformed_one_first(
     assert 'lag_messages{partition="0",topic="flowledger.triggers"}' in metrics
 
 
+@pytest.mark.slow
 def test_through_outages_errors_and_a_kill_each_trigger_counts_once_and_no_event_is_lost(
     cluster, start_process, database_url
 ):

@@ -37,6 +37,7 @@ def test_a_paused_server_makes_no_second_instance_or_attempt(start_server, clock
 
 
 @pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL], ids=["paused", "killed"])
+@pytest.mark.slow
 def test_a_lost_attempt_is_retried_elsewhere_and_never_beside_itself(start, tmp_path, fault):
     first, gate = start(), Gate(tmp_path)
     first.admin.apply("w", {"a": shell(gate.code, retries=1)})
