@@ -1,9 +1,10 @@
 """Making a project match a folder: in one commit, and in standard mode by one release."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
-from commands.production import open_release
+from commands.production import as_if_approved, open_release
 from commands.releases.approving import bundle
 from commands.repositories import settings
 from commands.work import Work, policy
@@ -19,6 +20,7 @@ from domain.releases.release import Release, ReleaseApproved, ReleaseRejected
 from domain.repositories import repository as repositories
 from domain.repositories.definition import Folder, ProjectThings
 from domain.repositories.repository import WITH_ITS_WORKFLOW, Repository, repositories_of
+from domain.submission.candidates import own_problems
 from domain.tasks import events as e
 from domain.tasks.lookup import listed
 from domain.tasks.task import Task
@@ -67,6 +69,8 @@ def apply(work: Work, project_name: str, folder: Folder, options: Options) -> Ou
         ]
         spare += _prune(work, project, applied, gone, holds, options)
         applying.finish(work, project, applied, options)
+        if any(key.startswith("params/") for key in pruned):
+            _check_again(work, project, applied)
     if file:
         settings.set_what_watches_tasks(work, project, file, refusals)
     settings.prune(work, project.name, pruned, refusals)
@@ -113,6 +117,14 @@ def _prune(
     if options.prune and (tasks or whole):
         applying.prune(work, project, applied, tasks, whole, options)
     return [each.label for each in (*whole, *tasks)]
+
+
+def _check_again(work: Work, project: Project, applied: Sequence[Applied]) -> None:
+    """A submit passes over unchanged tasks, and those may use a parameter that has gone."""
+    tasks = work.load_all(Task, (task.id for each in applied for task in each.tasks))
+    with as_if_approved(work, project) as then:
+        found = (own_problems(work, then, task, task.submitted) for task in tasks if task.submitted)
+        refuse_any(work.checked(chain.from_iterable(found)))
 
 
 def _release(

@@ -268,6 +268,21 @@ def test_what_is_not_checked_out_is_neither_pruned_nor_shipped_in_part(cli, comm
     assert "lib/vendor is not checked out" in cli("apply", ".", expect=1).err
 
 
+@pytest.mark.parametrize("mode", ["simple", "standard"])
+def test_a_parameter_that_an_unchanged_task_uses_is_not_pruned(api, write, mode):
+    cli = Cli(api)
+    write("flowledger.yaml", "params: {region: eu, spare: 1}")
+    write("other.yaml", OTHER.replace("code: ls", "code: ls, when: region == 'eu'"))
+    cli("apply", ".", "--submit")
+    api.patch("", {"mode": mode})
+    write("flowledger.yaml", "params: {spare: 1}")
+
+    assert "other.yaml:2: " in cli("apply", ".", "--submit", "--prune", expect=1).err
+    assert "region" in cli("plan", expect=1).err
+    write("flowledger.yaml", "params: {region: eu}")
+    cli("apply", ".", "--submit", "--prune")
+
+
 def test_a_draft_does_not_make_a_live_workflow_the_repositorys_to_prune(cli, write):
     write("flowledger.yaml", "")
     cli("apply", write("other.yaml", OTHER), "--submit")
