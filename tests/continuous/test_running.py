@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from infra.background import continuous_watch
 from infra.server import progress
 from tests.console.support import sign_in, stranger
@@ -62,6 +64,7 @@ def test_a_mirror_from_going_live_to_going_offline(start_server, clock, tmp_path
     assert not (folder / "slot").exists()
 
 
+@pytest.mark.slow
 def test_it_outlives_its_server_and_moves_to_a_new_release(start_process):
     server = start_process()
     server.admin.put("secrets/KEY", {"value": "hunter2"})

@@ -23,6 +23,7 @@ def test_the_first_week_run_day_by_day(cli, tmp_path):
     assert "7 of the month's days so far: 6,099 flights" in cli("logs", "flights.report").out
 
 
+@pytest.mark.slow
 def test_january_is_backfilled_past_a_day_of_bad_data(cli, tmp_path):
     (late := tmp_path / "late/2013-01-15.csv").parent.mkdir()
     late.write_text("carrier,origin,dest,distance,dep_delay\nUA,XXX,ORD,719,4\n")
