@@ -77,6 +77,21 @@ def test_its_export_holds_the_workflow_once(cli, write):
     cli("plan", "out", "--exit-code")
 
 
+def test_a_file_that_leaves_its_workflow_to_a_helper_is_not_pruned(cli, write):
+    write("flowledger.yaml", "")
+    write("flow.py", one_step())
+    cli("apply", ".", "--submit")
+    body = "workflow(lambda: step('t', type='shell', code='true'), name=name)"
+    write("lib/factory.py", f"from flowledger import step, workflow\ndef make(name): {body}")
+    write("test_it.py", "from lib.factory import make\ndef test(): make('x')")
+    write("flow.py", "from lib import factory\nfor name in 'w': factory.make(name)")
+
+    answer = cli.json("apply", ".", "--submit", "--prune")
+
+    assert not answer["changed"]
+    assert [note.split()[0] for note in answer["notes"]] == ["flow.py"]
+
+
 def test_each_file_gets_its_own_modules_and_ships_them(cli, api, write):
     write("flowledger.yaml", "")
     write("lib/words.py", "ECHO = 'echo'")

@@ -16,7 +16,7 @@ from api.cli.failures import Failure, Refused
 from api.cli.files.definitions import Definition, Loader
 from api.cli.files.documents import line_at, top_keys
 from api.cli.files.project_file import ProjectFile
-from api.cli.files.python import is_python_workflow
+from api.cli.files.python import calls_on_import, is_python_workflow
 from api.cli.files.text import BadLines, bad_line, error_text, read_bytes
 from api.cli.files.trees import PROJECT_FILES, real
 from api.cli.layouts import brief
@@ -135,6 +135,7 @@ class Folder:
         files = [*self.tree.files_in(self.path, skip=self._is_left_out)]
         self._leave_out_what_is_absent()
         unreadable: dict[Path, BadLines] = {}
+        scripts: dict[Path, bytes] = {}
         for file in files:
             if file.suffix.lower() not in _IS_WORKFLOW or file.name in PROJECT_FILES:
                 continue
@@ -143,9 +144,12 @@ class Folder:
             except Failure as failure:
                 self.faults.append(bad_line(file, 1, f"{failure}{_NOT_OURS}"))
                 continue
+            if file.suffix.lower() == ".py":
+                scripts[file] = content
             faults = len(self.faults)
             if is_workflow(file, content) and not self._load(file) and b"workflow" not in content:
                 unreadable[real(file)] = self.faults.pop(faults)
+        self._leave_out_callers_of_helpers(scripts)
         # A template that a task includes need not be YAML until it is filled in.
         for file, fault in unreadable.items():
             if file not in self.loader.includes.paths:
@@ -158,6 +162,18 @@ class Folder:
             self._left_out += absent
             names = brief([self._in_repository(path) for path in absent])
             self.notes.append(f"Not checked out, and so neither applied nor pruned: {names}.")
+
+    def _leave_out_callers_of_helpers(self, scripts: dict[Path, bytes]) -> None:
+        """They are not run, but may make workflows: a linter removes an unused import."""
+        read = {file for file in scripts if is_python_workflow(scripts[file])}
+        helpers = {file.stem for file in read - {each.file for each in self.definitions}}
+        for file, content in scripts.items():
+            if file not in read and calls_on_import(content, helpers):
+                self._left_out.append(file)
+                self.notes.append(
+                    f"{file} is neither applied nor pruned. If it makes workflows through a "
+                    "helper, add `from flowledger import workflow  # noqa: F401` to it."
+                )
 
     def _load(self, file: Path) -> bool:
         try:

@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,27 @@ def is_python_workflow(content: bytes) -> bool:
             spellings |= {"workflow" for each in node.names if each.name == "*"}
     uses = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
     return any(ast.unparse(node) in spellings for node in uses)
+
+
+def calls_on_import(content: bytes, modules: Collection[str]) -> bool:
+    """Whether importing it would call something from a module with one of these file names."""
+    try:
+        statements = ast.parse(content).body if modules else []
+    except (SyntaxError, ValueError):
+        return False
+    names, called = set(), list[ast.expr]()
+    for statement in statements:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            for each in statement.names:
+                path = f"{getattr(statement, 'module', '')}.{each.name}".split(".")
+                if any(part in modules for part in path):
+                    names.add(each.asname or each.name.partition(".")[0])
+        elif isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            called += statement.decorator_list
+        else:
+            called += (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    nodes = (node for each in called for node in ast.walk(each))
+    return any(isinstance(node, ast.Name) and node.id in names for node in nodes)
 
 
 def read_python(file: Path) -> list[Map]:
