@@ -7,6 +7,7 @@ import pytest
 
 from tests.infra.imitate import USER
 from tests.infra.machines import require
+from tests.support.cli import Cli
 from tests.support.client import shell
 from tests.support.clock import eventually
 from tests.support.redis import Redis
@@ -60,6 +61,20 @@ def test_a_version_keeps_what_it_first_resolved_to(api, wheels, server):
     api.run("w")
     assert api.log("w.a").endswith("\n1.1\n")
     assert origin(api, "w.a")["packages"] == ["leaf==1.1", "tree==2.0"]
+
+
+@pytest.mark.slow
+def test_an_erased_pin_is_not_resolved_anew(api, wheels):
+    wheels.add("hushed", "1.0")
+    wheels.add("open", "1.0", requires=["hushed"])
+    api.apply("w", {"a": printing("open", ["open"])})
+    api.run("w")
+
+    Cli(api)("erase", "--containing", "hushed", "--reason", "A private name")
+
+    assert "hushed" not in str(origin(api, "w.a"))
+    assert api.run("w")["state"] == "failed"
+    assert "was erased" in origin(api, "w.a")["message"]
 
 
 @pytest.mark.slow
