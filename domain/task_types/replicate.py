@@ -124,7 +124,9 @@ class Replicate(Mirror):
         slot = slot_of(task_id)
         return Leftovers(
             self.origin.source,
-            f"SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION IF EXISTS {slot};",
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots "
+            f"WHERE slot_name = '{slot}' AND database = current_database(); "
+            f"DROP PUBLICATION IF EXISTS {slot};",
         )
 
     def problems(self, context: Context) -> Iterator[Problem]:

@@ -182,7 +182,10 @@ def test_a_drop_leaves_nothing_and_the_lost_slot_halts_the_mirror(mirror):
     mirror.stop()
     eventually(lambda: not mirror.in_source(f"{slots} AND active"))
     settings = Replicate.model_validate(mirror.settings)
-    mirror.change(settings.leftovers(mirror.job.task_id, {"shop": "postgresql"}).sql)
+    by_hand = settings.leftovers(mirror.job.task_id, {"shop": "postgresql"}).sql
+    mirror.rows(by_hand)  # in another database of the server
+    assert mirror.in_source(slots)
+    mirror.change(by_hand, by_hand)
     assert mirror.in_source(slots) == []
 
 
