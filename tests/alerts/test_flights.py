@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import Cli
 
 WORKFLOW = Path(__file__).parents[2] / "examples" / "flights" / "workflow.yaml"
 
 
+@pytest.mark.slow
 def test_january_with_one_bad_day_is_alerted_explained_fixed_and_finished(api, mail, tmp_path):
     cli, bad = Cli(api), tmp_path / "late" / "2013-01-17.csv"
     bad.parent.mkdir()

@@ -7,6 +7,8 @@ from random import Random
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from commands.instances.dispatch import claim, report
 from commands.instances.ticks import advance_clock
 from domain.access.actors import WORKER
@@ -124,6 +126,7 @@ def overlapping(own, ticks):
     return during or [t for t in ticks if t.at < own.start][-1:]
 
 
+@pytest.mark.slow
 def test_a_year_makes_each_tick_once_and_starts_nothing_before_its_upstream(world):
     random, reference, live_since = Random(4), Reference(), world.clock.now
     running, succeeded = [], set()
