@@ -4,10 +4,10 @@ from itertools import count
 from shlex import quote
 
 from api.cli import layouts, terminal
-from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 DONE = ("succeeded", "not_selected")
 ENDED = (*DONE, "failed", "killed", "skipped")

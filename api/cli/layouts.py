@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from api.cli.connection import Document
 from api.cli.tables import Column, Row, cell, table
+from flowledger.values import Document
 
 LONGEST_VALUE = 40
 MOST_CHANGES = 4

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from typing import Annotated
 
 from api.cli import layouts
-from api.cli.connection import Document
 from api.cli.failures import Failure, Refused
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 MOST_LISTED = 10
 

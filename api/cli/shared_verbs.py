@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from api.cli import layouts, terminal
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure, Refused
 from api.cli.following import started
@@ -22,6 +21,7 @@ from api.cli.options import (
     Wait,
 )
 from api.cli.session import Session
+from flowledger.values import Document
 
 Base = Annotated[str | None, "What you started from: the `etag` that `show` gave."]
 Overwrite = Annotated[bool, "Save over whatever is there."]

@@ -22,7 +22,6 @@ from api.cli.auditing.trust import (
     blocks_of,
     text_of,
 )
-from api.cli.connection import Document
 from api.cli.terminal import Advance
 from domain.audit import evidence
 from domain.audit.absences import Absences
@@ -31,6 +30,7 @@ from domain.audit.contents import Content, Records, contents_of
 from domain.audit.findings import Unverified, blaming
 from domain.audit.merkle import HASH_SIZE
 from domain.audit.walk import Walk, require_known, with_values
+from flowledger.values import Document
 
 EVENTS_A_STEP = 10_000
 LONGEST_LINE = 1 << 27

@@ -8,12 +8,12 @@ from functools import partial
 from api.cli import terminal
 from api.cli.auditing.offline import signer_of, verdict
 from api.cli.auditing.trust import Trust
-from api.cli.connection import Document
 from api.cli.failures import Refused
 from api.cli.session import Session
 from domain.audit.checkpoints import opened
 from domain.audit.evidence import require_extension
 from domain.audit.findings import Unverified, blaming
+from flowledger.values import Document
 
 
 def verify_server(cli: Session, trust: Trust, read_models: bool) -> Document:

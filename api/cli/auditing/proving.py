@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated
 
 from api.cli import terminal
-from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.options import NewDataDir
 from api.cli.session import Session
+from flowledger.values import Document
 
 Keys = Annotated[list[str] | None, "A verifier key that you trust, or a file that holds it."]
 Against = Annotated[list[Path] | None, "A checkpoint or export that you kept. Repeat for more."]

@@ -3,11 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from api.cli import layouts, terminal
-from api.cli.connection import Document
 from api.cli.naming import Scheduled, Target, latest_instance
 from api.cli.options import Actor, AsOf, Attempt, Batch, EventType, Everywhere, Order
 from api.cli.session import Session
 from api.cli.tables import Column, Row, cell
+from flowledger.values import Document
 
 Format = Annotated[Literal["table", "jsonl", "csv"], "jsonl and csv hold every row."]
 Since = Annotated[str | None, "From this date, time or position on."]

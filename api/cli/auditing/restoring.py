@@ -5,10 +5,10 @@ from pathlib import Path
 
 from api.cli import hosting, terminal
 from api.cli.auditing.offline import Export
-from api.cli.connection import Document
 from api.composition import open_ledger
 from api.site import site_for
 from domain.installation.installation import Restored
+from flowledger.values import Document
 from infra.audit.restoring import bring_up, restoring
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.files.documents import Map, line_at, read_json, read_yaml, read_yaml_file
 from api.cli.files.includes import Includes
@@ -14,6 +13,7 @@ from api.cli.files.python import read_python
 from api.cli.files.requirements import files_required
 from api.cli.files.text import MAX_BYTES, BadLines, bad_line, placing_errors, read_text
 from api.cli.files.trees import Tree, real
+from flowledger.values import Document
 
 
 def _yaml(file: Path) -> list[Any]:

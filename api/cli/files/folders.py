@@ -11,7 +11,6 @@ from pathlib import Path
 
 import click
 
-from api.cli.connection import Document
 from api.cli.failures import Failure, Refused
 from api.cli.files.definitions import Definition, Loader
 from api.cli.files.documents import line_at, top_keys
@@ -21,6 +20,7 @@ from api.cli.files.text import BadLines, bad_line, error_text, read_bytes
 from api.cli.files.trees import PROJECT_FILES, real
 from api.cli.layouts import brief
 from api.cli.session import Session
+from flowledger.values import Document
 
 _KEYS = frozenset(("workflow", "tasks"))
 _AS_YAML = re.compile(rb"^(workflow|tasks) *:", re.M)

@@ -9,8 +9,8 @@ from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
-from api.cli.connection import Document
 from api.cli.failures import Failure, Mistakes, Refused
+from flowledger.values import Document
 
 MAX_BYTES = 32 * 2**20
 STANDARD_INPUT = Path("-")

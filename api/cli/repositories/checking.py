@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from api.cli.connection import Document
 from api.cli.files.folders import Folder
 from commands.projects import settings
 from commands.repositories import applying
@@ -18,6 +17,7 @@ from domain.repositories.definition import Folder as Files
 from domain.repositories.definition import ProjectFile
 from domain.resources.includes import read_parcel
 from domain.workflows.definition import WorkflowFile
+from flowledger.values import Document
 from infra.ledger.offline import OfflineWork
 
 _ABSENT = re.compile(r"There is no ([a-z ]+) '([^']*)'|\S+ does not hold the (files) of (.*?)\. G")

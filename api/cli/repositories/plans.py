@@ -7,9 +7,9 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from api.cli.connection import Document
 from api.cli.layouts import brief
 from api.cli.tables import Row, cell, table
+from flowledger.values import Document
 
 _SAME = "Production matches the files."
 _TOTALS = {

@@ -11,11 +11,11 @@ from threading import Lock
 from typing import Any
 
 from api.cli import following, terminal
-from api.cli.connection import Document
 from api.cli.failures import Failure
 from api.cli.files.folders import Folder
 from api.cli.files.text import read_bytes
 from api.cli.session import Session
+from flowledger.values import Document
 
 POLL_SECONDS = 0.2
 POLLS_BEFORE_EXPLAINING = 15

@@ -2,12 +2,12 @@ from pathlib import Path
 from typing import Annotated
 
 from api.cli import terminal
-from api.cli.connection import Document
 from api.cli.declaring import command
 from api.cli.failures import Failure
 from api.cli.layouts import brief
 from api.cli.options import Description, Env, Regenerate
 from api.cli.session import NO_CHANGE, Session
+from flowledger.values import Document
 
 
 @command

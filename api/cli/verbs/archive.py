@@ -1,10 +1,10 @@
 from typing import Annotated
 
 from api.cli import terminal
-from api.cli.connection import Document
 from api.cli.declaring import query
 from api.cli.failures import Failure
 from api.cli.session import Session
+from flowledger.values import Document
 
 
 @query

@@ -2,12 +2,12 @@ from typing import Annotated, Literal
 
 import click
 
-from api.cli.connection import Document
 from api.cli.declaring import command
 from api.cli.following import started
 from api.cli.options import Params, Tasks
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 Missing = Annotated[
     Literal["refuse", "include", "ignore"], "What to do about upstream instances that are missing."

@@ -1,10 +1,10 @@
 from typing import Annotated, Literal
 
 from api.cli.alerts.rules import Channels, EscalateAfter, EscalateTo, Users, Zone
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.session import Session
 from api.cli.tables import details, table
+from flowledger.values import Document
 
 baseline = Subject(
     "baseline",

@@ -1,11 +1,11 @@
 from typing import Annotated, Any
 
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
 from api.cli.options import Description, Force, Overdue, Params, Partial
 from api.cli.session import Session, given
 from api.cli.tables import table
+from flowledger.values import Document
 
 batch = Subject(
     "batch",

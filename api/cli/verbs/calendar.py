@@ -3,12 +3,12 @@ from typing import Annotated
 
 import click
 
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.files.dates import dates_in
 from api.cli.files.text import placing_errors
 from api.cli.session import Session
 from api.cli.tables import Row
+from flowledger.values import Document
 
 calendar = Subject(
     "calendar",

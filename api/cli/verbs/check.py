@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from api.cli import terminal
-from api.cli.connection import Document
 from api.cli.declaring import query
 from api.cli.options import Env, Files
 from api.cli.session import Session
+from flowledger.values import Document
 
 
 @query

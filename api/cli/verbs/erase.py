@@ -1,11 +1,11 @@
 import sys
 from typing import Annotated
 
-from api.cli.connection import Document
 from api.cli.declaring import command
 from api.cli.failures import Failure
 from api.cli.layouts import erasure as layout
 from api.cli.session import Session
+from flowledger.values import Document
 
 
 @command

@@ -1,11 +1,11 @@
 from typing import Annotated
 
 from api.cli import layouts, terminal
-from api.cli.connection import Document
 from api.cli.declaring import listing
 from api.cli.options import Actor, EventType, Everywhere
 from api.cli.session import Session
 from api.cli.tables import Row, cell
+from flowledger.values import Document
 
 NAMING_FIELDS = ("task", "workflow", "name", "trigger", "webhook", "user", "project")
 

@@ -1,11 +1,11 @@
 from typing import Annotated
 
 from api.cli import layouts
-from api.cli.connection import Document
 from api.cli.declaring import query
 from api.cli.following import DONE, obstacles
 from api.cli.naming import Scheduled, instances_of, is_id
 from api.cli.session import Session
+from flowledger.values import Document
 
 
 @query

@@ -3,7 +3,6 @@ from typing import Annotated, Any, Literal
 import click
 
 from api.cli import layouts
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.following import follow
 from api.cli.naming import Scheduled, Target, asking_instance, latest_instance, only_instance
@@ -12,6 +11,7 @@ from api.cli.session import Session
 from api.cli.tables import table
 from api.cli.verbs.explain import explain
 from api.cli.verbs.logs import logs
+from flowledger.values import Document
 
 instance = Subject(
     "instance",

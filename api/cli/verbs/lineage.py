@@ -1,9 +1,9 @@
 from api.cli import terminal
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.naming import WorkflowOrTask, workflow_or_task
 from api.cli.options import View
 from api.cli.session import Session
+from flowledger.values import Document
 
 lineage = Subject(
     "lineage",

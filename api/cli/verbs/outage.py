@@ -1,9 +1,9 @@
 from typing import Annotated
 
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 outage = Subject("outage", "See why a server takes no commands, and go on.")
 

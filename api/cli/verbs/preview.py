@@ -1,11 +1,11 @@
 from datetime import datetime
 from typing import Annotated
 
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.options import At, Params, Schedule
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 preview = Subject("preview", "Try a schedule or parameters before saving them.")
 

@@ -1,12 +1,12 @@
 from typing import Annotated
 
 from api.cli import layouts
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
 from api.cli.options import Description, Regenerate, Tasks
 from api.cli.session import Session
 from api.cli.tables import Row, cell, table
+from flowledger.values import Document
 
 release = Subject(
     "release",

@@ -1,6 +1,6 @@
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.session import Session
+from flowledger.values import Document
 
 scheduling = Subject("scheduling", "Pause and resume a whole installation.")
 

@@ -1,7 +1,7 @@
-from api.cli.connection import Document
 from api.cli.declaring import query
 from api.cli.session import Session
 from api.cli.tables import table
+from flowledger.values import Document
 
 UNITS = ("bytes", "kB", "MB", "GB", "TB")
 

@@ -1,12 +1,12 @@
 import os
 from typing import Annotated, Any, Literal, NoReturn
 
-from api.cli.connection import Document
 from api.cli.declaring import Subject
 from api.cli.failures import Failure
 from api.cli.files.text import STANDARD_INPUT, parse_json, read_bytes
 from api.cli.options import Description, Everywhere
 from api.cli.session import Session
+from flowledger.values import Document
 
 trigger = Subject(
     "trigger",

@@ -1,5 +1,0 @@
-"""What the server answers a verb with."""
-
-from flowledger.values import Document
-
-__all__ = ["Document"]
