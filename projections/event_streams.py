@@ -22,7 +22,7 @@ LATEST = 2**62  # a version that no stream reaches, and a position likewise
 BLOCK = 32  # versions; part of the stored format
 POSITIONS_A_READ = 20_000
 
-_SHARING = ("instance_", "run_")  # part of the stored format
+_SHARING = ("instance_", "run_", "occurrence_")  # part of the stored format
 _SUBJECT = re.compile(rb'"subject":("[^"]*")')
 _EVENT = "notification_id, originator_id, originator_version, topic, state"
 
@@ -48,8 +48,8 @@ class Stored(NamedTuple):
 
 
 def stream_key(subject: str, version: int) -> int:
-    """A key costs the index about 50 bytes. So instances and runs share one if their ids differ
-    only in the last three bits: those were made together, and mostly lie in the same packs.
+    """A key costs the index about 50 bytes. So instances, runs and occurrences share one if their
+    ids differ only in the last three bits: those were made together, and mostly lie in one pack.
     """
     if subject.startswith(_SHARING):
         subject = subject.partition("_")[2][:-1] + ("0" if subject[-1] < "8" else "8")

@@ -4,11 +4,11 @@ Most entries have a row each in `index_entries`. Those that change with every ru
 row that the same commit writes anyway, so they cost no write of their own. While `instances` is
 being rebuilt, its entries have rows here after all, so that scheduling goes on.
 
-The entries that outlast their instance or run are packed with it.
+The entries that outlast their instance or run are packed with it, and so are an occurrence's.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -29,7 +29,8 @@ from domain.instances.instance import (
 )
 from domain.kernel.indexes import Index
 from domain.runs.run import SCHEDULED_RUNS
-from projections.packed import SEPARATOR, Packed, key_of, prefix_of
+from domain.triggers.occurrence import OFFERS, SENT_AS, SENT_FROM
+from projections.packed import ROWS, SEPARATOR, Packed, key_of, prefix_of
 from projections.sorted_maps import SortedMap, Span
 from projections.tables import ID, ROWS_A_SLICE, Connection, Projection, Row, Rows
 
@@ -83,11 +84,26 @@ def _plain_key(packed: str) -> str:
     return str(orjson.loads(packed) if packed[0] == '"' else "/".join(packed.split()[::-1]))
 
 
-# These never change once they are made.
-PACKED_ENTRIES = Packed(
-    INDEX_ENTRIES, f"name = '{SCHEDULED_RUNS.name}'", lambda row: [_packed_entry(**row)]
+_BY_SENDERS_ID = (SENT_AS.name, SENT_FROM.name)
+_UNCHANGING = (SCHEDULED_RUNS.name, OFFERS.name, *_BY_SENDERS_ID)
+
+
+class _PackedEntries(Packed):
+    """Their values never change. But an offer goes once it is taken, and an id once erased."""
+
+    def map(self, name: str = ROWS) -> SortedMap:
+        return SortedMap(self.name, name, is_scattered=name in _BY_SENDERS_ID)
+
+    def delete(self, connection: Connection, keys: Iterable[Row]) -> None:
+        if rows := [key | {"value": None} for key in keys if key["name"] in _UNCHANGING]:
+            self.lock(connection)
+            self.update(connection, rows, are_kept=False)
+
+
+PACKED_ENTRIES = _PackedEntries(
+    INDEX_ENTRIES, f"name IN {_UNCHANGING}", lambda row: [_packed_entry(**row)]
 )
-_PACKED_WITH = dict.fromkeys(_LASTING, "instances") | {SCHEDULED_RUNS.name: INDEX_ENTRIES.name}
+_PACKED_WITH = dict.fromkeys(_LASTING, "instances") | dict.fromkeys(_UNCHANGING, INDEX_ENTRIES.name)
 
 _OF_CURSORS = {DUE.name: f"SELECT '', {_DUE_PLACE}, value FROM index_entries WHERE {_IS_CURSOR}"}
 _ELSEWHERE = _OF_CURSORS | {

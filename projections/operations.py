@@ -1,8 +1,8 @@
 """The operation log: who did what to which thing, with the values before and after.
 
 It has a row for every event, so it is also the index by which the feed is filtered.
-Those of instances and runs, which are nearly all, get packed. What remains of one then is its
-`before` and `after`, and its place in each order: the rest is read from its event.
+Those of instances, runs and occurrences, which are nearly all, get packed. What remains of one then
+is its `before` and `after`, and its place in each order: the rest is read from its event.
 """
 
 from collections.abc import Iterator, Sequence
@@ -180,13 +180,12 @@ def _unpacked(connection: Connection, wanted: Sequence[int]) -> dict[int, Row]:
     changes = PACKED_OPERATIONS.map().get(connection, list(map(position_key, wanted)))
     rows = {}
     for position, line in lines_at(connection, list(map(int, changes))) if changes else ():
-        before, after = orjson.loads(changes[position_key(position)])
-        rows[position] = told_by(line) | {"before": before, "after": after}
+        rows[position] = told_by(line, *orjson.loads(changes[position_key(position)]))
     return rows
 
 
-def told_by(line: bytes) -> Row:
-    """The rest of a packed row. Each event of an instance or a run must say all of it."""
+def told_by(line: bytes, before: Row, after: Row) -> Row:
+    """A packed row. Each event of a kind that is packed must say all the rest of it."""
     event = orjson.loads(line)
     data, subject = event["data"], event["subject"]
     return {
@@ -197,9 +196,11 @@ def told_by(line: bytes) -> Row:
         "token": event.get("tokenid"),
         "project": event["project"],
         "subject": subject,
-        "name": data.get("task") or data.get("workflow") or subject,
+        "name": data.get("task") or data.get("workflow") or data.get("trigger") or subject,
         "reason": data.get("reason"),
         "batch": event["correlationid"],
+        "before": before,
+        "after": {"id": data["sent_as"], **after} if "sent_as" in data else after,
     }
 
 

@@ -62,6 +62,9 @@ class Packed:
         """Whether the row of an aggregate in this state may be packed."""
         return False
 
+    def delete(self, connection: Connection, keys: Iterable[Row]) -> None:
+        """Rows with these key columns are being deleted. Of most tables, no packed one ever is."""
+
     def drop(self, connection: Connection, ids: Collection[str]) -> list[Row]:
         """Take away those of these rows that are packed, in the caller's transaction."""
         self.lock(connection)
@@ -90,20 +93,25 @@ class Packed:
 
 
 class PackedListing(Packed):
-    """Of aggregates that have an `ended_at`. It keeps their rows whole, by id.
+    """Of aggregates that have ended. It keeps their rows whole, by id.
 
     One that changes again, as by a rerun, is back in its table with that commit.
     """
 
-    def __init__(self, table: Projection, finished: str, orders: Entries) -> None:
+    def __init__(
+        self, table: Projection, finished: str, orders: Entries, end: str = "ended_at"
+    ) -> None:
+        """`end` names the time of that, in the state and in the view."""
+
         def entries(row: Row) -> Iterator[tuple[str, str, str]]:
             yield ROWS, row["id"], orjson.dumps(row).decode()
             yield from orders(row)
 
-        super().__init__(table, f"view ->> 'ended_at' IS NOT NULL AND {finished}", entries)
+        super().__init__(table, f"view ->> '{end}' IS NOT NULL AND {finished}", entries)
+        self.end = end
 
     def may_hold(self, state: Any) -> bool:
-        return state.ended_at is not None
+        return getattr(state, self.end) is not None
 
     def unpack(self, connection: Connection, ids: Collection[str]) -> None:
         rows = Rows()

@@ -17,6 +17,7 @@ import orjson
 from domain.instances.instance import Instance
 from domain.runs.run import Run
 from domain.subscribers.selection import Selection
+from domain.triggers.occurrence import Occurrence
 from domain.workflows.workflow import Workflow
 from projections.event_streams import stream_events
 from projections.merging import merged
@@ -28,7 +29,7 @@ from projections.tables import Connection, Row
 LAST_POSITION = 2**62
 STREAMS_A_READ = 500
 
-PACKED_SUBJECTS = (f"{Instance.stream_kind}_", f"{Run.stream_kind}_")
+PACKED_SUBJECTS = tuple(f"{kind.stream_kind}_" for kind in (Instance, Run, Occurrence))
 
 # Each stripe is found by one step through the index, from the one before it.
 _STRIPES = """
@@ -87,9 +88,13 @@ def position_key(position: int) -> str:
 
 
 def packed_entries(row: Row) -> Iterator[tuple[str, str, str]]:
-    """All that a row says besides `before` and `after` is in its event."""
+    """All that a row says besides `before` and `after` is in its event.
+
+    So is an occurrence's id. That may be erased, so it is left out.
+    """
     at, stripe = position_key(row["position"]), row["stripe"]
-    yield ROWS, at, orjson.dumps([row["before"], row["after"]]).decode()
+    after = {name: value for name, value in row["after"].items() if name != "id"}
+    yield ROWS, at, orjson.dumps([row["before"], after]).decode()
     yield "stripes", stripe, ""
     yield "batch", key_of(row["batch"], at), stripe
     for column in ("project", "type", "stripe", "time"):

@@ -18,6 +18,7 @@ Entry = tuple[str, str]
 
 HIGHEST = "\U0010ffff"
 CHUNK_CHARACTERS = 48_000
+SMALL_CHUNK_CHARACTERS = 6_000
 MOST_CHUNKS_A_READ = 32
 KEYS_A_WALK = 200  # PostgreSQL goes along an array of texts to reach each element
 LEVEL = 1  # of zstd; the next ten are slower, and make these no smaller
@@ -68,10 +69,10 @@ class _Chunk(NamedTuple):
             self.keys.insert(at, key)
             self.values.insert(at, value)
 
-    def divided(self) -> Iterator["_Chunk"]:
+    def divided(self, characters: int) -> Iterator["_Chunk"]:
         """Into chunks of about one size, so that each has room to grow."""
         count, size = len(self.keys), sum(map(len, chain(*self)))
-        parts = min(count, size // CHUNK_CHARACTERS + 1)
+        parts = min(count, size // characters + 1)
         for n in range(parts):
             some = slice(count * n // parts, count * (n + 1) // parts)
             yield _Chunk(self.keys[some], self.values[some])
@@ -91,6 +92,8 @@ def create_sql(table: str) -> str:
 class SortedMap(NamedTuple):
     table: str
     name: str
+    is_scattered: bool = False
+    """New keys fall anywhere. Each then costs a chunk to read and to write, so those are small."""
 
     def get(self, connection: Connection, keys: Collection[str]) -> dict[str, str]:
         query = f"""
@@ -161,11 +164,11 @@ class SortedMap(NamedTuple):
         keys = sorted(changes)
         taken = self._take(connection, keys)
         starts = [0, *(bisect_left(keys, chunk.keys[0]) for chunk in taken[1:]), len(keys)]
-        rows = []
+        rows, characters = [], SMALL_CHUNK_CHARACTERS if self.is_scattered else CHUNK_CHARACTERS
         for chunk, (start, end) in zip(taken, pairwise(starts), strict=True):
             for key in keys[start:end]:
                 chunk.put(key, changes[key])
-            for part in chunk.divided():
+            for part in chunk.divided(characters):
                 rows.append((part.keys[0], part.keys[-1], len(part.keys), part.content()))
         putting = f"""INSERT INTO {self.table} SELECT '{self.name}', *
                       FROM unnest(%b::text[], %b::text[], %b::integer[], %b::bytea[])"""

@@ -226,6 +226,9 @@ class Rows:
     def write(self, connection: Connection) -> None:
         for packed, ids in self._reopened.items():
             packed.drop(connection, ids)
+        for table, keys in self._gone.items():
+            if keys and isinstance(table, Projection) and table.packed:
+                table.packed.delete(connection, keys.values())
         parts = list(self._parts())
         if sum(len(part.records) for part in parts) <= MOST_ROWS_A_STATEMENT:
             _execute(connection, parts)

@@ -1,12 +1,21 @@
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from domain.kernel.durations import Duration
 from domain.triggers.messages import Fault, SetAside
 from domain.triggers.occurrence import Occurrence, Place, StartedRun
 from domain.triggers.trigger import Consumption, Cycle, Trigger, Watch
-from projections.tables import ID, Connection
+from projections.merging import ROWS_A_READ, merged
+from projections.packed import PackedListing, key_of, prefix_of
+from projections.paging import Page, Paging, Where, fitting
+from projections.selections import LAST_POSITION, position_key
+from projections.sorted_maps import Span
+from projections.tables import ID, Connection, Row
 from projections.views import Listing, Replaceable, View, at
+
+LARGEST_PACKED_VIEW = 8000  # bytes; beside more, the cost of a row hardly counts
 
 
 class TriggerView(Replaceable):
@@ -63,6 +72,57 @@ OCCURRENCES = Listing(
     indexes=["(project, name, position)", "(project, name, period, position)"],
 )
 SET_ASIDE = Listing("set_aside", SetAside, SetAsideView, indexes=["(project, id)"])
+
+
+def _orders(row: Row) -> Iterator[tuple[str, str, str]]:
+    trigger, at = key_of(row["project"], row["name"]), position_key(row["position"])
+    yield "trigger", key_of(trigger, at), row["id"]
+    yield "period", key_of(trigger, row["period"], at), ""
+
+
+PACKED_OCCURRENCES = PackedListing(
+    OCCURRENCES, f"octet_length(view::text) <= {LARGEST_PACKED_VIEW}", _orders, end="sent_at"
+)
+
+
+def occurrences(
+    connection: Connection, trigger: Trigger, period: str | None, paging: Paging
+) -> Page[Any]:
+    """The newest first."""
+    before, wanted = LAST_POSITION if paging.number is None else paging.number, paging.limit + 1
+    where = Where(project=trigger.project, name=trigger.name, period=period)
+    query = f"""SELECT position, id FROM occurrences WHERE {where} AND position < %s
+                ORDER BY position DESC LIMIT {wanted:d}"""
+    ids = {row["position"]: row["id"] for row in connection.execute(query, [*where.values, before])}
+    ids |= _packed_ids(connection, trigger, period, before, wanted)
+    found = sorted(ids, reverse=True)
+    views = fitting(_views(connection, [ids[at] for at in found[: paging.limit]]))
+    cursor = str(found[len(views) - 1]) if len(views) < len(found) else None
+    return Page.model_construct(items=views, next=cursor)
+
+
+def _packed_ids(
+    connection: Connection, trigger: Trigger, period: str | None, before: int, limit: int
+) -> dict[int, str]:
+    """By position."""
+    ids, ours = PACKED_OCCURRENCES.map("trigger"), prefix_of(trigger.project, trigger.name)
+    span = Span(high=position_key(before))
+    if period is None:
+        entries = merged(connection, ids, [ours], span, True)
+        return {int(at): id for at, id in islice(entries, limit)}
+    order = PACKED_OCCURRENCES.map("period")
+    entries = merged(connection, order, [ours + prefix_of(period)], span, True)
+    found = ids.get(connection, [ours + at for at, _ in islice(entries, limit)])
+    return {int(key.removeprefix(ours)): id for key, id in found.items()}
+
+
+def _views(connection: Connection, ids: Sequence[str]) -> Iterator[Row]:
+    query = "SELECT id, view FROM occurrences WHERE id = ANY(%s::text[])"
+    for start in range(0, len(ids), ROWS_A_READ):
+        some = ids[start : start + ROWS_A_READ]
+        rows = {row["id"]: row for row in connection.execute(query, [some])}
+        rows |= OCCURRENCES.packed_rows(connection, [id for id in some if id not in rows])
+        yield from (rows[id]["view"] for id in some)
 
 
 def projects_with_triggers(connection: Connection) -> list[str]:

@@ -20,12 +20,12 @@ from domain.triggers.trigger import (
 )
 from projections.paging import Page, Paging, Where
 from projections.triggers import (
-    OCCURRENCES,
     SET_ASIDE,
     TRIGGERS,
     OccurrenceView,
     SetAsideView,
     TriggerView,
+    occurrences,
 )
 
 routes = Routes("Triggers")
@@ -93,8 +93,7 @@ def list_occurrences(
     trigger = Trigger(project=query.project, **current(query, TRIGGERS, name, or_deleted=True))
     if period is not None:
         period = trigger.period_at(instant(query, period, "period"), project_zone(query))
-    where = Where(project=query.project, name=trigger.name, period=period)
-    return OCCURRENCES.page(query.connection, where, paging, "position DESC")
+    return occurrences(query.connection, trigger, period, paging)
 
 
 @routes.query(f"{PROJECT}/set-aside", Page[SetAsideView])

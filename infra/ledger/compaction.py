@@ -1,8 +1,8 @@
 """Packing the read models' finished rows, which is what keeps them small.
 
-The operation log leads: as the rows of some events are packed, so are the instances and runs that
-they are about, if those have ended. A step is one short transaction, and does not hold the writer's
-lock: only a command that changes something finished waits for it.
+The operation log leads: as the rows of some events are packed, so are the occurrences that they are
+about, and the instances and runs that have ended. A step is one short transaction, and does not
+hold the writer's lock: only a command that changes something of that kind waits for it.
 """
 
 from collections.abc import Collection, Iterator
@@ -19,12 +19,13 @@ from projections.paging import Where
 from projections.runs import PACKED_RUNS
 from projections.sorted_maps import SortedMap
 from projections.tables import Connection, Row
+from projections.triggers import PACKED_OCCURRENCES
 
 EVENTS_LEFT = 400
 """The newest stay as they are, since most reads are of them. It takes as many to start a step."""
 ROWS_A_STEP = 2000
 
-LISTINGS = (PACKED_INSTANCES, PACKED_RUNS)
+LISTINGS = (PACKED_INSTANCES, PACKED_RUNS, PACKED_OCCURRENCES)
 ALL_PACKED = (PACKED_OPERATIONS, PACKED_ENTRIES, *LISTINGS)
 
 
@@ -67,9 +68,8 @@ class Compaction:
             yield
         [line] = lines_at(self._connection, [last])
         time = envelope.decode(line.envelope).time
-        ended = "(view ->> 'ended_at')::timestamptz <= %s AND id > %s"
         for table in LISTINGS:
-            after = ""
+            ended, after = f"(view ->> '{table.end}')::timestamptz <= %s AND id > %s", ""
             while rows := self._sweep(table, Where().add(ended, time, after)):
                 after = max(row["id"] for row in rows)
                 yield

@@ -15,6 +15,7 @@ CANARY = "canary@example.org"
 LONG_KEY = f"{'k' * 50}{CANARY}"  # a child's name holds only the beginning
 CODE = f"echo {CANARY}; false"
 FILE = f"name\n{CANARY}\n"
+OCCURRENCES = "triggers/arrived/occurrences"
 PASS_ON = 'echo "$who"; echo "to=<$who>" >> $FLOWLEDGER_OUTPUT'
 
 
@@ -68,6 +69,7 @@ def test_what_is_erased_is_nowhere_and_every_proof_holds(
     if archived:
         cli("archive", "--older-than", "0s")
     expected = {"operations", "receipts", "attachments", "log_chunks", "alerts", "snapshots"}
+    expected |= {f"{'packed_' * archived}{table}" for table in ("occurrences", "index_entries")}
     assert tables_holding(database_url, *traces) >= expected
 
     request = {"containing": CANARY.title(), "reason": f"{CANARY} asked"}
@@ -88,9 +90,12 @@ def test_what_is_erased_is_nowhere_and_every_proof_holds(
     assert files_holding(tmp_path, *traces) == set()
 
     def views():
-        lists = ("instances", "runs", "history", "alerts", "tasks", "changes")
+        lists = ("instances", "runs", "history", "alerts", "tasks", "changes", OCCURRENCES)
         return [api.items(name) for name in lists], archived or projected_rows(database_url)
 
+    [occurrence] = api.items(OCCURRENCES)
+    [sent] = api.items("history", subject=occurrence["occurrence"])
+    assert sent["after"]["id"] == occurrence["id"]
     before = views()
     api.post("/ledger/rebuild")
     assert views() == before

@@ -1,5 +1,6 @@
 """What was once stored must load for ever."""
 
+import json
 from contextlib import closing
 
 import orjson
@@ -12,7 +13,7 @@ from domain.kernel.aggregates import Change, evolve
 from domain.kernel.events import EVENT_TYPES
 from infra.ledger import envelope
 from projections.operations import operation, told_by
-from projections.selections import PACKED_SUBJECTS
+from projections.selections import PACKED_SUBJECTS, packed_entries
 from tests.histories import library
 
 RECORDINGS = library.recordings()
@@ -64,5 +65,6 @@ def test_a_packed_row_of_the_log_is_told_by_its_event_and_holds_no_value(ledger)
                 states[fact.subject] = after = evolve(before, fact)
                 [row] = operation(Change(fact, before, after))
 
-                assert told_by(line).items() <= row.items()
-                assert row["before"].keys() | row["after"].keys() <= {"state", "version"}
+                before, after = json.loads(next(packed_entries(row))[2])
+                assert told_by(line, before, after).items() <= row.items()
+                assert before.keys() | after.keys() <= {"state", "version", "period", "consumer"}

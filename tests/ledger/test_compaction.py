@@ -30,6 +30,7 @@ DAILY = {"cycle": "day", "at": "03:00"}
 def in_small_pieces(monkeypatch):
     """So that a short history crosses every edge. Nothing is packed until it is asked for."""
     monkeypatch.setattr(sorted_maps, "CHUNK_CHARACTERS", 2500)
+    monkeypatch.setattr(sorted_maps, "SMALL_CHUNK_CHARACTERS", 300)
     monkeypatch.setattr(compaction, "ROWS_A_STEP", 80)
     monkeypatch.setattr(packed_instances, "FIRST_ENTRIES", 3)
     monkeypatch.setattr(packed_instances, "ENTRIES_WALKED_A_LOOK", 2)
@@ -48,7 +49,25 @@ def backfill(api, days):
     return api.finished(api.post("backfills", {"workflow": "past", **period})["id"])
 
 
+def send_some(api):
+    """Over two periods. One is too large to be packed."""
+    api.put("triggers/came", {"cycle": "day"})
+    sendings = [
+        {
+            "id": id,
+            "period": f"2027-01-0{1 + n % 2}",
+            "payload": {"n": [n / 3, "é" * 5000 * (n == 2)]},
+        }
+        for n, id in enumerate(["a", "a/b", "large", 'a "b"', "ü", "2027-01-01", "a b"])
+    ]
+    return [(each, api.post("triggers/came/send", each)["occurrence"]) for each in sendings]
+
+
 def filtered_lists(api, run):
+    for only in ({}, {"period": "2027-01-01"}, {"period": "2027-01-02"}):
+        yield "triggers/came/occurrences", only | {"limit": 3}
+    yield "history", {"type": "occurrence.*"}
+    yield "history", {"subject": api.items("triggers/came/occurrences")[0]["occurrence"]}
     [one, *_, other] = api.items("instances", run=run["id"])
     step = api.items("history", subject=one["id"])[0]
     searches = [
@@ -105,6 +124,7 @@ def test_every_query_answers_the_same_after_archiving(start_server, clock, datab
     api = start_server(clock).admin
     run = backfill(api, days=3)
     api.finished(api.post("workflows/past/run")["id"])
+    send_some(api)
     develop(api)
     operate(api, clock)
     lists = list(filtered_lists(api, run))
@@ -116,6 +136,7 @@ def test_every_query_answers_the_same_after_archiving(start_server, clock, datab
     Cli(api)("archive", "--older-than", "0s")
 
     assert rows_in(database_url, "instances WHERE state = 'succeeded'") == 0
+    assert rows_in(database_url, "occurrences WHERE name = 'came'") == 1
     for request, answer in before.items():
         assert answer_in(api.send("GET", request)) == answer, request
     for each, answer in zip(lists, paged, strict=True):
@@ -211,6 +232,39 @@ def test_a_packed_instance_is_rested_on_and_rerun(start_server, clock, database_
     api.post("/ledger/rebuild")
     assert [rows_in(database_url, table) for table in ("instances", "runs")] == [0, 0]
     assert len(api.items("instances")) == 7
+
+
+@pytest.mark.usefixtures("in_small_pieces")
+def test_a_packed_occurrence_is_known_by_its_id_and_taken_once(start_server, clock, database_url):
+    server = start_server(clock)
+    api, sent = server.admin, send_some(server.admin)
+    api.put("triggers/one", {"cycle": "day", "consumption": "single"})
+    api.post("triggers/one/send", {"id": "x"})
+    api.put("triggers/other", {"cycle": "day"})  # the newest event is never packed
+    Cli(api)("archive", "--older-than", "0s")
+    assert rows_in(database_url, "index_entries WHERE name IN ('offers', 'sent_as')") == 0
+    server.stop()  # so that nothing is cached
+    server = start_server(clock)
+    api = server.admin
+
+    for sending, occurrence in sent:
+        assert api.post("triggers/came/send", sending)["occurrence"] == occurrence
+    assert api.send("POST", "triggers/came/send", {"id": "a"}).status_code == 409
+    for name in ("first", "second"):
+        api.apply(name, {"a": {"type": "virtual", "listens": "one"}}, schedule=DAILY)
+    clock.set("2027-01-04T04:00:00Z")
+    eventually(lambda: api.items("instances", state="succeeded"))
+
+    for _ in ("back in its table", "packed again"):
+        [taken] = api.items("triggers/one/occurrences")
+        [served] = api.items("instances", state="succeeded")
+        assert taken["consumer"] == served["task"]
+        Cli(api)("audit", "verify")
+        Cli(api)("archive", "--older-than", "0s")
+
+    api.post("erasures", {"occurrences": ["came/a"], "reason": "asked"})
+    assert api.post("triggers/came/send", sent[0][0])["occurrence"] != sent[0][1]
+    Cli(api)("audit", "verify")
 
 
 def test_a_server_packs_rows_unasked(start_server, clock, database_url, monkeypatch):
