@@ -88,7 +88,7 @@ PACKED_OCCURRENCES = PackedListing(
 def occurrences(
     connection: Connection, trigger: Trigger, period: str | None, paging: Paging
 ) -> Page[Any]:
-    """The newest first."""
+    """The newest first. It needs one snapshot, since a row may move meanwhile."""
     before, wanted = LAST_POSITION if paging.number is None else paging.number, paging.limit + 1
     where = Where(project=trigger.project, name=trigger.name, period=period)
     query = f"""SELECT position, id FROM occurrences WHERE {where} AND position < %s

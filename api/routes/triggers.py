@@ -18,6 +18,7 @@ from domain.triggers.trigger import (
     TriggerDefinition,
     TriggerSet,
 )
+from infra.ledger.reading import snapshot
 from projections.paging import Page, Paging, Where
 from projections.triggers import (
     SET_ASIDE,
@@ -93,7 +94,8 @@ def list_occurrences(
     trigger = Trigger(project=query.project, **current(query, TRIGGERS, name, or_deleted=True))
     if period is not None:
         period = trigger.period_at(instant(query, period, "period"), project_zone(query))
-    return occurrences(query.connection, trigger, period, paging)
+    with snapshot(query.connection):
+        return occurrences(query.connection, trigger, period, paging)
 
 
 @routes.query(f"{PROJECT}/set-aside", Page[SetAsideView])
