@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from domain.audit.findings import Unverified
 from domain.audit.merkle import HASH_SIZE, leaf_hash
-from projections.compression import compress, compress_each, expand_each, is_compressed
+from projections.compression import compress_each, compress_pack, expand_each, is_compressed
 from projections.event_streams import Stored, stream_key
 from projections.events import TILE, Line, lines_at, missing, unpacked
 from projections.paging import up_to_bytes
@@ -218,7 +218,7 @@ def _index_of(events: Sequence[Stored]) -> Row:
 
 def _content_of(envelopes: Sequence[bytes]) -> bytes:
     """It is about to be the only copy, so it is read back first."""
-    content = compress(b"\n".join(envelopes))
+    content = compress_pack(b"\n".join(envelopes))
     if next(expand_each([content])).split(b"\n") != envelopes:
         raise RuntimeError("A pack does not give back its events.")
     return content
