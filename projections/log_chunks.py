@@ -1,17 +1,16 @@
 """How attempts' logs are stored: a row for each chunk that was sent, until they are archived.
 
 Then neighbours share a compressed row. It keeps their `sizes`, since an export shows where each
-chunk ended.
+chunk ended. A short log moves to `packed_logs` instead.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-import orjson
-
 from projections.compression import compress, expand_each
+from projections.packed_logs import LONGEST, Log, as_records, packed_logs
 from projections.paging import up_to_bytes
 from projections.tables import Connection, Row
 
@@ -19,8 +18,6 @@ ROWS_A_READ = 64
 BYTES_A_READ = 128 * 1024
 ROWS_A_COMPRESSION = 1000
 SIZES_BYTES = 24  # of an array with one number
-
-Log = tuple[str, int]  # an instance and an attempt
 
 
 class Chunk(NamedTuple):
@@ -41,6 +38,21 @@ def chunks_in(row: Row) -> list[Chunk]:
     return [Chunk(row["start"] + a, content[a:b]) for a, b in zip(starts, ends, strict=True)]
 
 
+def packed_chunks(connection: Connection, logs: Collection[Log]) -> dict[Log, list[Chunk]]:
+    """Of those that are packed and have no row: an audit and a reader must see the same."""
+    if not (found := packed_logs(connection, logs)):
+        return {}
+    query = """SELECT * FROM json_to_recordset(%s::json) AS log(instance text, attempt integer)
+               WHERE EXISTS (SELECT FROM log_chunks
+                             WHERE instance = log.instance AND attempt = log.attempt OFFSET 0)"""
+    for row in connection.execute(query, [as_records(found)]):
+        del found[row["instance"], row["attempt"]]
+    return {
+        log: list(map(Chunk, accumulate(map(len, chunks), initial=0), chunks))
+        for log, chunks in found.items()
+    }
+
+
 def chunks_from(connection: Connection, instance: str, attempt: int, offset: int) -> list[Chunk]:
     """The next few that end after a byte offset."""
     size = "coalesce((SELECT sum(size) FROM unnest(sizes) size), octet_length(content))"
@@ -55,7 +67,10 @@ def chunks_from(connection: Connection, instance: str, attempt: int, offset: int
     values = {"instance": instance, "attempt": attempt, "offset": offset}
     query = up_to_bytes(rows, "size", "start", BYTES_A_READ)
     found = connection.execute(query, values, binary=True)
-    return [chunk for row in found for chunk in chunks_in(row) if chunk.end > offset]
+    chunks = [chunk for row in found for chunk in chunks_in(row)]
+    if not chunks and offset < LONGEST:
+        chunks = packed_chunks(connection, [(instance, attempt)]).get((instance, attempt), [])
+    return [chunk for chunk in chunks if chunk.end > offset]
 
 
 def chunks_of(connection: Connection, instance: str, attempt: int) -> Iterator[bytes]:
@@ -75,7 +90,7 @@ def compress_logs(connection: Connection, ended: Mapping[Log, datetime]) -> bool
             AND instance = log.instance AND attempt = log.attempt ORDER BY start FOR UPDATE
         ) chunk LIMIT {ROWS_A_COMPRESSION}
     """
-    logs = orjson.dumps([{"instance": id, "attempt": n} for id, n in sorted(ended)]).decode()
+    logs = as_records(ended)
     query = up_to_bytes(rows, "octet_length(content)", "instance, attempt, start")
     # The first row is changed in place, so that a deletion that is under way still finds it.
     statement = """

@@ -21,7 +21,15 @@ CHUNK_CHARACTERS = 48_000
 SMALL_CHUNK_CHARACTERS = 6_000
 MOST_CHUNKS_A_READ = 32
 KEYS_A_WALK = 200  # PostgreSQL goes along an array of texts to reach each element
-LEVEL = 1  # of zstd; the next ten are slower, and make these no smaller
+
+# Entries differ in ids and times, where short matches cost more than they save.
+_COMPRESSION = zstandard.ZstdCompressionParameters(
+    strategy=zstandard.STRATEGY_LAZY2,
+    min_match=7,
+    search_log=4,
+    compression_level=6,
+    write_content_size=True,
+)
 
 _TEXTS = f"SELECT value::{ID} AS key FROM json_array_elements_text(%(keys)s::json)"
 _SPANS = f"""SELECT n - 1 AS n, (span ->> 0)::{ID} AS low, (span ->> 1)::{ID} AS high
@@ -55,7 +63,8 @@ class _Chunk(NamedTuple):
 
     def content(self) -> bytes:
         """No text that PostgreSQL has held contains a NUL."""
-        return zstandard.compress("\0".join(chain(*self)).encode(), LEVEL)
+        compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
+        return compressor.compress("\0".join(chain(*self)).encode())
 
     def part(self, span: Span) -> list[Entry]:
         start, end = (bisect_left(self.keys, edge) for edge in span)
@@ -79,13 +88,13 @@ class _Chunk(NamedTuple):
 
 
 def create_sql(table: str) -> str:
-    """A table can hold several maps."""
+    """A table can hold several maps. The planner's samples of it could outlast an erasure."""
     return f"""
         CREATE TABLE {table} (
             map {ID}, first {ID}, last {ID}, entries integer, content bytea,
             PRIMARY KEY (map, first), UNIQUE (map, last)
         ) WITH (toast_tuple_target = 512);
-        ALTER TABLE {table} ALTER content SET STORAGE EXTERNAL
+        ALTER TABLE {table} ALTER content SET STORAGE EXTERNAL, ALTER content SET STATISTICS 0
     """
 
 
@@ -93,7 +102,7 @@ class SortedMap(NamedTuple):
     table: str
     name: str
     is_scattered: bool = False
-    """New keys fall anywhere. Each then costs a chunk to read and to write, so those are small."""
+    """Keys are read or written far apart. Each then costs a chunk, so those are small."""
 
     def get(self, connection: Connection, keys: Collection[str]) -> dict[str, str]:
         query = f"""

@@ -34,6 +34,7 @@ _PART_OF: dict[str, PartName] = {
     "events": "recent_events",
     "event_packs": "archived_events",
     "log_chunks": "logs",
+    "packed_logs": "logs",
     "attachments": "files",
 }
 
@@ -151,13 +152,17 @@ def _of_events(connection: Connection, among: range, old: int) -> Iterator[_Weig
 
 
 def _of_logs(connection: Connection, since: datetime) -> Iterator[_Weight]:
+    """A chunk of packed logs counts for the first of them."""
     percent = f"""least(100, 100.0 * {SAMPLE} * current_setting('block_size')::integer
-                       / (1 + pg_relation_size('log_chunks')))"""
+                       / (1 + pg_relation_size('log_chunks') + pg_relation_size('packed_logs')))"""
+    sample = f"TABLESAMPLE SYSTEM ({percent}) REPEATABLE (0)"
     query = f"""
         SELECT logs.*, project, view ->> 'started_at' AS started_at FROM (
             SELECT instance AS id, sum(pg_column_size(content) + 150) AS size
-            FROM log_chunks TABLESAMPLE SYSTEM ({percent}) REPEATABLE (0)
-            GROUP BY 1 ORDER BY hashtext(instance) LIMIT {10 * SAMPLE}
+            FROM (
+                SELECT instance, content FROM log_chunks {sample} UNION ALL
+                SELECT split_part(first, chr(1), 1), content FROM packed_logs {sample}
+            ) sampled GROUP BY 1 ORDER BY hashtext(instance) LIMIT {10 * SAMPLE}
         ) logs LEFT JOIN instances USING (id)
     """  # 150 bytes for a row's other columns and its place in the index
     rows = connection.execute(query).fetchall()

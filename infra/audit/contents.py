@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
 from itertools import accumulate, chain
+from operator import itemgetter
 
 import orjson
 
@@ -13,7 +14,7 @@ from domain.kernel.errors import Conflict
 from domain.resources.resource import blob_key
 from infra.ledger.reading import Share
 from projections.events import scan
-from projections.log_chunks import chunks_in
+from projections.log_chunks import Chunk, chunks_in, packed_chunks
 from projections.tables import Connection, Row
 
 BYTES_A_READ = 4 << 20
@@ -52,9 +53,13 @@ def portions(connection: Connection, contents: list[Content]) -> list[list[Piece
     query = f"SELECT n, piece.start, {sizes} FROM {_PIECES.format('')}"
     groups: list[list[Piece]] = []
     room = 0
-    for row in connection.execute(
-        query, [_wanted(contents, ((n, 0) for n in range(len(contents))))]
-    ):
+    every = range(len(contents))
+    rows = connection.execute(query, [_wanted(contents, ((n, 0) for n in every))]).fetchall()
+    rows += (
+        {"n": n, "start": start, "sizes": [len(content)]}
+        for n, (start, content) in _packed(connection, contents, {*every} - {r["n"] for r in rows})
+    )
+    for row in sorted(rows, key=itemgetter("n", "start")):
         starts = accumulate(row["sizes"], initial=row["start"])
         for start, size in zip(starts, row["sizes"], strict=False):
             if size > room or not groups:
@@ -72,12 +77,21 @@ def read_portion(
     holding = _PIECES.format("AND start <= wanted.start ORDER BY start DESC LIMIT 1")
     query = f"SELECT DISTINCT ON (n, piece.start) n, piece.* FROM {holding}"
     rows, wanted = connection.execute(query, [_wanted(contents, portion)], binary=True), {*portion}
+    chunks = [(row["n"], chunk) for row in rows for chunk in chunks_in(row)]
+    chunks += _packed(connection, contents, {n for n, _ in portion} - {n for n, _ in chunks})
     return [
-        {"n": row["n"], "start": start, "content": content}
-        for row in rows
-        for start, content in chunks_in(row)
-        if (row["n"], start) in wanted
+        {"n": n, "start": start, "content": content}
+        for n, (start, content) in sorted(chunks)
+        if (n, start) in wanted
     ]
+
+
+def _packed(
+    connection: Connection, contents: list[Content], numbers: Iterable[int]
+) -> list[tuple[int, Chunk]]:
+    logs = {n: (each.subject, each.attempt) for n in numbers if (each := contents[n]).attempt}
+    found = packed_chunks(connection, logs.values())
+    return [(n, chunk) for n, log in logs.items() for chunk in found.get(log, ())]
 
 
 async def records(reads: Share, contents: list[Content]) -> AsyncIterator[bytes]:

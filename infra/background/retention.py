@@ -10,7 +10,8 @@ from infra.background.service import Service
 from infra.ledger.batch import Command
 from infra.ledger.receipts import purge_expired
 from infra.server.execution.renewals import purge_ended
-from infra.server.logs import delete_logs, logs_ended_before
+from infra.server.logs import logs_ended_before
+from projections.packed_logs import delete_logs
 
 INTERVAL = 3600.0
 

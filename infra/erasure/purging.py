@@ -32,12 +32,12 @@ from infra.ledger.rebuild import Buckets, drop_leftovers
 from infra.ledger.schema import LEDGER_SCHEMA, REBUILD_LOCK, VIEWS_SCHEMA, take_lock
 from infra.ledger.streams import Stream, advance
 from infra.ledger.versions import is_ours, unbuilt_in
-from infra.server.logs import delete_logs
 from infra.server.progress import delete_reports
 from projections.amending import amend
 from projections.event_streams import stream_events, stream_lines
 from projections.events import last_position, lines_at, scan
 from projections.index_entries import store_entries
+from projections.packed_logs import delete_logs
 from projections.packs import rewrite
 from projections.tables import Connection, Rows
 

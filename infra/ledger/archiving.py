@@ -18,6 +18,7 @@ from infra.ledger.compaction import ALL_PACKED, Compaction, Postponed
 from projections.event_streams import events_between
 from projections.events import TILE, lines_at, missing
 from projections.log_chunks import compress_logs
+from projections.packed_logs import pack_logs
 from projections.packs import is_of_format_1, last_packed, pack
 from projections.tables import Connection
 from projections.timelines import ENDS, attempt_ends
@@ -47,13 +48,14 @@ def archive(
             yield (progress := Archived(done=packed - start, total=last - start))
             end = min(last, packed - packed % TILE + TILE)
             ends = attempt_ends(events_between(connection, packed, end, ENDS))
+            pack_logs(connection, ends)
             while ends and compress_logs(connection, {log: e.time for log, e in ends.items()}):
                 yield progress
             pack(connection, end)
             before, packed = packed, last_packed(connection)  # another server may be further
             if packed == before:
                 raise missing(packed + 1)
-        done, tables = Archived(done=last - start, total=last - start), ["events"]
+        done, tables = Archived(done=last - start, total=last - start), ["events", "log_chunks"]
         with suppress(Postponed):  # a rebuild packs the read models itself
             yield from (done for _ in (Compaction(connection).through(packed) if packed else ()))
             tables += (each.table.name for each in ALL_PACKED)
@@ -79,7 +81,7 @@ def _last_due(connection: Connection, positions: range, before: datetime, now: d
 def _free_room(connection: Connection, tables: Sequence[str]) -> None:
     """For new rows to use. If next to none is left, it goes back to the file system."""
     connection.execute("SET lock_timeout = 0")
-    connection.execute(f"VACUUM (TRUNCATE false) {', '.join(tables)}, event_packs, log_chunks")
+    connection.execute(f"VACUUM (TRUNCATE false) {', '.join(tables)}, event_packs, packed_logs")
     connection.execute(f"SET enable_sort = off; SET statement_timeout = '{LONGEST_MOVE}'")
     for name in tables:
         query = f"""SELECT reltuples AS rows, pg_total_relation_size(oid) AS bytes

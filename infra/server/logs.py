@@ -1,13 +1,14 @@
 """What attempts print. It is stored in the database, outside the ledger, which keeps its hash."""
 
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 
 from psycopg import Rollback
 
 from infra.ledger.reading import Reads
 from projections.event_streams import stream_events
-from projections.log_chunks import Log, chunks_from
+from projections.log_chunks import chunks_from
+from projections.packed_logs import Log, packed_ended_by
 from projections.tables import Connection
 from projections.timelines import End, attempt_ends, running_attempt
 
@@ -37,19 +38,17 @@ def logs_ended_before(connection: Connection, time: datetime, after: Log = ("", 
         SELECT DISTINCT instance, attempt FROM log_chunks
         WHERE (instance, attempt) > (%s, %s) AND (ended_at < %s) IS NOT FALSE ORDER BY 1, 2 LIMIT %s
     """
-    while rows := connection.execute(query, [*after, time, LOGS_A_DELETION]).fetchall():
+    while True:
+        rows = connection.execute(query, [*after, time, LOGS_A_DELETION])
         logs = [(row["instance"], row["attempt"]) for row in rows]
+        last = logs[-1] if len(logs) == LOGS_A_DELETION else None
+        packed = islice(packed_ended_by(connection, time, after, last), LOGS_A_DELETION)
+        if not (logs := sorted({*logs, *packed})[:LOGS_A_DELETION]):
+            return []
         ends = _ends(connection, {instance for instance, _ in logs})
         if old := [log for log in logs if log in ends and ends[log].time < time]:
             return old
         after = logs[-1]
-    return []
-
-
-def delete_logs(connection: Connection, logs: list[Log]) -> None:
-    statement = "DELETE FROM log_chunks WHERE instance = %s AND attempt = %s"
-    with connection.transaction():
-        connection.cursor().executemany(statement, logs)
 
 
 def is_pruned(connection: Connection, instance: str, attempt: int, before: datetime) -> bool:

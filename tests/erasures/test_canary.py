@@ -3,6 +3,7 @@
 import json
 from hashlib import sha256
 
+import psycopg
 import pytest
 
 from tests.support.cli import Cli, invoke
@@ -66,9 +67,12 @@ def test_what_is_erased_is_nowhere_and_every_proof_holds(
     traces = ["canary@", *(sha256(text.encode()).hexdigest() for text in hashed)]
     out.mkdir()
     (out / "early").write_text(api.get("/ledger/checkpoint"))
+    with psycopg.connect(database_url) as connection:
+        connection.execute("ANALYZE flowledger.log_chunks")  # archiving leaves it empty
     if archived:
         cli("archive", "--older-than", "0s")
-    expected = {"operations", "receipts", "attachments", "log_chunks", "alerts", "snapshots"}
+    expected = {"operations", "receipts", "attachments", "alerts", "snapshots"}
+    expected.add("packed_logs" if archived else "log_chunks")
     expected |= {f"{'packed_' * archived}{table}" for table in ("occurrences", "index_entries")}
     assert tables_holding(database_url, *traces) >= expected
 
