@@ -1,4 +1,5 @@
 import os
+import shutil
 import threading
 from contextlib import ExitStack
 from itertools import count
@@ -69,6 +70,7 @@ def databases(tmp_path_factory):
             return make_conninfo(url, dbname=name)
 
         yield create
+    shutil.rmtree(folder)  # gigabytes, and pytest keeps the folders of three runs
 
 
 @pytest.fixture
