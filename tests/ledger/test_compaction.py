@@ -120,6 +120,7 @@ def pages(api, path, query):
 
 
 @pytest.mark.usefixtures("in_small_pieces")
+@pytest.mark.slow
 def test_every_query_answers_the_same_after_archiving(start_server, clock, database_url):
     api = start_server(clock).admin
     run = backfill(api, days=3)
@@ -145,6 +146,7 @@ def test_every_query_answers_the_same_after_archiving(start_server, clock, datab
 
 
 @pytest.mark.usefixtures("in_small_pieces")
+@pytest.mark.slow
 def test_a_search_by_tag_finds_tasks_that_ran_at_different_times(start_server, clock):
     api, chance = start_server(clock).admin, Random(1)
     tasks = {f"t{n}": {"type": "virtual", "tags": [f"g{n % 3}", f"n{n}"]} for n in range(4)}
