@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,9 +37,11 @@ class Installation:
     def cpu_seconds(self) -> float:
         return sum(sum(each.cpu_times()[:2]) for each in self._own_processes())
 
-    def _own_processes(self) -> list[psutil.Process]:
-        family = [self.process, *self.process.children(recursive=True)]
-        return [each for each in family if each.name() != "postgres"]
+    def _own_processes(self) -> Iterator[psutil.Process]:
+        for each in (self.process, *self.process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):  # a connection's process may end meanwhile
+                if each.name() != "postgres":
+                    yield each
 
 
 @contextmanager
