@@ -6,6 +6,7 @@ ledger than the value, so one pass finds them.
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -109,7 +110,7 @@ def is_hash(value: Value) -> bool:
     return value.kind in ("log", "file", "hash") or value.path in _HASHES
 
 
-class Finder:
+class Finder(ABC):
     """Subclasses say which values, logs and files they want."""
 
     def __init__(self, project: str, contents: Contents) -> None:
@@ -129,8 +130,8 @@ class Finder:
         self._quoted: set[str] = set()  # the instances and alerts whose alerts' texts go
         self._drafted: set[str] = set()  # the debug instances whose code goes
 
-    def chosen(self, seen: Seen) -> Iterable[Value]:
-        raise NotImplementedError
+    @abstractmethod
+    def chosen(self, seen: Seen) -> Iterable[Value]: ...
 
     def wants_log(self, seen: Seen, attempt: int) -> bool:
         return False
