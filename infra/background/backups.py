@@ -39,7 +39,7 @@ class Backups(Service):
     def __init__(self, services: Services) -> None:
         super().__init__(services)
         self._lease = Lease(services.reads, "backups", services.server_name, NO_CURSOR)
-        self._kept = _kept_backups(services)
+        self._kept = services.backups
         self._every = timedelta(hours=services.settings.backup_every_hours)
         self._taking: asyncio.Task[None] | None = None
         self._is_stopping = threading.Event()
@@ -118,7 +118,7 @@ class ErasureJournal(Service):
         super().__init__(services)
         orders = Selection(types=frozenset([ErasureOrdered.event_type]))
         self._orders = Subscription(services, "erasure_journal", orders)
-        self._kept = _kept_backups(services)
+        self._kept = services.backups
 
     @property
     def is_wanted(self) -> bool:
@@ -139,8 +139,3 @@ class ErasureJournal(Service):
         except OSError as error:
             raise Unavailable(f"{self._kept.erasures}: {error.strerror}.") from None
         return True
-
-
-def _kept_backups(services: Services) -> KeptBackups | None:
-    folder = services.settings.backup_to
-    return KeptBackups(folder, services.reads.ledger.installation_id) if folder else None

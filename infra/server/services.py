@@ -1,5 +1,6 @@
 from dataclasses import dataclass, field
 
+from infra.audit.backups.keeping import KeptBackups
 from infra.ledger.bus import Bus
 from infra.ledger.reading import Reads
 from infra.ledger.signals import Signals
@@ -29,3 +30,9 @@ class Services:
     """By user, for what a request does without the database."""
     job_threads: FairPool = field(default_factory=lambda: FairPool("job", 8, each=2))
     """By project, for filling in the code of an attempt."""
+
+    @property
+    def backups(self) -> KeptBackups | None:
+        """The scheduled ones, if this server has a folder for them."""
+        folder = self.settings.backup_to
+        return KeptBackups(folder, self.reads.ledger.installation_id) if folder else None

@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 from domain.access.actors import SYSTEM
 from domain.instances.cursors import DUE
 from domain.instances.instance import QUEUE
-from infra.audit.backups.keeping import KeptBackups
 from infra.ledger.reading import Reads
 from infra.server.leases import cursors
 from infra.server.monitoring.metrics import Sample, metric
@@ -87,9 +86,9 @@ def slots(services: Services, connection: Connection) -> Iterator[Sample]:
 
 @metric("backup_age_seconds", "The age of the last scheduled backup in this server's folder.")
 def backup_age(services: Services, connection: Connection) -> Iterator[Sample]:
-    if folder := services.settings.backup_to:
+    if kept := services.backups:
         now = services.reads.now()
-        times = KeptBackups(folder, services.reads.ledger.installation_id).times(now)
+        times = kept.times(now)
         yield ((now - times[-1]).total_seconds() if times else math.inf,)
 
 
